@@ -1,0 +1,65 @@
+// Package nodeapi is the schema of the annotations and labels that the agent
+// writes on its Node. It is all that the agent and the controller share.
+package nodeapi
+
+import "strings"
+
+// Domain prefixes every key of the project.
+const Domain = "kubelet-cpu-agent.io"
+
+// Annotations that the agent writes.
+const (
+	// PoolsAnnotation holds Pools as JSON.
+	PoolsAnnotation = Domain + "/pools"
+	// ReservationAnnotation holds a Reservation as JSON.
+	ReservationAnnotation = Domain + "/reservation"
+	// StatusAnnotation holds a Status as JSON.
+	StatusAnnotation = Domain + "/status"
+)
+
+const poolLabelPrefix = "pool." + Domain + "/"
+
+// PoolLabel returns the label that is "true" on a Node with a pool of the role.
+func PoolLabel(role string) string { return poolLabelPrefix + role }
+
+// IsPoolLabel reports whether key is the PoolLabel of some role.
+func IsPoolLabel(key string) bool { return strings.HasPrefix(key, poolLabelPrefix) }
+
+// Pool is one CPU pool of a node.
+type Pool struct {
+	Role string `json:"role"`
+	// CPUs is a list in the kernel's syntax, such as "0-3,8".
+	CPUs string `json:"cpus"`
+}
+
+// Pools holds a node's pools by name.
+type Pools map[string]Pool
+
+// Reservation holds the terms of the formula as Kubernetes quantities.
+type Reservation struct {
+	Total          string `json:"total"`
+	KubeReserved   string `json:"kubeReserved"`
+	DefaultPool    string `json:"defaultPool"`
+	SystemReserved string `json:"systemReserved"`
+}
+
+// State says how far a node is with its plan. Readers accept states that are
+// not listed here, since a newer agent may write them.
+type State string
+
+// The states of a node.
+const (
+	Applied    State = "Applied"
+	Pending    State = "Pending"
+	Blocked    State = "Blocked"
+	RolledBack State = "RolledBack"
+	Paused     State = "Paused"
+)
+
+// Status is the agent's word on its node.
+type Status struct {
+	State  State  `json:"state"`
+	Reason string `json:"reason"`
+	// Revision identifies the plan that the state is about.
+	Revision string `json:"revision"`
+}
