@@ -63,3 +63,13 @@ type Status struct {
 	// Revision identifies the plan that the state is about.
 	Revision string `json:"revision"`
 }
+
+// NovaAnnotation holds NovaCPUs as JSON.
+const NovaAnnotation = Domain + "/nova"
+
+// NovaCPUs are the CPU sets of the node's nova-compute, in the kernel's list
+// syntax. Either may be empty.
+type NovaCPUs struct {
+	Dedicated string `json:"cpuDedicatedSet"`
+	Shared    string `json:"cpuSharedSet"`
+}
