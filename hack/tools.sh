@@ -1,0 +1,176 @@
+#!/usr/bin/env bash
+# Makes the programs that the tests run available as CACHE/bin/NAME, where
+# test/tools looks for them. A program of the right version on PATH is linked.
+# Any other comes from conda-forge (with micromamba) or from Debian (with apt).
+set -euo pipefail
+
+cache=${KUBELET_CPU_AGENT_TOOLS:-$HOME/.cache/kubelet-cpu-agent}
+kubernetes=1.34.3
+PATH=$PATH:/usr/sbin:/sbin
+
+usage() {
+	cat >&2 <<USAGE
+usage: hack/tools.sh NAME...
+
+programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
+          kubelet-VERSION helm3 helm4 kustomize golangci-lint prometheus promtool
+          python3-oslo.config (a Python that can import oslo_config)
+          busybox debootstrap mkfs.ext4 qemu-system-x86_64
+groups:   controlplane kubelets integration lab
+
+They are kept in $cache (set KUBELET_CPU_AGENT_TOOLS to move them).
+USAGE
+	exit 2
+}
+
+say() { echo "tools: $*" >&2; }
+link() { ln -sfn "$2" "$cache/bin/$1"; }
+
+# adopt NAME PROGRAM PATTERN ARG... links PROGRAM from PATH if what it prints
+# for the arguments matches PATTERN.
+adopt() {
+	local name=$1 program=$2 pattern=$3 path output
+	shift 3
+	path=$(command -v "$program") || return 1
+	output=$(KUBECONFIG=/dev/null "$path" "$@" 2>&1) || return 1
+	grep -Eq -- "$pattern" <<<"$output" && link "$name" "$path"
+}
+
+# conda NAME PROGRAM PACKAGE VERSION
+conda() {
+	local name=$1 program=$2 package=$3 version=$4
+	local prefix=$cache/conda/$package-$version
+	if [ ! -x "$prefix/bin/$program" ]; then
+		if ! command -v micromamba >/dev/null; then
+			say "$name is missing: put $program $version, or micromamba to install it, on PATH"
+			return 1
+		fi
+		say "installing $package $version"
+		rm -rf "$prefix"
+		# These are Go programs, so the packages' dependencies add nothing.
+		micromamba create --quiet --yes --no-deps --prefix "$prefix" \
+			--override-channels -c conda-forge "$package=$version" >&2 || return 1
+	fi
+	link "$name" "$prefix/bin/$program"
+}
+
+apt_ready() {
+	if ! command -v apt-get >/dev/null; then
+		say "$1 is missing: install your system's equivalent of Debian's $2"
+		return 1
+	fi
+	if [ -z "${apt_updated:-}" ] && [ "$(id -u)" = 0 ]; then
+		# One unreachable source must not hide the packages of the others.
+		apt-get update -qq >&2 || true
+		apt_updated=1
+	fi
+}
+
+# unpack NAME PACKAGE FILE extracts a Debian package without installing it, so
+# it needs no root and cannot start the package's service.
+unpack() {
+	local name=$1 package=$2 file=$3
+	local prefix=$cache/debian/$package
+	if [ ! -x "$prefix/$file" ] && [ ! -x "$prefix/usr/$file" ]; then
+		apt_ready "$name" "$package" || return 1
+		say "unpacking $package"
+		rm -rf "$prefix" && mkdir -p "$prefix"
+		(cd "$prefix" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" &&
+			dpkg-deb --extract ./*.deb . && rm ./*.deb) >&2 || return 1
+	fi
+	[ -x "$prefix/$file" ] || file=usr/$file
+	link "$name" "$prefix/$file"
+}
+
+# apt_install NAME PACKAGE PATH is for packages with dependencies and no service.
+apt_install() {
+	local name=$1 package=$2 path=$3
+	apt_ready "$name" "$package" || return 1
+	if [ "$(id -u)" != 0 ]; then
+		say "$name is missing: run 'apt-get install $package' as root"
+		return 1
+	fi
+	say "installing $package"
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$package" >/dev/null || return 1
+	link "$name" "$(command -v "$path")"
+}
+
+# The lab's images hold nothing but busybox, so it must need no libraries.
+adopt_static_busybox() {
+	local path
+	path=$(command -v busybox) && ! ldd "$path" >/dev/null 2>&1 && link busybox "$path"
+}
+
+provide() {
+	local name=$1 version
+	[ ! -x "$cache/bin/$name" ] || return 0
+	case $name in
+	etcd)
+		adopt etcd etcd 'Version: 3\.[4-9]' --version || conda etcd etcd etcd 3.4.16 ;;
+	kube-apiserver | kube-controller-manager | kube-scheduler)
+		adopt "$name" "$name" "v$kubernetes\$" --version || conda "$name" "$name" kubernetes-server $kubernetes ;;
+	kubectl)
+		adopt kubectl kubectl "v$kubernetes\$" version --client || conda kubectl kubectl kubernetes-client $kubernetes ;;
+	kubelet-1.*)
+		# PATH is searched by the versioned name only: a plain kubelet there
+		# belongs to this machine, and this script often runs as root.
+		version=${name#kubelet-}
+		if command -v "$name" >/dev/null; then
+			link "$name" "$(command -v "$name")"
+		else
+			conda "$name" kubelet kubernetes-node "$version"
+		fi ;;
+	helm3)
+		adopt helm3 helm '^v3\.19\.' version --short || conda helm3 helm kubernetes-helm 3.19.0 ;;
+	helm4)
+		adopt helm4 helm '^v4\.' version --short || conda helm4 helm kubernetes-helm 4.2.0 ;;
+	kustomize)
+		adopt kustomize kustomize '^v5\.' version || conda kustomize kustomize kustomize 5.8.1 ;;
+	golangci-lint)
+		adopt "$name" "$name" 'version v?2\.12\.' version || conda "$name" "$name" "$name" 2.12.2 ;;
+	prometheus | promtool)
+		adopt "$name" "$name" version --version || unpack "$name" prometheus "bin/$name" ;;
+	python3-oslo.config)
+		adopt "$name" /usr/bin/python3 '^ok$' -c 'import oslo_config; print("ok")' ||
+			adopt "$name" python3 '^ok$' -c 'import oslo_config; print("ok")' ||
+			apt_install "$name" "$name" /usr/bin/python3 ;;
+	busybox)
+		adopt_static_busybox || unpack busybox busybox-static bin/busybox ;;
+	debootstrap)
+		adopt "$name" "$name" debootstrap --version || apt_install "$name" debootstrap "$name" ;;
+	mkfs.ext4)
+		adopt "$name" "$name" EXT2FS -V || apt_install "$name" e2fsprogs "$name" ;;
+	qemu-system-x86_64)
+		adopt "$name" "$name" QEMU --version || apt_install "$name" qemu-system-x86 "$name" ;;
+	*)
+		say "unknown name $name"
+		usage ;;
+	esac
+}
+
+expand() {
+	local name
+	for name; do
+		case $name in
+		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
+		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
+		integration) expand controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
+		lab) expand controlplane kubelet-$kubernetes busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
+		*) echo "$name" ;;
+		esac
+	done
+}
+
+[ $# -gt 0 ] || usage
+mkdir -p "$cache/bin"
+exec 9>"$cache/lock"
+flock 9
+
+missing=()
+for name in $(expand "$@"); do
+	provide "$name" || missing+=("$name")
+done
+if [ ${#missing[@]} -gt 0 ]; then
+	say "could not provide: ${missing[*]}"
+	exit 1
+fi
