@@ -15,7 +15,7 @@ usage: hack/tools.sh NAME...
 programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           kubelet-VERSION helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
-          busybox debootstrap mkfs.ext4 qemu-system-x86_64
+          busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
 groups:   controlplane kubelets integration lab
 
 They are kept in $cache (set KUBELET_CPU_AGENT_TOOLS to move them).
@@ -138,6 +138,8 @@ provide() {
 		adopt_static_busybox || unpack busybox busybox-static bin/busybox ;;
 	debootstrap)
 		adopt "$name" "$name" debootstrap --version || apt_install "$name" debootstrap "$name" ;;
+	ip)
+		adopt ip ip iproute2 -V || apt_install ip iproute2 ip ;;
 	mkfs.ext4)
 		adopt "$name" "$name" EXT2FS -V || apt_install "$name" e2fsprogs "$name" ;;
 	qemu-system-x86_64)
@@ -154,8 +156,8 @@ expand() {
 		case $name in
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
-		integration) expand controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
-		lab) expand controlplane kubelet-$kubernetes busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
+		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
+		lab) expand ip controlplane kubelet-$kubernetes busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
 		*) echo "$name" ;;
 		esac
 	done

@@ -1,0 +1,44 @@
+VERSION ?= $(shell git describe --always --dirty 2>/dev/null || echo unknown)
+KUBELET_CPU_AGENT_TOOLS ?= $(HOME)/.cache/kubelet-cpu-agent
+export KUBELET_CPU_AGENT_TOOLS
+
+# Extra flags for go test, as in: make test-e2e TESTFLAGS='-v -run Reboot'
+TESTFLAGS ?=
+
+# These tests run programs that Go's test cache cannot see, hence -count=1.
+ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
+
+.DEFAULT_GOAL := build
+.PHONY: build test test-integration test-e2e lab lint help modules lab-tools
+
+build: ## Build static binaries into bin/
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+test: ## Run the unit tests; needs only Go
+	go test $(TESTFLAGS) ./...
+
+test-integration: modules ## Test against a real control plane and real kubelets' config loaders
+	hack/tools.sh integration
+	$(ISOLATED_TEST) -tags integration -timeout 20m $(TESTFLAGS) ./test/integration/...
+
+test-e2e: lab-tools ## Test on a real node in a virtual machine
+	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 90m $(TESTFLAGS) ./test/lab/... $(if $(wildcard test/e2e),./test/e2e/...)
+
+lab: build lab-tools ## Boot that node with the agent on it, and leave it up until Ctrl-C
+	go test -c -tags lab -o bin/lab.test ./test/lab
+	hack/isolated.sh bin/lab.test -test.run '^TestPlayground$$'
+
+lint: ## Run golangci-lint on all code and tests
+	hack/tools.sh golangci-lint
+	'$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+# Isolated tests build binaries, and have no network to fetch modules with.
+modules:
+	go mod download
+
+lab-tools: modules
+	hack/tools.sh lab
+	hack/rootfs.sh

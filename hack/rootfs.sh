@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Builds the lab's disk and kernel in CACHE/lab, unless this version of the
+# script has already done so. They hold only Debian: test/lab adds kubelet and
+# all configuration at each start. Needs root, for debootstrap.
+set -euo pipefail
+
+cache=${KUBELET_CPU_AGENT_TOOLS:-$HOME/.cache/kubelet-cpu-agent}
+out=$cache/lab
+stamp=$(sha256sum <"$0")
+packages=systemd,systemd-sysv,dbus,kmod,containerd,runc,iproute2,iptables,procps,curl,jq,less,nano
+PATH=$PATH:/usr/sbin:/sbin
+
+[ "$(cat "$out/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
+if [ "$(id -u)" != 0 ]; then
+	echo "rootfs: debootstrap needs root, once: sudo KUBELET_CPU_AGENT_TOOLS=$cache $0" >&2
+	exit 1
+fi
+
+echo "rootfs: building in $out" >&2
+mkdir -p "$out"
+rm -f "$out/stamp"
+root=$(mktemp -d "$out/root.XXXXXX")
+trap 'rm -rf --one-file-system "$root"' EXIT
+chmod 755 "$root"
+
+# Its own mount namespace keeps debootstrap's mounts off this machine.
+unshare --mount --propagation private "$cache/bin/debootstrap" --arch=amd64 --variant=minbase \
+	--include="$packages" bookworm "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$out/debootstrap.log" 2>&1 ||
+	{ tail "$out/debootstrap.log" >&2 && exit 1; }
+
+# The cloud kernel has NVMe and ext4 built in. Unpacking it, where installing
+# would build an initramfs and pull in udev, saves time here and at every boot.
+kernel=$(unshare --mount --propagation private chroot "$root" sh -ec '
+	cd /var/cache/apt/archives && rm -f ./*.deb
+	apt-get update -qq >&2
+	package=$(apt-cache depends linux-image-cloud-amd64 | awk "/Depends/ { print \$2; exit }")
+	apt-get download -qq -o APT::Sandbox::User=root "$package" >&2
+	dpkg-deb --fsys-tarfile ./*.deb | tar -x --keep-directory-symlink -C /
+	rm -r ./*.deb /var/lib/apt/lists/*
+	depmod "${package#linux-image-}"
+	echo "${package#linux-image-}"')
+mv "$root/boot/vmlinuz-$kernel" "$out/vmlinuz"
+
+# Nothing of this machine's identity or network goes into the guest.
+rm "$root/etc/hostname"
+: >"$root/etc/resolv.conf"
+rm -f "$root/etc/apt/sources.list" "$root"/etc/systemd/system/timers.target.wants/*
+
+cat >"$root/sbin/lab-init" <<'INIT'
+#!/bin/sh -e
+# The second disk is a tar archive of the files for this run. It is unpacked at
+# the first boot only, so that a reboot keeps what a test has changed.
+export PATH=/usr/sbin:/usr/bin
+[ -e /dev/nvme0n2 ] || mount -t devtmpfs devtmpfs /dev
+if [ ! -e /var/lib/lab-seeded ]; then
+	tar -x --blocking-factor=2048 --keep-directory-symlink -C / -f /dev/nvme0n2
+	: >/var/lib/lab-seeded
+fi
+exec /lib/systemd/systemd
+INIT
+chmod 755 "$root/sbin/lab-init"
+
+rm -f "$out/root.img"
+"$cache/bin/mkfs.ext4" -q -E lazy_itable_init=0 -d "$root" "$out/root.img" 6G >/dev/null
+chmod a+r "$out/root.img" "$out/vmlinuz"
+echo "$stamp" >"$out/stamp"
