@@ -54,6 +54,7 @@ export PATH=/usr/sbin:/usr/bin
 [ -e /dev/nvme0n2 ] || mount -t devtmpfs devtmpfs /dev
 if [ ! -e /var/lib/lab-seeded ]; then
 	tar -x --blocking-factor=2048 --keep-directory-symlink -C / -f /dev/nvme0n2
+	sh -e /var/lib/lab-first-boot
 	: >/var/lib/lab-seeded
 fi
 exec /lib/systemd/systemd
