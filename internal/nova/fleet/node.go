@@ -1,0 +1,150 @@
+// Package fleet is what the controller knows about Nodes. A Node writes its
+// own annotations, so they are parsed within bounds and their text goes no
+// further.
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// maxAnnotation leaves room for 2,048 CPUs, each listed by itself.
+const maxAnnotation = 16 << 10
+
+// Roles lists the pool roles that a rule can follow.
+func Roles() []string {
+	return []string{"default", "platform", "exclusive", "shared", "dpdk", "vm", "vm-shared", "other"}
+}
+
+// IsTransient reports whether Kubernetes itself adds and removes the taint as
+// a Node's health changes.
+func IsTransient(taintKey string) bool {
+	return strings.HasPrefix(taintKey, "node.kubernetes.io/") || strings.HasPrefix(taintKey, "node.cloudprovider.kubernetes.io/")
+}
+
+// Node is one Node, as far as a policy can depend on it.
+type Node struct {
+	Name   string
+	Labels map[string]string
+	Taints []corev1.Taint
+	// Roles are those of the Node's pools that have a CPU.
+	Roles []string
+	// CPUs are Nova's CPU sets, reprinted. They are zero if the Node has none.
+	CPUs nodeapi.NovaCPUs
+	// Problem says why an annotation was ignored.
+	Problem string
+}
+
+// Trim returns the part of a Node that the controller keeps in memory. A
+// heartbeat, an agent restart or a change of health leaves that part as it is.
+func Trim(n *corev1.Node) *corev1.Node {
+	out := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, ResourceVersion: n.ResourceVersion}}
+	for _, role := range Roles() {
+		if label := nodeapi.PoolLabel(role); n.Labels[label] == "true" {
+			metav1.SetMetaDataLabel(&out.ObjectMeta, label, "true")
+		}
+	}
+	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.NovaAnnotation} {
+		if value, ok := n.Annotations[key]; ok {
+			// One byte over the limit is enough for Parse to refuse it.
+			metav1.SetMetaDataAnnotation(&out.ObjectMeta, key, strings.Clone(value[:min(len(value), maxAnnotation+1)]))
+		}
+	}
+	out.Spec.Taints = lastingTaints(n)
+	return out
+}
+
+func lastingTaints(n *corev1.Node) []corev1.Taint {
+	var taints []corev1.Taint
+	for _, t := range n.Spec.Taints {
+		if !IsTransient(t.Key) {
+			taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+		}
+	}
+	return taints
+}
+
+// Parse reads a Node. An annotation with any fault counts as absent.
+func Parse(n *corev1.Node) Node {
+	var problems []string
+	report := func(key string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Sprintf("annotation %s is ignored: %v; check the agent on that Node", key, err))
+		}
+	}
+	node := Node{Name: n.Name, Labels: n.Labels, Taints: lastingTaints(n)}
+	var err error
+	if text, ok := n.Annotations[nodeapi.PoolsAnnotation]; ok {
+		node.Roles, err = parseRoles(text)
+		report(nodeapi.PoolsAnnotation, err)
+	}
+	if text, ok := n.Annotations[nodeapi.NovaAnnotation]; ok {
+		node.CPUs, err = parseNovaCPUs(text)
+		report(nodeapi.NovaAnnotation, err)
+	}
+	node.Problem = strings.Join(problems, "; ")
+	return node
+}
+
+// HasLabel reports whether the scheduler sees a pool of the role on the Node.
+func (n Node) HasLabel(role string) bool { return n.Labels[nodeapi.PoolLabel(role)] == "true" }
+
+// HasCPUs reports whether the Node has CPUs for Nova. With both sets empty,
+// Nova would take every CPU of the host.
+func (n Node) HasCPUs() bool { return n.CPUs != nodeapi.NovaCPUs{} }
+
+func decode[T any](text string) (T, error) {
+	var value T
+	if len(text) > maxAnnotation {
+		return value, fmt.Errorf("it is larger than %d KiB", maxAnnotation>>10)
+	}
+	// The decoder's errors quote the input.
+	if kjson.UnmarshalCaseSensitivePreserveInts([]byte(text), &value) != nil {
+		return value, errors.New("it is not the JSON that the agent writes")
+	}
+	return value, nil
+}
+
+func parseRoles(text string) ([]string, error) {
+	pools, err := decode[nodeapi.Pools](text)
+	if err != nil {
+		return nil, err
+	}
+	present := map[string]bool{}
+	for _, pool := range pools {
+		cpus, err := parseCPUs(pool.CPUs)
+		if err != nil {
+			return nil, err
+		}
+		present[pool.Role] = present[pool.Role] || !cpus.IsEmpty()
+	}
+	// A newer agent may know more roles. No rule can name them.
+	return slices.DeleteFunc(Roles(), func(role string) bool { return !present[role] }), nil
+}
+
+func parseNovaCPUs(text string) (nodeapi.NovaCPUs, error) {
+	sets, err := decode[nodeapi.NovaCPUs](text)
+	if err != nil {
+		return nodeapi.NovaCPUs{}, err
+	}
+	dedicated, err := parseCPUs(sets.Dedicated)
+	if err != nil {
+		return nodeapi.NovaCPUs{}, err
+	}
+	shared, err := parseCPUs(sets.Shared)
+	if err != nil {
+		return nodeapi.NovaCPUs{}, err
+	}
+	if !dedicated.Intersection(shared).IsEmpty() {
+		return nodeapi.NovaCPUs{}, errors.New("its two sets overlap, which Nova refuses")
+	}
+	return nodeapi.NovaCPUs{Dedicated: dedicated.String(), Shared: shared.String()}, nil
+}

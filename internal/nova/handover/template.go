@@ -1,0 +1,98 @@
+// Package handover gets a Node's CPU sets into its nova-compute.
+//
+// One DaemonSet serves Nodes that differ, so the template holds only wiring:
+// two environment variables that read pod annotations, and an init container
+// that fails while they are empty. The annotations are then set pod by pod.
+// In the environment the sets beat Nova's files, and the agent can read from
+// procfs which sets the running process has.
+package handover
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// ComputeContainer is the chart's name for the container that runs Nova.
+const ComputeContainer = "nova-compute"
+
+const (
+	gateContainer = "nova-cpu-sets"
+
+	dedicatedVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
+	sharedVariable    = "OS_COMPUTE__CPU_SHARED_SET"
+
+	gateScript = `[ -n "$` + dedicatedVariable + `$` + sharedVariable + `" ] && exit 0
+echo "No CPU sets for nova-compute yet. Check that nova-workload-controller runs, and that this Node has the annotation ` + nodeapi.NovaAnnotation + `." >&2
+exit 1`
+)
+
+// IsWired reports whether a pod waits for CPU sets.
+func IsWired(spec *corev1.PodSpec) bool { return slices.ContainsFunc(spec.InitContainers, isGate) }
+
+// Wire makes a pod template take its CPU sets from the pod's annotations.
+func Wire(spec *corev1.PodSpec) error {
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == ComputeContainer })
+	if i < 0 {
+		return errors.New("no container is named " + ComputeContainer)
+	}
+	compute := &spec.Containers[i]
+	for _, v := range compute.Env {
+		if v.Name == dedicatedVariable || v.Name == sharedVariable {
+			return fmt.Errorf("the container already sets %s; remove that", v.Name)
+		}
+	}
+	compute.Env = append(compute.Env, variables()...)
+
+	// Nova's own image is on the Node already. With its resources the pod
+	// keeps its QoS class, passes a quota, and requests no more than before.
+	// The API server's defaults are spelt out so that the stored template
+	// compares equal.
+	spec.InitContainers = append(spec.InitContainers, corev1.Container{
+		Name:                     gateContainer,
+		Image:                    compute.Image,
+		ImagePullPolicy:          compute.ImagePullPolicy,
+		Command:                  []string{"/bin/sh", "-c", gateScript},
+		Env:                      variables(),
+		Resources:                *compute.Resources.DeepCopy(),
+		TerminationMessagePath:   corev1.TerminationMessagePathDefault,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: ptr.To(false),
+			ReadOnlyRootFilesystem:   ptr.To(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	})
+	return nil
+}
+
+// Unwire undoes Wire.
+func Unwire(spec *corev1.PodSpec) {
+	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, isGate)
+	for i, c := range spec.Containers {
+		if c.Name == ComputeContainer {
+			spec.Containers[i].Env = slices.DeleteFunc(c.Env, isOurs)
+		}
+	}
+}
+
+func isGate(c corev1.Container) bool { return c.Name == gateContainer }
+
+func isOurs(v corev1.EnvVar) bool {
+	return v.ValueFrom != nil && slices.ContainsFunc(variables(), func(ours corev1.EnvVar) bool {
+		return v.Name == ours.Name && ptr.Equal(v.ValueFrom.FieldRef, ours.ValueFrom.FieldRef)
+	})
+}
+
+func variables() []corev1.EnvVar {
+	variable := func(name, annotation string) corev1.EnvVar {
+		field := &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']"}
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: field}}
+	}
+	return []corev1.EnvVar{variable(dedicatedVariable, DedicatedAnnotation), variable(sharedVariable, SharedAnnotation)}
+}

@@ -1,0 +1,145 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// NovaWorkloadPolicy says which classes, tolerations and Nodes the Nova
+// workloads of its namespace get. If a namespace has several, the oldest acts.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=nwp
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=In-Effect,type=integer,JSONPath=`.status.inEffect`
+// +kubebuilder:printcolumn:name=Pending,type=integer,JSONPath=`.status.pending`
+// +kubebuilder:printcolumn:name=Skipped,type=integer,JSONPath=`.status.skipped`
+// +kubebuilder:printcolumn:name=Need-Restart,type=integer,JSONPath=`.status.needRestart`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type NovaWorkloadPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec Spec `json:"spec,omitzero"`
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// NovaWorkloadPolicyList is a list of policies.
+//
+// +kubebuilder:object:root=true
+type NovaWorkloadPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []NovaWorkloadPolicy `json:"items"`
+}
+
+// Spec is what a policy asks for. A workload's own key beats a pool rule,
+// which beats the key "default".
+type Spec struct {
+	// PriorityClassName holds priority classes by workload key or "default".
+	PriorityClassName Classes `json:"priorityClassName,omitempty"`
+
+	// RuntimeClassName holds runtime classes by workload key or "default".
+	// The default skips pods that are privileged or use a host namespace.
+	RuntimeClassName Classes `json:"runtimeClassName,omitempty"`
+
+	// Tolerations holds tolerations by workload key or "default". They are
+	// merged over 120 s tolerations of not-ready and unreachable Nodes.
+	// +kubebuilder:validation:MaxProperties=16
+	// +kubebuilder:validation:XValidation:rule="self.all(k, k in ['default','nova_compute','nova_api_metadata','nova_api_osapi','nova_conductor','nova_scheduler','nova_novncproxy','nova_spiceproxy','nova_serialproxy','nova_compute_ironic','nova_archive_deleted_rows','nova_cell_setup','nova_service_cleaner','nova_tests','db_sync','db_init'])",message="each key must be default or a workload key, such as nova_compute"
+	Tolerations map[string][]corev1.Toleration `json:"tolerations,omitempty"`
+
+	// OperatorOverrides is the field of that name in the OpenStack resource.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=name
+	OperatorOverrides []OperatorOverride `json:"operatorOverrides,omitempty"`
+
+	// Pools are rules that follow the Nodes' CPU pools. Where two rules give
+	// a workload a class, the earlier one wins.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	Pools []PoolRule `json:"pools,omitempty"`
+
+	// NovaCPUSets gives each nova-compute pod the cpu_dedicated_set and
+	// cpu_shared_set of its Node, and keeps it from starting without them.
+	NovaCPUSets bool `json:"novaCPUSets,omitempty"`
+
+	// Rollout says when an existing workload takes a change. With
+	// OnTemplateChange, the default, that is the next write that replaces its
+	// pods anyway. With Immediate it is at once.
+	Rollout Rollout `json:"rollout,omitempty"`
+}
+
+// Classes holds class names by workload key. An empty name counts as missing.
+//
+// +kubebuilder:validation:MaxProperties=16
+// +kubebuilder:validation:XValidation:rule="self.all(k, k in ['default','nova_compute','nova_api_metadata','nova_api_osapi','nova_conductor','nova_scheduler','nova_novncproxy','nova_spiceproxy','nova_serialproxy','nova_compute_ironic','nova_archive_deleted_rows','nova_cell_setup','nova_service_cleaner','nova_tests','db_sync','db_init'])",message="each key must be default or a workload key, such as nova_compute"
+type Classes map[string]string
+
+// Rollout says when an existing workload takes a change of policy.
+//
+// +kubebuilder:validation:Enum=OnTemplateChange;Immediate
+type Rollout string
+
+// The kinds of rollout.
+const (
+	OnTemplateChange Rollout = "OnTemplateChange"
+	Immediate        Rollout = "Immediate"
+)
+
+// OperatorOverride changes the Deployment NAME-operator-controller-manager.
+type OperatorOverride struct {
+	// Name is the operator's short name, such as keystone.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// Tolerations are merged over the two 120 s defaults.
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// +optional
+	ControllerManager ControllerManager `json:"controllerManager,omitzero"`
+}
+
+// ControllerManager changes an operator's pod and its manager container.
+type ControllerManager struct {
+	// Tolerations is a second spelling of the override's own tolerations.
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// +optional
+	Resources Resources `json:"resources,omitzero"`
+}
+
+// Resources are merged into the container's, field by field.
+type Resources struct {
+	Limits   corev1.ResourceList `json:"limits,omitempty"`
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+}
+
+// PoolRule is active while some Node has a CPU pool of its role.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.workloads) || has(self.selector)",message="a rule needs workloads or a selector"
+type PoolRule struct {
+	// Role is the role of the pool.
+	// +kubebuilder:validation:Enum=default;platform;exclusive;shared;dpdk;vm;vm-shared;other
+	Role string `json:"role"`
+	// Workloads are the keys of the workloads that the rule is for.
+	// +kubebuilder:validation:items:Enum=nova_compute;nova_api_metadata;nova_api_osapi;nova_conductor;nova_scheduler;nova_novncproxy;nova_spiceproxy;nova_serialproxy;nova_compute_ironic;nova_archive_deleted_rows;nova_cell_setup;nova_service_cleaner;nova_tests;db_sync;db_init
+	Workloads []string `json:"workloads,omitempty"`
+	// Selector picks further workloads, such as libvirt, by their pods' labels.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// PriorityClassName is for workloads whose own key names no class.
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+	// RuntimeClassName is for workloads whose own key names no class. It skips
+	// pods that are privileged or use a host namespace.
+	RuntimeClassName string `json:"runtimeClassName,omitempty"`
+	// TolerateTaints lists taint keys. The workloads tolerate the taints with
+	// these keys that the pool's Nodes carry.
+	TolerateTaints []string `json:"tolerateTaints,omitempty"`
+	// RequireNode adds node affinity to the pool's label, once that excludes
+	// no Node that runs the workload.
+	RequireNode bool `json:"requireNode,omitempty"`
+}

@@ -1,0 +1,139 @@
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxDepth = 100
+	// Aliases may repeat aliasAllowance bytes, plus aliasFactor times the
+	// document's size, which keeps the work linear in the input.
+	aliasAllowance = 64 << 10
+	aliasFactor    = 10
+)
+
+var errorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+// Duplicates says what a key that is written twice means.
+type Duplicates bool
+
+// Charts do render a key twice, and Helm takes the last. In a file that a
+// person wrote, it is a mistake.
+const (
+	LastKeyWins      Duplicates = false
+	RefuseDuplicates Duplicates = true
+)
+
+// Parse returns the document as a tree with no aliases, merge keys or
+// duplicate keys, so that an edit in one place changes no other.
+func (d Document) Parse(duplicates Duplicates) (*yaml.Node, error) {
+	dec := yaml.NewDecoder(bytes.NewReader(d.Body))
+	var doc, extra yaml.Node
+	if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}, nil
+	} else if err != nil {
+		return nil, d.syntaxError(err)
+	}
+	if err := dec.Decode(&extra); !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("line %d: more text follows this document; check its indentation, end lines with LF or CRLF, and put a line of --- between documents", d.Line)
+	}
+	e := expander{duplicates: duplicates, offset: d.Line - 1, budget: aliasAllowance + aliasFactor*len(d.Body)}
+	root, err := e.expand(doc.Content[0], 0, false)
+	if err != nil {
+		return nil, err
+	}
+	if doc.FootComment != "" {
+		root.FootComment = doc.FootComment
+	}
+	return root, nil
+}
+
+// syntaxError counts the parser's line number from the start of the stream.
+func (d Document) syntaxError(err error) error {
+	line, cause := d.Line, err.Error()
+	if m := errorLine.FindStringSubmatch(cause); m != nil {
+		if n, err := strconv.Atoi(m[1]); err == nil {
+			line += n - 1
+		}
+		cause = m[2]
+	}
+	return fmt.Errorf("line %d: not valid YAML: %s; check the quotes and the indentation, which takes spaces and no tabs", line, cause)
+}
+
+type expander struct {
+	duplicates Duplicates
+	offset     int
+	budget     int
+}
+
+// expand copies n. Only what is reached through an alias counts as aliased.
+func (e *expander) expand(n *yaml.Node, depth int, aliased bool) (*yaml.Node, error) {
+	line := n.Line + e.offset
+	if depth > maxDepth {
+		return nil, fmt.Errorf("line %d: nested more than %d levels deep; flatten it, and check that no alias refers to itself", line, maxDepth)
+	}
+	if n.Kind == yaml.AliasNode {
+		return e.expand(n.Alias, depth, true)
+	}
+	if aliased {
+		if e.budget -= 1 + len(n.Value); e.budget < 0 {
+			return nil, fmt.Errorf("line %d: aliases make the document more than %d times larger; write the values out", line, aliasFactor)
+		}
+	}
+	out := *n
+	out.Anchor, out.Line, out.Content = "", line, make([]*yaml.Node, len(n.Content))
+	for i, child := range n.Content {
+		var err error
+		if out.Content[i], err = e.expand(child, depth+1, aliased); err != nil {
+			return nil, err
+		}
+	}
+	if out.Kind == yaml.MappingNode {
+		return &out, e.flatten(&out)
+	}
+	return &out, nil
+}
+
+// flatten resolves the merge keys and duplicate keys of a mapping.
+func (e *expander) flatten(m *yaml.Node) error {
+	var own, merged []*yaml.Node
+	index := make(map[string]int, len(m.Content)/2)
+	for key, value := range Fields(m) {
+		at, seen := index[key.Value]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return fmt.Errorf("line %d: a key is a list or a mapping; if this is a template, render it first", key.Line)
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		case seen && e.duplicates == RefuseDuplicates:
+			return fmt.Errorf("line %d: key %q is already on line %d; keep one of them", key.Line, key.Value, own[at].Line)
+		case seen:
+			own[at+1] = value
+		default:
+			index[key.Value] = len(own)
+			own = append(own, key, value)
+		}
+	}
+	for _, source := range merged {
+		if source.Kind != yaml.MappingNode {
+			return fmt.Errorf("line %d: << merges something that is not a mapping; point it at one", source.Line)
+		}
+		for key, value := range Fields(source) {
+			if _, seen := index[key.Value]; !seen {
+				index[key.Value] = len(own)
+				own = append(own, key, value)
+			}
+		}
+	}
+	m.Content = own
+	return nil
+}
