@@ -25,8 +25,8 @@ test-e2e: lab-tools ## Test on a real node in a virtual machine
 	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 90m $(TESTFLAGS) ./test/lab/... $(if $(wildcard test/e2e),./test/e2e/...)
 
 lab: build lab-tools ## Boot that node with the agent on it, and leave it up until Ctrl-C
-	go test -c -tags lab -o bin/lab.test ./test/lab
-	hack/isolated.sh bin/lab.test -test.run '^TestPlayground$$'
+	go test -c -tags lab -o .cache/lab.test ./test/lab
+	hack/isolated.sh .cache/lab.test -test.run '^TestPlayground$$'
 
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint
