@@ -44,7 +44,6 @@ type Keeper struct {
 	// so that it needs no right to create either.
 	Secret        client.ObjectKey
 	Configuration string
-	Now           func() time.Time
 	// Serving is told when the certificate in use expires.
 	Serving func(notAfter time.Time)
 
@@ -112,7 +111,7 @@ func (k *Keeper) Sync(ctx context.Context) error {
 }
 
 func (k *Keeper) serves(pair tls.Certificate, hosts []string) bool {
-	now := k.Now()
+	now := time.Now()
 	return now.After(pair.Leaf.NotBefore) && pair.Leaf.NotAfter.Sub(now) > renewBefore &&
 		!slices.ContainsFunc(hosts, func(host string) bool { return pair.Leaf.VerifyHostname(host) != nil })
 }

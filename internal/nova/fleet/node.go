@@ -39,6 +39,9 @@ type Node struct {
 	Roles []string
 	// CPUs are Nova's CPU sets, reprinted. They are zero if the Node has none.
 	CPUs nodeapi.NovaCPUs
+	// Withdrawn says that the agent has taken every CPU away from Nova, as
+	// opposed to saying nothing.
+	Withdrawn bool
 	// Problem says why an annotation was ignored.
 	Problem string
 }
@@ -88,6 +91,7 @@ func Parse(n *corev1.Node) Node {
 	}
 	if text, ok := n.Annotations[nodeapi.NovaAnnotation]; ok {
 		node.CPUs, err = parseNovaCPUs(text)
+		node.Withdrawn = err == nil && !node.HasCPUs()
 		report(nodeapi.NovaAnnotation, err)
 	}
 	node.Problem = strings.Join(problems, "; ")

@@ -62,6 +62,11 @@ func Annotate(pod *corev1.Pod, cpus nodeapi.NovaCPUs) map[string]string {
 	return out
 }
 
+// None is what a pod gets once its Node has no CPU left for Nova. Nova refuses
+// to start on it, whereas it would take two empty sets to mean every CPU, and
+// the init container does not run again when only Nova restarts.
+func None() nodeapi.NovaCPUs { return nodeapi.NovaCPUs{Dedicated: "none", Shared: "none"} }
+
 // Running returns the sets that the pod's nova-compute runs with, if it runs.
 func Running(pod *corev1.Pod) (nodeapi.NovaCPUs, bool) {
 	id := containerID(pod)

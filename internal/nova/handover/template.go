@@ -2,7 +2,7 @@
 //
 // One DaemonSet serves Nodes that differ, so the template holds only wiring:
 // two environment variables that read pod annotations, and an init container
-// that fails while they are empty. The annotations are then set pod by pod.
+// that fails while they hold no CPU. The annotations are then set pod by pod.
 // In the environment the sets beat Nova's files, and the agent can read from
 // procfs which sets the running process has.
 package handover
@@ -27,8 +27,8 @@ const (
 	dedicatedVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
 	sharedVariable    = "OS_COMPUTE__CPU_SHARED_SET"
 
-	gateScript = `[ -n "$` + dedicatedVariable + `$` + sharedVariable + `" ] && exit 0
-echo "No CPU sets for nova-compute yet. Check that nova-workload-controller runs, and that this Node has the annotation ` + nodeapi.NovaAnnotation + `." >&2
+	gateScript = `case "$` + dedicatedVariable + `$` + sharedVariable + `" in [0-9]*) exit 0;; esac
+echo "No CPU sets for nova-compute. Check that nova-workload-controller runs, and that this Node has CPUs in the annotation ` + nodeapi.NovaAnnotation + `." >&2
 exit 1`
 )
 

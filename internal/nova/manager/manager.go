@@ -37,6 +37,9 @@ const (
 	name = "nova-workload-controller"
 	// settle turns a burst of events, such as a fleet coming up, into one pass.
 	settle = 500 * time.Millisecond
+	// drain keeps the webhook answering until the Service has dropped a pod
+	// that is stopping. A request that found it closed would go unchanged.
+	drain = 3 * time.Second
 )
 
 // Options configures Run.
@@ -67,7 +70,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	m := metrics.New(ctrlmetrics.Registry, o.Version)
 	keeper := &certs.Keeper{
 		Client: direct, Secret: client.ObjectKey{Namespace: o.Namespace, Name: name}, Configuration: name,
-		Now: time.Now, Serving: m.SetCertificateExpiry,
+		Serving: m.SetCertificateExpiry,
 	}
 	mgr, err := ctrl.New(config, ctrl.Options{
 		Scheme:                        scheme,
@@ -102,7 +105,10 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	context.AfterFunc(ctx, func() { time.AfterFunc(drain, stop) })
+	return mgr.Start(running)
 }
 
 func addReconciler(mgr ctrl.Manager, r reconciler.Reconciler) error {

@@ -58,6 +58,8 @@ func loadObject(n *yaml.Node) (Set, error) {
 		return nil, fmt.Errorf("line %d: found kind %.80q and apiVersion %.80q; write %s and %s", n.Line, kind, apiVersion, v1alpha1.Kind, v1alpha1.APIVersion)
 	case kind == "OpenStack":
 		return loadOpenStack(n)
+	case strings.HasPrefix(apiVersion, "operator.openstack.org/"):
+		return nil, fmt.Errorf("line %d: found kind %.80q; write OpenStack", n.Line, kind)
 	case kind == "" && yamldoc.Get(n, "spec") != nil:
 		return nil, fmt.Errorf("line %d: has a spec but no kind; %s", n.Line, accepted)
 	case kind == "" && yamldoc.Get(n, "pod") != nil:

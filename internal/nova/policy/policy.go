@@ -45,7 +45,7 @@ type Set []Policy
 func (s Set) For(namespace string) (Policy, error) {
 	var out Policy
 	for _, p := range s {
-		if namespace != "" && p.Namespace != "" && p.Namespace != namespace {
+		if !p.actsIn(namespace) {
 			continue
 		}
 		// Operators live apart from Nova, so only whole policies can clash.
@@ -58,6 +58,15 @@ func (s Set) For(namespace string) (Policy, error) {
 		out.add(p)
 	}
 	return out, nil
+}
+
+// ActsIn reports whether any of the policies acts in a namespace.
+func (s Set) ActsIn(namespace string) bool {
+	return slices.ContainsFunc(s, func(p Policy) bool { return p.actsIn(namespace) })
+}
+
+func (p *Policy) actsIn(namespace string) bool {
+	return namespace == "" || p.Namespace == "" || p.Namespace == namespace
 }
 
 func (p *Policy) add(later Policy) {

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/workload"
@@ -23,24 +24,37 @@ func (p *pass) handOverCPUSets(ctx context.Context) {
 		if !handover.IsWired(&pod.Spec) || name == "" || pod.DeletionTimestamp != nil || workload.IsFinished(pod) {
 			continue
 		}
-		report := func(state v1alpha1.ComputeState, message string) {
+		node, _ := p.cluster.Fleet.Node(name)
+		state, message := p.handOver(ctx, pod, node)
+		if state == v1alpha1.NeedsRestart {
+			p.status.NeedRestart++
+		}
+		if state != "" {
 			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{Name: pod.Name, Node: name, State: state, Message: message})
 		}
-		node, _ := p.cluster.Fleet.Node(name)
-		if !node.HasCPUs() {
-			// The pod keeps any sets that it has. Without them, a restarted
-			// container would offer every CPU of the host to guests.
-			report(v1alpha1.NoCPUSets, "its Node has no usable CPU sets in the annotation "+nodeapi.NovaAnnotation+"; check the agent there")
-			continue
-		}
-		if err := p.annotate(ctx, pod, node.CPUs); err != nil {
-			p.retry = true
-			report(v1alpha1.NoCPUSets, "handing over the sets failed, and will be tried again: "+err.Error())
-		} else if running, ok := handover.Running(pod); ok && running != node.CPUs {
-			p.status.NeedRestart++
-			report(v1alpha1.NeedsRestart, fmt.Sprintf("its Node now has dedicated %.200q and shared %.200q; delete the pod when it suits you", node.CPUs.Dedicated, node.CPUs.Shared))
-		}
 	}
+}
+
+// handOver returns no state for a pod that is as it should be.
+func (p *pass) handOver(ctx context.Context, pod *corev1.Pod, node fleet.Node) (state v1alpha1.ComputeState, message string) {
+	cpus := node.CPUs
+	if node.Withdrawn {
+		cpus = handover.None()
+	} else if !node.HasCPUs() {
+		// A source that has gone missing or bad is no reason to change anything.
+		return v1alpha1.NoCPUSets, "its Node has no usable annotation " + nodeapi.NovaAnnotation + "; check the agent there"
+	}
+	if err := p.annotate(ctx, pod, cpus); err != nil {
+		p.retry = true
+		return v1alpha1.NoCPUSets, "handing over the sets failed, and will be tried again: " + err.Error()
+	}
+	if running, ok := handover.Running(pod); ok && running != cpus {
+		return v1alpha1.NeedsRestart, fmt.Sprintf("its Node now has dedicated %.200q and shared %.200q; delete the pod when it suits you", cpus.Dedicated, cpus.Shared)
+	}
+	if node.Withdrawn {
+		return v1alpha1.NoCPUSets, "its Node has no CPU left for Nova; give it a vm or vm-shared pool, or take nova-compute off it"
+	}
+	return "", ""
 }
 
 func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, cpus nodeapi.NovaCPUs) error {

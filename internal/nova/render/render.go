@@ -38,6 +38,9 @@ func (r Renderer) Render(in io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(docs[0].Body) == 0 {
+		r.Warn("the input has no manifests; check the command that should print them")
+	}
 	var out bytes.Buffer
 	for _, doc := range docs {
 		body, changed, err := r.document(doc)
@@ -91,6 +94,9 @@ func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
 	p, err := r.Policies.For(namespace)
 	if err != nil {
 		return false, err
+	}
+	if !r.Policies.ActsIn(namespace) && policy.KeyOf(string(kind), w.Template.Labels) != "" {
+		r.Warn(fmt.Sprintf("%s: left as it is, since no policy is for its namespace %q", w, namespace))
 	}
 	result := workload.Mutate(w, p, r.Snapshot.cluster(cmp.Or(namespace, p.Namespace)))
 	for _, text := range slices.Concat(result.Withheld, result.Warnings, r.offlineWarnings(w, result.Workload)) {

@@ -22,6 +22,9 @@ type chartValues struct {
 // the same function as Render, about a stand-in for each of the chart's
 // workloads, so that the two cannot disagree.
 func (r Renderer) Values() ([]byte, error) {
+	if !r.Policies.ActsIn(r.Namespace) {
+		return nil, fmt.Errorf("no policy is for the namespace %q; leave out --namespace, or name the policy's", r.Namespace)
+	}
 	p, err := r.Policies.For(r.Namespace)
 	if err != nil {
 		return nil, err

@@ -86,6 +86,7 @@ func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err 
 		Mapper:            v.cluster.GetRESTMapper(),
 		DefaultNamespaces: map[string]cache.Config{namespace: {}},
 		DefaultTransform:  trim,
+		NewInformer:       newInformer,
 		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
 			s.forbidden.Store(apierrors.IsForbidden(err))
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)

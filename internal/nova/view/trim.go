@@ -13,20 +13,20 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/handover"
 )
 
-// trim runs before an object is cached. Nodes and pods come by the thousand.
+// trim cuts an object down, in place, before it is cached. Nodes and pods come by the thousand.
 func trim(item any) (any, error) {
 	switch object := item.(type) {
 	case *corev1.Node:
-		return fleet.Trim(object), nil
+		*object = *fleet.Trim(object)
 	case *corev1.Pod:
-		return trimPod(object), nil
+		trimPod(object)
 	case metav1.Object:
 		object.SetManagedFields(nil)
 	}
 	return item, nil
 }
 
-func trimPod(pod *corev1.Pod) *corev1.Pod {
+func trimPod(pod *corev1.Pod) {
 	pod.ManagedFields = nil
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, nodeapi.Domain+"/") })
 	pod.Spec.Volumes, pod.Spec.EphemeralContainers = nil, nil
@@ -41,5 +41,4 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		status.ContainerStatuses = []corev1.ContainerStatus{{Name: s.Name, ContainerID: s.ContainerID, State: s.State}}
 	}
 	pod.Status = status
-	return pod
 }

@@ -42,6 +42,7 @@ type View struct {
 func CacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: trim,
+		NewInformer:      newInformer,
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.NamespaceLabel: v1alpha1.NamespaceEnabled})},
 		},

@@ -30,13 +30,9 @@ const (
 // KindOf reports whether an object is a workload. Other API groups reuse the
 // names of these kinds.
 func KindOf(apiVersion, kind string) (Kind, bool) {
-	switch k := Kind(kind); k {
-	case DaemonSet, Deployment, StatefulSet:
-		return k, apiVersion == "apps/v1"
-	case CronJob, Job:
-		return k, apiVersion == "batch/v1"
-	case Pod:
-		return k, apiVersion == "v1"
+	switch apiVersion + " " + kind {
+	case "apps/v1 DaemonSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "batch/v1 CronJob", "batch/v1 Job", "v1 Pod":
+		return Kind(kind), true
 	}
 	return "", false
 }

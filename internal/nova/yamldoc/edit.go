@@ -6,11 +6,16 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
+
+// plainText leaves out sexagesimals such as 1:20. The encoder itself quotes
+// what YAML 1.2 would take for a number or null.
+var plainText = regexp.MustCompile(`^[\w/][\w./-]*$`)
 
 // Edit changes n by the difference between two JSON documents. They may be a
 // partial view of n: whatever they leave out, or agree on, stays as written.
@@ -44,16 +49,26 @@ func edit(n *yaml.Node, before, after tree) error {
 	case []tree:
 		before, _ := before.([]tree)
 		return editList(n, before, after)
-	case json.Number:
-		*n = yaml.Node{Kind: yaml.ScalarNode, Value: after.String(), LineComment: n.LineComment}
+	case string:
+		comment := n.LineComment
+		*n = *textNode(after)
+		n.LineComment = comment
 		return nil
 	default:
-		// Encode quotes the strings that YAML 1.1 would take for another type.
-		comment := n.LineComment
-		err := n.Encode(after)
-		n.LineComment = comment
+		// JSON's numbers, booleans and null are YAML too.
+		value, err := json.Marshal(after)
+		*n = yaml.Node{Kind: yaml.ScalarNode, Value: string(value), LineComment: n.LineComment}
 		return err
 	}
+}
+
+// textNode quotes whatever some version of YAML might not read back as text.
+func textNode(text string) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	if _, isBool := boolean(text); isBool || !plainText.MatchString(text) {
+		n.Style = yaml.DoubleQuotedStyle
+	}
+	return n
 }
 
 func editMapping(n *yaml.Node, before, after map[string]tree) error {
@@ -72,12 +87,8 @@ func editMapping(n *yaml.Node, before, after map[string]tree) error {
 			continue
 		}
 		if children[key] == nil {
-			name := new(yaml.Node)
-			if err := name.Encode(key); err != nil {
-				return err
-			}
 			children[key] = new(yaml.Node)
-			n.Content = append(n.Content, name, children[key])
+			n.Content = append(n.Content, textNode(key), children[key])
 		}
 		if err := edit(children[key], before[key], after[key]); err != nil {
 			return err

@@ -41,14 +41,8 @@ func appendJSON(b []byte, n *yaml.Node) []byte {
 
 func appendScalar(b []byte, n *yaml.Node) []byte {
 	tag := n.ShortTag()
-	if n.Style == 0 || tag == "!!bool" {
-		// Kubernetes and Helm read YAML 1.1, which has more booleans than 1.2.
-		switch n.Value {
-		case "true", "True", "TRUE", "y", "Y", "yes", "Yes", "YES", "on", "On", "ON":
-			return append(b, "true"...)
-		case "false", "False", "FALSE", "n", "N", "no", "No", "NO", "off", "Off", "OFF":
-			return append(b, "false"...)
-		}
+	if value, ok := boolean(n.Value); ok && (n.Style == 0 || tag == "!!bool") {
+		return strconv.AppendBool(b, value)
 	}
 	var (
 		integer int64
@@ -63,6 +57,17 @@ func appendScalar(b []byte, n *yaml.Node) []byte {
 		}
 	}
 	return appendString(b, n.Value)
+}
+
+// boolean follows YAML 1.1, as Kubernetes and Helm do. It has more booleans than 1.2.
+func boolean(text string) (value, ok bool) {
+	switch text {
+	case "true", "True", "TRUE", "y", "Y", "yes", "Yes", "YES", "on", "On", "ON":
+		return true, true
+	case "false", "False", "FALSE", "n", "N", "no", "No", "NO", "off", "Off", "OFF":
+		return false, true
+	}
+	return false, false
 }
 
 func appendString(b []byte, s string) []byte {

@@ -64,7 +64,14 @@ func (d Document) syntaxError(err error) error {
 		}
 		cause = m[2]
 	}
-	return fmt.Errorf("line %d: not valid YAML: %s; check the quotes and the indentation, which takes spaces and no tabs", line, cause)
+	remedy := "check the quotes and the indentation, which takes spaces and no tabs"
+	// What copying from a web page leaves behind is hard to see.
+	if before, _, found := bytes.Cut(d.Body, []byte("\u00a0")); found {
+		remedy = fmt.Sprintf("line %d has a no-break space, so replace that with a plain one", d.Line+bytes.Count(before, []byte("\n")))
+	} else if bytes.HasPrefix(d.Body, []byte("```")) {
+		remedy = "remove the Markdown fence around it"
+	}
+	return fmt.Errorf("line %d: not valid YAML: %s; %s", line, cause, remedy)
 }
 
 type expander struct {

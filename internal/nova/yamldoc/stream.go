@@ -41,6 +41,9 @@ func Read(r io.Reader, limit int64) ([]Document, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("holds NUL bytes, so it is binary, or UTF-16 with no byte order mark; save it as UTF-8")
 	}
+	if bytes.IndexByte(text, '\n') < 0 {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	return split(text)
 }
 
