@@ -1,0 +1,142 @@
+// Package yamldoc reads YAML and JSON as people save them, within limits that
+// keep a hostile file from costing much time or memory.
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxSize is the largest input, in bytes.
+const MaxSize = 1 << 20
+
+const (
+	maxDepth = 32
+	// maxValues counts an alias as all that it stands for.
+	maxValues = 100_000
+)
+
+// Parse returns the top node of each document in data that is not empty. The
+// nodes' positions refer to Text(data).
+func Parse(data []byte) ([]*yaml.Node, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
+	}
+	// The parser takes about 200 bytes a value before check could count them.
+	if separators(text) > maxValues {
+		return nil, errTooManyValues
+	}
+	var docs []*yaml.Node
+	budget := maxValues
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+			return docs, nil
+		} else if err != nil {
+			return nil, syntaxError(err)
+		}
+		if err := check(&doc, 0, &budget); err != nil {
+			return nil, err
+		}
+		if len(doc.Content) > 0 && !IsNull(doc.Content[0]) {
+			docs = append(docs, doc.Content[0])
+		}
+	}
+}
+
+var (
+	errTooManyValues = fmt.Errorf("the file holds more than the limit of %d values, with its aliases written out", maxValues)
+	errTooDeep       = fmt.Errorf("values are nested deeper than the limit of %d levels", maxDepth)
+)
+
+func separators(text []byte) int {
+	n := 0
+	for _, s := range []string{",", "\n", "\r", "[", "{", "- ", "? "} {
+		n += bytes.Count(text, []byte(s))
+	}
+	return n
+}
+
+func syntaxError(err error) error {
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return errTooDeep
+	}
+	return fmt.Errorf("not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+func check(n *yaml.Node, depth int, budget *int) error {
+	n = resolve(n)
+	// A long string counts by its length, since aliases can repeat it.
+	if *budget -= 1 + len(n.Value)/64; *budget < 0 {
+		return errTooManyValues
+	}
+	if depth > maxDepth {
+		return fmt.Errorf("line %d: %w", n.Line, errTooDeep)
+	}
+	for _, child := range n.Content {
+		if err := check(child, depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Entry is one key of a mapping. Value is never an alias.
+type Entry struct{ Key, Value *yaml.Node }
+
+// Entries returns a mapping's keys in order, repeated ones included, after
+// those that it takes over with "<<". For any other node it returns none.
+func Entries(n *yaml.Node) []Entry {
+	if n = resolve(n); n == nil || n.Kind != yaml.MappingNode {
+		return nil
+	}
+	var own, merged []Entry
+	taken := map[string]bool{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		switch {
+		case key.Tag != "!!merge":
+			own, taken[key.Value] = append(own, Entry{key, value}), true
+		case value.Kind == yaml.SequenceNode:
+			for _, item := range value.Content {
+				merged = append(merged, Entries(item)...)
+			}
+		default:
+			merged = append(merged, Entries(value)...)
+		}
+	}
+	var all []Entry
+	for _, e := range merged {
+		if !taken[e.Key.Value] {
+			all, taken[e.Key.Value] = append(all, e), true
+		}
+	}
+	return append(all, own...)
+}
+
+// Fold returns the form in which people's spellings of a key or a name
+// compare equal: lower case, without spaces, hyphens and underscores.
+func Fold(s string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune(" \t\u00a0-_", r) {
+			return -1
+		}
+		return r
+	}, strings.ToLower(s))
+}
+
+// IsNull reports whether n is null, or was left empty.
+func IsNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n != nil && n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
