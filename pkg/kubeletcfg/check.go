@@ -1,0 +1,172 @@
+package kubeletcfg
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/kubelet/config/v1beta1"
+	sigsjson "sigs.k8s.io/json"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+const (
+	apiVersion = "kubelet.config.k8s.io/v1beta1"
+	kind       = "KubeletConfiguration"
+)
+
+// loadFile returns an empty object for a file that cannot be read.
+func loadFile(file File, dropIn bool) (*tree, finding.List) {
+	code, remedy := "config-invalid", "Correct the file: kubelet would not start with it."
+	if dropIn {
+		code, remedy = "drop-in-invalid", "Correct the file, or take .conf off its name: one bad drop-in stops kubelet."
+	}
+	t, err := parseTree(file.Data, file.Path)
+	if err != nil {
+		return newObject(), finding.List{finding.Error(code, file.Path+": "+err.Error(), remedy)}
+	}
+	var found finding.List
+	for _, key := range t.keys() {
+		right := fieldName(key)
+		switch {
+		case right == "" || right == key:
+		case dropIn && right != "kind" && right != "apiVersion":
+			// Kubelet matches a drop-in's keys without regard to case.
+			t = t.with([]string{right}, t.at(right).merged(t.at(key), nil)).with([]string{key}, nil)
+		default:
+			found = append(found, finding.Warning("ignored-key",
+				fmt.Sprintf("%s: kubelet ignores the key %q because of its spelling", file.Path, key),
+				fmt.Sprintf("Spell it %s, or remove it.", right)))
+		}
+	}
+	for _, err := range []error{checkHeader(t), checkSyntax(file.Data, dropIn), checkTypes(t)} {
+		if err != nil {
+			found = append(found, finding.Error(code, file.Path+": "+err.Error(), remedy))
+		}
+	}
+	return t, found
+}
+
+// fieldName returns kubelet's spelling of a top-level key, or "".
+func fieldName(key string) string {
+	names := []string{"apiVersion", "kind"}
+	for field := range reflect.TypeFor[v1beta1.KubeletConfiguration]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	if i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, strings.TrimSpace(key)) }); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
+func checkHeader(t *tree) error {
+	if v, k := t.at("apiVersion").text(), t.at("kind").text(); v != apiVersion || k != kind {
+		return fmt.Errorf("it needs apiVersion: %s and kind: %s, but has %.60q and %.60q", apiVersion, kind, v, k)
+	}
+	return nil
+}
+
+// checkSyntax covers what is YAML and yet does not get past kubelet.
+func checkSyntax(data []byte, dropIn bool) error {
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		if err := json.Unmarshal(data, &struct{}{}); err != nil {
+			return fmt.Errorf("kubelet reads a file that starts with { as JSON: %w", err)
+		}
+	}
+	if dropIn {
+		if _, err := sigsyaml.YAMLToJSONStrict(data); err != nil {
+			return errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		}
+	}
+	return nil
+}
+
+// checkTypes decodes key by key, to name each one that is wrong.
+func checkTypes(t *tree) error {
+	var faults []string
+	if decode(t) == nil {
+		return nil
+	}
+	for _, key := range t.keys() {
+		if err := decode(newObject().with([]string{key}, t.at(key))); err != nil {
+			faults = append(faults, fmt.Sprintf("%s is %.80s: %s", key, t.at(key).json(), typeHint(err)))
+		}
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
+
+func decode(t *tree) error {
+	return sigsjson.UnmarshalCaseSensitivePreserveInts([]byte(t.json()), &v1beta1.KubeletConfiguration{})
+}
+
+func typeHint(err error) string {
+	switch text := err.Error(); {
+	case strings.HasSuffix(text, "of type string") && (strings.Contains(text, "unmarshal number") || strings.Contains(text, "unmarshal bool")):
+		return "kubelet wants the value as a string, in quotes"
+	case strings.Contains(text, "unmarshal string") && (strings.Contains(text, "of type int") || strings.HasSuffix(text, "of type bool")):
+		return "kubelet wants a number or a boolean there, without quotes"
+	default:
+		return strings.TrimPrefix(text, "json: ")
+	}
+}
+
+// check finds values that load, and then stop kubelet.
+func (c *Config) check(v Version) finding.List {
+	var found finding.List
+	reject := func(t *tree, cause, remedy string) {
+		found = append(found, finding.Error("config-rejected", t.origin+": "+cause, remedy))
+	}
+	for _, field := range []string{"systemReserved", "kubeReserved"} {
+		for _, name := range c.root.at(field).keys() {
+			t := c.root.at(field, name)
+			if !slices.Contains([]string{"cpu", "memory", "ephemeral-storage", "pid"}, name) {
+				reject(t, fmt.Sprintf("%s has %.40q, which kubelet cannot reserve", field, name),
+					"Use cpu, memory, ephemeral-storage or pid, in lower case.")
+			} else if _, err := cpupool.ParseMillicores(t.text()); name == "cpu" && err != nil {
+				reject(t, fmt.Sprintf("%s.cpu: %s", field, err), "Correct the value.")
+			}
+		}
+	}
+	if t := c.root.at(string(ReservedSystemCPUs)); t.text() != "" {
+		if _, err := parseReserved(t.text()); err != nil {
+			reject(t, fmt.Sprintf("%s: %s", ReservedSystemCPUs, err), "Correct the value.")
+		}
+		for _, field := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
+			if cgroup := c.root.at(field); cgroup.text() != "" {
+				found = append(found, finding.Error("reserved-cgroup",
+					fmt.Sprintf("%s sets %s, and kubelet does not start with that beside %s", cgroup.origin, field, ReservedSystemCPUs),
+					"Use --reserve count, or remove "+field+"."))
+			}
+		}
+	}
+	if t := c.root.at(string(CPUManagerPolicy)); !slices.Contains([]string{"", "none", "static"}, t.text()) {
+		reject(t, fmt.Sprintf("%s is %.40q", CPUManagerPolicy, t.text()), "Use none or static, in lower case.")
+	} else if cpu := c.CPU(); cpu.Static && cpu.Reserved.IsEmpty() && cpu.SystemReserved+cpu.KubeReserved == 0 {
+		reject(t, "the static CPU manager policy needs a reservation above zero", "Keep a CPU out of the default pool.")
+	}
+	for _, name := range c.root.at("featureGates").keys() {
+		t := c.root.at("featureGates", name)
+		if cause := rejectedGate(v, name, t); cause != "" {
+			reject(t, cause, "Remove it from featureGates.")
+		}
+	}
+	return found
+}
+
+func rejectedGate(v Version, name string, value *tree) string {
+	if v.Minor() == 0 {
+		return ""
+	}
+	if cause := gateRejection(v.Minor(), name, value.literal == "true"); cause != "" {
+		return fmt.Sprintf("feature gate %.80s: %s", name, cause)
+	}
+	return ""
+}

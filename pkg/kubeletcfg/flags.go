@@ -1,0 +1,103 @@
+package kubeletcfg
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Args is kubelet's command line, without the program's name.
+type Args []string
+
+// Value returns the last value of the flag --name, or "" if it is not given.
+func (a Args) Value(name string) string {
+	values := a.values(name)
+	if len(values) == 0 {
+		return ""
+	}
+	return values[len(values)-1]
+}
+
+// values returns each value of a flag. Kubelet takes no arguments but flags,
+// so a word that follows one is its value.
+func (a Args) values(name string) []string {
+	var values []string
+	for i, arg := range a {
+		flag, value, hasValue := strings.Cut(arg, "=")
+		if strings.ReplaceAll(flag, "_", "-") != "--"+name {
+			continue
+		}
+		if !hasValue {
+			if value = "true"; i+1 < len(a) && !strings.HasPrefix(a[i+1], "-") {
+				value = a[i+1]
+			}
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+type flagKind int
+
+const (
+	stringFlag flagKind = iota
+	boolFlag
+	// mapFlag replaces the whole map of the files.
+	mapFlag
+	// gatesFlag is the one map that is merged with the files' key by key.
+	gatesFlag
+)
+
+// knownFlags are the flags that bear on CPUs, or on finding kubelet's parts.
+var knownFlags = []struct {
+	name, field string
+	kind        flagKind
+}{
+	{"system-reserved", "systemReserved", mapFlag},
+	{"kube-reserved", "kubeReserved", mapFlag},
+	{"reserved-cpus", "reservedSystemCPUs", stringFlag},
+	{"cpu-manager-policy", "cpuManagerPolicy", stringFlag},
+	{"cpu-manager-policy-options", "cpuManagerPolicyOptions", mapFlag},
+	{"feature-gates", "featureGates", gatesFlag},
+	{"system-reserved-cgroup", "systemReservedCgroup", stringFlag},
+	{"kube-reserved-cgroup", "kubeReservedCgroup", stringFlag},
+	{"cgroup-driver", "cgroupDriver", stringFlag},
+	{"cgroup-root", "cgroupRoot", stringFlag},
+	{"cgroups-per-qos", "cgroupsPerQOS", boolFlag},
+	{"address", "address", stringFlag},
+	{"healthz-bind-address", "healthzBindAddress", stringFlag},
+	{"healthz-port", "healthzPort", stringFlag},
+	{"pod-manifest-path", "staticPodPath", stringFlag},
+}
+
+// over returns the settings of the files with the flags laid over them.
+func (a Args) over(files *tree) *tree {
+	for _, flag := range knownFlags {
+		values := a.values(flag.name)
+		if len(values) == 0 {
+			continue
+		}
+		origin := "--" + flag.name
+		value := flagLeaf(flag.kind, values[len(values)-1], origin)
+		if flag.kind == mapFlag || flag.kind == gatesFlag {
+			value = &tree{fields: map[string]*tree{}, origin: origin}
+			for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {
+				if key, text, ok := strings.Cut(pair, "="); ok {
+					value.fields[strings.TrimSpace(key)] = flagLeaf(flag.kind, strings.TrimSpace(text), origin)
+				}
+			}
+		}
+		if flag.kind == gatesFlag {
+			value.origin = ""
+			value = files.at(flag.field).merged(value, nil)
+		}
+		files = files.with([]string{flag.field}, value)
+	}
+	return files
+}
+
+func flagLeaf(kind flagKind, text, origin string) *tree {
+	if on, err := strconv.ParseBool(text); err == nil && (kind == boolFlag || kind == gatesFlag) {
+		return &tree{literal: strconv.FormatBool(on), origin: origin}
+	}
+	return &tree{literal: quote(text), origin: origin}
+}

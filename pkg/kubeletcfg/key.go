@@ -1,0 +1,76 @@
+package kubeletcfg
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// Key names a field, or an entry of a map after the first dot:
+// "maxPods", "evictionHard.memory.available".
+type Key string
+
+// The keys that decide which CPUs kubelet offers to pods.
+const (
+	SystemReservedCPU    Key = "systemReserved.cpu"
+	KubeReservedCPU      Key = "kubeReserved.cpu"
+	ReservedSystemCPUs   Key = "reservedSystemCPUs"
+	CPUManagerPolicy     Key = "cpuManagerPolicy"
+	StrictCPUReservation Key = "cpuManagerPolicyOptions.strict-cpu-reservation"
+)
+
+func (k Key) path() []string { return strings.SplitN(string(k), ".", 2) }
+
+// Assignment gives a key a value. A feature gate's value is written as a
+// boolean, and any other as a string.
+type Assignment struct {
+	Key   Key
+	Value string
+}
+
+func (a Assignment) tree() *tree {
+	if a.Key.path()[0] == "featureGates" && slices.Contains([]string{"true", "false"}, a.Value) {
+		return &tree{literal: a.Value}
+	}
+	return stringLeaf(a.Value)
+}
+
+// heldBy reports whether t means the same to kubelet: 9000m is 9.
+func (a Assignment) heldBy(t *tree) bool {
+	if t == nil {
+		return false
+	}
+	if t.literal == a.tree().literal {
+		return true
+	}
+	if !t.isString() {
+		return false
+	}
+	switch a.Key {
+	case SystemReservedCPU, KubeReservedCPU:
+		have, err := cpupool.ParseMillicores(t.text())
+		want, wantErr := cpupool.ParseMillicores(a.Value)
+		return err == nil && wantErr == nil && have == want
+	case ReservedSystemCPUs:
+		have, err := parseReserved(t.text())
+		want, wantErr := parseReserved(a.Value)
+		return err == nil && wantErr == nil && have.Equals(want)
+	}
+	return false
+}
+
+// parseReserved is as strict as kubelet, which takes no spaces. ParseList goes
+// first because kubelet's parser has no upper bound.
+func parseReserved(list string) (cpuset.CPUSet, error) {
+	cpus, err := cpupool.ParseList(list)
+	for item := range strings.SplitSeq(list, ",") {
+		if err == nil && list != "" && (item == "" || strings.Trim(item, "0123456789-") != "") {
+			err = fmt.Errorf("%.40q is not a plain CPU list such as 0-1,8", list)
+		}
+	}
+	return cpus, err
+}
