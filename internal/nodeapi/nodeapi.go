@@ -2,7 +2,10 @@
 // writes on its Node. It is all that the agent and the controller share.
 package nodeapi
 
-import "strings"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // Domain prefixes every key of the project.
 const Domain = "kubelet-cpu-agent.io"
@@ -15,6 +18,28 @@ const (
 	ReservationAnnotation = Domain + "/reservation"
 	// StatusAnnotation holds a Status as JSON.
 	StatusAnnotation = Domain + "/status"
+)
+
+// CordonAnnotation marks a cordon as the agent's own, which it may lift.
+const CordonAnnotation = Domain + "/cordoned"
+
+// Annotations that an operator writes.
+const (
+	// PauseAnnotation stops all changes on the node, unless it is "false".
+	PauseAnnotation = Domain + "/pause"
+	// RetryAnnotation asks for one more try of a change that was rolled back,
+	// each time that its value changes.
+	RetryAnnotation = Domain + "/retry"
+)
+
+// The Leases that coordinate restarts.
+const (
+	// DefaultNamespace holds them unless the settings name another.
+	DefaultNamespace = "kubelet-cpu-agent"
+	// SlotLabel is "true" on each of them.
+	SlotLabel = Domain + "/slot"
+	// HaltedAnnotation, on one of them, says why the rollout has halted.
+	HaltedAnnotation = Domain + "/halted"
 )
 
 const poolLabelPrefix = "pool." + Domain + "/"
@@ -54,6 +79,7 @@ const (
 	Blocked    State = "Blocked"
 	RolledBack State = "RolledBack"
 	Paused     State = "Paused"
+	Observing  State = "Observing"
 )
 
 // Status is the agent's word on its node.
@@ -62,6 +88,16 @@ type Status struct {
 	Reason string `json:"reason"`
 	// Revision identifies the plan that the state is about.
 	Revision string `json:"revision"`
+}
+
+// ParseStatus returns the status among a Node's annotations, which is the zero
+// one if there is none or it cannot be read.
+func ParseStatus(annotations map[string]string) Status {
+	var s Status
+	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
+		return Status{}
+	}
+	return s
 }
 
 // NovaAnnotation holds NovaCPUs as JSON.

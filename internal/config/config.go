@@ -1,0 +1,209 @@
+// Package config holds the agent's settings. Each simple setting is a flag, an
+// environment variable and a key of the config file, which win in that order.
+package config
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// Paths on the host.
+const (
+	DefaultPath  = "/etc/kubelet-cpu-agent/config.yaml"
+	DefaultFacts = "/etc/ansible/facts.d/cpu_allocation.fact"
+	PauseFile    = "/etc/kubelet-cpu-agent/pause"
+)
+
+// The values of --reserve.
+const (
+	ReserveCount  = "count"
+	ReserveCPUSet = "cpuset"
+	ReserveStrict = "strict"
+)
+
+// Config is the agent's settings.
+type Config struct {
+	// Path is the file that was read, or "". IsDefault says that nobody named it.
+	Path      string
+	IsDefault bool
+
+	Facts              string
+	Profile            string
+	DefaultPool        string
+	AllowNoDefaultPool bool
+	// KubeReserved is nil to keep kubelet's present value.
+	KubeReserved *cpupool.Millicores
+	Reserve      string
+
+	Role             string
+	Address          netip.Addr
+	AddressInterface string
+
+	KubeletConfig    string
+	KubeletConfigDir string
+	KubeletVersion   kubeletcfg.Version
+	KubeletUnit      string
+	KubeletHealthURL string
+	Kubeconfig       string
+	NodeName         string
+
+	Observe            bool
+	Restart            string
+	Settle             time.Duration
+	VerifyTimeout      time.Duration
+	MaxRestartsPerHour int
+	Override           []string
+
+	MaxConcurrentRestarts int
+	LeaseNamespace        string
+	Stagger               time.Duration
+
+	Nova       bool
+	NovaConfig string
+
+	Listen        string
+	Debounce      time.Duration
+	Resync        time.Duration
+	AuditInterval time.Duration
+
+	// These come only from the file.
+	Roles    map[string]cpupool.Role
+	Pools    []cpupool.Request
+	Profiles []Profile
+	// Templates holds the parts of a whole kubelet config: common, master, worker.
+	Templates map[string]kubeletcfg.File
+}
+
+// Profile is the pools for the nodes that have certain labels.
+type Profile struct {
+	Name       string
+	NodeLabels map[string]string
+	Pools      []cpupool.Request
+}
+
+// Overridable lists the findings that --override can lift. They are hazards
+// that an operator may know better; the others leave nothing right to write.
+var Overridable = []string{
+	"address-missing", "binary-replaced", "cgroup-change", "config-rejected", "fight", "guard-failed",
+	"guess-lowers-reservation", "guest-pinned", "kubelet-unhealthy", "nova-holds-cpus", "pinned-pods",
+	"pod-selector-stale", "pods-do-not-fit", "pods-unknown", "restart-limit", "strict-fences-pool",
+	"strict-fences-task", "strict-needs-unit",
+}
+
+// Flags returns the simple settings as flags that set c, and gives c its defaults.
+func (c *Config) Flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.StringVar(&c.Facts, "facts", "", "`file` with the pools, or sysfs to guess them (default "+DefaultFacts+", if there)")
+	f.StringVar(&c.Profile, "profile", "", "`name` of the config's profile to use, whatever the Node's labels are")
+	f.StringVar(&c.DefaultPool, "default-pool", "", "`name` of the pool for ordinary pods (default: the pool whose role is default)")
+	f.Var(boolean(&c.AllowNoDefaultPool), "allow-no-default-pool", "accept a node that has no allocatable CPU")
+	f.Var(value(&c.KubeReserved, nil, parseKubeReserved), "kube-reserved", "CPU `quantity` for Kubernetes' own daemons (default: kubelet's present value)")
+	f.Var(choice(&c.Reserve, ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` of reserving: count, cpuset or strict")
+
+	f.Var(choice(&c.Role, "", "master", "worker"), "role", "write the whole kubelet config for this `role`: master or worker (default: only the CPU keys)")
+	f.Var(value(&c.Address, netip.Addr{}, parseAddress), "address", "`IP` for kubelet to serve on, with --role")
+	f.StringVar(&c.AddressInterface, "address-interface", "", "take that IP from the interface of this `name`")
+
+	f.Var(value(&c.KubeletConfig, "", hostPath), "kubelet-config", "kubelet's config `file` (default: discovered)")
+	f.Var(value(&c.KubeletConfigDir, "", hostPath), "kubelet-config-dir", "kubelet's drop-in `directory` (default: discovered)")
+	f.Var(value(&c.KubeletVersion, "", kubeletcfg.ParseVersion), "kubelet-version", "kubelet's `version` (default: discovered)")
+	f.Var(value(&c.KubeletUnit, "", unitName), "kubelet-unit", "systemd `unit` to restart; needed if it holds more than kubelet (default: discovered)")
+	f.StringVar(&c.KubeletHealthURL, "kubelet-health-url", "", "`URL` of kubelet's health check (default: discovered)")
+	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account, or else kubelet's own)")
+	f.StringVar(&c.NodeName, "node-name", "", "`name` of this host's Node (default: discovered)")
+
+	f.Var(boolean(&c.Observe), "observe", "change nothing, and publish what would be done in the status annotation")
+	f.Var(choice(&c.Restart, "auto", "never"), "restart", "`when` to restart kubelet: auto, or never to only write")
+	f.Var(value(&c.Settle, 10*time.Second, duration(0)), "settle", "`time` that kubelet must stay up after a restart")
+	f.Var(value(&c.VerifyTimeout, 2*time.Minute, duration(time.Second)), "verify-timeout", "`time` that kubelet gets to restart, and again to turn healthy")
+	f.Var(value(&c.MaxRestartsPerHour, 6, atLeast(1)), "max-restarts-per-hour", "`number` of restarts in an hour after which changes wait")
+	f.Var(&codes{&c.Override}, "override", "go ahead despite the finding with this `code`; can be repeated")
+
+	f.Var(value(&c.MaxConcurrentRestarts, 1, atLeast(0)), "max-concurrent-restarts", "`number` of nodes that may restart kubelet at once; 0 for no coordination")
+	f.Var(value(&c.LeaseNamespace, nodeapi.DefaultNamespace, namespace), "lease-namespace", "`namespace` of the Leases that coordinate restarts")
+	f.Var(value(&c.Stagger, 30*time.Second, duration(0)), "stagger", "longest `time` that run delays a restart which it cannot coordinate")
+
+	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, for the controller to hand over")
+	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's CPU sets to this `file` in nova.conf.d")
+
+	f.Var(value(&c.Listen, "", listenAddress), "listen", "`address` for /metrics, /healthz and /readyz, or off (default :9858 on a live host)")
+	f.Var(value(&c.Debounce, 250*time.Millisecond, duration(time.Millisecond)), "debounce", "`time` without file events that run waits for")
+	f.Var(value(&c.Resync, time.Minute, duration(100*time.Millisecond)), "resync", "`time` between checks for what has no events, such as CPU hotplug")
+	f.Var(value(&c.AuditInterval, 10*time.Minute, duration(time.Second)), "audit-interval", "`time` between the audits that run makes for its metrics")
+	f.VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "bool" {
+			flag.NoOptDefVal = "true"
+		}
+	})
+	return f
+}
+
+func (c *Config) validate() error {
+	if c.Address.IsValid() && c.AddressInterface != "" {
+		return errors.New("address and addressInterface are both set; keep one")
+	}
+	return nil
+}
+
+func parseKubeReserved(text string) (*cpupool.Millicores, error) {
+	m, err := cpupool.ParseMillicores(text)
+	return &m, err
+}
+
+func parseAddress(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil || addr.Zone() != "" {
+		return addr, errors.New("want an IP address such as 192.0.2.10")
+	}
+	return addr.Unmap(), nil
+}
+
+func hostPath(text string) (string, error) {
+	if !path.IsAbs(text) {
+		return "", errors.New("want the absolute path that it has on the host")
+	}
+	return path.Clean(text), nil
+}
+
+func novaPath(text string) (string, error) {
+	if path.Ext(text) != ".conf" || path.Base(text) == "nova.conf" {
+		return "", errors.New("want a .conf file for the agent alone, such as /etc/nova/nova.conf.d/90-cpu-pools.conf")
+	}
+	return hostPath(text)
+}
+
+func unitName(text string) (string, error) {
+	if text != path.Base(text) {
+		return "", errors.New("want a unit's name such as kubelet.service")
+	}
+	return strings.TrimSuffix(text, ".service") + ".service", nil
+}
+
+func namespace(text string) (string, error) {
+	if len(validation.IsDNS1123Label(text)) > 0 {
+		return "", errors.New("want the name of a namespace")
+	}
+	return text, nil
+}
+
+func listenAddress(text string) (string, error) {
+	if strings.EqualFold(text, "off") {
+		return "off", nil
+	}
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return "", errors.New("want an address such as :9858, or off")
+	}
+	return text, nil
+}

@@ -1,0 +1,112 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
+)
+
+// Each pool may hold 8192 CPUs, so the counts bound the memory that a file takes.
+const (
+	maxPools    = 64
+	maxProfiles = 64
+)
+
+func (c *Config) parseProfiles(n *yaml.Node) error {
+	if len(yamldoc.Entries(n)) > maxProfiles {
+		return fmt.Errorf("there are more profiles than the limit of %d", maxProfiles)
+	}
+	listed := 0
+	return each(n, func(name string, value *yaml.Node) error {
+		p := Profile{Name: name, NodeLabels: map[string]string{}}
+		err := fields{
+			"pools": func(n *yaml.Node) (err error) { p.Pools, err = parsePools(n); return err },
+			"nodeLabels": func(n *yaml.Node) error {
+				return each(n, func(key string, value *yaml.Node) error {
+					return scalar(func(text string) error { p.NodeLabels[key] = text; return nil })(value)
+				})
+			},
+		}.parse(value)
+		for _, r := range p.Pools {
+			listed += r.CPUs.Size()
+		}
+		switch {
+		case err != nil:
+			return err
+		case listed > maxProfiles*8192:
+			return errors.New("the profiles list more CPUs than their machines can have")
+		case name == "" || len(p.NodeLabels) == 0 || len(p.Pools) == 0:
+			return errors.New("a profile needs a name, nodeLabels and pools")
+		}
+		c.Profiles = append(c.Profiles, p)
+		return nil
+	})
+}
+
+func parsePools(n *yaml.Node) ([]cpupool.Request, error) {
+	if len(yamldoc.Entries(n)) > maxPools {
+		return nil, fmt.Errorf("there are more pools than the limit of %d", maxPools)
+	}
+	var requests []cpupool.Request
+	err := each(n, func(name string, value *yaml.Node) error {
+		r, err := parseRequest(name, value)
+		requests = append(requests, r)
+		return err
+	})
+	return requests, err
+}
+
+// parseRequest leaves the role empty unless the pool gives one.
+func parseRequest(name string, n *yaml.Node) (cpupool.Request, error) {
+	r := cpupool.Request{Name: name}
+	ways, per := 0, ""
+	cpus := oneOrMany(func(text string) (err error) {
+		switch ways++; strings.ToLower(text) {
+		case "rest":
+			r.Rest = true
+		case "isolated":
+			r.Isolated = true
+		default:
+			if r.CPUs, err = cpupool.ParseList(text); err == nil && r.CPUs.IsEmpty() {
+				err = errors.New("it lists no CPU")
+			}
+		}
+		return err
+	})
+	if n.Kind != yaml.MappingNode {
+		err := cpus(n)
+		return r, err
+	}
+	err := fields{
+		"cpus": cpus,
+		"role": scalar(func(text string) (err error) { r.Role, err = cpupool.ParseRole(text); return err }),
+		"per":  scalar(func(text string) error { return choice(&per, "numa", "machine").Set(text) }),
+		"cores": scalar(func(text string) (err error) {
+			ways++
+			r.Cores, err = atLeast(1)(text)
+			return err
+		}),
+		"percent": scalar(func(text string) (err error) {
+			ways++
+			if r.Percent, err = atLeast(1)(strings.TrimSuffix(text, "%")); err != nil || r.Percent > 100 {
+				return errors.New("want a whole number from 1 to 100")
+			}
+			return nil
+		}),
+	}.parse(n)
+	r.PerMachine = per == "machine"
+	switch {
+	case err != nil:
+		return r, err
+	case ways != 1:
+		return r, errors.New("a pool needs exactly one of cpus, cores and percent")
+	case per != "" && r.Cores+r.Percent == 0:
+		return r, errors.New("per goes with cores or percent")
+	}
+	return r, nil
+}

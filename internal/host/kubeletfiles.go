@@ -1,0 +1,91 @@
+package host
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
+)
+
+// maxDropIns also bounds the depth of the walk, since directories count.
+const maxDropIns = 256
+
+// DropIns returns the files that kubelet reads from its --config-dir, and the
+// directories that hold them. Like kubelet, it takes dot files and
+// subdirectories, and follows links to files only.
+func (h *Host) DropIns(dir string) (files []kubeletcfg.File, dirs []string, err error) {
+	total := 0
+	for dirs = []string{dir}; len(dirs) > total; total++ {
+		entries, err := h.List(dirs[total])
+		if err != nil {
+			return nil, dirs, err
+		}
+		for _, e := range entries {
+			name := path.Join(dirs[total], e.Name())
+			if e.IsDir() {
+				dirs = append(dirs, name)
+			} else if strings.HasSuffix(name, ".conf") {
+				data, err := h.Read(name)
+				if err != nil {
+					return nil, dirs, err
+				}
+				// A dangling link stops kubelet as an empty file does.
+				if data != nil || e.Type() == fs.ModeSymlink {
+					files = append(files, kubeletcfg.File{Path: name, Data: append([]byte{}, data...)})
+				}
+			}
+			if len(files)+len(dirs) > maxDropIns || size(files) > 2*yamldoc.MaxSize {
+				return nil, dirs, fmt.Errorf("%s is past the limit of %d drop-ins and %d KiB in all", dir, maxDropIns, 2*yamldoc.MaxSize>>10)
+			}
+		}
+	}
+	return files, dirs, nil
+}
+
+func size(files []kubeletcfg.File) int {
+	total := 0
+	for _, f := range files {
+		total += len(f.Data)
+	}
+	return total
+}
+
+// ChangedSince reports whether one of the files was written or replaced after t.
+func (h *Host) ChangedSince(t time.Time, names ...string) bool {
+	for _, name := range names {
+		// Unlike the modification time, this one cannot be set back by cp -p.
+		if info, err := h.Stat(name); err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(t) {
+			return true
+		}
+	}
+	return false
+}
+
+// StaticPods returns the pods of a manifest file or directory. Like kubelet, it
+// passes over dot files and what it cannot parse.
+func (h *Host) StaticPods(name string) []corev1.Pod {
+	files := []string{name}
+	entries, _ := h.List(name)
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), ".") {
+			files = append(files, path.Join(name, e.Name()))
+		}
+	}
+	var pods []corev1.Pod
+	for _, file := range files {
+		data, _ := h.Read(file)
+		var pod corev1.Pod
+		if _, err := yamldoc.Parse(data); err == nil && yaml.Unmarshal(data, &pod) == nil && pod.Kind == "Pod" {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
