@@ -1,0 +1,128 @@
+// Package kube is the agent's view of the API server: its own Node, that Node's
+// pods, and Events. It uses client-go's REST client alone, because the full
+// clientset would cost memory on every node.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	// callTimeout is short, because local work waits for the first call.
+	callTimeout = 3 * time.Second
+	listTimeout = 15 * time.Second
+)
+
+// Client talks to the API server about one Node.
+type Client struct {
+	rest *rest.RESTClient
+	node string
+}
+
+// NewClient returns a client for the named Node. It does not connect.
+func NewClient(config *rest.Config, node string) (*Client, error) {
+	// The scheme is for errors alone; objects go through encoding/json.
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent, config.WarningHandler, config.QPS = "kubelet-cpu-agent", rest.NoWarnings{}, -1
+	client, err := rest.RESTClientFor(config)
+	return &Client{rest: client, node: node}, err
+}
+
+// do sends a request, and decodes the answer.
+func do[T any](ctx context.Context, timeout time.Duration, request *rest.Request) (*T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	result := request.MaxRetries(0).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	body, _ := result.Raw()
+	answer := new(T)
+	if err := json.Unmarshal(body, answer); err != nil {
+		return nil, fmt.Errorf("the API server's answer cannot be read: %w", err)
+	}
+	return answer, nil
+}
+
+// Node returns the Node.
+func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
+	return c.NodeNamed(ctx, c.node)
+}
+
+// NodeNamed returns any Node.
+func (c *Client) NodeNamed(ctx context.Context, name string) (*corev1.Node, error) {
+	return do[corev1.Node](ctx, callTimeout, c.rest.Get().Resource("nodes").Name(name))
+}
+
+// Nodes returns the Nodes that match a label selector.
+func (c *Client) Nodes(ctx context.Context, selector string) ([]corev1.Node, error) {
+	var nodes []corev1.Node
+	for next := ""; ; {
+		page, err := do[corev1.NodeList](ctx, listTimeout,
+			c.rest.Get().Resource("nodes").Param("labelSelector", selector).Param("limit", "500").Param("continue", next))
+		if err != nil {
+			return nil, err
+		}
+		if nodes, next = append(nodes, page.Items...), page.Continue; next == "" {
+			return nodes, nil
+		}
+	}
+}
+
+// Pods returns the pods that are bound to the Node.
+func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) {
+	list, err := do[corev1.PodList](ctx, listTimeout,
+		c.rest.Get().Resource("pods").Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", c.node).String()))
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// Patch sends a patch, and returns the Node as it then is.
+func (c *Client) Patch(ctx context.Context, patch Patch) (*corev1.Node, error) {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	return do[corev1.Node](ctx, callTimeout, c.rest.Patch(types.MergePatchType).Resource("nodes").Name(c.node).Body(body))
+}
+
+// Event records an Event on the Node, where kubelet records its own.
+func (c *Client) Event(ctx context.Context, eventType, reason, message string) error {
+	now := metav1.Now()
+	_, err := send(ctx, c.rest.Post().Namespace(metav1.NamespaceDefault).Resource("events"), &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: fmt.Sprintf("%.200s-", c.node)},
+		// kubectl describe also looks for a Node's events with its name as the UID.
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: c.node, UID: types.UID(c.node)},
+		Source:         corev1.EventSource{Component: "kubelet-cpu-agent", Host: c.node},
+		Type:           eventType, Reason: reason, Message: message,
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	})
+	return err
+}
+
+// send puts or posts an object, and returns it as the API server stored it.
+func send[T any](ctx context.Context, request *rest.Request, object *T) (*T, error) {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	return do[T](ctx, callTimeout, request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+}

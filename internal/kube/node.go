@@ -1,0 +1,100 @@
+package kube
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// Patch is a JSON merge patch of a Node, in which nil removes a key.
+type Patch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		Unschedulable *bool `json:"unschedulable,omitempty"`
+	} `json:"spec,omitzero"`
+
+	node *corev1.Node
+}
+
+// NewPatch starts a patch that holds only what differs from node.
+func NewPatch(node *corev1.Node) Patch {
+	p := Patch{node: node}
+	p.Metadata.Annotations, p.Metadata.Labels = map[string]*string{}, map[string]*string{}
+	return p
+}
+
+// Annotate sets an annotation; "" removes it.
+func (p *Patch) Annotate(key, value string) {
+	set(p.Metadata.Annotations, p.node.Annotations, key, value)
+}
+
+// Label sets a label; "" removes it.
+func (p *Patch) Label(key, value string) { set(p.Metadata.Labels, p.node.Labels, key, value) }
+
+func set(patch map[string]*string, current map[string]string, key, value string) {
+	switch have, present := current[key]; {
+	case value == "" && present:
+		patch[key] = nil
+	case value != have:
+		patch[key] = &value
+	}
+}
+
+// Cordon keeps new pods off the Node, or lifts a cordon that it made. Anyone
+// else's cordon stays as it is.
+func (p *Patch) Cordon(on bool) {
+	_, ours := p.node.Annotations[nodeapi.CordonAnnotation]
+	switch {
+	case on && !p.node.Spec.Unschedulable:
+		// The patch fails if someone else has cordoned the Node since it was read.
+		p.Metadata.ResourceVersion, p.Spec.Unschedulable = p.node.ResourceVersion, &on
+		p.Annotate(nodeapi.CordonAnnotation, "true")
+	case !on && ours:
+		p.Spec.Unschedulable = &on
+		p.Annotate(nodeapi.CordonAnnotation, "")
+	}
+}
+
+// IsEmpty reports whether the patch would change nothing.
+func (p *Patch) IsEmpty() bool {
+	return len(p.Metadata.Annotations)+len(p.Metadata.Labels) == 0 && p.Spec.Unschedulable == nil
+}
+
+// Allocatable returns the Node's allocatable CPU.
+func Allocatable(node *corev1.Node) cpupool.Millicores {
+	return cpupool.Millicores(node.Status.Allocatable.Cpu().MilliValue())
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// IsReady reports whether there is a Node, and it is Ready.
+func IsReady(node *corev1.Node) bool {
+	return node != nil && readyCondition(node).Status == corev1.ConditionTrue
+}
+
+// IsCurrent reports whether the Node's status comes from the kubelet that
+// started at this time of this boot, and not from one before it. Both times
+// come from the node's clock. With a zero time, any status counts.
+func IsCurrent(node *corev1.Node, bootID string, started time.Time) bool {
+	if node == nil {
+		return false
+	}
+	if _, reported := node.Status.Allocatable[corev1.ResourceCPU]; !reported || started.IsZero() {
+		return reported
+	}
+	return node.Status.NodeInfo.BootID == bootID && !readyCondition(node).LastHeartbeatTime.Time.Before(started.Truncate(time.Second))
+}
