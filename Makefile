@@ -9,10 +9,17 @@ TESTFLAGS ?=
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
 .DEFAULT_GOAL := build
-.PHONY: build test test-integration test-e2e lab lint help modules lab-tools
+.PHONY: build demo test test-integration test-e2e lab lint help modules lab-tools
 
 build: ## Build static binaries into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+demo: ## Apply the pools to a copy of an example host; needs only Go
+	CGO_ENABLED=0 go build -o bin/ ./cmd/kubelet-cpu-agent
+	rm -rf .cache/demo && mkdir -p .cache && cp -R examples/host .cache/demo
+	bin/kubelet-cpu-agent apply --host-root .cache/demo
+	@printf '\n.cache/demo/var/lib/kubelet/config.yaml is now:\n\n'
+	@cat .cache/demo/var/lib/kubelet/config.yaml
 
 test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...

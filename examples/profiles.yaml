@@ -1,0 +1,21 @@
+# One config for a fleet of mixed hardware: pools by intent, chosen by Node labels.
+apiVersion: kubelet-cpu-agent.io/v1alpha1
+kind: AgentConfig
+
+kubeReserved: 500m
+# Publish Nova's CPU sets on the Node, for the controller to hand over.
+nova: true
+
+# For a Node that no profile matches.
+pools:
+  platform: {cores: 1, per: machine}
+  default: rest
+
+profiles:
+  compute:
+    nodeLabels: {openstack-compute-node: enabled}
+    pools:
+      ovs_dpdk: isolated
+      platform: {cores: 1}
+      vm: {percent: 50}
+      default: rest

@@ -1,0 +1,89 @@
+package report
+
+import (
+	"strconv"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Document is the JSON output of plan, apply and revert. Every key is there even
+// after a refusal, and no list or map is null.
+type Document struct {
+	Topology        Topology            `json:"topology"`
+	Kubelet         Kubelet             `json:"kubelet"`
+	Source          string              `json:"source"`
+	Pools           nodeapi.Pools       `json:"pools"`
+	Reservation     nodeapi.Reservation `json:"reservation"`
+	Changes         []Change            `json:"changes"`
+	RestartRequired bool                `json:"restartRequired"`
+	// Restart is how the restart ended, if there was one.
+	Restart  agent.RestartResult `json:"restart"`
+	Findings finding.List        `json:"findings"`
+	Status   nodeapi.Status      `json:"status"`
+}
+
+// Topology describes the online CPUs.
+type Topology struct {
+	Online    string            `json:"online"`
+	Isolated  string            `json:"isolated"`
+	CPUs      int               `json:"cpus"`
+	Cores     int               `json:"cores"`
+	Sockets   int               `json:"sockets"`
+	NUMANodes map[string]string `json:"numaNodes"`
+	Siblings  []string          `json:"siblings"`
+}
+
+// Kubelet is what discovery found.
+type Kubelet struct {
+	Running   bool   `json:"running"`
+	Unit      string `json:"unit"`
+	Version   string `json:"version"`
+	Config    string `json:"config"`
+	ConfigDir string `json:"configDir"`
+}
+
+// Change is one file's unified diff.
+type Change struct {
+	Path string `json:"path"`
+	Diff string `json:"diff"`
+}
+
+// NewDocument describes a result.
+func NewDocument(r *agent.Result) Document {
+	d := Document{
+		Topology: Topology{NUMANodes: map[string]string{}, Siblings: []string{}},
+		Pools:    nodeapi.Pools{}, Changes: []Change{},
+		Restart: r.Restart, Findings: append(finding.List{}, r.Findings...), Status: r.Status,
+	}
+	for _, f := range r.Changes() {
+		d.Changes = append(d.Changes, Change{Path: f.Path, Diff: Diff(f)})
+	}
+	p := r.Plan
+	if p == nil {
+		return d
+	}
+	k := p.Kubelet
+	d.Kubelet = Kubelet{Running: k.Running != nil, Unit: k.Unit, Version: string(k.Version), Config: k.MainFile, ConfigDir: k.DropInDir}
+	d.RestartRequired = p.RestartRequired
+	if p.Topology != nil {
+		d.Topology.fill(p.Topology)
+	}
+	if p.Layout != nil {
+		d.Source, d.Pools, d.Reservation = p.Applied.Source, plan.ToAnnotation(p.Layout.Pools), plan.ReservationAnnotation(p.Layout.Reservation)
+	}
+	return d
+}
+
+func (d *Topology) fill(t *cpupool.Topology) {
+	d.Online, d.Isolated, d.CPUs, d.Cores, d.Sockets = t.Online.String(), t.Isolated.String(), t.Online.Size(), len(t.Cores), t.Sockets
+	for node, cpus := range t.Nodes {
+		d.NUMANodes[strconv.Itoa(node)] = cpus.String()
+	}
+	for _, core := range t.Cores {
+		d.Siblings = append(d.Siblings, core.CPUs.String())
+	}
+}
