@@ -10,8 +10,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-// BusyboxImage is present in every guest, and is also its sandbox image. Its
-// command sleeps until it is told to stop.
+// BusyboxImage is present in every guest. Its command sleeps until it is told
+// to stop.
 const BusyboxImage = "localhost/busybox:lab"
 
 // ImportImage loads the content of a Docker or OCI image archive for kubelet to
@@ -44,11 +44,18 @@ func busyboxImage(t testing.TB) []byte {
 	image := newArchive(t)
 	image.file("layer.tar", File{Data: layer})
 	// A bare sleep, as PID 1, would ignore SIGTERM and hold up every reboot.
-	image.file("config.json", File{Data: fmt.Appendf(nil, `{
-		"architecture": "amd64", "os": "linux",
-		"config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap 'exit 0' TERM; sleep 2147483647 & wait"]},
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, sha256.Sum256(layer))})
-	image.file("manifest.json", File{Data: fmt.Appendf(nil,
-		`[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, BusyboxImage)})
+	// The sandbox is one process named pause, as on a real node.
+	for name, script := range map[string]string{
+		"busybox": "trap 'exit 0' TERM; sleep 2147483647 & wait",
+		"pause":   "trap 'exit 0' TERM; printf pause >/proc/self/comm; mkfifo /dev/idle; while :; do read -r _ <>/dev/idle; done",
+	} {
+		image.file(name+".json", File{Data: fmt.Appendf(nil, `{
+			"architecture": "amd64", "os": "linux",
+			"config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", %q]},
+			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, script, sha256.Sum256(layer))})
+	}
+	image.file("manifest.json", File{Data: fmt.Appendf(nil, `[
+		{"Config": "busybox.json", "RepoTags": [%q], "Layers": ["layer.tar"]},
+		{"Config": "pause.json", "RepoTags": ["localhost/pause:lab"], "Layers": ["layer.tar"]}]`, BusyboxImage)})
 	return image.close()
 }
