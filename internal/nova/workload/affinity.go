@@ -47,7 +47,7 @@ func addRequirement(spec *corev1.PodSpec, role string) {
 	terms := requiredTerms(spec)
 	for i, t := range terms {
 		if !matchesNothing(t) {
-			terms[i].MatchExpressions = append(t.MatchExpressions, requirement)
+			terms[i].MatchExpressions = append(terms[i].MatchExpressions, requirement)
 		}
 	}
 	if len(terms) == 0 {
