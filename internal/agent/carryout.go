@@ -26,7 +26,7 @@ func (s *session) runner() *change.Runner {
 // carryOut passes the gates that a plan cannot see, and makes the change.
 func (s *session) carryOut(ctx context.Context, in *plan.Input, p *plan.Plan) error {
 	runner := s.runner()
-	j := &state.Journal{Revision: p.Revision(), Attempt: p.Attempt, Files: p.Files, Checkpoint: p.Checkpoint, Applied: p.Applied, Owned: p.Owned}
+	j := &state.Journal{Revision: p.Revision(), Attempt: p.Attempt, Files: slices.Clone(p.Files), Checkpoint: p.Checkpoint, Applied: p.Applied, Owned: p.Owned}
 	if p.Restarts(s.config) {
 		j.Restart = s.restartOf(in, p)
 		if err := runner.Preflight(ctx, j.Restart); err != nil {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -90,15 +91,8 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal) error {
 			return err
 		}
 	}
-	for _, f := range j.Files {
-		if f.Before != nil {
-			// Without a spare, a rollback writes the file anew.
-			_ = r.Host.KeepSpare(f.Path)
-		}
-		if err := r.Host.Swap(f.Path, f.Before, f.After); err != nil {
-			return writeFailed(err)
-		}
-		r.Log.Info("wrote kubelet's config", "path", f.Path, "revision", j.Revision)
+	if err := r.write(j); err != nil {
+		return writeFailed(err)
 	}
 	setAside := func() error { return r.setAside(j.Checkpoint) }
 	if j.Restart == nil {
@@ -108,6 +102,28 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal) error {
 		return err
 	}
 	return r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+}
+
+func (r *Runner) write(j *state.Journal) error {
+	for _, f := range j.Files {
+		// Where there are no hard links, a rollback writes the file anew. That
+		// takes space, so a disk that is full by now stops the change.
+		if err := r.Host.KeepSpare(f.Path); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+	}
+	for i, f := range j.Files {
+		err := r.Host.Swap(f.Path, f.Before, f.After)
+		if errors.Is(err, host.ErrEdited) {
+			// Even if that edit sets the same values, it is not the agent's to undo.
+			j.Files[i].After = f.Before
+		}
+		if err != nil {
+			return err
+		}
+		r.Log.Info("wrote kubelet's config", "path", f.Path, "revision", j.Revision)
+	}
+	return nil
 }
 
 // setAside keeps a copy of the checkpoint, for people to read.
@@ -154,6 +170,7 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 	case err != nil:
 		return r.undo(ctx, j, err)
 	}
+	open := r.Store.State
 	r.Store.Applied, r.Store.Owned = j.Applied, j.Owned
 	if j.Restart != nil {
 		r.Store.Failed = nil
@@ -163,7 +180,12 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 		}
 		r.Log.Info("kubelet runs with the new config", "revision", j.Revision, "allocatable", j.Restart.New.Allocatable.String())
 	}
-	return r.end(j)
+	if err := r.end(j); err != nil {
+		// While the journal is open, the change may yet be undone.
+		r.Store.State = open
+		return err
+	}
+	return nil
 }
 
 // remember records what the kubelet that was just verified runs with.
@@ -181,7 +203,9 @@ func (r *Runner) running(restart *state.Restart) *host.Running {
 // end closes the journal, and clears away what only it needed.
 func (r *Runner) end(j *state.Journal) error {
 	for _, f := range j.Files {
-		_ = r.Host.DropSpare(f.Path)
+		if err := r.Host.DropSpare(f.Path); err != nil {
+			return unfinished(err)
+		}
 	}
 	r.Store.Journal = nil
 	if err := r.Store.Save(); err != nil {

@@ -97,7 +97,7 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 	r.Log.Warn("undoing the change", "revision", j.Revision, "cause", cause)
 	resumed := j.Undoing != nil
 	if j.Undoing = failure(j, cause); !resumed && j.Restart != nil {
-		j.StoppedByOthers = errors.Is(cause, errStopped)
+		j.StoppedByOthers = errors.Is(cause, errStopped) || r.wasStopped(ctx, j)
 		j.Undoing.Log = r.Host.UnitLog(ctx, j.Restart.Unit)
 	}
 	// A full disk must not stop the rollback.
@@ -132,6 +132,13 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 	return plan.RolledBack(&failed)
 }
 
+// wasStopped must be asked before the rollback begins, because resetting a failed
+// unit makes it look stopped too. So does the agent's own stop for the checkpoint.
+func (r *Runner) wasStopped(ctx context.Context, j *state.Journal) bool {
+	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
+	return err == nil && status.Active == "inactive" && !status.Busy && j.Checkpoint == nil && r.isWritten(j)
+}
+
 // restore puts the files back, around any edit that someone made since.
 func (r *Runner) restore(j *state.Journal) error {
 	var errs []error
@@ -161,8 +168,7 @@ func (r *Runner) revive(ctx context.Context, j *state.Journal, resumed bool) (st
 	if err != nil {
 		return false, err
 	}
-	// The agent itself stops kubelet only for the checkpoint. Any other stop was meant.
-	if status.Active == "inactive" && !status.Busy && (j.Checkpoint == nil || j.StoppedByOthers) {
+	if j.StoppedByOthers && status.Active == "inactive" && !status.Busy {
 		return false, r.restoreCheckpoint(j.Checkpoint)
 	}
 	if !resumed || !r.startedOnOldFiles(j) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
@@ -30,6 +31,7 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 	defer cancel()
 	var first unit.Status
 	var since time.Time
+	var running *host.Running
 	for lacking := errBlind; ; {
 		var now error
 		switch status, err := r.Systemd.Status(ctx, restart.Unit); {
@@ -48,7 +50,10 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 		case time.Since(since) < restart.Settle:
 			now = lacking
 		default:
-			if now = r.isWell(ctx, restart, want, healthURL); now == nil && ctx.Err() == nil {
+			if running == nil {
+				running = r.running(restart)
+			}
+			if now = r.isWell(ctx, restart, running, want, healthURL); now == nil && ctx.Err() == nil {
 				return nil
 			}
 		}
@@ -64,11 +69,10 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 	}
 }
 
-func (r *Runner) isWell(ctx context.Context, restart *state.Restart, want cpupool.Millicores, healthURL string) error {
+func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *host.Running, want cpupool.Millicores, healthURL string) error {
 	if err := r.health(ctx, healthURL); err != nil {
 		return fmt.Errorf("kubelet is not healthy: %w", err)
 	}
-	running := r.running(restart)
 	if running == nil {
 		return fmt.Errorf("no kubelet runs in %s", restart.Unit)
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -184,8 +185,10 @@ func novaPath(text string) (string, error) {
 	return hostPath(text)
 }
 
+var unitSyntax = regexp.MustCompile(`^[\w:.@-]{1,240}$`)
+
 func unitName(text string) (string, error) {
-	if text != path.Base(text) {
+	if !unitSyntax.MatchString(text) {
 		return "", errors.New("want a unit's name such as kubelet.service")
 	}
 	return strings.TrimSuffix(text, ".service") + ".service", nil

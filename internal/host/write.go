@@ -158,7 +158,7 @@ func (h *Host) KeepSpare(name string) error {
 	if err != nil {
 		return err
 	}
-	if err := h.DropSpare(name); err != nil {
+	if err := h.DropSpare(name); err != nil || !h.Exists(name) {
 		return err
 	}
 	return h.steps(name, step{"write", func() error { return os.Link(local, beside(local, "old")) }})

@@ -144,7 +144,7 @@ func WithoutEdit(edit state.File, current []byte) ([]byte, error) {
 	switch {
 	case host.Same(current, edit.After) || path.Base(edit.Path) == DropInName && edit.Before == nil && !isConfig(current):
 		return edit.Before, nil
-	case current == nil || edit.After == nil || host.Same(current, edit.Before):
+	case current == nil || edit.After == nil || host.Same(current, edit.Before) || host.Same(edit.After, edit.Before):
 		return current, nil
 	}
 	blank := orBlank(edit.Path, nil)

@@ -71,6 +71,9 @@ func (p *planner) planNova() {
 	if !managed {
 		return
 	}
+	if changes && !want.all().IsEmpty() {
+		p.checkNovaFiles()
+	}
 	waiting := p.checkHeld(was, toPods)
 	if waiting || p.Due() || p.Running == nil && in.hasRunPods() {
 		want = novaSets{want.dedicated.Intersection(offered.all()), want.shared.Intersection(offered.all())}
@@ -195,8 +198,13 @@ func (p *planner) planNovaFile(sets novaSets) {
 		p.add(finding.Error("nova-conflict", "the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
 			"Stop nova-compute first, or move the pool in two steps."))
 	}
+}
+
+// checkNovaFiles finds what would stop Nova beside the sets, or override them.
+func (p *planner) checkNovaFiles() {
+	name := p.in.Config.NovaConfig
 	for _, other := range p.in.NovaFiles {
-		if key := novaRivals.FindSubmatch(other.Data); key != nil && file.After != nil {
+		if key := novaRivals.FindSubmatch(other.Data); key != nil {
 			p.add(finding.Error("nova-conflict", fmt.Sprintf("%s sets %s, and Nova does not start with that beside its CPU sets", other.Path, key[1]), "Remove the key."))
 		}
 		if key := novaOwn.FindSubmatch(other.Data); key != nil && path.Dir(other.Path) == path.Dir(name) && other.Path > name {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	mapWidth = 88
+	mapWidth = 96
 	// Above this many CPUs the map leaves their ids to the legend.
 	mostWithIDs = 128
 )

@@ -103,6 +103,8 @@ func (t Terminal) diff(f state.File) {
 // Intent closes the output of plan.
 func (t Terminal) Intent(r *agent.Result) {
 	switch p, files := r.Plan, count(len(r.Changes()), "file"); {
+	case len(r.Findings.Errors()) == 1 && r.Findings.Has("nova-holds-cpus"):
+		t.line(red, "Waiting: apply would only shrink Nova's CPU sets.")
 	case r.Failed():
 		t.line(red, "Refused: apply would change nothing.")
 	case p.RestartRequired:

@@ -111,7 +111,10 @@ func Lock(ctx context.Context, h *host.Host, name string) (unlock func(), err er
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(local), 0o755)
 	}
-	for lock, locked := flock.New(local), false; err == nil; {
+	// Only the first try may create the file, or a waiter would bring it back
+	// after a revert.
+	for flags := os.O_CREATE; err == nil; flags = os.O_RDONLY {
+		lock, locked := flock.New(local, flock.SetFlag(flags)), false
 		if locked, err = lock.TryLock(); locked {
 			return func() { _ = lock.Unlock() }, nil
 		} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/kubelet/config/v1beta1"
 	sigsjson "sigs.k8s.io/json"
@@ -56,16 +57,17 @@ func loadFile(file File, dropIn bool) (*tree, finding.List) {
 
 // fieldName returns kubelet's spelling of a top-level key, or "".
 func fieldName(key string) string {
-	names := []string{"apiVersion", "kind"}
+	return fieldNames()[strings.ToLower(strings.TrimSpace(key))]
+}
+
+var fieldNames = sync.OnceValue(func() map[string]string {
+	names := map[string]string{"apiversion": "apiVersion", "kind": "kind"}
 	for field := range reflect.TypeFor[v1beta1.KubeletConfiguration]().Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		names = append(names, name)
+		names[strings.ToLower(name)] = name
 	}
-	if i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, strings.TrimSpace(key)) }); i >= 0 {
-		return names[i]
-	}
-	return ""
-}
+	return names
+})
 
 func checkHeader(t *tree) error {
 	if v, k := t.at("apiVersion").text(), t.at("kind").text(); v != apiVersion || k != kind {

@@ -83,9 +83,13 @@ func (s source) remove(mapping *yaml.Node, i int) []splice {
 	key, value := mapping.Content[i], mapping.Content[i+1]
 	switch {
 	case !isFlow(mapping):
-		// Take the line break before the entry, as insert put it there.
-		from := max(0, s.lineStart(s.start(key))-len(s.newline()))
-		return []splice{{from, s.entryEnd(key, value), ""}}
+		// Take the line break before the entry, as insert put it there; on the
+		// first line, take the one after.
+		from, to := s.lineStart(s.start(key))-len(s.newline()), s.entryEnd(key, value)
+		if from < 0 {
+			from, to = 0, to-from
+		}
+		return []splice{{from, to, ""}}
 	case i > 0:
 		return []splice{{s.end(mapping.Content[i-1]), s.end(value), ""}}
 	}

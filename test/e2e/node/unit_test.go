@@ -69,6 +69,7 @@ func TestUnit(t *testing.T) {
 		n.awaitRounds(t)
 		n.awaitApplied(t, "2")
 		n.wantStarts(t, 1)
+		n.Run(t, `[ "$(systemctl show -P NRestarts kubelet-cpu-agent)" = 0 ]`)
 		n.deletePod(t, "steady")
 	})
 	step(t, "a shrink waits for the pods that would not fit", func(t *testing.T) {
@@ -162,7 +163,7 @@ func TestUnit(t *testing.T) {
 		n.Run(t, `systemctl stop kubelet
 			printf '#!/bin/sh\nexec sleep 1000\n' >/tmp/hang; install /tmp/hang /usr/local/bin/kubelet-cpu-agent
 			systemctl start --no-block kubelet-cpu-agent
-			timeout 30 systemctl start kubelet`)
+			timeout 45 systemctl start kubelet`)
 		n.WaitReady(t)
 	})
 }

@@ -1,0 +1,162 @@
+package fakenode
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// Kubelet's files.
+const (
+	KubeletConfig = "/var/lib/kubelet/config.yaml"
+	Checkpoint    = "/var/lib/kubelet/cpu_manager_state"
+)
+
+// FatalKubeReserved passes every check, and then the fake kubelet dies of it.
+const FatalKubeReserved = "666m"
+
+// Systemd is a host's systemd with a kubelet under it. Its unit allows five
+// starts, and a kubelet that dies uses them up at once.
+type Systemd struct {
+	Host Host
+	Unit string
+	Args kubeletcfg.Args
+	// Before, if set, can fail or delay each call.
+	Before func(ctx context.Context, call string) error
+	// Report, if set, hears of each kubelet that comes up.
+	Report func(allocatable cpupool.Millicores)
+	// DiesOf, if set, decides instead of FatalKubeReserved.
+	DiesOf func(*kubeletcfg.Config) bool
+
+	// Config is what kubelet runs with, and nil while it does not run.
+	Config *kubeletcfg.Config
+	// Starts counts the times that kubelet was started, and Guards the guards.
+	Starts, Guards int
+
+	pid, boots int
+	failed     bool
+}
+
+// NewSystemd writes the unit of a kubelet that has these flags beside --config.
+func NewSystemd(h Host, name string, flags ...string) *Systemd {
+	s := &Systemd{Host: h, Unit: name, pid: 100}
+	s.Args = append(kubeletcfg.Args{"--config=" + KubeletConfig, "--kubeconfig=/etc/kubernetes/kubelet.conf"}, flags...)
+	h.Write("/etc/default/kubelet", "FLAGS="+strings.Join(s.Args, " ")+"\n")
+	h.Write("/etc/systemd/system/"+name, "[Service]\nEnvironmentFile=-/etc/default/kubelet\nExecStart=/usr/bin/kubelet $FLAGS\n")
+	s.PowerCycle()
+	return s
+}
+
+// PowerCycle ends all processes and begins a new boot, with kubelet not yet started.
+func (s *Systemd) PowerCycle() {
+	s.Host.Remove("/proc")
+	s.Config, s.failed, s.Guards, s.boots = nil, false, 0, s.boots+1
+	s.Host.Write("/proc/sys/kernel/random/boot_id", fmt.Sprintf("boot-%d\n", s.boots))
+}
+
+// StopKubelet is systemctl stop.
+func (s *Systemd) StopKubelet() {
+	s.Host.Kill(s.pid)
+	s.Config = nil
+}
+
+// OnDisk returns the config that kubelet would start with, and whether it would load.
+func (s *Systemd) OnDisk() (*kubeletcfg.Config, bool) {
+	sources := kubeletcfg.Sources{Args: s.Args, Main: &kubeletcfg.File{Path: KubeletConfig, Data: []byte(s.Host.Read(KubeletConfig))}}
+	if dir := s.Args.Value("config-dir"); dir != "" {
+		for name, text := range s.Host.Files(dir) {
+			if path.Ext(name) == ".conf" {
+				sources.DropIns = append(sources.DropIns, kubeletcfg.File{Path: name, Data: []byte(text)})
+			}
+		}
+	}
+	c, found := kubeletcfg.Load(sources)
+	return c, len(found.Errors()) == 0
+}
+
+// StartKubelet is systemctl restart.
+func (s *Systemd) StartKubelet() {
+	s.StopKubelet()
+	s.Starts, s.failed = s.Starts+1, true
+	topology, err := cpupool.ReadTopology((&host.Host{Root: s.Host.Root}).FS())
+	s.Host.must(err)
+	c, loads := s.OnDisk()
+	cpu := c.CPU()
+	if !loads || !cpu.Reserved.IsSubsetOf(topology.Online) {
+		return
+	}
+	if text := s.Host.Read(Checkpoint); text != "" {
+		if checkpoint, err := kubeletcfg.ParseCheckpoint([]byte(text)); err != nil || checkpoint.Conflict(cpu, topology.Online) != nil {
+			return
+		}
+	} else if cpu.Strict {
+		s.Host.Write(Checkpoint, fmt.Sprintf(`{"policyName":"static","defaultCpuSet":"%s"}`, topology.Online.Difference(cpu.Reserved)))
+	} else if cpu.Static {
+		s.Host.Write(Checkpoint, fmt.Sprintf(`{"policyName":"static","defaultCpuSet":"%s"}`, topology.Online))
+	} else {
+		s.Host.Write(Checkpoint, `{"policyName":"none","defaultCpuSet":""}`)
+	}
+	if s.DiesOf != nil && s.DiesOf(c) || cpu.KubeReserved.String() == FatalKubeReserved {
+		return
+	}
+	s.Config, s.failed, s.pid = c, false, s.pid+1
+	s.Host.Spawn(Process{PID: s.pid, Cgroup: "/system.slice/" + s.Unit, Argv: append([]string{"/usr/bin/kubelet"}, s.Args...)})
+	if s.Report != nil {
+		s.Report(cpu.Allocatable(topology.Online))
+	}
+}
+
+func (s *Systemd) call(ctx context.Context, name string, do func()) error {
+	if s.Before != nil {
+		if err := s.Before(ctx, name); err != nil {
+			return err
+		}
+	}
+	do()
+	return nil
+}
+
+// Status implements agent.Systemd.
+func (s *Systemd) Status(ctx context.Context, _ string) (unit.Status, error) {
+	status := unit.Status{Active: "inactive", Sub: "dead"}
+	err := s.call(ctx, "status", func() {
+		if s.Config != nil {
+			status = unit.Status{Active: "active", Sub: "running", MainPID: uint32(s.pid)}
+		} else if s.failed {
+			status = unit.Status{Active: "failed", Sub: "failed"}
+		}
+	})
+	return status, err
+}
+
+// ResetFailed implements agent.Systemd.
+func (s *Systemd) ResetFailed(ctx context.Context, _ string) error {
+	return s.call(ctx, "reset-failed", func() { s.failed = false })
+}
+
+// Restart implements agent.Systemd.
+func (s *Systemd) Restart(ctx context.Context, name string) error {
+	if s.failed {
+		return fmt.Errorf("%w: %s has used up its starts", unit.ErrFailed, name)
+	}
+	return s.call(ctx, "restart", s.StartKubelet)
+}
+
+// Stop implements agent.Systemd.
+func (s *Systemd) Stop(ctx context.Context, _ string) error {
+	return s.call(ctx, "stop", s.StopKubelet)
+}
+
+// Launch implements agent.Systemd. The test runs the guard itself.
+func (s *Systemd) Launch(ctx context.Context, _, _ string, _ []string) error {
+	return s.call(ctx, "launch", func() { s.Guards++ })
+}
+
+// Close implements agent.Systemd.
+func (s *Systemd) Close() {}
