@@ -5,14 +5,41 @@ export KUBELET_CPU_AGENT_TOOLS
 # Extra flags for go test, as in: make test-e2e TESTFLAGS='-v -run Reboot'
 TESTFLAGS ?=
 
+# What "make dist" builds for, and where it puts the results.
+ARCHES ?= amd64 arm64
+DIST ?= dist
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
+
+BUILDFLAGS ?= -trimpath
+BUILD = CGO_ENABLED=0 go build $(BUILDFLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
+# The packager is a module of its own, and runs from its directory.
+OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
+
 # These tests run programs that Go's test cache cannot see, hence -count=1.
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
 .DEFAULT_GOAL := build
-.PHONY: build demo test test-integration test-e2e lab lint help modules lab-tools
+.PHONY: build dist manifests demo test test-integration test-e2e lab lint help modules lab-tools
 
 build: ## Build static binaries into bin/
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
+
+dist: build ## Build archives, deb and rpm packages and OCI images into dist/; needs only Go
+	mkdir -p '$(OUT)/completions'
+	cd '$(OUT)' && rm -f kubelet-cpu-agent[-_]* nova-workload-controller_*
+	set -e; for shell in bash fish zsh; do \
+		bin/kubelet-cpu-agent completion $$shell >'$(OUT)'/completions/kubelet-cpu-agent.$$shell; \
+	done
+	set -e; for arch in $(ARCHES); do \
+		GOOS=linux GOARCH=$$arch $(BUILD) -o '$(OUT)'/linux_$$arch/ ./cmd/...; \
+		(cd hack/dist && GOOS=linux GOARCH=$$arch $(BUILD) -o '$(OUT)'/linux_$$arch/ ./idle); \
+	done
+	cd hack/dist && CGO_ENABLED=0 go run . -out '$(OUT)' -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(ARCHES)
+
+manifests: ## Refresh the files under deploy/ that are copies of others
+	cp deploy/daemonset/policy.yaml deploy/chart/files/policy.yaml
+	cp deploy/controller/*_novaworkloadpolicies.yaml deploy/chart/files/crd.yaml
+	hack/prometheusrule.sh >deploy/monitoring/prometheusrule.yaml
 
 demo: ## Apply the pools to a copy of an example host; needs only Go
 	CGO_ENABLED=0 go build -o bin/ ./cmd/kubelet-cpu-agent
@@ -23,6 +50,7 @@ demo: ## Apply the pools to a copy of an example host; needs only Go
 
 test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
+	cd hack/dist && CGO_ENABLED=0 go test $(TESTFLAGS) ./...
 
 test-integration: modules ## Test against a real control plane and real kubelets' config loaders
 	hack/tools.sh integration
@@ -38,6 +66,7 @@ lab: build lab-tools ## Boot that node with the agent on it, and leave it up unt
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint
 	'$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
+	cd hack/dist && CGO_ENABLED=0 '$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +74,7 @@ help: ## List the targets
 # Isolated tests build binaries, and have no network to fetch modules with.
 modules:
 	go mod download
+	cd hack/dist && go mod download
 
 lab-tools: modules
 	hack/tools.sh lab
