@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -36,6 +38,9 @@ func TestNova(t *testing.T) {
 		r.wantAnnotation(nodeapi.NovaAnnotation, sixForVM)
 		r.wantState(nodeapi.Pending)
 		r.wantRunning("6")
+		r.Kill(600)
+		r.addPod("nova-compute", "1").Spec.Containers[0].Env = []corev1.EnvVar{{Name: "OS_COMPUTE__CPU_DEDICATED_SET"}}
+		r.wantFinding(r.apply("nova=true"), "nova-holds-cpus")
 		r.startNova("OS_COMPUTE__CPU_DEDICATED_SET=5-7,13-15")
 		r.mustApply("nova=true")
 		r.wantRunning("8")

@@ -65,11 +65,9 @@ func (s *session) publishNova(ctx context.Context) bool {
 	if s.node == nil || !s.config.Nova || s.store.Nova == nil {
 		return false
 	}
-	patch, value := kube.NewPatch(s.node), ""
-	if sets := s.store.Nova.Offered; sets != (nodeapi.NovaCPUs{}) {
-		value = encode(sets)
-	}
-	patch.Annotate(nodeapi.NovaAnnotation, value)
+	// Empty sets are published too: without the annotation, a pod keeps its old ones.
+	patch := kube.NewPatch(s.node)
+	patch.Annotate(nodeapi.NovaAnnotation, encode(s.store.Nova.Offered))
 	err := s.patch(ctx, patch)
 	if err != nil {
 		s.result.add(publishFailed(err))

@@ -57,8 +57,6 @@ func Main(ctx context.Context, p Process) int {
 	a := &app{Process: p, log: slog.New(slog.NewTextHandler(p.Stderr, nil))}
 	root := a.root()
 	root.SetArgs(append([]string{}, p.Args...))
-	root.SetOut(p.Stdout)
-	root.SetErr(p.Stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -102,6 +100,12 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
 		return nil
 	}
 	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.revert(), a.status(), a.audit(), a.guard())
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = "  source <(kubelet-cpu-agent completion bash)"
+	}
 	return root
 }
 

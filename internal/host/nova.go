@@ -54,6 +54,9 @@ func (g Guest) Pinned(dedicated cpuset.CPUSet) cpuset.CPUSet {
 	})...)
 }
 
+// DedicatedSetVariable is how the controller gives nova-compute its cpu_dedicated_set.
+const DedicatedSetVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
+
 // NovaCompute is a running nova-compute.
 type NovaCompute struct {
 	PID     int
@@ -76,7 +79,7 @@ func (p Process) AsNovaCompute() (NovaCompute, bool) {
 		return NovaCompute{}, false
 	}
 	n := NovaCompute{PID: p.PID, PodUID: p.PodUID, Unit: p.Unit, Started: p.Started()}
-	dedicated, hasDedicated := p.Getenv("OS_COMPUTE__CPU_DEDICATED_SET")
+	dedicated, hasDedicated := p.Getenv(DedicatedSetVariable)
 	shared, hasShared := p.Getenv("OS_COMPUTE__CPU_SHARED_SET")
 	n.FromEnv = hasDedicated || hasShared
 	n.Dedicated, _ = cpupool.ParseList(dedicated)

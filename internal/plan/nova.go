@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
@@ -106,6 +108,9 @@ func (p *planner) checkHeld(was state.Nova, toPods cpuset.CPUSet) bool {
 		}
 		held = held.Union(parseSets(published).all())
 	}
+	if p.computeIsBetweenStarts() && was.Offered != (nodeapi.NovaCPUs{}) {
+		held = held.Union(parse(was.Withdrawn))
+	}
 	var outdated []string
 	for _, n := range p.outdatedComputes(was) {
 		outdated = append(outdated, p.computeName(n))
@@ -126,6 +131,16 @@ func (p *planner) checkHeld(was state.Nova, toPods cpuset.CPUSet) bool {
 		"The agent takes them out of Nova's sets. Then restart nova-compute, and the daemon goes ahead.")
 	p.add(f)
 	return !p.isOverridden(f)
+}
+
+// computeIsBetweenStarts reports a pod that gets Nova's sets but has no
+// nova-compute now. While the controller is down, it would come back with old ones.
+func (p *planner) computeIsBetweenStarts() bool {
+	return slices.ContainsFunc(p.activePods(), func(pod *corev1.Pod) bool {
+		return len(p.in.Workload.NovaComputes) == 0 && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == host.DedicatedSetVariable })
+		})
+	})
 }
 
 func (p *planner) outdatedComputes(n state.Nova) []host.NovaCompute {

@@ -1,0 +1,187 @@
+// Package docs keeps the manual true to the code.
+package docs
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/cli"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
+)
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(tools.Repo(t, name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// matches returns the first group of each match, sorted, each once.
+func matches(pattern, text string) []string {
+	var all []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		all = append(all, match[1])
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// table returns, for each `name` in the first column under a heading, the second column.
+func table(t *testing.T, page, heading string) map[string]string {
+	_, text, _ := strings.Cut(read(t, page), "## "+heading+"\n")
+	text, _, _ = strings.Cut(text, "\n## ")
+	rows := map[string]string{}
+	for line := range strings.Lines(text) {
+		if cells := strings.Split(line, "|"); len(cells) > 3 {
+			for _, name := range matches("`([^`]+)`", cells[1]) {
+				rows[name] = strings.TrimSpace(cells[2])
+			}
+		}
+	}
+	return rows
+}
+
+func wantSameNames(t *testing.T, code []string, documented map[string]string) {
+	t.Helper()
+	slices.Sort(code)
+	if diff := cmp.Diff(code, slices.Sorted(maps.Keys(documented))); diff != "" {
+		t.Errorf("(-code +manual):\n%s", diff)
+	}
+}
+
+func TestSettings(t *testing.T) {
+	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"kubelet", "pools", "profiles", "roles"}
+	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
+		key := config.Key(f.Name)
+		if keys = append(keys, key); f.DefValue != "" && rows[key] != "`"+f.DefValue+"`" {
+			t.Errorf("%s defaults to %s, and the manual says %s", key, f.DefValue, rows[key])
+		}
+	})
+	wantSameNames(t, keys, rows)
+}
+
+func TestFindings(t *testing.T) {
+	var source strings.Builder
+	for _, dir := range []string{"pkg", "internal"} {
+		_ = fs.WalkDir(os.DirFS(tools.Repo(t)), dir, func(name string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && !strings.HasPrefix(name, "internal/nova/") {
+				source.WriteString(read(t, name))
+			}
+			return err
+		})
+	}
+	rows := table(t, "docs/operations.md", "Findings")
+	wantSameNames(t, matches(`(?:finding\.(?:Error\(|Warning\(|From\(err, )|code, remedy :?= )"([a-z-]+)"`, source.String()), rows)
+	for code, mark := range rows {
+		if (mark == "O") != slices.Contains(config.Overridable, code) {
+			t.Errorf("%s is marked %q", code, mark)
+		}
+	}
+}
+
+func TestMetrics(t *testing.T) {
+	r := agent.New(config.Loader{Host: &host.Host{Root: tools.Repo(t, "examples/host")}}, nil).Plan(t.Context())
+	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
+	m, scrape := metrics.New("test"), httptest.NewRecorder()
+	m.Reconciled(r, 0)
+	m.Audited(&audit.Report{})
+	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest("GET", "/metrics", nil))
+	wantSameNames(t, matches(`# TYPE kubelet_cpu_agent_(\w+)`, scrape.Body.String()), table(t, "docs/configuration.md", "Metrics"))
+}
+
+func run(t *testing.T, args ...string) string {
+	t.Helper()
+	var out bytes.Buffer
+	args = append(args, "--host-root="+tools.Repo(t, "examples/host"))
+	if status := cli.Main(t.Context(), cli.Process{Args: args, Getenv: func(string) string { return "" }, Stdout: &out, Stderr: &out}); status != 0 {
+		t.Errorf("%v exits with %d:\n%s", args, status, &out)
+	}
+	return out.String()
+}
+
+func TestExamplesPlan(t *testing.T) {
+	configs := map[string]string{}
+	names, _ := fs.Glob(os.DirFS(tools.Repo(t)), "examples/*.yaml")
+	for _, name := range names {
+		configs[name] = read(t, name)
+	}
+	for _, page := range []string{"README.md", "docs/pools.md", "docs/configuration.md"} {
+		for i, block := range matches("(?s)```yaml\n(.*?)```", read(t, page)) {
+			configs[fmt.Sprint(page, i)] = block
+		}
+	}
+	for name, text := range configs {
+		t.Run(name, func(t *testing.T) {
+			file := filepath.Join(t.TempDir(), "config.yaml")
+			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			args := []string{"plan", "--config", file}
+			if strings.Contains(text, "\nkubelet:") {
+				args = append(args, "--role", "worker")
+			} else if strings.Contains(text, "\nprofiles:") {
+				args = append(args, "--profile", "compute")
+			}
+			run(t, args...)
+		})
+	}
+}
+
+func TestTheReadmeShowsRealOutput(t *testing.T) {
+	if out := run(t, "plan"); !strings.Contains(read(t, "README.md"), out) {
+		t.Errorf("the README lacks:\n%s", out)
+	}
+}
+
+func TestEachHelpHasAnExample(t *testing.T) {
+	commands := matches(`(?m)^  ([a-z]+)  +[A-Z]`, run(t, "--help"))
+	commands = slices.DeleteFunc(commands, func(name string) bool { return name == "help" })
+	if len(commands) < 7 {
+		t.Fatalf("found only %v", commands)
+	}
+	for _, name := range commands {
+		if !strings.Contains(run(t, name, "--help"), "Examples:") {
+			t.Errorf("%s has no example", name)
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages, _ := fs.Glob(os.DirFS(tools.Repo(t)), "docs/*.md")
+	for _, page := range append(pages, "README.md") {
+		for _, link := range matches(`\]\(([^):]+)\)`, read(t, page)) {
+			file, anchor, _ := strings.Cut(link, "#")
+			if file = filepath.Join(filepath.Dir(page), file); strings.HasPrefix(link, "#") {
+				file = page
+			}
+			if _, err := os.Stat(tools.Repo(t, file)); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.ContainsFunc(matches(`(?m)^#+ (.*)`, read(t, file)), func(heading string) bool {
+				return strings.NewReplacer(" ", "-", "'", "", "`", "").Replace(strings.ToLower(heading)) == anchor
+			}) {
+				t.Errorf("%s: %s has no such heading", page, link)
+			}
+		}
+	}
+}
