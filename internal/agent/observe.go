@@ -59,9 +59,10 @@ func (s *session) observe(ctx context.Context) *plan.Input {
 
 // discover spares the scan of all processes while the known kubelet lives.
 func (s *session) discover() (host.Kubelet, error) {
-	if known := s.store.Kubelet; known != nil && s.Host.Live {
-		if p := s.Host.Process(known.PID); p.ID() == known.ID {
-			return s.Host.Discover([]host.Process{p}, s.config.KubeletUnit)
+	if known := s.store.Kubelet; known != nil {
+		k, err := s.Host.Discover([]host.Process{s.Host.Process(known.PID)}, s.config.KubeletUnit)
+		if k.Running != nil && k.Running.ID == known.ID {
+			return k, err
 		}
 	}
 	return s.Host.Discover(s.Host.Processes(), s.config.KubeletUnit)

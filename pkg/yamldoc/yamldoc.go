@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -39,7 +40,7 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
 			return docs, nil
 		} else if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		}
 		if err := check(&doc, 0, &budget); err != nil {
 			return nil, err
@@ -63,11 +64,29 @@ func separators(text []byte) int {
 	return n
 }
 
-func syntaxError(err error) error {
+// slips are usual causes that the parser's own message does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("(?m)^```"), "a Markdown fence"},
+	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "a comment that does not start with #"},
+	{regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`), "a no-break space"},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[\w-]`), "a tab where only spaces may indent"},
+}
+
+func syntaxError(err error, text []byte) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
-	return fmt.Errorf("not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			message = fmt.Sprintf("line %d has %s (%s)", 1+bytes.Count(text[:at[0]], []byte("\n")), slip.cause, message)
+			break
+		}
+	}
+	return errors.New("not valid YAML or JSON: " + message)
 }
 
 func check(n *yaml.Node, depth int, budget *int) error {

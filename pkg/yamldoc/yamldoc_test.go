@@ -43,7 +43,10 @@ var refused = map[string]struct{ text, cause string }{
 	"Latin-1":           {"a: 1\nb: gr\xf6\xdfe\n", "line 2 is not UTF-8"},
 	"UTF-16 unmarked":   {"a\x00:\x00", "UTF-16 without a byte order mark"},
 	"UTF-16 cut":        {"\xff\xfea\x00:", "cut short"},
-	"a tab":             {"a:\n\tb: 1\n", "line 2"},
+	"a tab":             {"a:\n\tb: 1\n", "line 2 has a tab"},
+	"a fence":           {"```yaml\na: 1\n```\n", "line 1 has a Markdown fence"},
+	"a C comment":       {"// ours\n{\n\"a\": 1}", "line 1 has a comment"},
+	"a no-break space":  {"a:\u00a01\nb: 2\n", "line 1 has a no-break space"},
 }
 
 func TestRefusals(t *testing.T) {

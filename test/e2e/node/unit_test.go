@@ -86,6 +86,18 @@ func TestUnit(t *testing.T) {
 		n.awaitApplied(t, "2")
 		n.wantUndisturbed(t, pod)
 	})
+	step(t, "a bus that denies the restart is found out before any write", func(t *testing.T) {
+		before := n.Run(t, "cat "+kubeletConfig)
+		n.Put(t, "/etc/dbus-1/system.d/zz-deny.conf", []byte(`<busconfig><policy context="mandatory">
+			<deny send_destination="org.freedesktop.systemd1" send_interface="org.freedesktop.systemd1.Manager" send_member="ResetFailedUnit"/>
+			<deny send_destination="org.freedesktop.systemd1" send_interface="org.freedesktop.systemd1.Manager" send_member="RestartUnit"/>
+			</policy></busconfig>`), 0o644)
+		n.Run(t, "systemctl reload dbus")
+		wantContains(t, n.Run(t, "kubelet-cpu-agent apply --kube-reserved 1 || echo exit $?"), "bus-denied", "manage-units", "exit 1")
+		if after := n.Run(t, "rm /etc/dbus-1/system.d/zz-deny.conf; systemctl reload dbus; cat "+kubeletConfig); after != before {
+			t.Errorf("kubelet's config became:\n%s", after)
+		}
+	})
 	step(t, "kubelet is Ready from a whole file", func(t *testing.T) {
 		n.reconfigure(t, wholeFile, "2")
 		n.WaitReady(t)
