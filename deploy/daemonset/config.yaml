@@ -1,0 +1,2 @@
+# With true, the agent changes nothing and only reports what it would do.
+observe: true
