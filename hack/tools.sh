@@ -128,7 +128,11 @@ provide() {
 		adopt kustomize kustomize '^v5\.' version || conda kustomize kustomize kustomize 5.8.1 ;;
 	golangci-lint)
 		adopt "$name" "$name" 'version v?2\.12\.' version || conda "$name" "$name" "$name" 2.12.2 ;;
-	prometheus | promtool)
+	prometheus)
+		# Debian's build, whose versions end in +ds, has no Kubernetes discovery.
+		adopt "$name" "$name" 'version (2\.(3[4-9]|[4-9][0-9])|3\.[0-9]+)\.[0-9]+ ' --version ||
+			conda "$name" "$name" "$name" 2.34.0 ;;
+	promtool)
 		adopt "$name" "$name" version --version || unpack "$name" prometheus "bin/$name" ;;
 	python3-oslo.config)
 		adopt "$name" /usr/bin/python3 '^ok$' -c 'import oslo_config; print("ok")' ||

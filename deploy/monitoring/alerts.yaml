@@ -1,0 +1,98 @@
+groups:
+- name: kubelet-cpu-agent
+  rules:
+  - alert: KubeletCPUAgentRollbackFailed
+    expr: max by (node) (kubelet_cpu_agent_findings{code="rollback-failed"}) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: Kubelet on {{ $labels.node }} is not healthy, even after a rollback.
+      runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
+
+  - alert: KubeletCPUAgentRolledBack
+    expr: max by (node) (kubelet_cpu_agent_state{state="RolledBack"}) == 1
+    labels: {severity: warning}
+    annotations:
+      summary: A change of kubelet's config failed on {{ $labels.node }}, and was rolled back.
+      runbook: docs/alerts.md#kubeletcpuagentrolledback
+
+  # One alert for the fleet, and not one for each node that waits.
+  - alert: KubeletCPUAgentRolloutHalted
+    expr: count(kubelet_cpu_agent_findings{code="rollout-halted"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "The rollout has halted. Nodes that wait: {{ $value }}."
+      runbook: docs/alerts.md#kubeletcpuagentrollouthalted
+
+  - alert: KubeletCPUAgentBlocked
+    expr: max by (node) (kubelet_cpu_agent_state{state="Blocked"}) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The agent on {{ $labels.node }} refuses its plan.
+      runbook: docs/alerts.md#kubeletcpuagentblocked
+
+  # A large fleet takes hours, so waiting for a slot is fine while others get theirs.
+  - alert: KubeletCPUAgentRestartPending
+    expr: |
+      max by (node) (kubelet_cpu_agent_restart_pending) == 1
+      and on (node) kubelet_cpu_agent_state{state="Pending"} == 1
+      unless on (node) kubelet_cpu_agent_findings{code="rollout-halted"}
+      unless on (node) (
+        kubelet_cpu_agent_findings{code="waiting-for-slot"}
+        and on () sum(increase(kubelet_cpu_agent_kubelet_restarts_total{result="success"}[30m])) > 0
+      )
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Kubelet on {{ $labels.node }} has needed a restart for an hour.
+      runbook: docs/alerts.md#kubeletcpuagentrestartpending
+
+  - alert: KubeletCPUAgentAllocatableDiffers
+    expr: |
+      max by (node) (kubelet_cpu_agent_allocatable_cpus)
+        - max by (node) (kubelet_cpu_agent_reservation_cpus{term="default_pool"}) != 0
+      unless on (node) kubelet_cpu_agent_state{state="Observing"} == 1
+      unless on (node) kubelet_cpu_agent_findings{code=~"waiting-for-slot|rollout-halted"}
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Allocatable CPU on {{ $labels.node }} differs from the default pool by {{ printf "%+.4g" $value }}.
+      runbook: docs/alerts.md#kubeletcpuagentallocatablediffers
+
+  # The state stays Applied, so nothing else shows that an edit had no effect.
+  - alert: KubeletCPUAgentSettingsInvalid
+    expr: count(kubelet_cpu_agent_findings{code="settings-invalid"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "The agent's config cannot be read. Nodes that have it: {{ $value }}."
+      runbook: docs/alerts.md#kubeletcpuagentsettingsinvalid
+
+  # A PodMonitor has no target where there is no pod. The second term finds such
+  # a Node if kube-state-metrics runs, and the third a job without any target.
+  - alert: KubeletCPUAgentAbsent
+    expr: |
+      max by (node) (up{job="kubelet-cpu-agent"}) == 0
+      or (
+        max by (node) (max_over_time(up{job="kubelet-cpu-agent"}[1d]))
+        and on (node) kube_node_info
+        unless on (node) up{job="kubelet-cpu-agent"}
+      )
+      or absent(up{job="kubelet-cpu-agent"})
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: No agent answers on {{ or $labels.node "any node" }}.
+      runbook: docs/alerts.md#kubeletcpuagentabsent
+
+  # Silent in a cluster that has had no controller for a day.
+  - alert: NovaWorkloadControllerAbsent
+    expr: |
+      count(max_over_time(up{job="nova-workload-controller"}[1d]))
+      unless count(up{job="nova-workload-controller"} == 1)
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: No replica of the Nova workload controller answers.
+      runbook: docs/alerts.md#novaworkloadcontrollerabsent

@@ -1,0 +1,213 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+- name: a rollback is told at once, and pages only if it failed
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="RolledBack"}', values: 0 1x5}
+  - {series: 'kubelet_cpu_agent_state{node="b", state="RolledBack"}', values: 0 0 1x4}
+  - {series: 'kubelet_cpu_agent_findings{node="b", code="rollback-failed"}', values: _ _ 1x4}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentRolledBack
+    eval_time: 0m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentRolledBack
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "A change of kubelet's config failed on a, and was rolled back."
+        runbook: docs/alerts.md#kubeletcpuagentrolledback
+  - alertname: KubeletCPUAgentRollbackFailed
+    eval_time: 1m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentRollbackFailed
+    eval_time: 2m
+    exp_alerts:
+    - exp_labels: {node: b, severity: critical}
+      exp_annotations:
+        summary: "Kubelet on b is not healthy, even after a rollback."
+        runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
+
+- name: only a block that lasts
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Blocked"}', values: 1x20}
+  - {series: 'kubelet_cpu_agent_state{node="brief", state="Blocked"}', values: 1x9 0x10}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentBlocked
+    eval_time: 14m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentBlocked
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "The agent on a refuses its plan."
+        runbook: docs/alerts.md#kubeletcpuagentblocked
+
+- name: a restart that nobody makes, beside a node that observes and one that is done
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Pending"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="a"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="a"}', values: 16x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="a", term="default_pool"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Observing"}', values: 0x240}
+  - {series: 'kubelet_cpu_agent_state{node="observes", state="Observing"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="observes"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="observes"}', values: 16x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="observes", term="default_pool"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_state{node="done", state="Applied"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="done"}', values: 0x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="done"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="done", term="default_pool"}', values: 6x240}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 59m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 61m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "Kubelet on a has needed a restart for an hour."
+        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+  - alertname: KubeletCPUAgentAllocatableDiffers
+    eval_time: 29m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentAllocatableDiffers
+    eval_time: 31m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "Allocatable CPU on a differs from the default pool by +10."
+        runbook: docs/alerts.md#kubeletcpuagentallocatablediffers
+
+- name: a long rollout is silent until it stops moving
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Pending"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="a"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="a"}', values: 16x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="a", term="default_pool"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="waiting-for-slot"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_kubelet_restarts_total{node="others", result="success"}', values: 0+1x120 120x120}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 2h
+    exp_alerts: []
+  - alertname: KubeletCPUAgentAllocatableDiffers
+    eval_time: 2h
+    exp_alerts: []
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 4h
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "Kubelet on a has needed a restart for an hour."
+        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+
+- name: a halt is one alert
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Pending"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="a"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="a"}', values: 16x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="a", term="default_pool"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="rollout-halted"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_findings{node="b", code="rollout-halted"}', values: 1x240}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentRolloutHalted
+    eval_time: 4m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentRolloutHalted
+    eval_time: 2h
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: "The rollout has halted. Nodes that wait: 2."
+        runbook: docs/alerts.md#kubeletcpuagentrollouthalted
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 2h
+    exp_alerts: []
+  - alertname: KubeletCPUAgentAllocatableDiffers
+    eval_time: 2h
+    exp_alerts: []
+
+- name: a bad config is one alert
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="settings-invalid"}', values: 1x10}
+  - {series: 'kubelet_cpu_agent_findings{node="b", code="settings-invalid"}', values: 1x10}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentSettingsInvalid
+    eval_time: 4m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentSettingsInvalid
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: "The agent's config cannot be read. Nodes that have it: 2."
+        runbook: docs/alerts.md#kubeletcpuagentsettingsinvalid
+
+- name: an agent that is down or gone, but not one whose Node is gone or never had one
+  interval: 1m
+  input_series:
+  - {series: 'up{job="kubelet-cpu-agent", node="fine"}', values: 1x40}
+  - {series: 'kube_node_info{node="fine"}', values: 1x40}
+  - {series: 'up{job="kubelet-cpu-agent", node="down"}', values: 1x9 0x30}
+  - {series: 'up{job="kubelet-cpu-agent", node="gone"}', values: 1x9 stale}
+  - {series: 'kube_node_info{node="gone"}', values: 1x40}
+  - {series: 'up{job="kubelet-cpu-agent", node="deleted"}', values: 1x9 stale}
+  - {series: 'kube_node_info{node="deleted"}', values: 1x9 stale}
+  - {series: 'kube_node_info{node="never"}', values: 1x40}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentAbsent
+    eval_time: 24m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentAbsent
+    eval_time: 26m
+    exp_alerts:
+    - exp_labels: {node: down, severity: warning}
+      exp_annotations:
+        summary: "No agent answers on down."
+        runbook: docs/alerts.md#kubeletcpuagentabsent
+    - exp_labels: {node: gone, severity: warning}
+      exp_annotations:
+        summary: "No agent answers on gone."
+        runbook: docs/alerts.md#kubeletcpuagentabsent
+
+- name: nothing is scraped
+  interval: 1m
+  input_series:
+  - {series: 'up{job="other"}', values: 1x20}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentAbsent
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {job: kubelet-cpu-agent, severity: warning}
+      exp_annotations:
+        summary: "No agent answers on any node."
+        runbook: docs/alerts.md#kubeletcpuagentabsent
+  - alertname: NovaWorkloadControllerAbsent
+    eval_time: 16m
+    exp_alerts: []
+
+- name: one replica of the controller is enough
+  interval: 1m
+  input_series:
+  - {series: 'up{job="nova-workload-controller", pod="a"}', values: 0x40}
+  - {series: 'up{job="nova-workload-controller", pod="b"}', values: 1x19 stale}
+  alert_rule_test:
+  - alertname: NovaWorkloadControllerAbsent
+    eval_time: 29m
+    exp_alerts: []
+  - alertname: NovaWorkloadControllerAbsent
+    eval_time: 31m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: "No replica of the Nova workload controller answers."
+        runbook: docs/alerts.md#novaworkloadcontrollerabsent
