@@ -82,6 +82,8 @@ type session struct {
 	faults finding.List
 	// offline keeps the API server out of it, as at boot.
 	offline bool
+	// readOnly says that the session only plans.
+	readOnly bool
 
 	// cluster and node are nil without an API server, and apiFault says why.
 	cluster  Cluster
@@ -126,7 +128,7 @@ func (a *Agent) Plan(ctx context.Context) *Result {
 }
 
 func (s *session) lookOnly(ctx context.Context) {
-	if !s.open() && s.faults.Has("state-unreadable") && s.purpose == plan.Once {
+	if s.readOnly = true; !s.open() && s.faults.Has("state-unreadable") && s.purpose == plan.Once {
 		// Anyone may plan, and only root may read the state.
 		s.faults[len(s.faults)-1].Severity = finding.SeverityWarning
 	}

@@ -166,7 +166,7 @@ func TestDaemon(t *testing.T) {
 		d.await(nodeapi.Applied, "is 6")
 		r.Write(config.DefaultPath, "kubeReserved: [")
 		r.Write(config.DefaultFacts, poolsWider)
-		r.wantFinding(d.await(nodeapi.Applied, "is 8"), "settings-invalid", "last good settings")
+		r.wantFinding(d.await(nodeapi.Applied, "is 8; the config is invalid"), "settings-invalid", "last good settings")
 	})
 	test("a second daemon stands by, and revert refuses", func(t *testing.T, r *rig) {
 		first := r.startDaemon(r.quickAgent(), func() {})

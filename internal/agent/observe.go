@@ -74,15 +74,21 @@ func (s *session) kubeletVersion(ctx context.Context, in *plan.Input) kubeletcfg
 	if s.config.KubeletVersion != "" {
 		return s.config.KubeletVersion
 	}
-	if in.NodeIsCurrent {
-		if v, err := kubeletcfg.ParseVersion(in.Node.Status.NodeInfo.KubeletVersion); err == nil {
-			return v
-		}
+	var reported, recorded kubeletcfg.Version
+	if in.Node != nil {
+		reported, _ = kubeletcfg.ParseVersion(in.Node.Status.NodeInfo.KubeletVersion)
 	}
-	if k.Running != nil && known != nil && known.ID == k.Running.ID && known.Version != "" {
-		return known.Version
+	if known != nil {
+		recorded = known.Version
 	}
-	return s.Host.KubeletVersion(ctx, k)
+	switch {
+	case reported != "" && in.NodeIsCurrent:
+		return reported
+	case recorded != "" && k.Running != nil && known.ID == k.Running.ID:
+		return recorded
+	}
+	// An earlier kubelet's version is better than none, which would change the plan.
+	return cmp.Or(s.Host.KubeletVersion(ctx, k), reported, recorded)
 }
 
 // observeFacts takes a relative path as one of the machine that runs the command.
@@ -148,7 +154,12 @@ func (s *session) observeKubeletFiles(in *plan.Input) {
 	var err error
 	k.Checkpoint.Path = path.Join(k.RootDir(), "cpu_manager_state")
 	if k.Checkpoint.Data, err = s.Host.Read(k.Checkpoint.Path); err != nil {
-		in.Findings = append(in.Findings, unreadable(err))
+		f := unreadable(err)
+		if errors.Is(err, fs.ErrPermission) && s.readOnly {
+			// Kubelet keeps it for root, and anyone may plan.
+			f.Severity = finding.SeverityWarning
+		}
+		in.Findings = append(in.Findings, f)
 	}
 	pods, _ := s.Host.List(path.Join(k.RootDir(), "pods"))
 	k.PodDirs = len(pods)

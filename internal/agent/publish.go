@@ -57,7 +57,8 @@ func (s *session) publish(ctx context.Context) {
 		r.Published, r.again = false, true
 		return
 	}
-	s.announce(ctx, was)
+	_, newPools := patch.Metadata.Annotations[nodeapi.PoolsAnnotation]
+	s.announce(ctx, was, newPools)
 }
 
 // publishNova reports whether it changed the annotation.
@@ -108,7 +109,7 @@ func (s *session) setLabels(ctx context.Context, patch *kube.Patch, want []strin
 
 // announce records an Event for a change, and for news since the status that
 // the Node had. So one that the API server missed is made up for.
-func (s *session) announce(ctx context.Context, was nodeapi.Status) {
+func (s *session) announce(ctx context.Context, was nodeapi.Status, newPools bool) {
 	r := s.result
 	code := func(status nodeapi.Status) string { code, _, _ := strings.Cut(status.Reason, ":"); return code }
 	news := was.State != r.Status.State || was.Revision != r.Status.Revision || r.Failed() && code(was) != code(r.Status)
@@ -121,7 +122,7 @@ func (s *session) announce(ctx context.Context, was nodeapi.Status) {
 		eventType = corev1.EventTypeNormal
 	case r.Failed() && news && !r.Findings.Has("waiting-for-slot") && !r.Findings.Has("staggered"):
 		reason = "Refused"
-	case !r.Failed() && (len(r.Written) > 0 || r.Restart != "" || r.Status.State == nodeapi.Applied && was.Revision != r.Status.Revision):
+	case !r.Failed() && (len(r.Written) > 0 || r.Restart != "" || r.Status.State == nodeapi.Applied && news && (newPools || was.Revision != r.Status.Revision)):
 		eventType, reason = corev1.EventTypeNormal, "Applied"
 	default:
 		return

@@ -112,9 +112,17 @@ func (r *Result) conclude() {
 		r.Status.State, r.Status.Reason = nodeapi.Pending, "running-unknown: kubelet's files are newer than kubelet"
 	default:
 		r.Status.State, r.Status.Reason = nodeapi.Applied, "allocatable CPU is "+p.Want.Allocatable.String()
-		if r.Findings.Has("nova-restart-due") {
-			r.Status.Reason += "; nova-compute needs a restart"
-		}
+	}
+	r.addNotes()
+}
+
+// addNotes puts the warnings that need an operator where status shows them.
+func (r *Result) addNotes() {
+	if r.Findings.Has("nova-restart-due") {
+		r.Status.Reason += "; nova-compute needs a restart"
+	}
+	if r.Findings.Has("settings-invalid") && !r.Findings.Errors().Has("settings-invalid") {
+		r.Status.Reason += "; the config is invalid, so the last good one is in force"
 	}
 }
 
@@ -127,8 +135,9 @@ func (r *Result) observing() {
 	}
 	switch {
 	case r.Failed():
-		reason = "would refuse: " + r.Status.Reason
-	case p.RestartRequired:
+		r.Status.State, r.Status.Reason = nodeapi.Observing, "would refuse: "+r.Status.Reason
+		return
+	case p.Restarts(r.Config):
 		reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", p.Running.Runtime.Allocatable, p.Want.Allocatable)
 		if len(paths) > 0 {
 			reason += ", and write " + strings.Join(paths, ", ")
@@ -136,9 +145,10 @@ func (r *Result) observing() {
 	case len(paths) > 0:
 		reason = "would write " + strings.Join(paths, ", ") + " without a restart"
 	case p.Holding:
-		reason = r.Status.Reason
+		reason = "would wait for kubelet to run"
 	}
 	r.Status.State, r.Status.Reason = nodeapi.Observing, reason
+	r.addNotes()
 }
 
 // Changes returns the writes that were made, or else those that are planned.

@@ -174,7 +174,7 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 	r.Store.Applied, r.Store.Owned = j.Applied, j.Owned
 	if j.Restart != nil {
 		r.Store.Failed = nil
-		r.remember(j.Restart, j.Restart.New)
+		r.remember(j.Restart)
 		if j.Applied != nil {
 			j.Applied.Verified = true
 		}
@@ -189,9 +189,9 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 }
 
 // remember records what the kubelet that was just verified runs with.
-func (r *Runner) remember(restart *state.Restart, runtime state.Runtime) {
+func (r *Runner) remember(restart *state.Restart) {
 	if running := r.running(restart); running != nil {
-		r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Runtime: runtime}
+		r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Version: restart.Old.Version, Runtime: restart.New}
 	}
 }
 

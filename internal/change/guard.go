@@ -50,6 +50,7 @@ func (r *Runner) arm(ctx context.Context, restart *state.Restart) error {
 	if err := r.Host.Write(guardProgram, program, 0o700); err != nil {
 		return guardFailed(err)
 	}
+	r.Host.LabelAsProgram(guardProgram)
 	if err := r.Host.Write(bootUnitFile, strings.NewReader(fmt.Sprintf(bootUnitText, restart.Unit)), 0o644); err != nil {
 		return guardFailed(err)
 	}

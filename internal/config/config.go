@@ -185,7 +185,7 @@ func novaPath(text string) (string, error) {
 	return hostPath(text)
 }
 
-var unitSyntax = regexp.MustCompile(`^[\w:.@-]{1,240}$`)
+var unitSyntax = regexp.MustCompile(`^[\w:.@-]+$`)
 
 func unitName(text string) (string, error) {
 	if !unitSyntax.MatchString(text) {

@@ -82,6 +82,7 @@ func (p Process) AsNovaCompute() (NovaCompute, bool) {
 	dedicated, hasDedicated := p.Getenv(DedicatedSetVariable)
 	shared, hasShared := p.Getenv("OS_COMPUTE__CPU_SHARED_SET")
 	n.FromEnv = hasDedicated || hasShared
+	// The controller writes "none" for a Node without sets, which reads as no CPUs.
 	n.Dedicated, _ = cpupool.ParseList(dedicated)
 	n.Shared, _ = cpupool.ParseList(shared)
 	return n, true

@@ -55,7 +55,7 @@ func numericEntries(dir string) []int {
 }
 
 var (
-	podCgroup = regexp.MustCompile(`pod([0-9a-f]{8}[0-9a-f_-]{24,28})`)
+	podCgroup = regexp.MustCompile(`(?:/|-)pod([0-9a-f_-]+)(?:\.slice|/|$)`)
 	// Only slices may stand above a host's service: systemd in a container
 	// has services too. From a pod's cgroup namespace the path starts with "..".
 	serviceCgroup = regexp.MustCompile(`^(?:/\.\.)*(?:/[^/]+\.slice)*/([^/]+\.service)(?:/|$)`)
@@ -70,7 +70,8 @@ func (h *Host) Process(pid int) Process {
 			continue
 		}
 		controllers, group := fields[1], fields[2]
-		if uid := podCgroup.FindStringSubmatch(group); uid != nil {
+		// A static pod's UID is a hash of 32 digits.
+		if uid := podCgroup.FindStringSubmatch(group); uid != nil && len(uid[1]) >= 32 {
 			p.InPod, p.PodUID = true, strings.ReplaceAll(uid[1], "_", "-")
 		} else if strings.Contains(group, "kubepods") {
 			p.InPod = true

@@ -116,6 +116,14 @@ func copyAttributes(from, to string) {
 	}
 }
 
+// LabelAsProgram lets systemd run a file on a host with SELinux, whose policy
+// allows that for nothing under /var/lib. A failure shows when the file is run.
+func (h *Host) LabelAsProgram(name string) {
+	if local, err := h.Path(name); err == nil && h.Exists("/sys/fs/selinux/enforce") {
+		_ = unix.Setxattr(local, "security.selinux", []byte("system_u:object_r:bin_t:s0"), 0)
+	}
+}
+
 // Remove deletes a file or a link, and does nothing if there is none.
 func (h *Host) Remove(name string) error {
 	local, err := h.linkPath(name)

@@ -51,7 +51,7 @@ func (p *planner) target() string {
 // editFiles settles Files, Owned and Next, and reports whether it could.
 func (p *planner) editFiles() bool {
 	k := p.in.Kubelet
-	if k.MainFile == "" && k.DropInDir == "" {
+	if k.MainFile == "" && k.DropInDir == "" || p.Findings.Errors().Has("file-unreadable") {
 		// Observing has said why.
 		return false
 	}
@@ -80,7 +80,10 @@ func (p *planner) editFiles() bool {
 	}
 	writes = slices.DeleteFunc(writes, func(w state.File) bool { return host.Same(w.Before, w.After) })
 
-	next, found := kubeletcfg.Load(p.sources(writes))
+	next, found := p.Current, p.currentFindings
+	if len(writes) > 0 {
+		next, found = kubeletcfg.Load(p.sources(writes))
+	}
 	p.Next = next
 	if !p.add(found...) && len(slices.DeleteFunc(found.Errors(), p.isOverridden)) > 0 {
 		p.Files = writes

@@ -156,7 +156,7 @@ func (p *planner) runtime(c *kubeletcfg.Config) state.Runtime {
 // compare decides on a restart by what runs, and not by what the files say.
 func (p *planner) compare() {
 	p.Want = p.runtime(p.Next)
-	p.Attempt = digest(fmt.Sprint(p.Want, p.in.Kubelet.Version, p.in.Kubelet.UnitArgs))
+	p.Attempt = digest(fmt.Sprint(p.Want, p.in.Kubelet.UnitArgs))
 	p.Reported = p.in.NodeIsCurrent && kube.Allocatable(p.in.Node) == p.Want.Allocatable
 	if p.Running == nil {
 		p.Shrinks = !p.Holding && p.Want.Allocatable < p.runtime(p.Current).Allocatable

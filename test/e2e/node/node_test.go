@@ -32,7 +32,7 @@ const (
 
 type node struct{ *lab.Node }
 
-func read(t *testing.T, name string) []byte {
+func read(t testing.TB, name string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(name)
 	if err != nil {
@@ -42,7 +42,7 @@ func read(t *testing.T, name string) []byte {
 }
 
 // boot starts a node that has the unit enabled before kubelet first starts.
-func boot(t *testing.T) node {
+func boot(t testing.TB) node {
 	n := node{lab.Start(t, lab.Options{
 		Files: map[string]lab.File{
 			"/usr/local/bin/kubelet-cpu-agent":              {Data: read(t, tools.Build(t, "./cmd/kubelet-cpu-agent")), Mode: 0o755},
@@ -70,7 +70,7 @@ func step(t *testing.T, name string, run func(t *testing.T)) {
 }
 
 // eventually waits until check returns "", and else fails with what it returns.
-func eventually(t *testing.T, check func() string) {
+func eventually(t testing.TB, check func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(500 * time.Millisecond) {
 		lacking := check()
@@ -83,7 +83,7 @@ func eventually(t *testing.T, check func() string) {
 	}
 }
 
-func (n node) object(t *testing.T) *corev1.Node {
+func (n node) object(t testing.TB) *corev1.Node {
 	t.Helper()
 	object, err := n.Cluster.Client().CoreV1().Nodes().Get(t.Context(), n.Name, metav1.GetOptions{})
 	if err != nil {
@@ -92,13 +92,13 @@ func (n node) object(t *testing.T) *corev1.Node {
 	return object
 }
 
-func (n node) status(t *testing.T) nodeapi.Status {
+func (n node) status(t testing.TB) nodeapi.Status {
 	return nodeapi.ParseStatus(n.object(t).Annotations)
 }
 
 // await waits for a state whose reason holds a text, on a schedulable Node with
 // this much allocatable CPU.
-func (n node) await(t *testing.T, state nodeapi.State, reason, allocatable string) {
+func (n node) await(t testing.TB, state nodeapi.State, reason, allocatable string) {
 	t.Helper()
 	eventually(t, func() string {
 		object := n.object(t)
@@ -110,12 +110,12 @@ func (n node) await(t *testing.T, state nodeapi.State, reason, allocatable strin
 	})
 }
 
-func (n node) awaitApplied(t *testing.T, allocatable string) {
+func (n node) awaitApplied(t testing.TB, allocatable string) {
 	t.Helper()
 	n.await(t, nodeapi.Applied, "allocatable CPU is "+allocatable, allocatable)
 }
 
-func (n node) awaitAnnotation(t *testing.T, key, want string) {
+func (n node) awaitAnnotation(t testing.TB, key, want string) {
 	t.Helper()
 	eventually(t, func() string {
 		if got := n.object(t).Annotations[key]; got != want {
@@ -125,7 +125,7 @@ func (n node) awaitAnnotation(t *testing.T, key, want string) {
 	})
 }
 
-func (n node) awaitScript(t *testing.T, script string) {
+func (n node) awaitScript(t testing.TB, script string) {
 	t.Helper()
 	eventually(t, func() string {
 		if out, err := n.Try(script); err != nil {
@@ -136,7 +136,7 @@ func (n node) awaitScript(t *testing.T, script string) {
 }
 
 // reconfigure changes the agent's settings, and waits until the revision is applied.
-func (n node) reconfigure(t *testing.T, extra, allocatable string) {
+func (n node) reconfigure(t testing.TB, extra, allocatable string) {
 	t.Helper()
 	before := n.status(t).Revision
 	n.Put(t, config.DefaultPath, []byte(settings+extra), 0o644)
@@ -150,7 +150,7 @@ func (n node) reconfigure(t *testing.T, extra, allocatable string) {
 }
 
 // starts counts kubelet's starts in this boot.
-func (n node) starts(t *testing.T) int {
+func (n node) starts(t testing.TB) int {
 	t.Helper()
 	count, err := strconv.Atoi(n.Run(t, "journalctl --sync; journalctl -b _PID=1 UNIT=kubelet.service -o cat | grep -c '^Started'"))
 	if err != nil {
@@ -159,7 +159,7 @@ func (n node) starts(t *testing.T) int {
 	return count
 }
 
-func (n node) wantStarts(t *testing.T, want int) {
+func (n node) wantStarts(t testing.TB, want int) {
 	t.Helper()
 	if got := n.starts(t); got != want {
 		t.Errorf("kubelet has started %d times in this boot, want %d", got, want)
@@ -167,13 +167,13 @@ func (n node) wantStarts(t *testing.T, want int) {
 }
 
 // awaitRounds lets the daemon finish two more rounds, so that one began after now.
-func (n node) awaitRounds(t *testing.T) {
+func (n node) awaitRounds(t testing.TB) {
 	t.Helper()
 	const rounds = "curl -sf 127.0.0.1:9858/metrics | sed -n 's/^kubelet_cpu_agent_reconcile_duration_seconds_count //p'"
 	n.awaitScript(t, fmt.Sprintf(`[ "$(%s)" -ge $((%s + 2)) ]`, rounds, n.Run(t, rounds)))
 }
 
-func (n node) pod(t *testing.T, name string) *corev1.Pod {
+func (n node) pod(t testing.TB, name string) *corev1.Pod {
 	t.Helper()
 	pod, err := n.Cluster.Client().CoreV1().Pods("default").Get(t.Context(), name, metav1.GetOptions{})
 	if err != nil {
@@ -183,7 +183,7 @@ func (n node) pod(t *testing.T, name string) *corev1.Pod {
 }
 
 // wantUndisturbed checks that a pod still runs the very container that it did.
-func (n node) wantUndisturbed(t *testing.T, was *corev1.Pod) {
+func (n node) wantUndisturbed(t testing.TB, was *corev1.Pod) {
 	t.Helper()
 	now := n.pod(t, was.Name)
 	before, after := was.Status.ContainerStatuses[0], now.Status.ContainerStatuses[0]
@@ -194,12 +194,12 @@ func (n node) wantUndisturbed(t *testing.T, was *corev1.Pod) {
 	n.Run(t, "ctr -n k8s.io tasks ls | grep "+id+" | grep -q RUNNING")
 }
 
-func (n node) deletePod(t *testing.T, name string) {
+func (n node) deletePod(t testing.TB, name string) {
 	t.Helper()
 	n.Cluster.Kubectl(t, "", "delete", "pod", name, "--timeout=2m")
 }
 
-func wantContains(t *testing.T, text string, wants ...string) {
+func wantContains(t testing.TB, text string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
 		if !strings.Contains(text, want) {

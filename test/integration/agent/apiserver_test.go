@@ -23,7 +23,7 @@ import (
 
 type cluster struct {
 	*controlplane.Cluster
-	t *testing.T
+	t testing.TB
 }
 
 func (c cluster) addNode(name string) {

@@ -23,7 +23,7 @@ const (
 	eightForPods = `{"platform": "0,8", "default": "1-4,9-12", "vm": "5-7,13-15"}`
 )
 
-func newHost(t *testing.T, kubeletConfig string) fakenode.Host {
+func newHost(t testing.TB, kubeletConfig string) fakenode.Host {
 	h := fakenode.NewHost(t, fakenode.R)
 	h.Write(config.DefaultFacts, sixForPods)
 	h.Write(fakenode.KubeletConfig, kubeletConfig)
@@ -31,7 +31,7 @@ func newHost(t *testing.T, kubeletConfig string) fakenode.Host {
 	return h
 }
 
-func binary(t *testing.T) string { return tools.Build(t, "./cmd/kubelet-cpu-agent") }
+func binary(t testing.TB) string { return tools.Build(t, "./cmd/kubelet-cpu-agent") }
 
 // command runs the binary on a host. A refusal shows in the findings.
 func command(t *testing.T, h fakenode.Host, args ...string) report.Document {
@@ -54,7 +54,7 @@ func mustApply(t *testing.T, h fakenode.Host, args ...string) report.Document {
 }
 
 // eventually waits until check returns "", and else fails with what it returns.
-func eventually(t *testing.T, check func() string) {
+func eventually(t testing.TB, check func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
 		lacking := check()

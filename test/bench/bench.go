@@ -1,0 +1,68 @@
+// Package bench collects the rows of the table that "make bench" prints.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Row logs a result, and adds it to the file that $BENCH_TABLE names. A missed
+// target is a row like any other, since figures depend on the machine.
+func Row(b *testing.B, work, result, beside, target string, met bool) {
+	b.Helper()
+	verdict := "missed"
+	if met {
+		verdict = "met"
+	}
+	row := fmt.Sprintf("| %s | %s | %s | %s | %s |\n", work, result, beside, target, verdict)
+	b.Log(row)
+	if name := os.Getenv("BENCH_TABLE"); name != "" {
+		earlier, _ := os.ReadFile(name)
+		if err := os.WriteFile(name, append(earlier, row...), 0o644); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// Medians runs the jobs in turn for some rounds, so that drift in the machine's
+// speed hits all alike. An earlier round warms them up, and is not counted.
+func Medians(rounds int, jobs ...func()) []time.Duration {
+	times := make([][]time.Duration, len(jobs))
+	for range rounds + 1 {
+		for i, job := range jobs {
+			start := time.Now()
+			job()
+			times[i] = append(times[i], time.Since(start))
+		}
+	}
+	medians := make([]time.Duration, len(jobs))
+	for i := range jobs {
+		medians[i] = Median(times[i][1:])
+	}
+	return medians
+}
+
+// Median returns the middle one of the times.
+func Median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+// Ratio returns a / b.
+func Ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
+
+// Millis prints a time in milliseconds.
+func Millis(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+// Run runs a command that must succeed, and returns its peak resident bytes.
+func Run(b *testing.B, cmd *exec.Cmd) int64 {
+	b.Helper()
+	if err := cmd.Run(); err != nil {
+		b.Fatalf("%s: %v", cmd, err)
+	}
+	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+}

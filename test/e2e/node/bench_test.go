@@ -1,0 +1,51 @@
+//go:build e2e
+
+package node
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
+)
+
+// BenchmarkTimeToAllocatable times a saved fact against an edit and a restart by
+// hand. The agent has its default debounce and every guard. It staggers nothing,
+// as it does not when it holds a Lease.
+func BenchmarkTimeToAllocatable(b *testing.B) {
+	n := boot(b)
+	n.Put(b, config.DefaultPath, []byte("maxRestartsPerHour: 100\nstagger: 0s\n"), 0o644)
+	n.awaitApplied(b, "4")
+	n.RunPod(b, "steady", "1")
+	timed := func(script, allocatable string) time.Duration {
+		// Let what the last step started die down.
+		time.Sleep(5 * time.Second)
+		start := time.Now()
+		n.Run(b, script)
+		for n.object(b).Status.Allocatable.Cpu().String() != allocatable {
+			if time.Sleep(50 * time.Millisecond); time.Since(start) > 3*time.Minute {
+				b.Fatalf("allocatable did not become %s", allocatable)
+			}
+		}
+		return time.Since(start)
+	}
+	for b.Loop() {
+		var byAgent, byHand []time.Duration
+		for range 5 {
+			// The agent shrinks the node, which takes the cordon too, and a hand grows it again.
+			byAgent = append(byAgent, timed(fmt.Sprintf("echo '%s' >%s", twoForPods, config.DefaultFacts), "2"))
+			n.awaitApplied(b, "2")
+			n.Run(b, fmt.Sprintf("systemctl stop kubelet-cpu-agent; echo '%s' >%s", fourForPods, config.DefaultFacts))
+			byHand = append(byHand, timed(`sed -i 's/cpu: "6"/cpu: "4"/' `+kubeletConfig+"; systemctl restart kubelet", "4"))
+			n.Run(b, "systemctl start kubelet-cpu-agent")
+			n.awaitApplied(b, "4")
+		}
+		agent, hand := bench.Median(byAgent), bench.Median(byHand)
+		b.Logf("by the agent %v, by hand %v\n%s", byAgent, byHand,
+			n.Run(b, "journalctl -o short-precise -u 'kubelet-cpu-agent*' -t systemd -t kubelet-cpu-agent -n 20 | cut -c8-160"))
+		bench.Row(b, "fact saved until the Node shows it, in the lab", fmt.Sprintf("%.1f s, %.2f×", agent.Seconds(), bench.Ratio(agent, hand)),
+			fmt.Sprintf("by hand: %.1f s", hand.Seconds()), "at most 1.25×", bench.Ratio(agent, hand) <= 1.25)
+	}
+}
