@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // Row logs a result, and adds it to the file that $BENCH_TABLE names. A missed
@@ -58,11 +60,26 @@ func Ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 // Millis prints a time in milliseconds.
 func Millis(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
-// Run runs a command that must succeed, and returns its peak resident bytes.
-func Run(b *testing.B, cmd *exec.Cmd) int64 {
+// Run runs a command that must succeed.
+func Run(b *testing.B, cmd *exec.Cmd) {
 	b.Helper()
 	if err := cmd.Run(); err != nil {
 		b.Fatalf("%s: %v", cmd, err)
 	}
-	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+}
+
+// PeakMegabytes is Run, and returns the command's peak resident memory. GNU time
+// starts it, because a child's own figure begins at the peak of its parent.
+func PeakMegabytes(b *testing.B, cmd *exec.Cmd) float64 {
+	b.Helper()
+	report := filepath.Join(b.TempDir(), "peak")
+	timed := exec.Command(tools.Path(b, "time"), append([]string{"--format=%M", "--output", report}, cmd.Args...)...)
+	timed.Stdin = cmd.Stdin
+	Run(b, timed)
+	text, _ := os.ReadFile(report)
+	var kibibytes float64
+	if _, err := fmt.Sscan(string(text), &kibibytes); err != nil {
+		b.Fatal(err)
+	}
+	return kibibytes * 1024 / 1e6
 }

@@ -12,7 +12,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamldoc"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamltree"
 )
 
 const (
@@ -25,17 +25,17 @@ const (
 // or Nova chart values. It passes over other Kubernetes objects, so that one
 // file can also serve kubectl apply.
 func Load(r io.Reader) (Set, error) {
-	docs, err := yamldoc.Read(r, maxFileSize)
+	docs, err := yamltree.Read(r, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
 	var set Set
 	for _, doc := range docs {
-		root, err := doc.Parse(yamldoc.RefuseDuplicates)
+		root, err := doc.Parse(yamltree.RefuseDuplicates)
 		if err != nil {
 			return nil, err
 		}
-		for object := range yamldoc.Objects(root) {
+		for object := range yamltree.Objects(root) {
 			found, err := loadObject(object)
 			if err != nil {
 				return nil, err
@@ -50,7 +50,7 @@ func Load(r io.Reader) (Set, error) {
 }
 
 func loadObject(n *yaml.Node) (Set, error) {
-	kind, apiVersion := yamldoc.Text(n, "kind"), yamldoc.Text(n, "apiVersion")
+	kind, apiVersion := yamltree.Text(n, "kind"), yamltree.Text(n, "apiVersion")
 	switch {
 	case kind == v1alpha1.Kind && apiVersion == v1alpha1.APIVersion:
 		return loadResource(n)
@@ -60,19 +60,19 @@ func loadObject(n *yaml.Node) (Set, error) {
 		return loadOpenStack(n)
 	case strings.HasPrefix(apiVersion, "operator.openstack.org/"):
 		return nil, fmt.Errorf("line %d: found kind %.80q; write OpenStack", n.Line, kind)
-	case kind == "" && yamldoc.Get(n, "spec") != nil:
+	case kind == "" && yamltree.Get(n, "spec") != nil:
 		return nil, fmt.Errorf("line %d: has a spec but no kind; %s", n.Line, accepted)
-	case kind == "" && yamldoc.Get(n, "pod") != nil:
-		return loadValues(yamldoc.Get(n, "pod"))
+	case kind == "" && yamltree.Get(n, "pod") != nil:
+		return loadValues(yamltree.Get(n, "pod"))
 	}
 	return nil, nil
 }
 
 func loadResource(n *yaml.Node) (Set, error) {
 	// A saved resource may have the status of a newer controller.
-	yamldoc.Delete(n, "status")
+	yamltree.Delete(n, "status")
 	var r v1alpha1.NovaWorkloadPolicy
-	if err := decodeStrict(yamldoc.JSON(n), &r); err != nil {
+	if err := decodeStrict(yamltree.JSON(n), &r); err != nil {
 		return nil, err
 	}
 	p, err := FromResource(&r)
@@ -81,20 +81,20 @@ func loadResource(n *yaml.Node) (Set, error) {
 
 func loadOpenStack(n *yaml.Node) (Set, error) {
 	const field = "operatorOverrides"
-	spec := yamldoc.Get(n, "spec")
+	spec := yamltree.Get(n, "spec")
 	if err := refuseLookalikes("spec", spec, field); err != nil {
 		return nil, err
 	}
-	for _, override := range yamldoc.Items(spec, field) {
+	for _, override := range yamltree.Items(spec, field) {
 		// These are valid there, and the OpenStack operator's own business.
-		yamldoc.Delete(override, "replicas")
-		yamldoc.Delete(yamldoc.Get(override, "controllerManager"), "env")
+		yamltree.Delete(override, "replicas")
+		yamltree.Delete(yamltree.Get(override, "controllerManager"), "env")
 	}
 	var r v1alpha1.NovaWorkloadPolicy
-	if err := decodeStrict(fmt.Appendf(nil, `{"spec":{%q:%s}}`, field, yamldoc.JSON(yamldoc.Get(spec, field))), &r); err != nil {
+	if err := decodeStrict(fmt.Appendf(nil, `{"spec":{%q:%s}}`, field, yamltree.JSON(yamltree.Get(spec, field))), &r); err != nil {
 		return nil, err
 	}
-	return Set{{Spec: r.Spec, Namespace: yamldoc.Text(n, "metadata", "namespace"), Operators: true}}, validate(r.Spec)
+	return Set{{Spec: r.Spec, Namespace: yamltree.Text(n, "metadata", "namespace"), Operators: true}}, validate(r.Spec)
 }
 
 func loadValues(pod *yaml.Node) (Set, error) {
@@ -104,10 +104,10 @@ func loadValues(pod *yaml.Node) (Set, error) {
 	}
 	var f faults
 	classes := func(field string) (classes v1alpha1.Classes) {
-		n := yamldoc.Get(pod, field)
+		n := yamltree.Get(pod, field)
 		// Values files carry this key, and the chart ignores it.
-		yamldoc.Delete(n, "bootstrap")
-		if err := decodeStrict(yamldoc.JSON(n), &classes); err != nil {
+		yamltree.Delete(n, "bootstrap")
+		if err := decodeStrict(yamltree.JSON(n), &classes); err != nil {
 			f.addf("pod."+field, "%v", err)
 		}
 		f.classes("pod."+field, classes)
@@ -120,7 +120,7 @@ func loadValues(pod *yaml.Node) (Set, error) {
 // refuseLookalikes finds misspelt fields in a mapping that also has fields
 // that are none of our concern.
 func refuseLookalikes(path string, n *yaml.Node, fields ...string) error {
-	for key := range yamldoc.Fields(n) {
+	for key := range yamltree.Fields(n) {
 		if field, ok := nearest(key.Value, fields); ok && field != key.Value {
 			return fmt.Errorf("line %d: %s: unknown field %q; did you mean %q?", key.Line, path, key.Value, field)
 		}
@@ -133,7 +133,7 @@ func decodeStrict[T any](data []byte, into *T) error {
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
 		return errors.New("spec.operatorOverrides: a value under resources is not a quantity; write it like 500m or 4Gi")
 	} else if err != nil {
-		return yamldoc.Explain(err)
+		return yamltree.Explain(err)
 	}
 	var f faults
 	for _, err := range unknown {

@@ -15,7 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/workload"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamldoc"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamltree"
 )
 
 const maxInputSize = 256 << 20
@@ -34,7 +34,7 @@ type Renderer struct {
 // does not change comes back byte for byte. It returns all or nothing, since
 // a tool that prunes would delete what a partial stream lacks.
 func (r Renderer) Render(in io.Reader) ([]byte, error) {
-	docs, err := yamldoc.Read(in, maxInputSize)
+	docs, err := yamltree.Read(in, maxInputSize)
 	if err != nil {
 		return nil, err
 	}
@@ -57,38 +57,38 @@ func (r Renderer) Render(in io.Reader) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-func (r Renderer) document(doc yamldoc.Document) (body []byte, changed bool, err error) {
-	root, err := doc.Parse(yamldoc.LastKeyWins)
+func (r Renderer) document(doc yamltree.Document) (body []byte, changed bool, err error) {
+	root, err := doc.Parse(yamltree.LastKeyWins)
 	if err != nil {
 		return nil, false, err
 	}
-	if !yamldoc.IsNull(root) && root.Kind != yaml.MappingNode {
+	if !yamltree.IsNull(root) && root.Kind != yaml.MappingNode {
 		return nil, false, fmt.Errorf("line %d: not a Kubernetes object; give manifests, such as the output of helm template", doc.Line)
 	}
-	for object := range yamldoc.Objects(root) {
+	for object := range yamltree.Objects(root) {
 		edited, err := r.object(object)
 		if err != nil {
-			return nil, false, fmt.Errorf("line %d: %s %q: %w", object.Line, yamldoc.Text(object, "kind"), yamldoc.Text(object, "metadata", "name"), err)
+			return nil, false, fmt.Errorf("line %d: %s %q: %w", object.Line, yamltree.Text(object, "kind"), yamltree.Text(object, "metadata", "name"), err)
 		}
 		changed = changed || edited
 	}
 	if !changed {
 		return doc.Body, false, nil
 	}
-	if body, err = yamldoc.Encode(root); err != nil {
+	if body, err = yamltree.Encode(root); err != nil {
 		return nil, false, fmt.Errorf("line %d: %w", doc.Line, err)
 	}
 	return body, true, nil
 }
 
 func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
-	kind, ok := workload.KindOf(yamldoc.Text(n, "apiVersion"), yamldoc.Text(n, "kind"))
+	kind, ok := workload.KindOf(yamltree.Text(n, "apiVersion"), yamltree.Text(n, "kind"))
 	if !ok {
 		return false, nil
 	}
-	w, err := workload.Decode(kind, yamldoc.JSON(n))
+	w, err := workload.Decode(kind, yamltree.JSON(n))
 	if err != nil {
-		return false, yamldoc.Explain(err)
+		return false, yamltree.Explain(err)
 	}
 	namespace := cmp.Or(w.Meta.Namespace, r.Namespace)
 	p, err := r.Policies.For(namespace)
@@ -113,7 +113,7 @@ func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return true, yamldoc.Edit(n, before, after)
+	return true, yamltree.Edit(n, before, after)
 }
 
 // offlineWarnings are about what only a running controller can see or do.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/workload"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamldoc"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/yamltree"
 )
 
 // Snapshot is a saved view of a cluster: its Nodes, and perhaps its pods.
@@ -46,7 +46,7 @@ type saved struct {
 
 // ReadSnapshot reads the output of kubectl get nodes, or nodes,pods, as YAML or JSON.
 func ReadSnapshot(r io.Reader) (Snapshot, error) {
-	docs, err := yamldoc.Read(r, maxInputSize)
+	docs, err := yamltree.Read(r, maxInputSize)
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -79,19 +79,19 @@ func ReadSnapshot(r io.Reader) (Snapshot, error) {
 	return Snapshot{Fleet: fleet.New(nodes), pods: pods}, nil
 }
 
-func decodeSaved(doc yamldoc.Document) (saved, error) {
+func decodeSaved(doc yamltree.Document) (saved, error) {
 	data := doc.Body
 	// A large fleet in JSON is spared the YAML tree, which is many times its size.
 	if !json.Valid(data) {
-		root, err := doc.Parse(yamldoc.RefuseDuplicates)
+		root, err := doc.Parse(yamltree.RefuseDuplicates)
 		if err != nil {
 			return saved{}, err
 		}
-		data = yamldoc.JSON(root)
+		data = yamltree.JSON(root)
 	}
 	var s saved
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &s); err != nil {
-		return saved{}, fmt.Errorf("not the output of kubectl get nodes -o yaml: %w", yamldoc.Explain(err))
+		return saved{}, fmt.Errorf("not the output of kubectl get nodes -o yaml: %w", yamltree.Explain(err))
 	}
 	return s, nil
 }

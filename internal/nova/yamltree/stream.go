@@ -1,6 +1,6 @@
-// Package yamldoc reads YAML and JSON as people save them, within limits, and
+// Package yamltree reads YAML and JSON as people save them, within limits, and
 // edits a document without losing what the editor does not understand.
-package yamldoc
+package yamltree
 
 import (
 	"bytes"
