@@ -128,6 +128,7 @@ func (s *session) accept(p *plan.Plan) {
 	if p.Holding {
 		return
 	}
+	s.turn = turn{}
 	if s.store.Applied = p.Applied; p.Running != nil && !p.RestartRequired {
 		s.store.Failed = nil
 		if p.Applied != nil && !p.Running.Assumed {

@@ -44,6 +44,8 @@ type Options struct {
 	// be tainted as unreachable within a minute. Without it, nothing would lift
 	// a new Node's not-ready taint, so the API server does not add that either.
 	NodeLifecycle bool
+	// Durable makes etcd sync its writes, as it does in production.
+	Durable bool
 	// Port is the API server's port. Zero picks a free one.
 	Port int
 	// APIServerFlags come last, so they can override the usual ones.
@@ -81,7 +83,7 @@ func Start(t testing.TB, opts Options) *Cluster {
 		t.Fatal(err)
 	}
 
-	c.apiServerFlags = c.configureAPIServer(t, opts, c.startEtcd(t))
+	c.apiServerFlags = c.configureAPIServer(t, opts, c.startEtcd(t, opts))
 	c.StartAPIServer(t)
 	if opts.Scheduler {
 		c.startComponent(t, "kube-scheduler")
@@ -152,12 +154,12 @@ func (c *Cluster) StartAPIServer(t testing.TB) {
 	})
 }
 
-func (c *Cluster) startEtcd(t testing.TB) (url string) {
+func (c *Cluster) startEtcd(t testing.TB, opts Options) (url string) {
 	t.Helper()
 	url = loopbackURL("http", process.FreePort(t))
 	peer := loopbackURL("http", process.FreePort(t))
 	process.Start(t, tools.Path(t, "etcd"),
-		"--data-dir="+c.path("etcd"), "--unsafe-no-fsync",
+		"--data-dir="+c.path("etcd"), "--unsafe-no-fsync="+strconv.FormatBool(!opts.Durable),
 		"--listen-client-urls="+url, "--advertise-client-urls="+url,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
 	).Await(t, "etcd to listen", startTimeout, process.Listening(strings.TrimPrefix(url, "http://")))

@@ -5,8 +5,8 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -92,16 +92,34 @@ func (h Workloads) respond(ctx context.Context, kind workload.Kind, req admissio
 	if len(a.Deferred) > 0 {
 		warnings = append(warnings, "a change to "+strings.Join(a.Deferred, ", ")+" waits for a write that replaces the pods")
 	}
-	// Both sides are the same partial view, so the patch drops no unknown field.
-	before, err := json.Marshal(w)
+	response, err := patch(w, a.Workload)
+	return response.WithWarnings(warnings...), err
+}
+
+// patch compares two partial views, so it drops no field that is unknown here.
+func patch(from, to workload.Workload) (admission.Response, error) {
+	// Comparing JSON is most of a request's time, so the bulky parts stay out of
+	// it unless they changed.
+	from.Meta.ManagedFields, to.Meta.ManagedFields = nil, nil
+	a, b := &from.Template.Spec, &to.Template.Spec
+	omitIfEqual(&a.Containers, &b.Containers)
+	omitIfEqual(&a.InitContainers, &b.InitContainers)
+	omitIfEqual(&a.Volumes, &b.Volumes)
+	before, err := from.MarshalJSON()
 	if err != nil {
 		return admission.Response{}, err
 	}
-	after, err := json.Marshal(a.Workload)
+	after, err := to.MarshalJSON()
 	if err != nil {
 		return admission.Response{}, err
 	}
-	return admission.PatchResponseFromRaw(before, after).WithWarnings(warnings...), nil
+	return admission.PatchResponseFromRaw(before, after), nil
+}
+
+func omitIfEqual[T any](a, b *[]T) {
+	if reflect.DeepEqual(*a, *b) {
+		*a, *b = nil, nil
+	}
 }
 
 func (h Workloads) decide(ctx context.Context, namespace string, old *workload.Workload, w workload.Workload) (workload.Admission, error) {

@@ -85,14 +85,24 @@ func realSizeNode(i int) *corev1.Node {
 	return node
 }
 
+func novaManifests(b *testing.B) []byte {
+	manifests, err := os.ReadFile(tools.Corpus(b, "nova", "default.yaml"))
+	check(b, err)
+	return manifests
+}
+
 func BenchmarkWebhook(b *testing.B) {
-	s := install(b, controlplane.Options{})
-	s.startController(b)
+	s := install(b, controlplane.Options{Durable: true})
+	r := s.startController(b)
 	n := s.newSpace(b)
 	n.setPolicy(b, "priorityClassName: {default: platform}, tolerations: {default: []}")
 	var deployment appsv1.Deployment
-	check(b, yaml.Unmarshal([]byte(daemonSet("nova", "os-api")), &deployment))
-	deployment.TypeMeta, deployment.ObjectMeta = metav1.TypeMeta{}, metav1.ObjectMeta{GenerateName: "nova-api-"}
+	for document := range strings.SplitSeq(string(novaManifests(b)), "\n---\n") {
+		if strings.Contains(document, "kind: Deployment") && strings.Contains(document, "component: os-api") {
+			check(b, yaml.Unmarshal([]byte(document), &deployment))
+		}
+	}
+	deployment.Name, deployment.GenerateName = "", "nova-api-"
 	create := func(namespace, wantClass string) func() {
 		return func() {
 			d := deployment.DeepCopy()
@@ -104,6 +114,8 @@ func BenchmarkWebhook(b *testing.B) {
 	for b.Loop() {
 		times := bench.Medians(301, create(n.namespace, "platform"), create("default", ""))
 		ratio := bench.Ratio(times[0], times[1])
+		const handling = `controller_runtime_webhook_latency_seconds_%s{webhook="/workloads"}`
+		b.Logf("the controller's handler took %.2f ms on average", 1000*r.metric(b, fmt.Sprintf(handling, "sum"))/r.metric(b, fmt.Sprintf(handling, "count")))
 		bench.Row(b, "creating a Deployment through the webhook", fmt.Sprintf("%s, %.2f×", bench.Millis(times[0]), ratio),
 			"without: "+bench.Millis(times[1]), "at most 1.5×", ratio <= 1.5)
 	}
@@ -111,9 +123,7 @@ func BenchmarkWebhook(b *testing.B) {
 
 func BenchmarkRender(b *testing.B) {
 	program := tools.Build(b, "./cmd/"+name)
-	manifests, err := os.ReadFile(tools.Corpus(b, "nova", "default.yaml"))
-	check(b, err)
-	peak := map[int]float64{}
+	manifests, peak := novaManifests(b), map[int]float64{}
 	render := func(copies int) func() {
 		return func() {
 			cmd := exec.Command(program, "render", "--policy", tools.Repo(b, "examples/nova/policy.yaml"), "--nodes", tools.Repo(b, "examples/nova/nodes.yaml"))
