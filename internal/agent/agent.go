@@ -51,6 +51,7 @@ type Agent struct {
 
 	connection connection
 	turn       turn
+	setback    setback
 }
 
 // New returns the agent for a host.
@@ -91,6 +92,8 @@ type session struct {
 	node     *corev1.Node
 	apiFault error
 
+	// cordoned says that this session has cordoned the Node.
+	cordoned bool
 	// stopRenewing is set while a slot is held, for the readyPods to recover.
 	stopRenewing func()
 	readyPods    map[string]bool

@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -25,6 +26,9 @@ func (s *session) runner() *change.Runner {
 
 // carryOut passes the gates that a plan cannot see, and makes the change.
 func (s *session) carryOut(ctx context.Context, in *plan.Input, p *plan.Plan) error {
+	if err := s.setback.pending(p.Attempt); err != nil {
+		return err
+	}
 	runner := s.runner()
 	j := &state.Journal{Revision: p.Revision(), Attempt: p.Attempt, Files: slices.Clone(p.Files), Checkpoint: p.Checkpoint, Applied: p.Applied, Owned: p.Owned}
 	if p.Restarts(s.config) {
@@ -36,12 +40,14 @@ func (s *session) carryOut(ctx context.Context, in *plan.Input, p *plan.Plan) er
 			return err
 		}
 		if err := s.cordon(ctx, in, p); err != nil {
-			return err
+			return s.failed(p, err)
 		}
+	} else if p.RestartRequired {
+		j.Unverified = s.wayBack(p)
 	}
 	repairs := state.LastHour(s.store.Repairs, time.Now())
 	if err := runner.Apply(ctx, j); err != nil {
-		return err
+		return s.failed(p, err)
 	}
 	if p.Repair {
 		s.store.Repairs = append(repairs, time.Now())
@@ -54,10 +60,39 @@ func (s *session) carryOut(ctx context.Context, in *plan.Input, p *plan.Plan) er
 	return nil
 }
 
+// setback keeps the daemon from trying again at once, as its own writes would
+// otherwise wake it to do.
+type setback struct {
+	attempt string
+	cause   error
+	pause   time.Duration
+	until   time.Time
+}
+
+func (b setback) pending(attempt string) error {
+	if b.attempt == attempt && time.Now().Before(b.until) {
+		return b.cause
+	}
+	return nil
+}
+
+// failed notes a change that was begun in vain. One that was rolled back is in
+// the state instead.
+func (s *session) failed(p *plan.Plan, cause error) error {
+	if s.store.Failed == nil || s.store.Failed.Attempt != p.Attempt {
+		pause := 5 * time.Second
+		if s.setback.attempt == p.Attempt {
+			pause = min(2*s.setback.pause, 5*time.Minute)
+		}
+		s.setback = setback{attempt: p.Attempt, cause: cause, pause: pause, until: time.Now().Add(pause)}
+	}
+	return cause
+}
+
 func (s *session) restartOf(in *plan.Input, p *plan.Plan) *state.Restart {
 	k := in.Kubelet
 	return &state.Restart{
-		Unit: k.Unit, BootID: in.BootID, Old: *p.Running, New: p.Want,
+		Unit: k.Unit, BootID: in.BootID, Old: *p.Running, New: p.Want, Capacity: cpupool.Count(p.Topology.Online),
 		OldAllocatable: p.Current.CPU().Allocatable(p.Topology.Online),
 		OldHealthURL:   s.healthURL(p.Current), NewHealthURL: s.healthURL(p.Next),
 		NodeName: s.nodeName, Kubeconfig: k.PathFlag("kubeconfig"), WasReady: kube.IsReady(in.Node),
@@ -78,10 +113,11 @@ func (s *session) healthURL(c *kubeletcfg.Config) string {
 	return "http://" + net.JoinHostPort(address, port) + "/healthz"
 }
 
-// cordon keeps pods from slipping in while allocatable shrinks, and then checks
-// once more that none has. Publishing lifts it.
+// cordon keeps pods from slipping in while their room shrinks, as it also does in
+// the rollback of a growth, and then checks once more that none has. Publishing lifts it.
 func (s *session) cordon(ctx context.Context, in *plan.Input, p *plan.Plan) error {
-	if !p.Shrinks && p.Checkpoint == nil || s.node == nil {
+	from := p.Running.Runtime
+	if from.Allocatable == p.Want.Allocatable && from.PodCPUs == p.Want.PodCPUs && p.Checkpoint == nil || s.node == nil {
 		return nil
 	}
 	patch := kube.NewPatch(s.node)
@@ -90,6 +126,7 @@ func (s *session) cordon(ctx context.Context, in *plan.Input, p *plan.Plan) erro
 		return finding.Error("cordon-failed", "cannot cordon the Node for the length of the change: "+err.Error(),
 			"The daemon tries again. The credential needs to patch its Node.")
 	}
+	s.cordoned = !patch.IsEmpty()
 	s.observeWorkload(ctx, in, p)
 	if refusals := plan.Make(in).Findings.Errors(); len(refusals) > 0 {
 		return refusals[0]

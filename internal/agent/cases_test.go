@@ -105,8 +105,10 @@ func TestWhatWouldOverrideUs(t *testing.T) {
 		r.refuse("flag-overrides", []string{"--system-reserved, set in /etc/default/kubelet"})
 	}, "--system-reserved=memory=2Gi")
 	run(t, "a flag that the restart would bring", func(_ *testing.T, r *rig) {
+		r.Write("/etc/default/kubelet", "FLAGS=--config "+mainFile+" --v=2\n")
+		r.must(r.agent().Plan(r.t.Context()))
 		r.Write("/etc/default/kubelet", "FLAGS=--config "+mainFile+" --system_reserved memory=2Gi\n")
-		r.refuse("flag-overrides", []string{"--system-reserved, set in /etc/default/kubelet"})
+		r.refuse("flags-changed", []string{"--system-reserved, set in /etc/default/kubelet"})
 	})
 	for name, c := range map[string]struct{ file, text, code string }{
 		"a later drop-in":            {"99-site.conf", kubeletcfg.Header + "systemReserved: {cpu: \"1\"}\n", "drop-in-overrides"},

@@ -181,6 +181,14 @@ func TestDaemon(t *testing.T) {
 		second.await(nodeapi.Applied, "is 6")
 		r.wantStarts(2)
 	})
+	test("keeps a kube-reserved that someone edits while kubelet is stopped", func(_ *testing.T, r *rig) {
+		d := r.startDaemon(r.quickAgent(), func() {})
+		d.await(nodeapi.Applied, "is 6")
+		r.systemd.StopKubelet()
+		r.Write(mainFile, strings.Replace(applied, `"1"`, `"2"`, 1))
+		d.await(nodeapi.Pending, "kubelet-down")
+		r.wantFile(mainFile, strings.NewReplacer(`"1"`, `"2"`, `"9"`, `"8"`).Replace(applied))
+	})
 	test("staggers a restart that it cannot coordinate", func(_ *testing.T, r *rig) {
 		r.wantFinding(r.startDaemon(r.quickAgent("stagger=24h"), func() {}).await(nodeapi.Pending, "staggered"), "uncoordinated", "cannot take Leases")
 		r.wantFile(mainFile, original)

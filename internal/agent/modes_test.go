@@ -88,15 +88,35 @@ func TestCheckpoint(t *testing.T) {
 
 func TestWholeFile(t *testing.T) {
 	const template = "role: worker\nkubelet:\n  common: {maxPods: 50}\n  worker: {maxPods: 200}\n"
-	run(t, "any setting that differs restarts kubelet, and leaving the role undoes the file", func(t *testing.T, r *rig) {
+	run(t, "any setting that differs restarts kubelet, and a forgotten role changes nothing", func(t *testing.T, r *rig) {
 		r.Write(config.DefaultPath, template)
-		for _, c := range []struct{ role, maxPods string }{{"worker", "200"}, {"master", "50"}, {"master", "50"}, {"", ""}} {
+		for _, c := range []struct{ role, maxPods string }{{"worker", "200"}, {"master", "50"}, {"master", "50"}} {
 			if r.mustApply("role=" + c.role); r.systemd.Config.Get("maxPods").Value != c.maxPods {
 				t.Errorf("role %q: kubelet runs with maxPods %q", c.role, r.systemd.Config.Get("maxPods").Value)
 			}
 		}
-		r.wantFile(mainFile, applied)
-		r.wantStarts(3)
+		r.wantStarts(2)
+		r.refuse("source-lost", []string{"no role"}, "role=")
+		r.must(r.agent().Revert(t.Context()))
+		r.wantFile(mainFile, original)
+	})
+	run(t, "revert keeps a file that kubelet needs", func(t *testing.T, r *rig) {
+		r.systemd.StopKubelet()
+		r.Remove(mainFile)
+		r.Write(config.DefaultPath, template)
+		r.mustApply()
+		r.systemd.StartKubelet()
+		r.must(r.agent().Revert(t.Context()))
+		if r.wantRunning("16"); r.systemd.Config.Get("maxPods").Value != "200" {
+			t.Errorf("kubelet's config is:\n%s", r.Read(mainFile))
+		}
+	})
+	run(t, "and one that someone has written anew", func(t *testing.T, r *rig) {
+		r.Write(config.DefaultPath, template)
+		r.mustApply()
+		r.Write(mainFile, applied+"maxPods: 200\n")
+		r.must(r.agent().Revert(t.Context()))
+		r.wantFile(mainFile, original+"maxPods: 200\n")
 	})
 	run(t, "an address that the host lacks", func(_ *testing.T, r *rig) {
 		r.Write(config.DefaultPath, template)
@@ -111,7 +131,14 @@ func TestWholeFile(t *testing.T) {
 		r.restartWith(original + "cgroupDriver: systemd\n")
 		r.Write(config.DefaultPath, template)
 		r.addPod("web", "1")
-		r.refuse("cgroup-change", []string{`cgroupDriver would change from "systemd" to "cgroupfs"`})
+		r.refuse("cgroup-change", []string{`from cgroupDriver "systemd"`, `to cgroupDriver "cgroupfs"`})
+	})
+	run(t, "also if they are someone else's pending edit", func(_ *testing.T, r *rig) {
+		r.addPod("web", "1")
+		r.mustApply()
+		r.Write(mainFile, applied+"cgroupDriver: systemd\n")
+		r.Write(config.DefaultFacts, poolsWider)
+		r.refuse("cgroup-change", nil)
 	})
 	run(t, "no template", func(_ *testing.T, r *rig) {
 		r.refuse("template-missing", nil, "role=worker")

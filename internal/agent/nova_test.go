@@ -97,6 +97,12 @@ func TestNova(t *testing.T) {
 		r.Write(config.DefaultFacts, `{"platform": "0,8", "vm": "1-3,9-11", "default": "4-7,12-15"}`)
 		r.refuse("nova-conflict", []string{"uses every CPU"}, toNovaFile)
 	})
+	run(t, "revert leaves a file that is no longer ours", func(t *testing.T, r *rig) {
+		r.mustApply(toNovaFile)
+		r.Write(novaFile, "[libvirt]\n")
+		r.must(r.agent().Revert(t.Context()))
+		r.wantFile(novaFile, "[libvirt]\n")
+	})
 	for name, c := range map[string]struct{ file, text string }{
 		"a file that is not ours": {novaFile, "[compute]\n"},
 		"vcpu_pin_set":            {"/etc/nova/nova.conf", "[DEFAULT]\r\nvcpu_pin_set = 4-7\r\n"},

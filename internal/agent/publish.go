@@ -28,8 +28,7 @@ func (s *session) publish(ctx context.Context) {
 	r := s.result
 	if s.node == nil {
 		if !s.offline && s.apiFault != nil && !errors.Is(s.apiFault, errNoCredentials) {
-			r.add(publishFailed(s.apiFault))
-			r.again = true
+			s.unpublished(s.apiFault)
 		}
 		return
 	}
@@ -49,16 +48,24 @@ func (s *session) publish(ctx context.Context) {
 		// Kubelet has yet to report.
 		r.again = true
 	}
-	if s.store.Journal == nil && !s.config.Observe {
+	if s.store.Journal == nil {
 		patch.Cordon(false)
 	}
 	if err := s.patch(ctx, patch); err != nil {
-		r.add(publishFailed(err))
-		r.Published, r.again = false, true
+		s.unpublished(err)
 		return
 	}
 	_, newPools := patch.Metadata.Annotations[nodeapi.PoolsAnnotation]
 	s.announce(ctx, was, newPools)
+}
+
+func (s *session) unpublished(cause error) {
+	r := s.result
+	r.add(publishFailed(cause))
+	if r.Published, r.again = false, true; s.cordoned {
+		r.add(finding.Error("cordon-left", "the agent cordoned the Node for the change, and could not lift that",
+			"The daemon does once it reaches the API server, and so does apply. By hand: uncordon, and remove the annotation "+nodeapi.CordonAnnotation+"."))
+	}
 }
 
 // publishNova reports whether it changed the annotation.

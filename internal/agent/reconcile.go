@@ -53,9 +53,10 @@ func (s *session) reconcile(ctx context.Context, prepare func()) {
 	if writable && s.recoverChange(ctx) && prepare != nil {
 		prepare()
 	}
-	// Each step changes what the next plan sees: Nova shrinks, kubelet changes,
-	// Nova grows. A plan that is still due after that is being undone by someone.
-	for range 5 {
+	// Each step changes what the next plan sees: upkeep, Nova shrinks, kubelet
+	// changes, Nova grows. A plan that is still due after all that is being undone
+	// by someone.
+	for range 8 {
 		in, p := s.plan(ctx)
 		if s.result.Final = p; s.result.Plan == nil || p.Due() && len(s.result.Written) == 0 {
 			s.result.Plan = p
@@ -82,6 +83,10 @@ func (s *session) lock(ctx context.Context, name string, wait time.Duration) (un
 func (s *session) step(ctx context.Context, in *plan.Input, p *plan.Plan) bool {
 	if s.remember(p) {
 		return true
+	}
+	if acted, err := s.keepUp(ctx, in, p); err != nil || acted {
+		s.result.fail(err)
+		return err == nil
 	}
 	blocking := slices.DeleteFunc(p.Findings.Errors(), func(f finding.Finding) bool { return f.Code == "nova-holds-cpus" })
 	if len(blocking) > 0 {
@@ -128,9 +133,9 @@ func (s *session) accept(p *plan.Plan) {
 	if p.Holding {
 		return
 	}
-	s.turn = turn{}
+	s.turn, s.setback = turn{}, setback{}
 	if s.store.Applied = p.Applied; p.Running != nil && !p.RestartRequired {
-		s.store.Failed = nil
+		s.store.Failed, s.store.Unverified = nil, nil
 		if p.Applied != nil && !p.Running.Assumed {
 			p.Applied.Verified = true
 		}

@@ -59,7 +59,11 @@ func (r *Result) add(found ...finding.Finding) {
 	}
 }
 
+// fail records an error, if there is one.
 func (r *Result) fail(err error) {
+	if err == nil {
+		return
+	}
 	r.add(finding.From(err, "restart-failed", "The files are as they were. The daemon tries again."))
 	switch {
 	case r.Findings.Has("rollback-failed"):

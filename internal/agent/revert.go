@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
@@ -52,7 +53,7 @@ func (a *Agent) Revert(ctx context.Context) *Result {
 		s.finish(ctx, usable)
 		return r
 	}
-	s.store.Failed = nil
+	s.store.Failed, r.Status = nil, nodeapi.Status{State: fleet.NoAgent, Reason: "reverted"}
 	s.settleSlot(ctx)
 	s.withdraw(ctx)
 	if err := s.erase(); err != nil {
@@ -84,11 +85,11 @@ func (s *session) withdraw(ctx context.Context) {
 // erase removes Nova's file and the state directory.
 func (s *session) erase() error {
 	if nova := s.store.Nova; nova != nil && nova.File != "" {
-		data, _ := s.Host.Read(nova.File)
-		if err := s.Host.Remove(nova.File); err != nil {
-			return err
-		}
-		if data != nil {
+		// A file that someone has since made their own stays.
+		if data, _ := s.Host.Read(nova.File); plan.IsNovaFile(data) {
+			if err := s.Host.Swap(nova.File, data, nil); err != nil {
+				return err
+			}
 			s.result.Written = append(s.result.Written, state.File{Path: nova.File, Before: data})
 			s.result.add(finding.Warning("nova-unmanaged", "Nova's CPU sets in "+nova.File+" are gone, and a nova-compute without any uses every CPU",
 				"Put them into nova.conf before nova-compute next starts."))

@@ -171,7 +171,7 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 		return r.undo(ctx, j, err)
 	}
 	open := r.Store.State
-	r.Store.Applied, r.Store.Owned = j.Applied, j.Owned
+	r.Store.Applied, r.Store.Owned, r.Store.Unverified = j.Applied, j.Owned, j.Unverified
 	if j.Restart != nil {
 		r.Store.Failed = nil
 		r.remember(j.Restart)

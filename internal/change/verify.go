@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
@@ -82,12 +84,19 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *ho
 		return nil
 	case !kube.IsCurrent(node, r.Host.BootID(), running.Started):
 		return errors.New("kubelet has not reported to the API server")
-	case kube.Allocatable(node) != want:
+	case kube.Allocatable(node) != want && !recounted(node, restart):
 		return fmt.Errorf("the Node's allocatable CPU is %s and not %s", kube.Allocatable(node), want)
 	case restart.WasReady && !kube.IsReady(node):
 		return errors.New("the Node is no longer Ready")
 	}
 	return nil
+}
+
+// recounted reports whether kubelet found other CPUs than the plan did. That is no
+// fault of the change, and the next plan makes up for it.
+func recounted(node *corev1.Node, restart *state.Restart) bool {
+	capacity := cpupool.Millicores(node.Status.Capacity.Cpu().MilliValue())
+	return capacity != 0 && capacity != restart.Capacity
 }
 
 func (r *Runner) health(ctx context.Context, url string) error {

@@ -96,9 +96,9 @@ type Profile struct {
 // Overridable lists the findings that --override can lift. They are hazards
 // that an operator may know better; the others leave nothing right to write.
 var Overridable = []string{
-	"address-missing", "binary-replaced", "cgroup-change", "config-rejected", "fight", "guard-failed",
+	"address-missing", "binary-replaced", "cgroup-change", "config-rejected", "fight", "flags-changed", "guard-failed",
 	"guess-lowers-reservation", "guest-pinned", "kubelet-unhealthy", "nova-holds-cpus", "pinned-pods",
-	"pod-selector-stale", "pods-do-not-fit", "pods-unknown", "restart-limit", "strict-fences-pool",
+	"pod-selector-stale", "pods-do-not-fit", "pods-unknown", "reserved-cpu-offline", "restart-limit", "strict-fences-pool",
 	"strict-fences-task", "strict-needs-unit",
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
+// mustNotBeBlank are the keys whose default is not the safe side.
+var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools"}
+
 // fields reads a mapping with fixed keys, in any letter case.
 type fields map[string]func(*yaml.Node) error
 
@@ -26,7 +29,11 @@ func (f fields) parse(n *yaml.Node) error {
 		case seen[names[i]]:
 			return errors.New("it is given twice")
 		}
-		if seen[names[i]] = true; yamldoc.IsNull(value) {
+		// An unset variable of a template must not pass for observe: false.
+		if seen[names[i]] = true; yamldoc.IsNull(value) || strings.TrimSpace(value.Value) == "" && len(value.Content) == 0 {
+			if slices.Contains(mustNotBeBlank, names[i]) {
+				return errors.New("it is blank; give it a value, or remove the key")
+			}
 			return nil
 		}
 		return f[names[i]](value)

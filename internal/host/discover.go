@@ -109,7 +109,10 @@ func (h *Host) fromProcess(p Process) Kubelet {
 	}
 	switch argv := p.Argv(); {
 	case distribution(argv) != "":
-		k.Args, _ = h.rancherArgs(argv)
+		// k3s hides its flags from procfs, so the unit's are the better ones.
+		if k.UnitArgs == nil {
+			k.Args, _ = h.rancherArgs(argv)
+		}
 	case len(argv) > 0:
 		k.Args = argv[1:]
 		if k.Binary == "" && path.IsAbs(argv[0]) {

@@ -58,8 +58,9 @@ func (c *Client) watchOnce(ctx context.Context, see func(*corev1.Node)) {
 	}
 }
 
-// fingerprint leaves out heartbeats, and the status that the agent itself reports.
+// fingerprint leaves out heartbeats, and what the agent itself says of its work.
 func fingerprint(node *corev1.Node) string {
 	delete(node.Annotations, nodeapi.StatusAnnotation)
+	delete(node.Annotations, nodeapi.CordonAnnotation)
 	return fmt.Sprint(node.UID, node.Labels, node.Annotations, Allocatable(node), IsReady(node), node.Status.NodeInfo.BootID)
 }

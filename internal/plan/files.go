@@ -1,12 +1,10 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
@@ -65,6 +63,10 @@ func (p *planner) editFiles() bool {
 	for _, old := range p.in.State.Owned {
 		if current := p.in.Files[old.Path]; old.Path != target {
 			after, err := WithoutEdit(old, current)
+			if after == nil && current != nil && old.Path == k.MainFile && (k.Running != nil || p.in.hasRunPods()) {
+				// The agent made the file, but kubelet cannot start without it.
+				after, err = withoutCPUKeys(old, current)
+			}
 			if err != nil {
 				return p.cannotEdit(old.Path, err)
 			}
@@ -89,7 +91,7 @@ func (p *planner) editFiles() bool {
 		p.Files = writes
 		return false
 	}
-	p.checkOverrides(writes, want)
+	p.checkOverrides(want)
 	// A file that already means the same is not written, however it is spelt.
 	if target == "" || len(p.currentFindings.Errors()) > len(found.Errors()) || p.runtime(p.Current) != p.runtime(next) ||
 		slices.ContainsFunc(want, func(a kubeletcfg.Assignment) bool { return !p.Current.Holds(a) }) {
@@ -141,43 +143,6 @@ func (p *planner) editTarget(target string, want []kubeletcfg.Assignment) (state
 	return mine, true
 }
 
-// WithoutEdit returns a file's current content with an edit taken back, and
-// others' later edits kept.
-func WithoutEdit(edit state.File, current []byte) ([]byte, error) {
-	switch {
-	case host.Same(current, edit.After) || path.Base(edit.Path) == DropInName && edit.Before == nil && !isConfig(current):
-		return edit.Before, nil
-	case current == nil || edit.After == nil || host.Same(current, edit.Before) || host.Same(edit.After, edit.Before):
-		return current, nil
-	}
-	blank := orBlank(edit.Path, nil)
-	undone, err := kubeletcfg.Undo(orBlank(edit.Path, edit.Before), edit.After, current)
-	if edit.Before == nil && bytes.Equal(undone, blank) {
-		return nil, nil
-	}
-	return undone, err
-}
-
-func isConfig(data []byte) bool {
-	_, found := kubeletcfg.Load(kubeletcfg.Sources{DropIns: []kubeletcfg.File{{Data: data}}})
-	return !found.Has("drop-in-invalid")
-}
-
-// orBlank returns data, or else a config that sets nothing.
-func orBlank(name string, data []byte) []byte {
-	switch {
-	case data != nil:
-		return data
-	case path.Base(name) == DropInName:
-		return []byte("# Written by kubelet-cpu-agent from the node's CPU pools.\n" + kubeletcfg.Header)
-	case isJSON(name):
-		return []byte("{\n  \"apiVersion\": \"kubelet.config.k8s.io/v1beta1\",\n  \"kind\": \"KubeletConfiguration\"\n}\n")
-	}
-	return []byte(kubeletcfg.Header)
-}
-
-func isJSON(name string) bool { return strings.EqualFold(path.Ext(name), ".json") }
-
 func (p *planner) cannotEdit(name string, err error) bool {
 	// Where the file is at fault, loading it has found better words.
 	if faults := p.currentFindings.Errors(); len(faults) > 0 {
@@ -202,30 +167,19 @@ func (p *planner) checkMainFile() bool {
 		"Pass --kubelet-config if it lies elsewhere. When an installer writes it, run puts the CPU keys back."))
 }
 
-// checkOverrides finds what would have the last word over the agent's keys,
-// among the flags that kubelet has and those that a restart would give it.
-func (p *planner) checkOverrides(writes []state.File, want []kubeletcfg.Assignment) {
-	configs := []*kubeletcfg.Config{p.Next}
-	if k := p.in.Kubelet; k.UnitArgs != nil && !slices.Equal(k.Args, k.UnitArgs) {
-		s := p.sources(writes)
-		s.Args = k.UnitArgs
-		restarted, found := kubeletcfg.Load(s)
-		configs = append(configs, restarted)
-		p.add(found...)
-	}
-	for _, c := range configs {
-		for _, a := range want {
-			switch s := c.Get(a.Key); {
-			case c.Holds(a):
-			case s.FromFlag():
-				p.add(finding.Error("flag-overrides",
-					fmt.Sprintf("%s overrides %s in every config file", p.describe(s), a.Key),
-					"Move the flag's values into kubelet's config file, remove the flag, and restart kubelet."))
-			default:
-				p.add(finding.Error("drop-in-overrides",
-					fmt.Sprintf("%s is read after %s and overrides %s", cmp.Or(s.Origin, "a drop-in that holds a null"), p.target(), a.Key),
-					"Remove the key from that drop-in."))
-			}
+// checkOverrides finds what would have the last word over the agent's keys.
+func (p *planner) checkOverrides(want []kubeletcfg.Assignment) {
+	for _, a := range want {
+		switch s := p.Next.Get(a.Key); {
+		case p.Next.Holds(a):
+		case s.FromFlag():
+			p.add(finding.Error("flag-overrides",
+				fmt.Sprintf("%s overrides %s in every config file", p.describe(s), a.Key),
+				"Move the flag's values into kubelet's config file, remove the flag, and restart kubelet."))
+		default:
+			p.add(finding.Error("drop-in-overrides",
+				fmt.Sprintf("%s is read after %s and overrides %s", cmp.Or(s.Origin, "a drop-in that holds a null"), p.target(), a.Key),
+				"Remove the key from that drop-in."))
 		}
 	}
 }

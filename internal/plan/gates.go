@@ -9,6 +9,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // maxRepairsPerHour is more than an upgrade causes, and less than a fight does.
@@ -70,10 +71,10 @@ func (p *planner) checkGuess() {
 // checkHistory keeps the agent from doing again what did not work or did not last.
 func (p *planner) checkHistory() {
 	in := p.in
-	if in.Purpose == Revert || p.Holding {
+	if in.Purpose == Revert || p.Holding && p.Running == nil {
 		return
 	}
-	if failed := in.State.Failed; failed != nil && failed.Attempt == p.Attempt {
+	if failed := in.State.Failed; failed != nil && failed.Attempt == p.Attempt && !p.Holding {
 		// If kubelet was stuck, someone has since brought it back.
 		if p.Running != nil && in.Now.Sub(in.Kubelet.Running.Started) > in.Config.VerifyTimeout {
 			failed = &state.Failure{Revision: failed.Revision, Cause: failed.Cause, Log: failed.Log}
@@ -118,9 +119,26 @@ func (p *planner) checkRestart() {
 		p.add(finding.Error("binary-replaced", k.Binary+" is not the kubelet that runs, so a restart would also be an upgrade",
 			"Finish the upgrade by restarting kubelet yourself; the agent then goes on."))
 	}
+	p.checkPendingFlags()
 	if p.Rendered == nil && p.Running.Runtime.Rest != p.Current.Digest() {
 		p.add(finding.Warning("pending-edits", "someone changed kubelet's other settings after it started, and the restart puts those into effect too",
 			"Check them: a rollback takes back only the agent's own keys."))
+	}
+}
+
+// checkPendingFlags finds flags that someone has put into the unit and that the
+// restart would bring into effect. No other gate has seen them, and no rollback
+// could take them back.
+func (p *planner) checkPendingFlags() {
+	k := p.in.Kubelet
+	// For k3s and RKE2, UnitArgs are only a part of the flags.
+	if k.UnitArgs == nil || k.SharesUnit() {
+		return
+	}
+	for _, flag := range k.Args.Differences(k.UnitArgs) {
+		p.add(finding.Error("flags-changed",
+			p.describe(kubeletcfg.Setting{Origin: flag})+" has changed since kubelet started, and the restart would bring that into effect",
+			"Restart kubelet yourself, or take the change back; the daemon then goes ahead."))
 	}
 }
 

@@ -23,6 +23,8 @@ const (
 	Once Purpose = iota
 	// Daemon never acts on a guess, and changes nothing that it cannot verify.
 	Daemon
+	// Upkeep keeps the last applied input in place, whatever the new one is.
+	Upkeep
 	// Revert takes the agent's edits away.
 	Revert
 )

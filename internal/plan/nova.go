@@ -20,6 +20,9 @@ import (
 
 const novaHeader = "# Written by kubelet-cpu-agent from the node's CPU pools.\n"
 
+// IsNovaFile reports whether data is a file that the agent wrote for Nova.
+func IsNovaFile(data []byte) bool { return bytes.HasPrefix(data, []byte(novaHeader)) }
+
 // novaSets are cpu_dedicated_set and cpu_shared_set. They keep offline CPUs,
 // since Nova powers its idle ones down itself.
 type novaSets struct{ dedicated, shared cpuset.CPUSet }
@@ -206,7 +209,7 @@ func (p *planner) planNovaFile(sets novaSets) {
 		return
 	}
 	p.NovaFile, p.NeedsWorkload = &file, true
-	if file.Before != nil && !bytes.HasPrefix(file.Before, []byte(novaHeader)) {
+	if file.Before != nil && !IsNovaFile(file.Before) {
 		p.add(finding.Error("nova-conflict", name+" exists and is not the agent's", "Give novaConfig a name that is free."))
 	}
 	if w := p.in.Workload; file.After == nil && w != nil && len(w.NovaComputes) > 0 {

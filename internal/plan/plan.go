@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -47,11 +48,11 @@ type Plan struct {
 	RestartRequired, Shrinks bool
 	// Reported says that the Node shows the wanted allocatable.
 	Reported bool
-	// Attempt identifies all that decides whether a restart would work.
+	// Attempt identifies what a restart would try, whatever CPUs are online.
 	Attempt string
 
 	// Holding says that the plan only keeps the last applied input in place,
-	// because no kubelet runs that could verify a new one.
+	// as while no kubelet runs that could verify a new one.
 	Holding bool
 	// Nova is what Nova should be told now, and NovaFile the write for that.
 	Nova     *state.Nova
@@ -147,6 +148,8 @@ func (p *planner) seeRunning() {
 func (p *planner) runtime(c *kubeletcfg.Config) state.Runtime {
 	cpu, online := c.CPU(), p.Topology.Online
 	r := state.Runtime{Allocatable: cpu.Allocatable(online), KubeReserved: cpu.KubeReserved, Static: cpu.Static, Strict: cpu.Strict, Rest: c.Digest()}
+	r.Cgroups = fmt.Sprintf("cgroupDriver %q, cgroupRoot %q and cgroupsPerQOS %s",
+		cmp.Or(c.Get("cgroupDriver").Value, "cgroupfs"), cmp.Or(c.Get("cgroupRoot").Value, "/"), cmp.Or(c.Get("cgroupsPerQOS").Value, "true"))
 	if !cpu.Reserved.IsEmpty() {
 		r.KubeReserved, r.PodCPUs = 0, online.Difference(cpu.Reserved).String()
 	}
@@ -156,18 +159,22 @@ func (p *planner) runtime(c *kubeletcfg.Config) state.Runtime {
 // compare decides on a restart by what runs, and not by what the files say.
 func (p *planner) compare() {
 	p.Want = p.runtime(p.Next)
-	p.Attempt = digest(fmt.Sprint(p.Want, p.in.Kubelet.UnitArgs))
+	// Other settings are the agent's business only where it writes them.
+	was := p.in.State.Applied
+	own := func(r state.Runtime) state.Runtime {
+		if p.in.Config.Role == "" && (was == nil || !was.WholeFile) {
+			r.Cgroups, r.Rest = "", ""
+		}
+		return r
+	}
+	p.Attempt = digest(fmt.Sprint(own(p.Want)))
 	p.Reported = p.in.NodeIsCurrent && kube.Allocatable(p.in.Node) == p.Want.Allocatable
 	if p.Running == nil {
 		p.Shrinks = !p.Holding && p.Want.Allocatable < p.runtime(p.Current).Allocatable
 		return
 	}
-	running, was := p.Running.Runtime, p.in.State.Applied
-	// Other settings are the agent's business only where it writes them.
-	if p.in.Config.Role == "" && (was == nil || !was.WholeFile) {
-		running.Rest = p.Want.Rest
-	}
-	p.RestartRequired, p.Shrinks = running != p.Want, p.Want.Allocatable < running.Allocatable
+	running := p.Running.Runtime
+	p.RestartRequired, p.Shrinks = own(running) != own(p.Want), p.Want.Allocatable < running.Allocatable
 	if p.Running.Assumed && !p.Due() {
 		p.add(finding.Warning("running-unknown",
 			"kubelet's files changed after it started, and without its Node the agent cannot tell whether it runs with them",

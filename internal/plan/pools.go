@@ -22,19 +22,24 @@ func (p *planner) choosePools() bool {
 	if in.Purpose == Revert {
 		return true
 	}
-	p.Holding = in.Purpose == Daemon && in.Kubelet.Running == nil && (in.hasRunPods() || was != nil && was.Verified)
-	if p.Holding {
+	down := in.Purpose == Daemon && in.Kubelet.Running == nil && (in.hasRunPods() || was != nil && was.Verified)
+	if down {
 		p.add(finding.Warning("kubelet-down", "no kubelet runs, so the agent only keeps in place what it last applied",
 			"Start kubelet, and new pools take the usual checks. Or run apply, which writes them unverified."))
+	}
+	if p.Holding = down || in.Purpose == Upkeep; p.Holding {
 		if was == nil {
 			return false
 		}
-		p.Applied, p.pools = was, FromAnnotation(was.Pools)
+		if p.Applied, p.pools = new(*was), FromAnnotation(was.Pools); !was.SetsKubeReserved {
+			p.Applied.KubeReserved = p.Current.CPU().KubeReserved
+		}
 		return p.resolve(true)
 	}
 	p.Applied = &state.Applied{
 		Reserve: in.Config.Reserve, KubeReserved: p.kubeReserved(), WholeFile: in.Config.Role != "",
-		DefaultConfig: in.Config.IsDefault, Verified: was != nil && was.Verified,
+		SetsKubeReserved: in.Config.KubeReserved != nil || in.Config.Role != "",
+		DefaultConfig:    in.Config.IsDefault, Verified: was != nil && was.Verified,
 	}
 	complete := p.readPools()
 	if len(p.pools) == 0 {
@@ -64,6 +69,10 @@ func (p *planner) readPools() bool {
 		return p.add(finding.Error("source-lost", config.DefaultPath+" was applied before and is now missing",
 			"Put it back. If the defaults are meant, leave an empty file there."))
 	}
+	if was != nil && was.WholeFile && in.Config.Role == "" {
+		return p.add(finding.Error("source-lost", "the agent writes kubelet's whole config on this node, and now the settings give no role",
+			"Give the role again. To go back to only the CPU keys, run revert first."))
+	}
 	profile, ok := p.profile()
 	var found finding.List
 	switch {
@@ -77,6 +86,9 @@ func (p *planner) readPools() bool {
 		p.pools, found = p.allocate(in.Config.Pools)
 	case strings.EqualFold(in.Config.Facts, "sysfs"):
 		p.Applied.Source, p.pools = "sysfs", cpupool.Guess(p.wholeMachine())
+	case in.Facts.Data != nil && in.Config.Facts == "" && was != nil && !was.Guessed && was.Source != "sysfs" && was.Source != in.Facts.Path:
+		return p.add(finding.Error("source-lost", fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
+			"Put them back. To use "+in.Facts.Path+" instead, name it with --facts."))
 	case in.Facts.Data != nil:
 		p.Applied.Source = in.Facts.Path
 		p.pools, found = cpupool.ParseFacts(in.Facts.Path, in.Facts.Data, p.Topology)
@@ -148,33 +160,18 @@ func (p *planner) allocate(requests []cpupool.Request) (cpupool.Pools, finding.L
 	for i, r := range requests {
 		requests[i].Role = p.roleOf(r.Name, cmp.Or(r.Role, cpupool.RoleOf(r.Name)))
 	}
-	pools, found := cpupool.Allocate(p.wholeMachine(), requests)
+	machine := p.wholeMachine()
+	if unseen := machine.Present.Difference(machine.Online); !unseen.IsEmpty() &&
+		slices.ContainsFunc(requests, func(r cpupool.Request) bool { return r.Cores+r.Percent > 0 }) {
+		p.add(finding.Warning("unseen-cpus",
+			fmt.Sprintf("the agent has never seen CPUs %s online, so the counted pools will shift when they come", unseen),
+			"Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed."))
+	}
+	pools, found := cpupool.Allocate(machine, requests)
 	for i := range found {
 		found[i].Message = p.Applied.Source + ": " + found[i].Message
 	}
 	return pools, found
-}
-
-// wholeMachine returns the topology with the CPUs that have gone offline since
-// boot. Without them, one CPU that Nova powers down would shift every pool.
-func (p *planner) wholeMachine() *cpupool.Topology {
-	t := p.Topology
-	if seen := p.Machine; seen != nil && seen.BootID == p.in.BootID {
-		whole := &cpupool.Topology{Present: t.Present, Isolated: parse(seen.Isolated)}
-		var all []cpuset.CPUSet
-		for _, core := range seen.Cores {
-			all = append(all, parse(core.CPUs))
-			whole.Cores = append(whole.Cores, cpupool.Core{CPUs: all[len(all)-1], Node: core.Node})
-		}
-		if whole.Online = cpuset.New().Union(all...); t.Online.IsSubsetOf(whole.Online) && whole.Online.IsSubsetOf(t.Present) {
-			return whole
-		}
-	}
-	p.Machine = &state.Machine{BootID: p.in.BootID, Isolated: t.Isolated.String()}
-	for _, core := range t.Cores {
-		p.Machine.Cores = append(p.Machine.Cores, state.Core{CPUs: core.CPUs.String(), Node: core.Node})
-	}
-	return t
 }
 
 // roleOf lays the settings over the role that a pool's source gives it.

@@ -11,6 +11,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
+const wholeFileHeader = "# Written by kubelet-cpu-agent for the role "
+
 func (p *planner) layers() []kubeletcfg.File {
 	var layers []kubeletcfg.File
 	for _, part := range []string{"common", p.in.Config.Role} {
@@ -32,7 +34,7 @@ func (p *planner) render(target string, want []kubeletcfg.Assignment) bool {
 		return false
 	}
 	if p.Rendered = data; !isJSON(target) {
-		p.Rendered = fmt.Appendf(nil, "# Written by kubelet-cpu-agent for the role %s, which overwrites edits.\n%s", p.in.Config.Role, data)
+		p.Rendered = fmt.Appendf(nil, wholeFileHeader+"%s, which overwrites edits.\n%s", p.in.Config.Role, data)
 	}
 	alone, _ := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: data}})
 	p.Applied.Revision = digest(p.Applied.Revision + alone.Digest())
@@ -86,11 +88,12 @@ func (p *planner) checkCgroups() {
 	if !p.in.hasRunPods() && len(p.activePods()) == 0 {
 		return
 	}
-	for _, s := range []kubeletcfg.Assignment{{Key: "cgroupDriver", Value: "cgroupfs"}, {Key: "cgroupRoot", Value: "/"}, {Key: "cgroupsPerQOS", Value: "true"}} {
-		if from, to := cmp.Or(p.Current.Get(s.Key).Value, s.Value), cmp.Or(p.Next.Get(s.Key).Value, s.Value); from != to {
-			p.add(finding.Error("cgroup-change",
-				fmt.Sprintf("%s would change from %q to %q while the node has pods", s.Key, from, to),
-				"Keep the present value, or remove all pods first."))
-		}
+	from := p.runtime(p.Current).Cgroups
+	if p.RestartRequired {
+		from = p.Running.Runtime.Cgroups
+	}
+	if from != p.Want.Cgroups {
+		p.add(finding.Error("cgroup-change", fmt.Sprintf("kubelet would go from %s to %s while the node has pods", from, p.Want.Cgroups),
+			"Keep the present values, or remove all pods first."))
 	}
 }

@@ -128,7 +128,7 @@ func (t Terminal) Outcome(r *agent.Result) {
 		t.line(red, string(r.Status.State)+": the node is as it was.")
 		return
 	case r.Failed():
-		t.line(red, string(r.Status.State)+": the change is not complete.")
+		t.line(red, string(r.Status.State)+": the plan was not carried out.")
 		return
 	}
 	text := "Nothing to change."

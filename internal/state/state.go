@@ -25,6 +25,8 @@ type State struct {
 	Kubelet *Kubelet `json:"kubelet,omitempty"`
 	// Journal is set from before the first write of a change until its end.
 	Journal *Journal `json:"journal,omitempty"`
+	// Unverified is set while the files are ahead of the running kubelet.
+	Unverified *Unverified `json:"unverified,omitempty"`
 	// Failed is the last change that was rolled back.
 	Failed *Failure `json:"failed,omitempty"`
 	// Restarts and Repairs hold the last hour's restarts of kubelet, and the
@@ -54,7 +56,9 @@ type Applied struct {
 	Pools        nodeapi.Pools      `json:"pools"`
 	Reserve      string             `json:"reserve"`
 	KubeReserved cpupool.Millicores `json:"kubeReservedMillicores"`
-	WholeFile    bool               `json:"wholeFile,omitempty"`
+	// SetsKubeReserved says that the settings gave it, and not kubelet's config.
+	SetsKubeReserved bool `json:"setsKubeReserved,omitempty"`
+	WholeFile        bool `json:"wholeFile,omitempty"`
 	// Verified says that a kubelet has run with this or an earlier input.
 	Verified bool `json:"verified,omitempty"`
 }
@@ -75,6 +79,8 @@ type Runtime struct {
 	PodCPUs string `json:"podCPUs,omitempty"`
 	Static  bool   `json:"static,omitempty"`
 	Strict  bool   `json:"strict,omitempty"`
+	// Cgroups describes the settings that must not change under running pods.
+	Cgroups string `json:"cgroups,omitempty"`
 	// Rest is the digest of all other settings.
 	Rest string `json:"rest"`
 }
@@ -101,13 +107,23 @@ type Journal struct {
 	Checkpoint *File `json:"checkpoint,omitempty"`
 	// Restart is nil for a change that only writes.
 	Restart *Restart `json:"restart,omitempty"`
-	// Applied and Owned become those of the State if the change succeeds.
-	Applied *Applied `json:"applied,omitempty"`
-	Owned   []File   `json:"owned,omitempty"`
+	// These three become those of the State if the change succeeds.
+	Unverified *Unverified `json:"unverified,omitempty"`
+	Applied    *Applied    `json:"applied,omitempty"`
+	Owned      []File      `json:"owned,omitempty"`
 	// Undoing is set once the change has failed.
 	Undoing *Failure `json:"undoing,omitempty"`
 	// StoppedByOthers says that it failed because someone stopped kubelet.
 	StoppedByOthers bool `json:"stoppedByOthers,omitempty"`
+}
+
+// Unverified is the way back from writes that were made with --restart never, to
+// the files that one kubelet process was started with.
+type Unverified struct {
+	KubeletID string   `json:"kubeletID"`
+	Files     []File   `json:"files"`
+	Applied   *Applied `json:"applied,omitempty"`
+	Owned     []File   `json:"owned,omitempty"`
 }
 
 // Restart says how to restart kubelet and how to tell that it worked.
@@ -118,6 +134,8 @@ type Restart struct {
 	MainPID uint32  `json:"mainPID"`
 	Old     Kubelet `json:"old"`
 	New     Runtime `json:"new"`
+	// Capacity is the CPUs that were online when the plan was made.
+	Capacity cpupool.Millicores `json:"capacityMillicores"`
 	// OldAllocatable is what the old files give with today's CPUs.
 	OldAllocatable cpupool.Millicores `json:"oldAllocatableMillicores"`
 	// OldHealthURL and NewHealthURL are "" where kubelet's port cannot be used.
@@ -152,9 +170,9 @@ type Node struct {
 	Retry string `json:"retry,omitempty"`
 }
 
-// Machine is the most complete topology seen since the host booted.
+// Machine is the topology of every CPU that was seen online while these were present.
 type Machine struct {
-	BootID   string `json:"bootID"`
+	Present  string `json:"present"`
 	Isolated string `json:"isolated,omitempty"`
 	Cores    []Core `json:"cores"`
 }

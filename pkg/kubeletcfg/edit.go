@@ -31,6 +31,10 @@ func Edit(data []byte, assignments ...Assignment) ([]byte, error) {
 	return data, nil
 }
 
+// maxUndoWork bounds the bytes that Undo parses, once for each key. Past it, which
+// no real file is, the result keeps the meaning and not the layout.
+const maxUndoWork = 1 << 20
+
 // Undo takes back, in current, the change that turned before into after. What
 // others have changed since then stays, even in a key that the change had set.
 // If they changed nothing, the result is before, byte for byte.
@@ -54,7 +58,14 @@ func Undo(before, after, current []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range untouched(nil, was, became, is) {
+	paths := untouched(nil, was, became, is)
+	if len(paths)*(len(before)+len(current)) > maxUndoWork {
+		for _, path := range paths {
+			is = is.with(path, was.at(path...))
+		}
+		return format(is, json.Valid(current))
+	}
+	for _, path := range paths {
 		next, err := rewrite(current, is, path, was.at(path...), original.spelling(path))
 		if err != nil {
 			// The old spelling may not suit a file that changed from YAML to JSON.

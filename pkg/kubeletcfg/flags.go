@@ -1,6 +1,7 @@
 package kubeletcfg
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,6 +16,22 @@ func (a Args) Value(name string) string {
 		return ""
 	}
 	return values[len(values)-1]
+}
+
+// Differences returns the flags, as "--name", whose values differ and that bear
+// on CPUs, on cgroups or on where kubelet's files are.
+func (a Args) Differences(other Args) []string {
+	names := []string{"config", "config-dir", "root-dir"}
+	for _, flag := range knownFlags {
+		names = append(names, flag.name)
+	}
+	var differ []string
+	for _, name := range names {
+		if !slices.Equal(a.values(name), other.values(name)) {
+			differ = append(differ, "--"+name)
+		}
+	}
+	return differ
 }
 
 // values returns each value of a flag. Kubelet takes no arguments but flags,

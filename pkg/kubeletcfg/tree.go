@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
@@ -43,6 +44,9 @@ func parseTree(data []byte, origin string) (*tree, error) {
 	if len(docs) == 0 {
 		return nil, errors.New("the file is empty")
 	}
+	if count(docs) > maxValues {
+		return nil, fmt.Errorf("the file holds more than the limit of %d values", maxValues)
+	}
 	text, _ := yamldoc.Text(data)
 	if !json.Valid(text) {
 		if text, err = sigsyaml.YAMLToJSON(text); err != nil {
@@ -54,6 +58,22 @@ func parseTree(data []byte, origin string) (*tree, error) {
 		return nil, errors.New("its first document is not a mapping of settings")
 	}
 	return t, err
+}
+
+// maxValues is about ten times a file that spells out every setting. A plan
+// reads a file several times, so the general limit would be too slow.
+const maxValues = 4000
+
+// count takes nodes that yamldoc has bounded, and counts as it does.
+func count(nodes []*yaml.Node) int {
+	total := 0
+	for _, n := range nodes {
+		if n.Kind == yaml.AliasNode {
+			n = n.Alias
+		}
+		total += 1 + len(n.Value)/64 + count(n.Content)
+	}
+	return total
 }
 
 func fromJSON(data []byte, origin string) (*tree, error) {

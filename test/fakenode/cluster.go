@@ -36,7 +36,8 @@ func NewCluster(name string) *Cluster {
 }
 
 // Report is for Systemd.Report.
-func (c *Cluster) Report(allocatable cpupool.Millicores) {
+func (c *Cluster) Report(capacity, allocatable cpupool.Millicores) {
+	c.Object.Status.Capacity = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(capacity.String())}
 	c.Object.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(allocatable.String())}
 }
 

@@ -30,7 +30,7 @@ type Systemd struct {
 	// Before, if set, can fail or delay each call.
 	Before func(ctx context.Context, call string) error
 	// Report, if set, hears of each kubelet that comes up.
-	Report func(allocatable cpupool.Millicores)
+	Report func(capacity, allocatable cpupool.Millicores)
 	// DiesOf, if set, decides instead of FatalKubeReserved.
 	DiesOf func(*kubeletcfg.Config) bool
 
@@ -108,7 +108,7 @@ func (s *Systemd) StartKubelet() {
 	s.Config, s.failed, s.pid = c, false, s.pid+1
 	s.Host.Spawn(Process{PID: s.pid, Cgroup: "/system.slice/" + s.Unit, Argv: append([]string{"/usr/bin/kubelet"}, s.Args...)})
 	if s.Report != nil {
-		s.Report(cpu.Allocatable(topology.Online))
+		s.Report(cpupool.Count(topology.Online), cpu.Allocatable(topology.Online))
 	}
 }
 

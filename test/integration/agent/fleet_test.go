@@ -58,7 +58,7 @@ func (r *rollout) start(name string) {
 	r.hosts = append(r.hosts, h)
 	ctx, kill := context.WithCancel(r.t.Context())
 	systemd := fakenode.NewSystemd(h, "kubelet.service")
-	systemd.Report = func(allocatable cpupool.Millicores) { r.report(name, allocatable.String()) }
+	systemd.Report = func(_, allocatable cpupool.Millicores) { r.report(name, allocatable.String()) }
 	systemd.StartKubelet()
 	systemd.Before = func(_ context.Context, call string) error {
 		if call != "restart" {
