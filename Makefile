@@ -19,7 +19,7 @@ OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
 .DEFAULT_GOAL := build
-.PHONY: build dist manifests demo test test-integration test-e2e lab lint help modules lab-tools
+.PHONY: build dist manifests demo test test-integration test-e2e bench lab lint help modules lab-tools
 
 build: ## Build static binaries into bin/
 	$(BUILD) -o bin/ ./cmd/...
@@ -57,7 +57,14 @@ test-integration: modules ## Test against a real control plane and real kubelets
 	$(ISOLATED_TEST) -tags integration -timeout 20m $(TESTFLAGS) ./test/integration/...
 
 test-e2e: lab-tools ## Test on a real node in a virtual machine
-	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 90m $(TESTFLAGS) ./test/lab/... $(if $(wildcard test/e2e),./test/e2e/...)
+	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 90m $(TESTFLAGS) ./test/lab/... ./test/e2e/...
+
+bench: lab-tools ## Measure the programs beside their peers; about 20 minutes, best on a quiet machine
+	hack/tools.sh bench
+	mkdir -p .cache && printf '| work | result | beside | target | |\n| --- | --- | --- | --- | --- |\n' >.cache/bench.md
+	BENCH_TABLE='$(CURDIR)/.cache/bench.md' $(ISOLATED_TEST) -tags integration,e2e -p 1 -timeout 60m \
+		-run '^$$' -bench . -benchtime 1x $(TESTFLAGS) ./test/integration/nova ./test/e2e/node ./test/integration/agent
+	@cat .cache/bench.md
 
 lab: build lab-tools ## Boot that node with the agent on it, and leave it up until Ctrl-C
 	go test -c -tags lab -o .cache/lab.test ./test/lab

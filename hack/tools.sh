@@ -16,7 +16,8 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           kubelet-VERSION helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
           busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
-groups:   controlplane kubelets integration lab
+          ansible-playbook prometheus-node-exporter time
+groups:   controlplane kubelets integration lab bench
 
 They are kept in $cache (set KUBELET_CPU_AGENT_TOOLS to move them).
 USAGE
@@ -138,6 +139,12 @@ provide() {
 		adopt "$name" /usr/bin/python3 '^ok$' -c 'import oslo_config; print("ok")' ||
 			adopt "$name" python3 '^ok$' -c 'import oslo_config; print("ok")' ||
 			apt_install "$name" "$name" /usr/bin/python3 ;;
+	ansible-playbook)
+		adopt "$name" "$name" core --version || apt_install "$name" ansible-core "$name" ;;
+	prometheus-node-exporter)
+		adopt "$name" "$name" version --version || unpack "$name" "$name" "bin/$name" ;;
+	time)
+		adopt time /usr/bin/time GNU --version || apt_install time time /usr/bin/time ;;
 	busybox)
 		adopt_static_busybox || unpack busybox busybox-static bin/busybox ;;
 	debootstrap)
@@ -161,6 +168,7 @@ expand() {
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
 		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
+		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab) expand ip controlplane kubelet-$kubernetes busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
 		*) echo "$name" ;;
 		esac

@@ -45,12 +45,11 @@ func (s *session) carryOut(ctx context.Context, in *plan.Input, p *plan.Plan) er
 	} else if p.RestartRequired {
 		j.Unverified = s.wayBack(p)
 	}
-	repairs := state.LastHour(s.store.Repairs, time.Now())
 	if err := runner.Apply(ctx, j); err != nil {
 		return s.failed(p, err)
 	}
 	if p.Repair {
-		s.store.Repairs = append(repairs, time.Now())
+		s.store.Repairs = append(state.LastHour(s.store.Repairs, time.Now()), time.Now())
 	}
 	if s.result.Written = append(s.result.Written, p.Files...); j.Restart != nil {
 		s.result.Restart = RestartVerified

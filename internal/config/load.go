@@ -50,7 +50,7 @@ func Given(commandLine *pflag.FlagSet, getenv func(string) string) (map[string]s
 // from the file, which are enough to report it.
 func (l Loader) Load() (*Config, error) {
 	data, err := l.read()
-	c := &Config{}
+	var c *Config
 	if err == nil {
 		if c, err = l.build(data); err == nil {
 			return c, nil

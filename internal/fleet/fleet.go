@@ -82,7 +82,7 @@ func (m Member) Acquire(ctx context.Context, limit int) (stop func(), err error)
 		slot.Spec = coordinationv1.LeaseSpec{
 			HolderIdentity: &m.Node, AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(slotDuration.Seconds())),
 		}
-		slot, err = m.API.PutSlot(ctx, slot)
+		_, err = m.API.PutSlot(ctx, slot)
 	}
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):

@@ -127,7 +127,7 @@ func (t Terminal) Outcome(r *agent.Result) {
 	case r.Failed() && isUnchanged(r):
 		t.line(red, string(r.Status.State)+": the node is as it was.")
 		return
-	case r.Failed():
+	case r.Failed() && r.Restart != agent.RestartVerified:
 		t.line(red, string(r.Status.State)+": the plan was not carried out.")
 		return
 	}
@@ -152,5 +152,5 @@ func (t Terminal) Outcome(r *agent.Result) {
 }
 
 func isUnchanged(r *agent.Result) bool {
-	return len(r.Written) == 0 && r.Restart != agent.RestartStuck && !r.Findings.Has("change-unfinished")
+	return len(r.Written) == 0 && (r.Restart == "" || r.Restart == agent.RestartRolledBack) && !r.Findings.Has("change-unfinished")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -106,7 +107,7 @@ func TestMetrics(t *testing.T) {
 	m, scrape := metrics.New("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)
 	m.Audited(&audit.Report{})
-	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest("GET", "/metrics", nil))
+	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	wantSameNames(t, matches(`# TYPE kubelet_cpu_agent_(\w+)`, scrape.Body.String()), table(t, "docs/configuration.md", "Metrics"))
 }
 

@@ -91,15 +91,16 @@ func (s *Systemd) StartKubelet() {
 	if !loads || !cpu.Reserved.IsSubsetOf(topology.Online) {
 		return
 	}
-	if text := s.Host.Read(Checkpoint); text != "" {
+	switch text := s.Host.Read(Checkpoint); {
+	case text != "":
 		if checkpoint, err := kubeletcfg.ParseCheckpoint([]byte(text)); err != nil || checkpoint.Conflict(cpu, topology.Online) != nil {
 			return
 		}
-	} else if cpu.Strict {
+	case cpu.Strict:
 		s.Host.Write(Checkpoint, fmt.Sprintf(`{"policyName":"static","defaultCpuSet":"%s"}`, topology.Online.Difference(cpu.Reserved)))
-	} else if cpu.Static {
+	case cpu.Static:
 		s.Host.Write(Checkpoint, fmt.Sprintf(`{"policyName":"static","defaultCpuSet":"%s"}`, topology.Online))
-	} else {
+	default:
 		s.Host.Write(Checkpoint, `{"policyName":"none","defaultCpuSet":""}`)
 	}
 	if s.DiesOf != nil && s.DiesOf(c) || cpu.KubeReserved.String() == FatalKubeReserved {

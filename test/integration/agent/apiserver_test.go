@@ -52,10 +52,11 @@ func (c cluster) node(name string) *corev1.Node {
 	return node
 }
 
-func (c cluster) awaitAnnotation(name, key, part string) {
+// awaitAnnotation is for the tests whose one Node is n1.
+func (c cluster) awaitAnnotation(key, part string) {
 	c.t.Helper()
 	eventually(c.t, func() string {
-		if got := c.node(name).Annotations[key]; !strings.Contains(got, part) {
+		if got := c.node("n1").Annotations[key]; !strings.Contains(got, part) {
 			return fmt.Sprintf("%s is %q, want %q in it", key, got, part)
 		}
 		return ""
@@ -89,12 +90,12 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 	}
 
 	awaitFile("10")
-	c.awaitAnnotation("n1", nodeapi.StatusAnnotation, `"Pending"`)
+	c.awaitAnnotation(nodeapi.StatusAnnotation, `"Pending"`)
 	if pools := c.node("n1").Annotations[nodeapi.PoolsAnnotation]; pools != "" {
 		t.Errorf("pools were published before kubelet had them: %s", pools)
 	}
 	c.report("n1", "6")
-	c.awaitAnnotation("n1", nodeapi.PoolsAnnotation, `"vm":{"role":"vm","cpus":"4-7,12-15"}`)
+	c.awaitAnnotation(nodeapi.PoolsAnnotation, `"vm":{"role":"vm","cpus":"4-7,12-15"}`)
 	if node := c.node("n1"); node.Labels[nodeapi.PoolLabel("vm")] != "true" || nodeapi.ParseStatus(node.Annotations).State != nodeapi.Applied {
 		t.Errorf("labels and status did not come in the same patch: %v", node.ObjectMeta)
 	}
@@ -112,16 +113,16 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 	})
 
 	c.Kubectl(t, "", "annotate", "node", "n1", nodeapi.PauseAnnotation+"=maintenance")
-	c.awaitAnnotation("n1", nodeapi.StatusAnnotation, `"Paused"`)
+	c.awaitAnnotation(nodeapi.StatusAnnotation, `"Paused"`)
 	c.Kubectl(t, "", "annotate", "node", "n1", nodeapi.PauseAnnotation+"-")
-	c.awaitAnnotation("n1", nodeapi.StatusAnnotation, `"Applied"`)
+	c.awaitAnnotation(nodeapi.StatusAnnotation, `"Applied"`)
 
 	c.StopAPIServer(t)
 	h.Write(config.DefaultFacts, eightForPods)
 	awaitFile("8")
 	c.StartAPIServer(t)
 	c.report("n1", "8")
-	c.awaitAnnotation("n1", nodeapi.ReservationAnnotation, `"defaultPool":"8"`)
+	c.awaitAnnotation(nodeapi.ReservationAnnotation, `"defaultPool":"8"`)
 
 	daemon.Stop()
 	before := c.node("n1").ResourceVersion

@@ -42,68 +42,6 @@ func settledNode(b *testing.B, options controlplane.Options) (cluster, fakenode.
 	return c, h, []string{"--host-root", h.Root, "--kubeconfig", c.NodeKubeconfig(b, "n1"), "--node-name", "n1"}
 }
 
-func scraped(b *testing.B, address, series string) float64 {
-	_, rest, _ := strings.Cut(get("http://"+address+"/metrics"), "\n"+series+" ")
-	line, _, _ := strings.Cut(rest, "\n")
-	value, err := strconv.ParseFloat(line, 64)
-	if err != nil {
-		b.Fatalf("%s has no %s", address, series)
-	}
-	return value
-}
-
-// stamps returns the modification time of every file and directory.
-func stamps(root string) map[string]time.Time {
-	all := map[string]time.Time{}
-	_ = filepath.Walk(root, func(name string, info fs.FileInfo, err error) error {
-		if err == nil {
-			all[name] = info.ModTime()
-		}
-		return nil
-	})
-	return all
-}
-
-func BenchmarkIdleDaemon(b *testing.B) {
-	const length, scrapeInterval = 10 * time.Minute, 15 * time.Second
-	policy, auditLog := filepath.Join(b.TempDir(), "policy.yaml"), filepath.Join(b.TempDir(), "audit.log")
-	if err := os.WriteFile(policy, []byte(`{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-		"rules": [{"level": "Metadata", "users": ["system:node:n1"], "verbs": ["create", "update", "patch", "delete"]}]}`), 0o600); err != nil {
-		b.Fatal(err)
-	}
-	apiWrites := func() int { log, _ := os.ReadFile(auditLog); return strings.Count(string(log), "\n") }
-	c, h, flags := settledNode(b, controlplane.Options{APIServerFlags: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + auditLog}})
-	ours, theirs := fmt.Sprint("127.0.0.1:", process.FreePort(b)), fmt.Sprint("127.0.0.1:", process.FreePort(b))
-	process.Start(b, binary(b), append([]string{"run", "--listen", ours}, flags...)...)
-	process.Start(b, tools.Path(b, "prometheus-node-exporter"), "--web.listen-address", theirs)
-	c.awaitAnnotation("n1", nodeapi.PoolsAnnotation, "vm")
-	time.Sleep(5 * time.Second)
-	if apiWrites() == 0 {
-		b.Fatal("the audit log does not show the agent's first writes")
-	}
-
-	for b.Loop() {
-		cpu, writes, files := scraped(b, ours, "process_cpu_seconds_total"), apiWrites(), stamps(h.Root)
-		var agent, exporter float64
-		for range length / scrapeInterval {
-			time.Sleep(scrapeInterval)
-			agent = max(agent, scraped(b, ours, "process_resident_memory_bytes")/1e6)
-			exporter = max(exporter, scraped(b, theirs, "process_resident_memory_bytes")/1e6)
-		}
-		share := 100 * (scraped(b, ours, "process_cpu_seconds_total") - cpu) / length.Seconds()
-		writes, written := apiWrites()-writes, 0
-		for name, stamp := range stamps(h.Root) {
-			if !stamp.Equal(files[name]) {
-				written++
-			}
-		}
-		bench.Row(b, "idle daemon's resident memory", fmt.Sprintf("%.1f MB, %.2f×", agent, agent/exporter),
-			fmt.Sprintf("node_exporter: %.1f MB", exporter), "at most 1.25×", agent <= 1.25*exporter)
-		bench.Row(b, "idle daemon, 10 minutes", fmt.Sprintf("%d API writes, %d file writes, %.3f%% of a CPU", writes, written, share),
-			"", "0, 0, under 0.05%", writes+written == 0 && share < 0.05)
-	}
-}
-
 func BenchmarkApplyWithNothingToChange(b *testing.B) {
 	_, h, flags := settledNode(b, controlplane.Options{})
 	h.Write(config.DefaultFacts, `{"platform": {"set": [0, 8]}, "caas_default": {"set": [1, 2, 3, 9, 10, 11]}, "vm": {"set": [4, 5, 6, 7, 12, 13, 14, 15]}}`)
@@ -176,5 +114,67 @@ func BenchmarkPlanOnLargeMachines(b *testing.B) {
 		bench.Row(b, "`plan` on 1,024 CPUs", bench.Millis(times[0]), "`lscpu -e`: "+bench.Millis(times[1]), "no slower", times[0] <= times[1])
 		ratio := bench.Ratio(times[2], times[0])
 		bench.Row(b, "`plan` on 8,192 CPUs", fmt.Sprintf("%s, %.1f×", bench.Millis(times[2]), ratio), "itself on 1,024", "at most 10×", ratio <= 10)
+	}
+}
+
+func scraped(b *testing.B, address, series string) float64 {
+	_, rest, _ := strings.Cut(get("http://"+address+"/metrics"), "\n"+series+" ")
+	line, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(line, 64)
+	if err != nil {
+		b.Fatalf("%s has no %s", address, series)
+	}
+	return value
+}
+
+// stamps returns the modification time of every file and directory.
+func stamps(root string) map[string]time.Time {
+	all := map[string]time.Time{}
+	_ = filepath.Walk(root, func(name string, info fs.FileInfo, err error) error {
+		if err == nil {
+			all[name] = info.ModTime()
+		}
+		return nil
+	})
+	return all
+}
+
+func BenchmarkIdleDaemon(b *testing.B) {
+	const length, scrapeInterval = 10 * time.Minute, 15 * time.Second
+	policy, auditLog := filepath.Join(b.TempDir(), "policy.yaml"), filepath.Join(b.TempDir(), "audit.log")
+	if err := os.WriteFile(policy, []byte(`{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+		"rules": [{"level": "Metadata", "users": ["system:node:n1"], "verbs": ["create", "update", "patch", "delete"]}]}`), 0o600); err != nil {
+		b.Fatal(err)
+	}
+	apiWrites := func() int { log, _ := os.ReadFile(auditLog); return strings.Count(string(log), "\n") }
+	c, h, flags := settledNode(b, controlplane.Options{APIServerFlags: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + auditLog}})
+	ours, theirs := fmt.Sprint("127.0.0.1:", process.FreePort(b)), fmt.Sprint("127.0.0.1:", process.FreePort(b))
+	process.Start(b, binary(b), append([]string{"run", "--listen", ours}, flags...)...)
+	process.Start(b, tools.Path(b, "prometheus-node-exporter"), "--web.listen-address", theirs)
+	c.awaitAnnotation(nodeapi.PoolsAnnotation, "vm")
+	time.Sleep(5 * time.Second)
+	if apiWrites() == 0 {
+		b.Fatal("the audit log does not show the agent's first writes")
+	}
+
+	for b.Loop() {
+		cpu, writes, files := scraped(b, ours, "process_cpu_seconds_total"), apiWrites(), stamps(h.Root)
+		var agent, exporter float64
+		for range length / scrapeInterval {
+			time.Sleep(scrapeInterval)
+			agent = max(agent, scraped(b, ours, "process_resident_memory_bytes")/1e6)
+			exporter = max(exporter, scraped(b, theirs, "process_resident_memory_bytes")/1e6)
+		}
+		share := 100 * (scraped(b, ours, "process_cpu_seconds_total") - cpu) / length.Seconds()
+		writes, written := apiWrites()-writes, 0
+		for name, stamp := range stamps(h.Root) {
+			if !stamp.Equal(files[name]) {
+				written++
+			}
+		}
+		bench.Row(b, "idle daemon's resident memory", fmt.Sprintf("%.1f MB, %.2f×", agent, agent/exporter),
+			fmt.Sprintf("node_exporter: %.1f MB", exporter), "at most 1.25×", agent <= 1.25*exporter)
+		bench.Row(b, "idle daemon, 10 minutes", fmt.Sprintf("%d API writes, %d file writes, %.3f%% of a CPU", writes, written, share),
+			"", "0, 0, under 0.05%", writes+written == 0 && share < 0.05)
 	}
 }

@@ -44,13 +44,12 @@ func command(t *testing.T, h fakenode.Host, args ...string) report.Document {
 	return doc
 }
 
-func mustApply(t *testing.T, h fakenode.Host, args ...string) report.Document {
+func mustApply(t *testing.T, h fakenode.Host, args ...string) {
 	t.Helper()
 	doc := command(t, h, append([]string{"apply"}, args...)...)
 	if refusals := doc.Findings.Errors(); len(refusals) > 0 {
 		t.Fatal(refusals)
 	}
-	return doc
 }
 
 // eventually waits until check returns "", and else fails with what it returns.
@@ -68,8 +67,8 @@ func eventually(t testing.TB, check func() string) {
 }
 
 func TestAPinnedAgentSeesTheWholeMachine(t *testing.T) {
-	topology := func(prefix ...string) string {
-		argv := append(prefix, binary(t), "plan", "--facts", "sysfs", "-o", "json")
+	topology := func(argv ...string) string {
+		argv = append(argv, binary(t), "plan", "--facts", "sysfs", "-o", "json")
 		out, _ := exec.Command(argv[0], argv[1:]...).Output()
 		var doc report.Document
 		if err := json.Unmarshal(out, &doc); err != nil || doc.Topology.CPUs == 0 {
