@@ -11,17 +11,17 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
-// Each pool may hold 8192 CPUs, so the counts bound the memory that a file takes.
+// These bound the memory that a file takes.
 const (
 	maxPools    = 64
 	maxProfiles = 64
+	maxListed   = 8192
 )
 
 func (c *Config) parseProfiles(n *yaml.Node) error {
 	if len(yamldoc.Entries(n)) > maxProfiles {
 		return fmt.Errorf("there are more profiles than the limit of %d", maxProfiles)
 	}
-	listed := 0
 	return each(n, func(name string, value *yaml.Node) error {
 		p := Profile{Name: name, NodeLabels: map[string]string{}}
 		err := fields{
@@ -32,14 +32,9 @@ func (c *Config) parseProfiles(n *yaml.Node) error {
 				})
 			},
 		}.parse(value)
-		for _, r := range p.Pools {
-			listed += r.CPUs.Size()
-		}
 		switch {
 		case err != nil:
 			return err
-		case listed > maxProfiles*8192:
-			return errors.New("the profiles list more CPUs than their machines can have")
 		case name == "" || len(p.NodeLabels) == 0 || len(p.Pools) == 0:
 			return errors.New("a profile needs a name, nodeLabels and pools")
 		}
@@ -53,9 +48,13 @@ func parsePools(n *yaml.Node) ([]cpupool.Request, error) {
 		return nil, fmt.Errorf("there are more pools than the limit of %d", maxPools)
 	}
 	var requests []cpupool.Request
+	listed := 0
 	err := each(n, func(name string, value *yaml.Node) error {
+		if listed > maxListed {
+			return errors.New("the pools before it list more CPUs than a machine can have")
+		}
 		r, err := parseRequest(name, value)
-		requests = append(requests, r)
+		requests, listed = append(requests, r), listed+r.CPUs.Size()
 		return err
 	})
 	return requests, err

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,9 +16,8 @@ import (
 // The limits of a saved pod list. A node runs 110 pods by default.
 const (
 	maxPodListSize = 16 << 20
-	maxPods        = 5000
-	// A pod's lists are of large structs, so a small "{}" costs much memory.
-	maxObjects = 100_000
+	// A pod has about 40 list items. Each can take 3 KB to decode, however short it is.
+	maxListItems = 25_000
 )
 
 // ReadPodList reads the output of kubectl get pods -o json, also as PowerShell
@@ -34,29 +32,46 @@ func ReadPodList(name string) ([]corev1.Pod, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(data) > maxPodListSize || bytes.Count(data, []byte("{"))-bytes.Count(data, []byte(`": {}`)) > maxObjects:
-		return nil, fmt.Errorf("it is past the limit of %d MiB or %d objects", maxPodListSize>>20, maxObjects)
+	case len(data) > maxPodListSize || hasTooManyItems(data):
+		return nil, fmt.Errorf("it is past the limit of %d MiB or %d list items", maxPodListSize>>20, maxListItems)
 	}
-	var list struct {
-		Items *[]json.RawMessage `json:"items"`
-	}
+	var list corev1.PodList
 	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, fmt.Errorf("it is not a pod list in JSON: %w", err)
 	}
 	if list.Items == nil {
 		return nil, errors.New("it is not a pod list: it has no items")
 	}
-	if len(*list.Items) > maxPods {
-		return nil, fmt.Errorf("it holds more than the limit of %d pods", maxPods)
-	}
-	pods := make([]corev1.Pod, len(*list.Items))
-	for i, item := range *list.Items {
-		if err := json.Unmarshal(item, &pods[i]); err != nil {
-			return nil, fmt.Errorf("item %d: %w", i+1, err)
-		}
-		if kind := pods[i].Kind; kind != "" && kind != "Pod" {
-			return nil, fmt.Errorf("item %d is a %.40q and not a Pod", i+1, kind)
+	for i, pod := range list.Items {
+		if pod.Kind != "" && pod.Kind != "Pod" {
+			return nil, fmt.Errorf("item %d is a %.40q and not a Pod", i+1, pod.Kind)
 		}
 	}
-	return pods, nil
+	return list.Items, nil
+}
+
+// hasTooManyItems counts the items of all lists. What is not JSON is left to the decoder.
+func hasTooManyItems(data []byte) bool {
+	var open []byte
+	items, inString := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case inString && c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '[' || c == '{':
+			open = append(open, c)
+			if c == '[' {
+				items++
+			}
+		case len(open) == 0:
+		case c == ']' || c == '}':
+			open = open[:len(open)-1]
+		case c == ',' && open[len(open)-1] == '[':
+			items++
+		}
+	}
+	return items > maxListItems
 }

@@ -4,6 +4,7 @@ package node
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +21,14 @@ func TestHazards(t *testing.T) {
 		t.Helper()
 		n.Run(t, fmt.Sprintf("{ cat /tmp/original; printf '%s'; } >%s; systemctl restart kubelet", lines, kubeletConfig))
 	}
+	// Kubelet kills a running pod that it rejects. The lab's pods then exit with 0,
+	// so they can end as Succeeded, and only the Event tells why.
 	awaitFailed := func(t *testing.T, name, reason string) {
 		t.Helper()
 		eventually(t, func() string {
-			if status := n.pod(t, name).Status; status.Phase != corev1.PodFailed || status.Reason != reason {
-				return fmt.Sprintf("pod %s is %s (%s), want Failed (%s)", name, status.Phase, status.Reason, reason)
+			phase, events := n.pod(t, name).Status.Phase, n.Cluster.Kubectl(t, "", "get", "events", "--field-selector=involvedObject.name="+name)
+			if phase != corev1.PodFailed && phase != corev1.PodSucceeded || !strings.Contains(events, reason) {
+				return fmt.Sprintf("pod %s is %s, want it ended by %s:\n%s", name, phase, reason, events)
 			}
 			return ""
 		})
