@@ -117,7 +117,7 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) *Result {
 			return s.result
 		}
 	}
-	s.reconcile(ctx, nil)
+	s.reconcile(ctx, false)
 	return s.result
 }
 

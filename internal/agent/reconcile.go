@@ -25,18 +25,13 @@ func (a *Agent) Apply(ctx context.Context, retry bool) *Result {
 		}
 	}
 	s := a.begin(plan.Once)
-	s.reconcile(ctx, func() {
-		if retry {
-			s.store.Failed = nil
-		}
-	})
+	s.reconcile(ctx, retry)
 	return s.result
 }
 
-// reconcile is the whole of the agent's work. Prepare may change the state
-// before the first plan.
-func (s *session) reconcile(ctx context.Context, prepare func()) {
-	if s.config.Observe && s.purpose != plan.Revert {
+// reconcile is the whole of the agent's work.
+func (s *session) reconcile(ctx context.Context, retry bool) {
+	if s.config.Observe {
 		s.lookOnly(ctx)
 		s.result.observing()
 		s.publish(ctx)
@@ -50,8 +45,8 @@ func (s *session) reconcile(ctx context.Context, prepare func()) {
 	defer s.Systemd.Close()
 
 	writable := s.open()
-	if writable && s.recoverChange(ctx) && prepare != nil {
-		prepare()
+	if writable && s.recoverChange(ctx) && retry {
+		s.store.Failed = nil
 	}
 	// Each step changes what the next plan sees: upkeep, Nova shrinks, kubelet
 	// changes, Nova grows. A plan that is still due after all that is being undone

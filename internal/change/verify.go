@@ -17,7 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-const pollInterval = 500 * time.Millisecond
+const pollInterval = time.Second
 
 // errBlind says that verification could not see the unit, which tells nothing
 // about kubelet.

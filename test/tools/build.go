@@ -14,7 +14,7 @@ import (
 // state that has to outlive a test.
 var builds sync.Map
 
-// Build returns a static binary of a main package, named relative to the
+// Build returns a static, stripped binary of a main package, named relative to the
 // repository as in "./cmd/kubelet-cpu-agent". It builds once per test process.
 // The file is shared, so copy it before changing it.
 func Build(t testing.TB, pkg string) string {
@@ -44,7 +44,7 @@ func build(repo, pkg, dir string) (string, error) {
 	_ = os.Link(path, next)
 	defer os.Remove(next)
 
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", next, pkg)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", next, pkg)
 	cmd.Dir = repo
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
