@@ -44,19 +44,19 @@ func (c cluster) report(name, allocatable string) {
 	c.patchStatus(name, fmt.Sprintf(`{"allocatable":{"cpu":%q}}`, allocatable))
 }
 
-func (c cluster) node(name string) *corev1.Node {
-	node, err := c.Client().CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
+// node and awaitAnnotation are for the tests whose one Node is n1.
+func (c cluster) node() *corev1.Node {
+	node, err := c.Client().CoreV1().Nodes().Get(c.t.Context(), "n1", metav1.GetOptions{})
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	return node
 }
 
-// awaitAnnotation is for the tests whose one Node is n1.
 func (c cluster) awaitAnnotation(key, part string) {
 	c.t.Helper()
 	eventually(c.t, func() string {
-		if got := c.node("n1").Annotations[key]; !strings.Contains(got, part) {
+		if got := c.node().Annotations[key]; !strings.Contains(got, part) {
 			return fmt.Sprintf("%s is %q, want %q in it", key, got, part)
 		}
 		return ""
@@ -91,12 +91,12 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 
 	awaitFile("10")
 	c.awaitAnnotation(nodeapi.StatusAnnotation, `"Pending"`)
-	if pools := c.node("n1").Annotations[nodeapi.PoolsAnnotation]; pools != "" {
+	if pools := c.node().Annotations[nodeapi.PoolsAnnotation]; pools != "" {
 		t.Errorf("pools were published before kubelet had them: %s", pools)
 	}
 	c.report("n1", "6")
 	c.awaitAnnotation(nodeapi.PoolsAnnotation, `"vm":{"role":"vm","cpus":"4-7,12-15"}`)
-	if node := c.node("n1"); node.Labels[nodeapi.PoolLabel("vm")] != "true" || nodeapi.ParseStatus(node.Annotations).State != nodeapi.Applied {
+	if node := c.node(); node.Labels[nodeapi.PoolLabel("vm")] != "true" || nodeapi.ParseStatus(node.Annotations).State != nodeapi.Applied {
 		t.Errorf("labels and status did not come in the same patch: %v", node.ObjectMeta)
 	}
 	eventually(t, func() string {
@@ -125,14 +125,14 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 	c.awaitAnnotation(nodeapi.ReservationAnnotation, `"defaultPool":"8"`)
 
 	daemon.Stop()
-	before := c.node("n1").ResourceVersion
-	if mustApply(t, h, "--kubeconfig", kubeconfig, "--node-name", "n1"); c.node("n1").ResourceVersion != before {
+	before := c.node().ResourceVersion
+	if mustApply(t, h, "--kubeconfig", kubeconfig, "--node-name", "n1"); c.node().ResourceVersion != before {
 		t.Error("an apply with nothing to change wrote to the Node")
 	}
 	if doc := command(t, h, "revert", "--kubeconfig", kubeconfig, "--node-name", "n1"); len(doc.Findings) > 0 {
 		t.Error(doc.Findings)
 	}
-	if node := c.node("n1"); strings.Contains(fmt.Sprint(node.Annotations, node.Labels), nodeapi.Domain) {
+	if node := c.node(); strings.Contains(fmt.Sprint(node.Annotations, node.Labels), nodeapi.Domain) {
 		t.Errorf("revert left %v and %v", node.Annotations, node.Labels)
 	}
 	events := c.Kubectl(t, "", "describe", "node", "n1")
