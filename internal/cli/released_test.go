@@ -1,0 +1,43 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
+)
+
+// testdata/released holds what commit 415915a printed. Programs read it, so a
+// later release may add a key, but changes none.
+func TestPlanKeepsTheReleasedJSON(t *testing.T) {
+	for name, args := range map[string][]string{
+		"count":      nil,
+		"cpuset":     {"--reserve", "cpuset", "--kube-reserved", "500m"},
+		"refused":    {"--reserve", "strict"},
+		"guess":      {"--facts", "sysfs"},
+		"whole-file": {"--config", tools.Repo(t, "examples/whole-file.yaml"), "--role", "worker", "--kubelet-version", "1.34"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			released, err := os.ReadFile("testdata/released/" + name + ".json")
+			if err != nil {
+				t.Fatal(err)
+			}
+			out, _ := run(t, fakenode.Host{Root: tools.Repo(t, "examples/host")}, append([]string{"plan", "-o", "json"}, args...)...)
+			out = strings.ReplaceAll(out, tools.Repo(t)+"/", "")
+			var want, got map[string]json.RawMessage
+			if json.Unmarshal(released, &want) != nil || json.Unmarshal([]byte(out), &got) != nil || len(want) == 0 {
+				t.Fatalf("not JSON:\n%s", out)
+			}
+			for key := range want {
+				if diff := cmp.Diff(string(want[key]), string(got[key])); diff != "" {
+					t.Errorf("%s (-released +now):\n%s", key, diff)
+				}
+			}
+		})
+	}
+}
