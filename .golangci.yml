@@ -43,11 +43,11 @@ linters:
           list-mode: lax
           files:
             - "${config-path}/cmd/nova-workload-controller/**"
-            - "${config-path}/internal/nova/**"
+            - "${config-path}/internal/controller/**"
             - "${config-path}/internal/nodeapi/**"
           allow:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller
           deny:
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal
               desc: the controller shares only internal/nodeapi and pkg/ with the agent
@@ -56,16 +56,16 @@ linters:
           files:
             - "${config-path}/cmd/kubelet-cpu-agent/**"
             - "${config-path}/internal/**"
-            - "!${config-path}/internal/nova/**"
+            - "!${config-path}/internal/controller/**"
           deny:
-            - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova
+            - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller
               desc: the agent shares only internal/nodeapi and pkg/ with the controller
         agent-size:
           list-mode: lax
           files:
             - "${config-path}/cmd/kubelet-cpu-agent/**"
             - "${config-path}/internal/**"
-            - "!${config-path}/internal/nova/**"
+            - "!${config-path}/internal/controller/**"
             - "!$test"
           deny:
             - pkg: k8s.io/client-go/kubernetes

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/cli"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
 )
 
 // version is set by the linker.

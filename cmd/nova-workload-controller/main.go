@@ -6,7 +6,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/cli"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/cli"
 )
 
 // version is set by the linker.

@@ -8,14 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/change"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 

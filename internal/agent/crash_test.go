@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )

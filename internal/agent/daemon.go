@@ -9,10 +9,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -61,8 +62,8 @@ func (d *Daemon) Run(ctx context.Context) {
 	late.Stop()
 	d.Reporter.Booted()
 
-	files := newWatcher(d.Agent.Host, d.Agent.Log)
-	defer files.close()
+	files := watch.New(d.Agent.Host, d.Agent.Log)
+	defer files.Close()
 	defer d.release()
 	nodeChanged := make(chan struct{}, 1)
 	for retry := firstRetry; ctx.Err() == nil; {
@@ -78,7 +79,7 @@ func (d *Daemon) Run(ctx context.Context) {
 
 		delay := r.Config.Resync
 		switch due := time.Until(d.Agent.turn.at); {
-		case files.follow(r.hostFiles, r.localFiles):
+		case files.Follow(r.hostFiles, r.localFiles):
 			// A file may have changed before it was watched.
 			delay = r.Config.Debounce
 		case due > 0:
@@ -88,7 +89,7 @@ func (d *Daemon) Run(ctx context.Context) {
 		default:
 			retry = firstRetry
 		}
-		if files.wait(ctx, delay, r.Config.Debounce, nodeChanged) {
+		if files.Wait(ctx, delay, r.Config.Debounce, nodeChanged) {
 			retry = firstRetry
 		}
 	}

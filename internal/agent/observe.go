@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 

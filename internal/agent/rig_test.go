@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
 )
 
 // keepUp makes the files say what the running kubelet has, while a new plan is

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )

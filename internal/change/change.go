@@ -17,9 +17,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 

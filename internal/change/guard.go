@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 

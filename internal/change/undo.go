@@ -8,10 +8,10 @@ import (
 	"path"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 

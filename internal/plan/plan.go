@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"

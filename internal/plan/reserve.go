@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"

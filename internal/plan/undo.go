@@ -5,8 +5,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 

@@ -19,11 +19,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/cli"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -86,7 +86,7 @@ func TestFindings(t *testing.T) {
 	var source strings.Builder
 	for _, dir := range []string{"pkg", "internal"} {
 		_ = fs.WalkDir(os.DirFS(tools.Repo(t)), dir, func(name string, _ fs.DirEntry, err error) error {
-			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && !strings.HasPrefix(name, "internal/nova/") {
+			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && !strings.HasPrefix(name, "internal/controller/") {
 				source.WriteString(read(t, name))
 			}
 			return err

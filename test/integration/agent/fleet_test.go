@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 

@@ -11,9 +11,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 

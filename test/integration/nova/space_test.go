@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 

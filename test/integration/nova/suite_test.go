@@ -25,7 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nova/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"

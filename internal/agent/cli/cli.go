@@ -1,0 +1,172 @@
+// Package cli is the agent's command line.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+	"k8s.io/klog/v2"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+)
+
+// Process is what a command gets from its caller.
+type Process struct {
+	Version        string
+	Args           []string
+	Getenv         func(string) string
+	Stdout, Stderr io.Writer
+}
+
+// exit is a status that needs no further words.
+type exit int
+
+const (
+	exitFailed  exit = 1
+	exitUsage   exit = 2
+	exitPending exit = 3
+)
+
+func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// failure marks an error as not being one of usage, which all of cobra's are.
+type failure struct{ error }
+
+// app is one invocation.
+type app struct {
+	Process
+	configPath, hostRoot, podsFile, output string
+	log                                    *slog.Logger
+}
+
+// Main runs a command and returns its exit status.
+func Main(ctx context.Context, p Process) int {
+	a := &app{Process: p, log: slog.New(slog.NewTextHandler(p.Stderr, nil))}
+	root := a.root()
+	root.SetArgs(append([]string{}, p.Args...))
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exit](err); ok {
+		return int(status)
+	}
+	for line := range strings.Lines(strings.TrimSpace("kubelet-cpu-agent: " + err.Error())) {
+		fmt.Fprintln(p.Stderr, report.Escape(strings.TrimSuffix(line, "\n")))
+	}
+	if _, ok := errors.AsType[failure](err); ok {
+		return int(exitFailed)
+	}
+	fmt.Fprintf(p.Stderr, "See '%s --help'.\n", cmd.CommandPath())
+	return int(exitUsage)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubelet-cpu-agent",
+		Short: "Keep a node's allocatable CPU equal to its default pool",
+		Long: `Keep a node's allocatable CPU equal to its default pool:
+
+  system-reserved = total − kube-reserved − default pool
+
+A flag beats its KUBELET_CPU_AGENT_* variable, which beats the config file.
+Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
+		Example:       "  kubelet-cpu-agent plan\n  sudo kubelet-cpu-agent apply",
+		Version:       a.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.configPath, "config", a.Getenv(config.EnvName("config")), "the agent's settings `file` (default "+config.DefaultPath+" of the host, if there)")
+	flags.StringVar(&a.hostRoot, "host-root", cmp.Or(a.Getenv(config.EnvName("host-root")), "/"), "`directory` under which every path of the host resolves")
+	flags.StringVarP(&a.output, "output", "o", "text", "`format` of the result: text or json")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if a.output != "text" && a.output != "json" {
+			return fmt.Errorf("the output format is text or json, not %q", a.output)
+		}
+		return nil
+	}
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.revert(), a.status(), a.audit(), a.guard())
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = "  source <(kubelet-cpu-agent completion bash)"
+	}
+	return root
+}
+
+// daemonOnly are the settings that mean nothing to a command that ends.
+var daemonOnly = []string{"listen", "debounce", "resync", "audit-interval", "stagger"}
+
+// withSettings gives a command the settings as flags, and makes its agent. Each
+// command takes them all, so that one command line serves for plan and for run.
+func (a *app) withSettings(cmd *cobra.Command, run func(context.Context, *agent.Agent) error) *cobra.Command {
+	settings := new(config.Config).Flags()
+	settings.VisitAll(func(f *pflag.Flag) { f.Hidden = cmd.Name() != "run" && slices.Contains(daemonOnly, f.Name) })
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(settings)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		given, err := config.Given(cmd.Flags(), a.Getenv)
+		if err != nil {
+			return err
+		}
+		h, err := a.host()
+		if err != nil {
+			return err
+		}
+		klog.SetSlogLogger(a.log)
+		ag := agent.New(config.Loader{Host: h, Path: a.configPath, Given: given}, a.log)
+		ag.PodsFile = a.podsFile
+		return run(cmd.Context(), ag)
+	}
+	return cmd
+}
+
+func (a *app) host() (*host.Host, error) {
+	if a.hostRoot == "" {
+		return nil, errors.New("--host-root is empty")
+	}
+	h, err := host.New(a.hostRoot, a.Getenv("KUBERNETES_SERVICE_HOST") != "")
+	if err != nil {
+		return nil, failure{fmt.Errorf("--host-root: %w", err)}
+	}
+	return h, nil
+}
+
+func (a *app) terminal(out io.Writer) report.Terminal {
+	file, ok := out.(*os.File)
+	colour := ok && term.IsTerminal(int(file.Fd())) && a.Getenv("NO_COLOR") == "" && a.Getenv("TERM") != "dumb"
+	return report.Terminal{Out: out, Colour: colour}
+}
+
+// show prints a value as JSON, or else calls text.
+func show[T any](a *app, value T, text func(report.Terminal)) error {
+	if a.output != "json" {
+		text(a.terminal(a.Stdout))
+	} else if err := report.JSON(a.Stdout, value); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+func failIf(failed bool, err error) error {
+	if err == nil && failed {
+		return exitFailed
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/change"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+func (a *app) podsFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.podsFile, "pods", a.Getenv(config.EnvName("pods")), "`file` from kubectl get pods -o json, instead of the API server's list")
+}
+
+func (a *app) showResult(r *agent.Result, closing func(report.Terminal, *agent.Result)) error {
+	return failIf(r.Failed(), show(a, report.NewDocument(r), func(t report.Terminal) {
+		t.Plan(r)
+		closing(t, r)
+	}))
+}
+
+func (a *app) plan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show the pools, the formula and what would change",
+		Long:  "Show the pools, the formula and what would change. It only reads, and needs no\nconfig, root, kubelet or cluster.",
+		Example: `  kubelet-cpu-agent plan
+  kubelet-cpu-agent plan --host-root examples/host --reserve cpuset -o json`,
+	}
+	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 3 if changes are pending")
+	a.podsFlag(cmd)
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		r := ag.Plan(ctx)
+		err := a.showResult(r, report.Terminal.Intent)
+		if err == nil && *exitCode && (r.Plan.Due() || len(r.Changes()) > 0) {
+			return exitPending
+		}
+		return err
+	})
+}
+
+func (a *app) apply() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply",
+		Short: "Carry out the plan once",
+		Long:  "Write kubelet's config, restart kubelet if it runs with other values, verify it,\nand roll back if that fails.",
+		Example: `  sudo kubelet-cpu-agent apply
+  sudo kubelet-cpu-agent apply --kube-reserved 500m --restart never`,
+	}
+	retry := cmd.Flags().Bool("retry", false, "try a change again that was rolled back")
+	a.podsFlag(cmd)
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		return a.showResult(ag.Apply(ctx, *retry), report.Terminal.Outcome)
+	})
+}
+
+func (a *app) revert() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revert",
+		Short: "Take away all that the agent changed",
+		Long: "Give the agent's keys their earlier values, keep others' later edits, restart\n" +
+			"kubelet if need be, and remove the agent's files, annotations and labels.",
+		Example: "  sudo systemctl disable --now kubelet-cpu-agent\n  sudo kubelet-cpu-agent revert",
+	}
+	a.podsFlag(cmd)
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		return a.showResult(ag.Revert(ctx), report.Terminal.Outcome)
+	})
+}
+
+func (a *app) render() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "render",
+		Short:   "Print the whole kubelet config for a role",
+		Example: "  kubelet-cpu-agent render --host-root examples/host --config examples/whole-file.yaml --role worker",
+	}
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		r := ag.Plan(ctx)
+		if r.Config.Role == "" && !r.Findings.Has("settings-invalid") {
+			return errors.New("render needs --role master or --role worker")
+		}
+		// Whether this node could take the file now is for plan to say.
+		found := r.Findings
+		if r.Plan.Rendered != nil {
+			found = r.Plan.RenderFindings
+		}
+		if a.terminal(a.Stderr).Findings(found); len(found.Errors()) > 0 {
+			return exitFailed
+		}
+		data, err := r.Plan.Rendered, error(nil)
+		if a.output == "json" {
+			if data, err = sigsyaml.YAMLToJSON(data); err == nil {
+				err = report.JSON(a.Stdout, json.RawMessage(data))
+			}
+		} else {
+			_, err = a.Stdout.Write(data)
+		}
+		if err != nil {
+			return failure{err}
+		}
+		return nil
+	})
+}
+
+func (a *app) audit() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Compare where tasks may really run with the pools",
+		Long: "Show what may run on each pool's CPUs. Exit with 1 if a pod can reach a vm or dpdk\n" +
+			"CPU, a guest can run outside Nova's pools, or the kernel does not isolate a dpdk CPU.",
+		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit -o json",
+	}
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		r := ag.Plan(ctx)
+		p := r.Plan
+		if !p.PoolsAreValid {
+			a.terminal(a.Stderr).Findings(r.Findings.Errors())
+			return exitFailed
+		}
+		a.terminal(a.Stderr).Findings(slices.DeleteFunc(r.Findings, func(f finding.Finding) bool { return f.Code != "pools-guessed" }))
+		found := audit.Check(ag.Host, p.Topology, p.Layout.Pools)
+		return failIf(len(found.Breaches) > 0, show(a, found, func(t report.Terminal) { t.Audit(found) }))
+	})
+}
+
+func (a *app) guard() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     change.GuardCommand,
+		Short:   "Finish or undo a change whose agent has died; the agent has systemd run this",
+		Example: "  sudo kubelet-cpu-agent " + change.GuardCommand,
+		Hidden:  true,
+	}
+	atBoot := cmd.Flags().Bool("boot", false, "kubelet has not started yet, so only put the files back")
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		if err := ag.Guard(ctx, *atBoot); err != nil {
+			return failure{err}
+		}
+		return nil
+	})
+}

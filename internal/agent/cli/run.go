@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+)
+
+const defaultListen = ":9858"
+
+func (a *app) run() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Apply the plan on every change, and serve metrics",
+		Example: `  sudo kubelet-cpu-agent run
+  sudo kubelet-cpu-agent run --observe --listen 127.0.0.1:9858`,
+	}
+	a.podsFlag(cmd)
+	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		m := metrics.New(a.Version)
+		daemon := &agent.Daemon{Agent: ag, Reporter: reporter{m}}
+		// Bad settings are the daemon's to report, for which it needs the port.
+		settings, _ := ag.Settings.Load()
+		address := settings.Listen
+		if address == "" && ag.Host.Live {
+			address = defaultListen
+		}
+		if address != "" && address != "off" {
+			go a.serve(ctx, address, m.Handler(daemon.Alive))
+		}
+		go watchdog(ctx, daemon.Alive)
+		daemon.Run(ctx)
+		return nil
+	})
+}
+
+// reporter tells systemd, as well as Prometheus.
+type reporter struct{ *metrics.Metrics }
+
+func (reporter) Booted() { notify(systemd.SdNotifyReady) }
+
+func (r reporter) Reconciled(result *agent.Result, took time.Duration) {
+	r.Metrics.Reconciled(result, took)
+	notify("STATUS=" + report.Escape(string(result.Status.State)+": "+result.Status.Reason))
+	if len(result.Written) > 0 || result.Restart != "" {
+		// Give back what the pod list took, rather than hold it until the next change.
+		debug.FreeOSMemory()
+	}
+}
+
+// notify does nothing outside a unit. If it fails, systemd's timeouts take over.
+func notify(message string) { _, _ = systemd.SdNotify(false, message) }
+
+func watchdog(ctx context.Context, alive func() bool) {
+	interval, err := systemd.SdWatchdogEnabled(false)
+	if err != nil || interval == 0 {
+		return
+	}
+	for tick := time.Tick(interval / 3); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			if alive() {
+				notify(systemd.SdNotifyWatchdog)
+			}
+		}
+	}
+}
+
+// serve keeps trying a port that is taken, which must not stop the agent's work.
+func (a *app) serve(ctx context.Context, address string, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	for reported := false; ; reported = true {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err == nil {
+			a.log.Info("serving metrics", "address", listener.Addr().String())
+			err = server.Serve(listener)
+		}
+		if !reported && ctx.Err() == nil {
+			a.log.Error("cannot serve metrics, and will keep trying", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(10 * time.Second):
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package config_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
+)
+
+func load(t *testing.T, text string, given map[string]string) (*config.Config, error) {
+	files := fakenode.NewHost(t, fakenode.Machine{})
+	files.Write(config.DefaultPath, text)
+	return config.Loader{Host: &host.Host{Root: files.Root}, Given: given}.Load()
+}
+
+const clean = `kubeReserved: 1500m
+reserve: cpuset
+nova: true
+maxRestartsPerHour: 3
+override: [fight, pods-unknown]
+roles: {guests: vm}
+pools:
+  platform: {cores: 2, per: machine}
+  guests: {percent: 50}
+  dpdk: 2-3
+  default: rest
+`
+
+func TestConfigAsPeopleSaveIt(t *testing.T) {
+	const want = "1500m cpuset true 3 [fight pods-unknown] map[guests:vm] " +
+		"[{platform   false 2 0 true false} {guests   false 0 50 false false} {dpdk  2-3 false 0 0 false false} {default   false 0 0 false true}]"
+	for name, text := range map[string]string{
+		"clean": clean,
+		"sloppy": `---
+Kube_Reserved : " 1.5 "
+RESERVE: CpuSet   
+nova: "Yes"
+max-restarts-per-hour: "3"
+override: Fight, pods-unknown
+Roles: {Guests: VM}
+settle:
+pools: {platform: {Cores: "2", per: Machine}, guests: {percent: 50%}, dpdk: [2, "3"], default: {cpus: Rest}}
+`,
+	} {
+		for how, save := range fakenode.Saves() {
+			c, err := load(t, save(text), nil)
+			if got := fmt.Sprintln(c.KubeReserved, c.Reserve, c.Nova, c.MaxRestartsPerHour, c.Override, c.Roles, c.Pools); err != nil || got != want+"\n" {
+				t.Errorf("%s, %s: %s%v", name, how, got, err)
+			}
+		}
+	}
+}
+
+func TestBadConfig(t *testing.T) {
+	for text, cause := range map[string]string{
+		"kubeReserve: 1\nsettle: 10":                 `line 1: "kubeReserve": there is no such key; the nearest is kubeReserved; line 2: "settle": want a time with its unit`,
+		"reserve: count\nReserve: strict":            `line 2: "Reserve": it is given twice`,
+		"apiVersion: kubelet-cpu-agent.io/v9":        "this agent reads kubelet-cpu-agent.io/v1alpha1",
+		"observe:":                                   "it is blank",
+		"restart: ''":                                "it is blank",
+		"pools: {}":                                  "it is blank",
+		"override: all":                              "each by its name",
+		"kubeReserved: 1,5":                          "not an amount of CPU",
+		"reserve: [count]":                           "want a single value",
+		"- a":                                        "want a mapping",
+		"a: 1\n---\nb: 2":                            "a second document",
+		"facts: /f\npools: {default: rest}":          "facts and pools are both set",
+		"pools: {vm: {cores: 1, percent: 5}}":        "exactly one of",
+		"pools: {vm: }":                              "it lists no CPU",
+		"pools:\n  vm:\n    percent: 101":            `line 3: "percent"`,
+		"profiles: {a: {pools: {default: rest}}}":    "needs a name, nodeLabels and pools",
+		"address: 192.0.2.1\naddressInterface: eth0": "keep one",
+		"novaConfig: /etc/nova/nova.conf":            "for the agent alone",
+		"kubeletUnit: \"a\\nExecStart=x\"":           "a unit's name",
+	} {
+		c, err := load(t, text, map[string]string{"node-name": "n"})
+		if err == nil || !strings.HasPrefix(err.Error(), config.DefaultPath) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v, want %q", text, err, cause)
+		}
+		if c.NodeName != "n" || c.Reserve != config.ReserveCount {
+			t.Errorf("%q: the flags and defaults are not there to report with: %+v", text, c)
+		}
+	}
+}
+
+func TestOutsideSettingsBeatTheirAlternativesInTheFile(t *testing.T) {
+	c, err := load(t, clean+"address: 192.0.2.1\n", map[string]string{"facts": "sysfs", "address-interface": "eth0", "override": "fight", "kube-reserved": ""})
+	if err != nil || c.Pools != nil || c.Address.IsValid() || len(c.Override) != 1 || c.KubeReserved != nil {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func FuzzConfig(f *testing.F) {
+	f.Add(clean + "kubelet: {common: &a {maxPods: 1}, worker: *a}\nprofiles: {a: {nodeLabels: {a: b}, pools: {vm: 1}}}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, _ := load(t, text, nil); c.Reserve == "" || c.Resync <= 0 {
+			t.Errorf("unusable settings: %+v", c)
+		}
+	})
+}

@@ -1,0 +1,99 @@
+// Package policy loads, checks and combines what users ask of the controller.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+)
+
+// Policy is a valid request from one or more sources. The zero Policy asks for
+// nothing.
+type Policy struct {
+	v1alpha1.Spec
+
+	// Namespace is where the policy acts; "" is everywhere.
+	Namespace string
+	// JobLabels and Operators are what a source asks for just by its kind:
+	// Jobs labelled like their pods, and default tolerations on operators.
+	JobLabels, Operators bool
+}
+
+// FromResource returns the policy of a NovaWorkloadPolicy, or all its faults.
+func FromResource(r *v1alpha1.NovaWorkloadPolicy) (Policy, error) {
+	return Policy{Spec: r.Spec, Namespace: r.Namespace, JobLabels: true, Operators: true}, validate(r.Spec)
+}
+
+// Acting returns the policy of the first resource, or nil if there is none.
+func Acting(oldestFirst []v1alpha1.NovaWorkloadPolicy) (*Policy, error) {
+	if len(oldestFirst) == 0 {
+		return nil, nil
+	}
+	p, err := FromResource(&oldestFirst[0])
+	return &p, err
+}
+
+// Set holds policies in the order given. A later one beats an earlier one,
+// key by key, as with Helm's values files.
+type Set []Policy
+
+// For combines the policies that act in a namespace. Charts often leave the
+// namespace out, and then every policy acts, if that is not ambiguous.
+func (s Set) For(namespace string) (Policy, error) {
+	var out Policy
+	for _, p := range s {
+		if !p.actsIn(namespace) {
+			continue
+		}
+		// Operators live apart from Nova, so only whole policies can clash.
+		if p.JobLabels && p.Namespace != "" {
+			if out.Namespace != "" && out.Namespace != p.Namespace {
+				return Policy{}, fmt.Errorf("there are policies for namespaces %q and %q; choose one with --namespace", out.Namespace, p.Namespace)
+			}
+			out.Namespace = p.Namespace
+		}
+		out.add(p)
+	}
+	return out, nil
+}
+
+// ActsIn reports whether any of the policies acts in a namespace.
+func (s Set) ActsIn(namespace string) bool {
+	return slices.ContainsFunc(s, func(p Policy) bool { return p.actsIn(namespace) })
+}
+
+func (p *Policy) actsIn(namespace string) bool {
+	return namespace == "" || p.Namespace == "" || p.Namespace == namespace
+}
+
+func (p *Policy) add(later Policy) {
+	p.PriorityClassName = addClasses(p.PriorityClassName, later.PriorityClassName)
+	p.RuntimeClassName = addClasses(p.RuntimeClassName, later.RuntimeClassName)
+	if p.Tolerations == nil {
+		p.Tolerations = maps.Clone(later.Tolerations)
+	} else {
+		maps.Copy(p.Tolerations, later.Tolerations)
+	}
+	// The first match wins in both lists.
+	p.OperatorOverrides = slices.Concat(later.OperatorOverrides, p.OperatorOverrides)
+	p.Pools = slices.Concat(later.Pools, p.Pools)
+	p.Rollout = cmp.Or(later.Rollout, p.Rollout)
+	p.NovaCPUSets = p.NovaCPUSets || later.NovaCPUSets
+	p.JobLabels = p.JobLabels || later.JobLabels
+	p.Operators = p.Operators || later.Operators
+}
+
+func addClasses(classes, later v1alpha1.Classes) v1alpha1.Classes {
+	if classes == nil {
+		classes = v1alpha1.Classes{}
+	}
+	for key, name := range later {
+		if name != "" {
+			classes[key] = name
+		}
+	}
+	return classes
+}

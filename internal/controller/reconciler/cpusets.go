@@ -1,0 +1,70 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// handOverCPUSets keeps each wired pod's annotations equal to its Node's sets.
+// It restarts nothing.
+func (p *pass) handOverCPUSets(ctx context.Context) {
+	for _, pod := range p.pods {
+		name := handover.NodeOf(&pod.Spec)
+		if !handover.IsWired(&pod.Spec) || name == "" || pod.DeletionTimestamp != nil || workload.IsFinished(pod) {
+			continue
+		}
+		node, _ := p.cluster.Fleet.Node(name)
+		state, message := p.handOver(ctx, pod, node)
+		if state == v1alpha1.NeedsRestart {
+			p.status.NeedRestart++
+		}
+		if state != "" {
+			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{Name: pod.Name, Node: name, State: state, Message: message})
+		}
+	}
+}
+
+// handOver returns no state for a pod that is as it should be.
+func (p *pass) handOver(ctx context.Context, pod *corev1.Pod, node fleet.Node) (state v1alpha1.ComputeState, message string) {
+	cpus := node.CPUs
+	if node.Withdrawn {
+		cpus = handover.None()
+	} else if !node.HasCPUs() {
+		// A source that has gone missing or bad is no reason to change anything.
+		return v1alpha1.NoCPUSets, "its Node has no usable annotation " + nodeapi.NovaAnnotation + "; check the agent there"
+	}
+	if err := p.annotate(ctx, pod, cpus); err != nil {
+		p.retry = true
+		return v1alpha1.NoCPUSets, "handing over the sets failed, and will be tried again: " + err.Error()
+	}
+	if running, ok := handover.Running(pod); ok && running != cpus {
+		return v1alpha1.NeedsRestart, fmt.Sprintf("its Node now has dedicated %.200q and shared %.200q; delete the pod when it suits you", cpus.Dedicated, cpus.Shared)
+	}
+	if node.Withdrawn {
+		return v1alpha1.NoCPUSets, "its Node has no CPU left for Nova; give it a vm or vm-shared pool, or take nova-compute off it"
+	}
+	return "", ""
+}
+
+func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, cpus nodeapi.NovaCPUs) error {
+	annotations := handover.Annotate(pod, cpus)
+	if maps.Equal(annotations, pod.Annotations) {
+		return nil
+	}
+	updated := pod.DeepCopy()
+	updated.Annotations = annotations
+	log.FromContext(ctx).Info("Handing over CPU sets", "namespace", pod.Namespace, "pod", pod.Name, "dedicated", cpus.Dedicated, "shared", cpus.Shared)
+	// The lock keeps a container that has just started from being overlooked.
+	return client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})))
+}

@@ -1,0 +1,99 @@
+// Package reconciler catches up on what the webhook missed, and reports in the
+// policy's status. The unit of work is a namespace.
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+)
+
+const (
+	// retryAfter is for troubles whose end no event announces.
+	retryAfter = 5 * time.Second
+	timeout    = 2 * time.Minute
+)
+
+// Reconciler brings one namespace at a time in line with its policy.
+type Reconciler struct {
+	View    *view.View
+	Client  client.Client
+	Metrics *metrics.Metrics
+}
+
+// pass is one look at one namespace.
+type pass struct {
+	client  client.Client
+	policy  *policy.Policy
+	cluster workload.Cluster
+	pods    []*corev1.Pod
+
+	status v1alpha1.Status
+	retry  bool
+}
+
+// Reconcile implements reconcile.TypedReconciler.
+func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if r.View.Ready() != nil {
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	}
+	resources, err := r.View.Policies(ctx, namespace)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	p := &pass{client: r.Client}
+	ready := r.run(ctx, p, namespace, resources)
+	r.Metrics.Reconciled(p.listInvalidNodes(r.View.Fleet()))
+
+	if len(resources) == 0 {
+		r.Metrics.Forget(namespace)
+	} else {
+		r.Metrics.SetStatus(namespace, p.status, ready.Status == metav1.ConditionTrue)
+	}
+	if err := r.publish(ctx, resources, p.status, ready); err != nil || !p.retry {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: retryAfter}, nil
+}
+
+// run does the work and returns the Ready condition.
+func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resources []v1alpha1.NovaWorkloadPolicy) metav1.Condition {
+	objects, err := r.View.Workloads(ctx, namespace)
+	if err == nil {
+		p.pods, err = r.View.Pods(ctx, namespace)
+	}
+	if err == nil {
+		p.cluster, err = r.View.Cluster(ctx, namespace)
+	}
+	switch {
+	case errors.Is(err, view.ErrNotEnabled):
+		return notReady("NamespaceNotEnabled", err.Error())
+	case err != nil:
+		p.retry = true
+		return notReady("NamespaceNotReadable", err.Error())
+	}
+
+	// A wired pod needs its sets whatever has become of the policy.
+	p.handOverCPUSets(ctx)
+	if p.policy, err = policy.Acting(resources); err != nil {
+		return notReady("Invalid", err.Error())
+	}
+	for _, object := range objects {
+		p.syncWorkload(ctx, object)
+	}
+	p.checkBarePods()
+	return summary(p.status)
+}

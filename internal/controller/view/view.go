@@ -1,0 +1,177 @@
+// Package view keeps the controller's picture of the cluster, and says when a
+// namespace needs another look. Every replica has one, since all of them
+// answer admission requests.
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+)
+
+// View is the cluster as the controller sees it.
+type View struct {
+	cluster cluster.Cluster
+	nodes   nodeIndex
+	synced  atomic.Bool
+
+	mu      sync.Mutex
+	scopes  map[string]*scope
+	changed func(namespace string)
+}
+
+// CacheOptions configures the cluster-wide cache that New expects.
+func CacheOptions() cache.Options {
+	return cache.Options{
+		DefaultTransform: trim,
+		NewInformer:      newInformer,
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.NamespaceLabel: v1alpha1.NamespaceEnabled})},
+		},
+	}
+}
+
+// New returns a view that fills once it is started.
+func New(c cluster.Cluster) *View {
+	return &View{cluster: c, scopes: map[string]*scope{}, changed: func(string) {}}
+}
+
+// NeedLeaderElection makes the manager start the view on every replica.
+func (*View) NeedLeaderElection() bool { return false }
+
+// Start follows the cluster until ctx ends.
+func (v *View) Start(ctx context.Context) error {
+	everywhere := onChange(func(client.Object, bool) { v.notifyAll() })
+	var synced []toolscache.InformerSynced
+	for object, handler := range map[client.Object]toolscache.ResourceEventHandler{
+		&schedulingv1.PriorityClass{}:  everywhere,
+		&nodev1.RuntimeClass{}:         everywhere,
+		&v1alpha1.NovaWorkloadPolicy{}: onChange(func(p client.Object, _ bool) { v.notify(p.GetNamespace()) }),
+		&corev1.Namespace{}:            onChange(func(ns client.Object, exists bool) { v.setScope(ctx, ns.GetName(), exists) }),
+		&corev1.Node{}: onChange(func(n client.Object, exists bool) {
+			if node, ok := n.(*corev1.Node); ok && v.nodes.update(node, exists) {
+				v.notifyAll()
+			}
+		}),
+	} {
+		informer, err := v.cluster.GetCache().GetInformer(ctx, object, cache.BlockUntilSynced(false))
+		if err != nil {
+			return fmt.Errorf("watching %T: %w; install deploy/controller first", object, err)
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return err
+		}
+		synced = append(synced, registration.HasSynced)
+	}
+	v.synced.Store(toolscache.WaitForCacheSync(ctx.Done(), synced...))
+	<-ctx.Done()
+	return nil
+}
+
+// Ready fails until the view is whole. A decision on half of the Nodes would
+// take tolerations away.
+func (v *View) Ready() error {
+	if !v.synced.Load() {
+		return errors.New("the controller is still reading the cluster")
+	}
+	return nil
+}
+
+// Subscribe calls changed for each namespace that is of interest now, and from
+// then on whenever something changes that the namespace depends on.
+func (v *View) Subscribe(ctx context.Context, changed func(namespace string)) error {
+	v.mu.Lock()
+	v.changed = changed
+	v.mu.Unlock()
+	v.notifyAll()
+	var policies v1alpha1.NovaWorkloadPolicyList
+	err := v.cluster.GetCache().List(ctx, &policies)
+	for _, p := range policies.Items {
+		changed(p.Namespace)
+	}
+	return err
+}
+
+func (v *View) notify(namespace string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.changed(namespace)
+}
+
+func (v *View) notifyAll() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for namespace := range v.scopes {
+		v.changed(namespace)
+	}
+}
+
+// Policies returns a namespace's policies, oldest first. The first one acts.
+func (v *View) Policies(ctx context.Context, namespace string) ([]v1alpha1.NovaWorkloadPolicy, error) {
+	var list v1alpha1.NovaWorkloadPolicyList
+	err := v.cluster.GetCache().List(ctx, &list, client.InNamespace(namespace))
+	slices.SortFunc(list.Items, func(a, b v1alpha1.NovaWorkloadPolicy) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return list.Items, err
+}
+
+// Fleet returns the Nodes.
+func (v *View) Fleet() fleet.Fleet { return v.nodes.fleet() }
+
+// Cluster returns what the workloads of a namespace depend on.
+func (v *View) Cluster(ctx context.Context, namespace string) (workload.Cluster, error) {
+	var (
+		priorities schedulingv1.PriorityClassList
+		runtimes   nodev1.RuntimeClassList
+	)
+	err := errors.Join(v.cluster.GetCache().List(ctx, &priorities), v.cluster.GetCache().List(ctx, &runtimes))
+	c := workload.Cluster{Fleet: v.Fleet(), PriorityClasses: sets.New[string](), RuntimeClasses: sets.New[string]()}
+	for _, class := range priorities.Items {
+		c.PriorityClasses.Insert(class.Name)
+	}
+	for _, class := range runtimes.Items {
+		c.RuntimeClasses.Insert(class.Name)
+	}
+	c.NodesRunning = func(selector labels.Selector) (sets.Set[string], error) {
+		pods, err := v.Pods(ctx, namespace)
+		return workload.NodesOf(pods, selector), err
+	}
+	return c, err
+}
+
+// onChange adapts a function to an informer's untyped callbacks.
+func onChange(f func(object client.Object, exists bool)) toolscache.ResourceEventHandler {
+	call := func(item any, exists bool) {
+		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+			item = tombstone.Obj
+		}
+		if object, ok := item.(client.Object); ok {
+			f(object, exists)
+		}
+	}
+	return toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { call(item, true) },
+		UpdateFunc: func(_, item any) { call(item, true) },
+		DeleteFunc: func(item any) { call(item, false) },
+	}
+}

@@ -1,0 +1,168 @@
+// Package webhook answers admission requests. It is the only place where the
+// controller changes a workload: what admission adds belongs to no field
+// manager, so Helm and server-side apply neither strip it nor conflict with it.
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+)
+
+// deadline is short of the 2 s in the webhook configuration, so that the user
+// gets a warning and not silence.
+const deadline = 1500 * time.Millisecond
+
+// View is what the webhook reads.
+type View interface {
+	Ready() error
+	Policies(ctx context.Context, namespace string) ([]v1alpha1.NovaWorkloadPolicy, error)
+	Cluster(ctx context.Context, namespace string) (workload.Cluster, error)
+	Job(ctx context.Context, namespace, name string) (*batchv1.Job, error)
+}
+
+// Workloads admits workloads and pods. It never refuses one.
+type Workloads struct {
+	View    View
+	Metrics *metrics.Metrics
+}
+
+// Handle implements admission.Handler.
+func (h Workloads) Handle(ctx context.Context, req admission.Request) admission.Response {
+	kind, ok := workload.KindOf(metav1.GroupVersion{Group: req.Kind.Group, Version: req.Kind.Version}.String(), req.Kind.Kind)
+	if !ok || kind == workload.Pod && req.Operation != admissionv1.Create {
+		return admission.Allowed("")
+	}
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	response, err := h.respond(ctx, kind, req)
+	result := "unchanged"
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Admitting unchanged")
+		result, response = "failed", admission.Allowed("").WithWarnings("the policy was not applied: "+err.Error())
+	} else if len(response.Patches) > 0 {
+		result = "changed"
+	}
+	h.Metrics.Admitted(string(kind), result)
+	for i, text := range response.Warnings {
+		response.Warnings[i] = fmt.Sprintf("%s: %s %q: %s", v1alpha1.Kind, kind, req.Name, text)
+	}
+	return response
+}
+
+func (h Workloads) respond(ctx context.Context, kind workload.Kind, req admission.Request) (admission.Response, error) {
+	w, err := workload.Decode(kind, req.Object.Raw)
+	if err != nil || w.Meta.DeletionTimestamp != nil {
+		return admission.Allowed(""), err
+	}
+	var old *workload.Workload
+	if req.Operation == admissionv1.Update {
+		decoded, err := workload.Decode(kind, req.OldObject.Raw)
+		if err != nil {
+			return admission.Response{}, err
+		}
+		old = &decoded
+	}
+	a, err := h.decide(ctx, req.Namespace, old, w)
+	if err != nil {
+		// Even with no decision, applying a manifest again must not roll pods.
+		held, _ := workload.Hold(old, w)
+		if workload.Equal(held, w) {
+			return admission.Response{}, err
+		}
+		a = workload.Admission{Result: workload.Result{Workload: held, Warnings: []string{"kept as it was: " + err.Error()}}}
+	}
+	warnings := slices.Concat(a.Withheld, a.Warnings)
+	if len(a.Deferred) > 0 {
+		warnings = append(warnings, "a change to "+strings.Join(a.Deferred, ", ")+" waits for a write that replaces the pods")
+	}
+	response, err := patch(w, a.Workload)
+	return response.WithWarnings(warnings...), err
+}
+
+// patch compares two partial views, so it drops no field that is unknown here.
+func patch(from, to workload.Workload) (admission.Response, error) {
+	// Comparing JSON is most of a request's time, so the bulky parts stay out of
+	// it unless they changed.
+	from.Meta.ManagedFields, to.Meta.ManagedFields = nil, nil
+	a, b := &from.Template.Spec, &to.Template.Spec
+	omitIfEqual(&a.Containers, &b.Containers)
+	omitIfEqual(&a.InitContainers, &b.InitContainers)
+	omitIfEqual(&a.Volumes, &b.Volumes)
+	before, err := from.MarshalJSON()
+	if err != nil {
+		return admission.Response{}, err
+	}
+	after, err := to.MarshalJSON()
+	if err != nil {
+		return admission.Response{}, err
+	}
+	return admission.PatchResponseFromRaw(before, after), nil
+}
+
+func omitIfEqual[T any](a, b *[]T) {
+	if reflect.DeepEqual(*a, *b) {
+		*a, *b = nil, nil
+	}
+}
+
+func (h Workloads) decide(ctx context.Context, namespace string, old *workload.Workload, w workload.Workload) (workload.Admission, error) {
+	if err := h.View.Ready(); err != nil {
+		return workload.Admission{}, err
+	}
+	cluster, err := h.View.Cluster(ctx, namespace)
+	if err != nil {
+		return workload.Admission{}, err
+	}
+	resources, err := h.View.Policies(ctx, namespace)
+	if err != nil {
+		return workload.Admission{}, err
+	}
+	p, err := policy.Acting(resources)
+	if err != nil {
+		return workload.Admission{}, fmt.Errorf("the policy %q is invalid; see its status", resources[0].Name)
+	}
+	if w.Kind != workload.Pod {
+		return workload.Admit(old, w, p, cluster)
+	}
+	result, err := h.admitPod(ctx, namespace, w, p, cluster)
+	return workload.Admission{Result: result}, err
+}
+
+func (h Workloads) admitPod(ctx context.Context, namespace string, pod workload.Workload, p *policy.Policy, cluster workload.Cluster) (workload.Result, error) {
+	result := workload.Result{Workload: pod}
+	if p != nil {
+		result = workload.AdmitPod(pod, *p, cluster)
+	}
+	if owner := metav1.GetControllerOfNoCopy(&pod.Meta); owner != nil && !workload.Equal(pod, result.Workload) {
+		job, err := h.View.Job(ctx, namespace, owner.Name)
+		if err != nil {
+			return workload.Result{}, err
+		}
+		if workload.IsFromCronJob(job) {
+			result = workload.Result{Workload: pod}
+		}
+	}
+	// A wired pod needs its sets even if the policy has gone.
+	spec := &pod.Template.Spec
+	if node, _ := cluster.Fleet.Node(handover.NodeOf(spec)); handover.IsWired(spec) && node.HasCPUs() {
+		result.Workload.Meta.Annotations = handover.Annotate(&corev1.Pod{ObjectMeta: pod.Meta}, node.CPUs)
+	}
+	return result, nil
+}

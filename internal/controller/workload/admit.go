@@ -1,0 +1,120 @@
+package workload
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+)
+
+// Admission is what to store for a write to a workload.
+type Admission struct {
+	Result
+	// Deferred names the fields that wait for a write that replaces the pods.
+	Deferred []string
+}
+
+// Admit decides a write of w over old, which is nil for a new workload. The
+// policy is nil if the namespace has none. Admit takes away what the record
+// lists, applies the policy afresh, and keeps the old pod template if only
+// the policy's part of it would change.
+func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, error) {
+	r, err := readRecord(w)
+	if err != nil {
+		return Admission{}, err
+	}
+	h := history{w.Template.Spec, r}
+	if old != nil {
+		// Removing a damaged record is the remedy for one, so that has to pass.
+		h.record, _ = readRecord(*old)
+		h.spec = old.Template.Spec
+	}
+	current, immediate := policy.Policy{}, h.record.Immediate
+	if p != nil {
+		current, immediate = *p, p.Rollout == v1alpha1.Immediate
+	}
+
+	m := mutate(r.undo(w), w.Kind, current, c, h)
+	a, applied := Admission{Result: m.Result}, m.record
+	if w.Kind == Job {
+		// Its template can never change again, so a change now would break
+		// every later upgrade. Its pods are changed instead.
+		a.Workload.Template, applied = w.Template, record{}
+	} else if held, ok := Hold(old, w); ok && !immediate {
+		a.Deferred = Differences(held.Template.Spec, a.Workload.Template.Spec)
+		a.Workload.Template = held.Template
+		applied, _ = readRecord(held) // It is one of the two that were read above.
+	}
+	applied.JobLabels, applied.Immediate = m.record.JobLabels, immediate
+	applied.writeTo(&a.Workload)
+	return a, nil
+}
+
+// Hold reports whether a write leaves the author's part of the pod template as
+// it was. If so, it returns w with the template that is running now.
+func Hold(old *Workload, w Workload) (Workload, bool) {
+	if old == nil {
+		return w, false
+	}
+	if equality.Semantic.DeepEqual(old.Template, w.Template) {
+		return w, true
+	}
+	oldRecord, errOld := readRecord(*old)
+	newRecord, errNew := readRecord(w)
+	if errOld != nil || errNew != nil || !equality.Semantic.DeepEqual(authored(*old, oldRecord), authored(w, newRecord)) {
+		return w, false
+	}
+	w = w.clone()
+	w.Template = *old.Template.DeepCopy()
+	oldRecord.writeTo(&w)
+	return w, true
+}
+
+// authored drops an empty affinity, which charts render and undo cannot know of.
+func authored(w Workload, r record) corev1.PodTemplateSpec {
+	t := r.undo(w).Template
+	setRequiredTerms(&t.Spec, requiredTerms(&t.Spec))
+	return t
+}
+
+// AdmitPod returns a pod as the policy wants it, if the pod is bare or belongs
+// to a Job. Other pods get all they need from their template. A pod cannot
+// change after its creation, so nothing is recorded.
+func AdmitPod(pod Workload, p policy.Policy, c Cluster) Result {
+	kind := Pod
+	if owner := metav1.GetControllerOfNoCopy(&pod.Meta); owner != nil {
+		if kind, _ = KindOf(owner.APIVersion, owner.Kind); kind != Job {
+			return Result{Workload: pod}
+		}
+	}
+	return mutate(pod, kind, p, c, history{spec: pod.Template.Spec}).Result
+}
+
+// IsFromCronJob reports whether a Job comes from a CronJob. Its pods are left
+// alone, since the CronJob's key has already decided their template.
+func IsFromCronJob(job metav1.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(job)
+	return owner != nil && Kind(owner.Kind) == CronJob
+}
+
+// Differences names the fields of the policy's concern in which two pods differ.
+func Differences(a, b corev1.PodSpec) []string {
+	var names []string
+	note := func(name string, same bool) {
+		if !same {
+			names = append(names, name)
+		}
+	}
+	same := equality.Semantic.DeepEqual
+	note("priorityClassName", a.PriorityClassName == b.PriorityClassName)
+	note("runtimeClassName", same(a.RuntimeClassName, b.RuntimeClassName))
+	note("tolerations", same(a.Tolerations, b.Tolerations))
+	note("affinity", same(requiredTerms(&a), requiredTerms(&b)))
+	note("containers", same(a.Containers, b.Containers) && same(a.InitContainers, b.InitContainers))
+	return names
+}
+
+// Equal reports whether two workloads mean the same.
+func Equal(a, b Workload) bool { return equality.Semantic.DeepEqual(a, b) }
