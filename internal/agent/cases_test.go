@@ -272,7 +272,7 @@ func TestRollback(t *testing.T) {
 		r.wantStarts(2)
 	})
 	run(t, "a wrong allocatable is a failure", func(_ *testing.T, r *rig) {
-		r.systemd.Report = nil
+		r.systemd.Report = func(s fakenode.Status) { s.Allocatable = 15000; r.cluster.Report(s) }
 		r.wantFinding(r.apply(), "rolled-back", "allocatable CPU is 15 and not 6")
 	})
 	run(t, "so is a job that hangs", func(_ *testing.T, r *rig) {
@@ -355,7 +355,7 @@ func TestOtherTools(t *testing.T) {
 	})
 	run(t, "an edit between plan and write is not overwritten", func(_ *testing.T, r *rig) {
 		r.fault = func(step, name string) error {
-			if step == "rename" && name == mainFile {
+			if step == "write" && name == mainFile {
 				r.Write(mainFile, theirs)
 			}
 			return nil
@@ -366,7 +366,7 @@ func TestOtherTools(t *testing.T) {
 	})
 	run(t, "even one that sets the agent's own value", func(_ *testing.T, r *rig) {
 		r.fault = func(step, name string) error {
-			if step == "rename" && name == mainFile {
+			if step == "write" && name == mainFile {
 				r.Write(mainFile, both)
 			}
 			return nil

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 )
 
@@ -54,7 +54,7 @@ func connect(c Credentials) (Cluster, string, error) {
 
 // credentials never takes the kubeconfig of a saved host, which would lead to
 // the Node that the copy was taken from.
-func (s *session) credentials(k host.Kubelet) Credentials {
+func (s *session) credentials(k distro.Kubelet) Credentials {
 	c := Credentials{
 		Kubeconfig: s.config.Kubeconfig, InPod: s.Host.InPod, Hostname: s.Host.Hostname(),
 		NodeName: cmp.Or(s.config.NodeName, strings.ToLower(strings.TrimSpace(k.Args.Value("hostname-override")))),

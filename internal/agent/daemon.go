@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
@@ -97,7 +98,7 @@ func (d *Daemon) Run(ctx context.Context) {
 
 // boot writes what kubelet should start with, without systemd or the API server.
 func (d *Daemon) boot(ctx context.Context) {
-	if k, _ := d.Agent.Host.Discover(d.Agent.Host.Processes(), ""); k.Running == nil {
+	if k, _ := distro.Discover(d.Agent.Host, d.Agent.Host.Processes(), ""); k.Running == nil {
 		d.log(d.round(ctx, true))
 	}
 }

@@ -132,7 +132,7 @@ func TestDaemonSeesEveryKindOfEdit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t)
+			r := newRigOnDisk(t)
 			if c.prepare != nil {
 				c.prepare(r)
 			}
@@ -148,7 +148,7 @@ func TestDaemonSeesEveryKindOfEdit(t *testing.T) {
 
 func TestDaemon(t *testing.T) {
 	test := func(name string, body func(*testing.T, *rig)) {
-		t.Run(name, func(t *testing.T) { t.Parallel(); body(t, newRig(t)) })
+		t.Run(name, func(t *testing.T) { t.Parallel(); body(t, newRigOnDisk(t)) })
 	}
 	test("waits for a late fact, and finds hotplug by its timer", func(_ *testing.T, r *rig) {
 		r.Remove("/etc/ansible")
@@ -212,7 +212,7 @@ func TestBoot(t *testing.T) {
 		})
 	}
 	test := func(name string, body func(*rig)) {
-		t.Run(name, func(t *testing.T) { t.Parallel(); body(newRig(t)) })
+		t.Run(name, func(t *testing.T) { t.Parallel(); body(newRigOnDisk(t)) })
 	}
 	test("a new node is right before kubelet starts", func(r *rig) {
 		reboot(r).await(nodeapi.Applied, "is 6")

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,6 +25,7 @@ func novaText(dedicated string) string {
 
 func (r *rig) startNova(env ...string) {
 	r.Spawn(fakenode.Process{PID: 600, UID: 42424, Cgroup: "/system.slice/nova-compute.service", Argv: []string{"python3", "/usr/bin/nova-compute"}, Env: env})
+	time.Sleep(time.Second)
 }
 
 func TestNova(t *testing.T) {

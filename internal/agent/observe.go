@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
@@ -31,6 +32,10 @@ func (s *session) observe(ctx context.Context) *plan.Input {
 	k, err := s.discover()
 	if in.Kubelet.Kubelet = k; err != nil {
 		in.Findings = append(in.Findings, finding.From(err, "unit-unreadable", ""))
+	}
+	if unit := s.config.KubeletUnit; unit != "" && k.Running != nil && k.Unit != unit {
+		in.Findings = append(in.Findings, finding.Error("wrong-unit", fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", unit, k.Unit),
+			"Correct --kubelet-unit, or leave it out."))
 	}
 	s.dial(s.credentials(k))
 	if in.Node = s.readNode(ctx); k.Running != nil {
@@ -58,14 +63,14 @@ func (s *session) observe(ctx context.Context) *plan.Input {
 }
 
 // discover spares the scan of all processes while the known kubelet lives.
-func (s *session) discover() (host.Kubelet, error) {
+func (s *session) discover() (distro.Kubelet, error) {
 	if known := s.store.Kubelet; known != nil {
-		k, err := s.Host.Discover([]host.Process{s.Host.Process(known.PID)}, s.config.KubeletUnit)
+		k, err := distro.Discover(s.Host, []host.Process{s.Host.Process(known.PID)}, s.config.KubeletUnit)
 		if k.Running != nil && k.Running.ID == known.ID {
 			return k, err
 		}
 	}
-	return s.Host.Discover(s.Host.Processes(), s.config.KubeletUnit)
+	return distro.Discover(s.Host, s.Host.Processes(), s.config.KubeletUnit)
 }
 
 // kubeletVersion runs kubelet's binary only if nothing cheaper tells.
@@ -88,7 +93,7 @@ func (s *session) kubeletVersion(ctx context.Context, in *plan.Input) kubeletcfg
 		return recorded
 	}
 	// An earlier kubelet's version is better than none, which would change the plan.
-	return cmp.Or(s.Host.KubeletVersion(ctx, k), reported, recorded)
+	return cmp.Or(k.AskVersion(ctx, s.Host), reported, recorded)
 }
 
 // observeFacts takes a relative path as one of the machine that runs the command.
@@ -102,7 +107,7 @@ func (s *session) observeFacts(in *plan.Input) {
 		in.Facts.Data, err = s.Host.Read(name)
 		s.result.watch(name)
 	} else {
-		in.Facts.Data, err = host.ReadLocal(name, yamldoc.MaxSize)
+		in.Facts.Data, err = s.Host.ReadLocal(name, yamldoc.MaxSize)
 		s.result.watchLocal(name)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -134,7 +139,7 @@ func (s *session) observeKubeletFiles(in *plan.Input) {
 		names = append(names, k.MainFile)
 	}
 	if k.DropInDir != "" {
-		files, dirs, err := s.Host.DropIns(k.DropInDir)
+		files, dirs, err := distro.DropIns(s.Host, k.DropInDir)
 		if k.DropIns = files; err != nil {
 			in.Findings = append(in.Findings, unreadable(err))
 		}

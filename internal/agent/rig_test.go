@@ -19,7 +19,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -45,7 +44,7 @@ type rig struct {
 	t       *testing.T
 	systemd *fakenode.Systemd
 	cluster *fakenode.Cluster
-	// fault and health are the agent's Host.Fault and Healthy.
+	// fault and health are what the agent's disk and kubelet's health check do.
 	fault  func(step, name string) error
 	health error
 }
@@ -59,8 +58,18 @@ func run(t *testing.T, name string, test func(*testing.T, *rig), kubeletFlags ..
 	})
 }
 
+// newRig returns a live host in memory, for a test on fake time.
 func newRig(t *testing.T, kubeletFlags ...string) *rig {
-	r := &rig{Host: fakenode.NewHost(t, fakenode.R), t: t, cluster: fakenode.NewCluster("r")}
+	r := setUp(t, fakenode.NewLiveHost(t, fakenode.R), kubeletFlags...)
+	time.Sleep(time.Second)
+	return r
+}
+
+// newRigOnDisk returns a directory, for a test that needs the kernel's file events.
+func newRigOnDisk(t *testing.T) *rig { return setUp(t, fakenode.NewHost(t, fakenode.R)) }
+
+func setUp(t *testing.T, h fakenode.Host, kubeletFlags ...string) *rig {
+	r := &rig{Host: h, t: t, cluster: fakenode.NewCluster("r")}
 	r.Write(config.DefaultFacts, poolsR)
 	r.Write(mainFile, original)
 	r.Write("/program", "the agent's binary")
@@ -79,7 +88,7 @@ func (r *rig) agent(settings ...string) *agent.Agent {
 		name, value, _ := strings.Cut(setting, "=")
 		given[name] = value
 	}
-	a := agent.New(config.Loader{Host: &host.Host{Root: r.Root, Fault: r.fault}, Given: given}, slog.New(slog.DiscardHandler))
+	a := agent.New(config.Loader{Host: r.Attach(r.fault), Given: given}, slog.New(slog.DiscardHandler))
 	a.Systemd, a.Program = r.systemd, r.Path("/program")
 	a.Connect = func(agent.Credentials) (agent.Cluster, string, error) { return r.cluster, "r", nil }
 	a.Healthy = func(context.Context, string) error { return r.health }

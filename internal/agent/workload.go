@@ -10,8 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -19,7 +22,7 @@ import (
 // observeWorkload adds what runs on the node to the input that gave p.
 func (s *session) observeWorkload(ctx context.Context, in *plan.Input, p *plan.Plan) {
 	k := in.Kubelet
-	w := &plan.Workload{RunningPods: map[string][]host.Thread{}, BinaryReplaced: p.RestartRequired && s.Host.BinaryReplaced(k.Kubelet)}
+	w := &plan.Workload{RunningPods: map[string][]host.Thread{}, BinaryReplaced: p.RestartRequired && k.BinaryReplaced(s.Host)}
 	in.Workload = w
 	var err error
 	if w.Pods, err = s.pods(ctx); err != nil {
@@ -32,24 +35,24 @@ func (s *session) observeWorkload(ctx context.Context, in *plan.Input, p *plan.P
 		if !path.IsAbs(dir) {
 			dir = path.Join(path.Dir(k.MainFile), dir)
 		}
-		w.StaticPods = s.Host.StaticPods(dir)
+		w.StaticPods = distro.StaticPods(s.Host, dir)
 	}
 	processes := s.Host.Processes()
 	// The quick look may have passed over a second kubelet.
-	if _, err := s.Host.Discover(processes, s.config.KubeletUnit); err != nil {
+	if _, err := distro.Discover(s.Host, processes, s.config.KubeletUnit); err != nil {
 		if f := finding.From(err, "unit-unreadable", ""); !in.Findings.Has(f.Code) {
 			in.Findings = append(in.Findings, f)
 		}
 	}
 	for _, process := range processes {
-		if guest, ok := process.AsGuest(); ok {
+		if guest, ok := workload.AsGuest(process); ok {
 			w.Guests = append(w.Guests, guest)
-		} else if compute, ok := process.AsNovaCompute(); ok {
+		} else if compute, ok := nova.AsCompute(process); ok {
 			w.NovaComputes = append(w.NovaComputes, compute)
 		}
 		if process.InPod {
 			tasks := w.RunningPods[process.PodUID]
-			if p.Want.Strict && !process.IsSandbox() {
+			if p.Want.Strict && !workload.IsSandbox(process) {
 				tasks = append(tasks, process.Threads()...)
 			}
 			w.RunningPods[process.PodUID] = tasks

@@ -17,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -195,8 +196,8 @@ func (r *Runner) remember(restart *state.Restart) {
 	}
 }
 
-func (r *Runner) running(restart *state.Restart) *host.Running {
-	k, _ := r.Host.Discover(r.Host.Processes(), restart.Unit)
+func (r *Runner) running(restart *state.Restart) *distro.Running {
+	k, _ := distro.Discover(r.Host, r.Host.Processes(), restart.Unit)
 	return k.Running
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -42,7 +41,7 @@ TimeoutStartSec=15
 // A transient unit covers this boot and a file the next. Loading the file now
 // would take a daemon-reload, which also activates others' edits to units.
 func (r *Runner) arm(ctx context.Context, restart *state.Restart) error {
-	program, err := os.Open(r.Program)
+	program, err := r.Host.Disk.Open(r.Program)
 	if err != nil {
 		return guardFailed(err)
 	}

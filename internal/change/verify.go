@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -33,7 +33,7 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 	defer cancel()
 	var first unit.Status
 	var since time.Time
-	var running *host.Running
+	var running *distro.Running
 	for lacking := errBlind; ; {
 		var now error
 		switch status, err := r.Systemd.Status(ctx, restart.Unit); {
@@ -71,7 +71,7 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 	}
 }
 
-func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *host.Running, want cpupool.Millicores, healthURL string) error {
+func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *distro.Running, want cpupool.Millicores, healthURL string) error {
 	if err := r.health(ctx, healthURL); err != nil {
 		return fmt.Errorf("kubelet is not healthy: %w", err)
 	}

@@ -7,8 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -66,7 +69,7 @@ type Input struct {
 
 // Kubelet is the node's kubelet and its files.
 type Kubelet struct {
-	host.Kubelet
+	distro.Kubelet
 	Version kubeletcfg.Version
 	// MainFile and DropInDir are "" if kubelet reads none.
 	MainFile, DropInDir string
@@ -87,8 +90,8 @@ type Workload struct {
 	// RunningPods holds, by UID, the pods that have a process. The tasks are
 	// filled in only for the strict mode.
 	RunningPods    map[string][]host.Thread
-	Guests         []host.Guest
-	NovaComputes   []host.NovaCompute
+	Guests         []workload.Guest
+	NovaComputes   []nova.Compute
 	BinaryReplaced bool
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -141,16 +142,16 @@ func (p *planner) checkHeld(was state.Nova, toPods cpuset.CPUSet) bool {
 func (p *planner) computeIsBetweenStarts() bool {
 	return slices.ContainsFunc(p.activePods(), func(pod *corev1.Pod) bool {
 		return len(p.in.Workload.NovaComputes) == 0 && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == host.DedicatedSetVariable })
+			return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == nova.DedicatedSetVariable })
 		})
 	})
 }
 
-func (p *planner) outdatedComputes(n state.Nova) []host.NovaCompute {
+func (p *planner) outdatedComputes(n state.Nova) []nova.Compute {
 	if p.in.Workload == nil || n.Changed.IsZero() {
 		return nil
 	}
-	var outdated []host.NovaCompute
+	var outdated []nova.Compute
 	for _, c := range p.in.Workload.NovaComputes {
 		if c.FromEnv && (novaSets{c.Dedicated, c.Shared}).text() != n.Offered || !c.FromEnv && c.Started.Before(n.Changed) {
 			outdated = append(outdated, c)
@@ -159,7 +160,7 @@ func (p *planner) outdatedComputes(n state.Nova) []host.NovaCompute {
 	return outdated
 }
 
-func (p *planner) computeName(n host.NovaCompute) string {
+func (p *planner) computeName(n nova.Compute) string {
 	switch {
 	case n.PodUID != "":
 		return p.podName(n.PodUID)

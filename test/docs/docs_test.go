@@ -102,7 +102,7 @@ func TestFindings(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	r := agent.New(config.Loader{Host: &host.Host{Root: tools.Repo(t, "examples/host")}}, nil).Plan(t.Context())
+	r := agent.New(config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
 	m, scrape := metrics.New("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)

@@ -1,9 +1,11 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,63 +14,104 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 // Cluster is an API server as a kubelet's credential sees it: one Node, its
 // pods, and no Leases.
 type Cluster struct {
+	Server  *Server
 	Object  corev1.Node
 	PodList []corev1.Pod
 	// Events holds the reasons, and Patches counts the writes to the Node.
 	Events  []string
 	Patches int
-	// Before, if set, can fail each call.
-	Before func(call string) error
+	// Before, if set, can fail each call. After can lose its answer, once it has had its effect.
+	Before, After func(call string) error
+
+	changed func()
 }
 
-// NewCluster returns a cluster with a Ready Node.
-func NewCluster(name string) *Cluster {
-	return &Cluster{Object: corev1.Node{
+// NewCluster returns a cluster with one Ready Node.
+func NewCluster(name string) *Cluster { return NewServer().AddNode(name) }
+
+// AddNode registers a Ready Node.
+func (s *Server) AddNode(name string) *Cluster {
+	s.nodes[name] = &Cluster{Server: s, Object: corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{}},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}}
+	return s.nodes[name]
+}
+
+// Update is someone else's write to the Node, which a watch hears of.
+func (c *Cluster) Update(change func(*corev1.Node)) {
+	c.Server.mu.Lock()
+	change(&c.Object)
+	c.Object.ResourceVersion = c.Server.nextVersion()
+	changed := c.changed
+	c.Server.mu.Unlock()
+	if changed != nil {
+		changed()
+	}
 }
 
 // Report is for Systemd.Report.
-func (c *Cluster) Report(capacity, allocatable cpupool.Millicores) {
-	c.Object.Status.Capacity = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(capacity.String())}
-	c.Object.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(allocatable.String())}
+func (c *Cluster) Report(s Status) {
+	c.Update(func(node *corev1.Node) {
+		node.Status.Capacity = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(s.Capacity.String())}
+		node.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(s.Allocatable.String())}
+		node.Status.NodeInfo.BootID = s.BootID
+		node.Status.Conditions[0].LastHeartbeatTime = metav1.NewTime(s.Time.Truncate(time.Second))
+	})
 }
 
-func (c *Cluster) before(call string) error {
-	if c.Before == nil {
-		return nil
+// call fails, as a real client does, once ctx has ended.
+func (c *Cluster) call(ctx context.Context, name string, do func() error) error {
+	hook := func(hook func(string) error) error {
+		if hook == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return cmp.Or(hook(name), ctx.Err())
 	}
-	return c.Before(call)
+	if err := hook(c.Before); err != nil {
+		return err
+	}
+	c.Server.mu.Lock()
+	err := do()
+	c.Server.mu.Unlock()
+	return cmp.Or(hook(c.After), err)
+}
+
+// answer is call for one that returns a Node.
+func (c *Cluster) answer(ctx context.Context, name string, do func() (*corev1.Node, error)) (*corev1.Node, error) {
+	var copied *corev1.Node
+	err := c.call(ctx, name, func() error {
+		node, err := do()
+		copied = node.DeepCopy()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return copied, nil
 }
 
 // Node implements agent.Cluster.
-func (c *Cluster) Node(context.Context) (*corev1.Node, error) {
-	if err := c.before("get"); err != nil {
-		return nil, err
-	}
-	return c.Object.DeepCopy(), nil
+func (c *Cluster) Node(ctx context.Context) (*corev1.Node, error) {
+	return c.answer(ctx, "get", func() (*corev1.Node, error) { return &c.Object, nil })
 }
 
 // Pods implements agent.Cluster.
-func (c *Cluster) Pods(context.Context) ([]corev1.Pod, error) {
-	if err := c.before("pods"); err != nil {
+func (c *Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
+	var pods []corev1.Pod
+	if err := c.call(ctx, "pods", func() error { pods = slices.Clone(c.PodList); return nil }); err != nil {
 		return nil, err
 	}
-	return slices.Clone(c.PodList), nil
+	return pods, nil
 }
 
 // Patch implements agent.Cluster.
-func (c *Cluster) Patch(_ context.Context, patch kube.Patch) (*corev1.Node, error) {
-	if err := c.before("patch"); err != nil {
-		return nil, err
-	}
+func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
 	merge := func(into map[string]string, changes map[string]*string) {
 		for key, value := range changes {
 			if delete(into, key); value != nil {
@@ -76,40 +119,53 @@ func (c *Cluster) Patch(_ context.Context, patch kube.Patch) (*corev1.Node, erro
 			}
 		}
 	}
-	merge(c.Object.Annotations, patch.Metadata.Annotations)
-	merge(c.Object.Labels, patch.Metadata.Labels)
-	if c.Patches++; patch.Spec.Unschedulable != nil {
-		c.Object.Spec.Unschedulable = *patch.Spec.Unschedulable
-	}
-	return c.Object.DeepCopy(), nil
+	return c.answer(ctx, "patch", func() (*corev1.Node, error) {
+		if version := patch.Metadata.ResourceVersion; version != "" && version != c.Object.ResourceVersion {
+			return nil, apierrors.NewConflict(corev1.Resource("nodes"), c.Object.Name, errStale)
+		}
+		merge(c.Object.Annotations, patch.Metadata.Annotations)
+		merge(c.Object.Labels, patch.Metadata.Labels)
+		if patch.Spec.Unschedulable != nil {
+			c.Object.Spec.Unschedulable = *patch.Spec.Unschedulable
+		}
+		c.Object.ResourceVersion = c.Server.nextVersion()
+		c.Patches++
+		return &c.Object, nil
+	})
 }
 
 // Event implements agent.Cluster.
-func (c *Cluster) Event(_ context.Context, _, reason, _ string) error {
-	err := c.before("event")
-	if err == nil {
-		c.Events = append(c.Events, reason)
-	}
-	return err
+func (c *Cluster) Event(ctx context.Context, _, reason, _ string) error {
+	return c.call(ctx, "event", func() error { c.Events = append(c.Events, reason); return nil })
 }
 
-// Watch implements agent.Cluster. It reports nothing.
-func (c *Cluster) Watch(context.Context, func()) {}
+// Watch implements agent.Cluster. It reports each Update, to the last watcher only.
+func (c *Cluster) Watch(_ context.Context, changed func()) {
+	c.Server.mu.Lock()
+	defer c.Server.mu.Unlock()
+	c.changed = changed
+}
 
-var errForbidden = apierrors.NewForbidden(coordinationv1.Resource("leases"), "", errors.New("a node may touch only its own"))
+func (c *Cluster) forbid(ctx context.Context, name string) error {
+	return c.call(ctx, name, func() error { return apierrors.NewForbidden(leases, "", errors.New("a node may touch only its own")) })
+}
 
 // Slots implements agent.Cluster.
-func (c *Cluster) Slots(context.Context, string) ([]coordinationv1.Lease, error) {
-	return nil, errForbidden
+func (c *Cluster) Slots(ctx context.Context, _ string) ([]coordinationv1.Lease, error) {
+	return nil, c.forbid(ctx, "list leases")
 }
 
 // PutSlot implements agent.Cluster.
-func (c *Cluster) PutSlot(context.Context, *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	return nil, errForbidden
+func (c *Cluster) PutSlot(ctx context.Context, _ *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	return nil, c.forbid(ctx, "put lease")
 }
 
 // DeleteSlot implements agent.Cluster.
-func (c *Cluster) DeleteSlot(context.Context, *coordinationv1.Lease) error { return errForbidden }
+func (c *Cluster) DeleteSlot(ctx context.Context, _ *coordinationv1.Lease) error {
+	return c.forbid(ctx, "delete lease")
+}
 
 // NodeNamed implements agent.Cluster.
-func (c *Cluster) NodeNamed(context.Context, string) (*corev1.Node, error) { return nil, errForbidden }
+func (c *Cluster) NodeNamed(ctx context.Context, _ string) (*corev1.Node, error) {
+	return nil, c.forbid(ctx, "get other")
+}

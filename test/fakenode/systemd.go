@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -30,17 +30,28 @@ type Systemd struct {
 	// Before, if set, can fail or delay each call.
 	Before func(ctx context.Context, call string) error
 	// Report, if set, hears of each kubelet that comes up.
-	Report func(capacity, allocatable cpupool.Millicores)
+	Report func(Status)
 	// DiesOf, if set, decides instead of FatalKubeReserved.
 	DiesOf func(*kubeletcfg.Config) bool
+	// DiesAfter is how long such a kubelet first seems well, and even reports.
+	DiesAfter time.Duration
+	// Launched, if set, hears of each guard that is started.
+	Launched func()
 
 	// Config is what kubelet runs with, and nil while it does not run.
 	Config *kubeletcfg.Config
 	// Starts counts the times that kubelet was started, and Guards the guards.
 	Starts, Guards int
 
-	pid, boots int
-	failed     bool
+	pid    int
+	failed bool
+}
+
+// Status is what a kubelet reports when it has come up.
+type Status struct {
+	Capacity, Allocatable cpupool.Millicores
+	BootID                string
+	Time                  time.Time
 }
 
 // NewSystemd writes the unit of a kubelet that has these flags beside --config.
@@ -55,9 +66,8 @@ func NewSystemd(h Host, name string, flags ...string) *Systemd {
 
 // PowerCycle ends all processes and begins a new boot, with kubelet not yet started.
 func (s *Systemd) PowerCycle() {
-	s.Host.Remove("/proc")
-	s.Config, s.failed, s.Guards, s.boots = nil, false, 0, s.boots+1
-	s.Host.Write("/proc/sys/kernel/random/boot_id", fmt.Sprintf("boot-%d\n", s.boots))
+	s.Host.boot()
+	s.Config, s.failed, s.Guards = nil, false, 0
 }
 
 // StopKubelet is systemctl stop.
@@ -84,7 +94,7 @@ func (s *Systemd) OnDisk() (*kubeletcfg.Config, bool) {
 func (s *Systemd) StartKubelet() {
 	s.StopKubelet()
 	s.Starts, s.failed = s.Starts+1, true
-	topology, err := cpupool.ReadTopology((&host.Host{Root: s.Host.Root}).FS())
+	topology, err := cpupool.ReadTopology(s.Host.Attach(nil).FS())
 	s.Host.must(err)
 	c, loads := s.OnDisk()
 	cpu := c.CPU()
@@ -103,13 +113,36 @@ func (s *Systemd) StartKubelet() {
 	default:
 		s.Host.Write(Checkpoint, `{"policyName":"none","defaultCpuSet":""}`)
 	}
-	if s.DiesOf != nil && s.DiesOf(c) || cpu.KubeReserved.String() == FatalKubeReserved {
+	doomed := s.DiesOf != nil && s.DiesOf(c) || cpu.KubeReserved.String() == FatalKubeReserved
+	if doomed && s.DiesAfter == 0 {
 		return
 	}
-	s.Config, s.failed, s.pid = c, false, s.pid+1
-	s.Host.Spawn(Process{PID: s.pid, Cgroup: "/system.slice/" + s.Unit, Argv: append([]string{"/usr/bin/kubelet"}, s.Args...)})
+	s.run(c, topology, Process{PID: s.pid + 1})
+	if doomed {
+		time.AfterFunc(s.DiesAfter, func() {
+			if s.Config == c {
+				s.StopKubelet()
+				s.failed = true
+			}
+		})
+	}
+}
+
+// Adopt makes it so that a kubelet has run with the present files since these ticks.
+func (s *Systemd) Adopt(pid, ticks int) {
+	s.StopKubelet()
+	topology, err := cpupool.ReadTopology(s.Host.Attach(nil).FS())
+	s.Host.must(err)
+	c, _ := s.OnDisk()
+	s.run(c, topology, Process{PID: pid, Ticks: ticks})
+}
+
+func (s *Systemd) run(c *kubeletcfg.Config, topology *cpupool.Topology, p Process) {
+	p.Cgroup, p.Argv = "/system.slice/"+s.Unit, append([]string{"/usr/bin/kubelet"}, s.Args...)
+	s.Config, s.failed, s.pid = c, false, p.PID
+	s.Host.Spawn(p)
 	if s.Report != nil {
-		s.Report(cpupool.Count(topology.Online), cpu.Allocatable(topology.Online))
+		s.Report(Status{cpupool.Count(topology.Online), c.CPU().Allocatable(topology.Online), s.Host.BootID(), s.Host.Now()})
 	}
 }
 
@@ -119,8 +152,10 @@ func (s *Systemd) call(ctx context.Context, name string, do func()) error {
 			return err
 		}
 	}
-	do()
-	return nil
+	if ctx.Err() == nil {
+		do()
+	}
+	return ctx.Err()
 }
 
 // Status implements agent.Systemd.
@@ -156,7 +191,12 @@ func (s *Systemd) Stop(ctx context.Context, _ string) error {
 
 // Launch implements agent.Systemd. The test runs the guard itself.
 func (s *Systemd) Launch(ctx context.Context, _, _ string, _ []string) error {
-	return s.call(ctx, "launch", func() { s.Guards++ })
+	return s.call(ctx, "launch", func() {
+		s.Guards++
+		if s.Launched != nil {
+			s.Launched()
+		}
+	})
 }
 
 // Close implements agent.Systemd.

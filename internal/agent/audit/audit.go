@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -118,16 +119,16 @@ func (r reaches) add(name string, cpus cpuset.CPUSet) {
 // reach counts a guest as a guest even when libvirt's pod is its parent.
 func reach(h *host.Host, t *cpupool.Topology) (pods, guests reaches) {
 	pods, guests = reaches{}, reaches{}
-	names := h.PodNames()
+	names := workload.PodNames(h)
 	for _, p := range h.Processes() {
-		if guest, ok := p.AsGuest(); ok {
+		if guest, ok := workload.AsGuest(p); ok {
 			for _, cpus := range guest.VCPUs {
 				guests.add(guest.Name, cpus)
 			}
 			continue
 		}
 		name := cmp.Or(names[p.PodUID], p.PodUID, fmt.Sprintf("of PID %d", p.PID))
-		if !p.InPod || t.Online.IsSubsetOf(pods[name]) || p.IsSandbox() {
+		if !p.InPod || t.Online.IsSubsetOf(pods[name]) || workload.IsSandbox(p) {
 			continue
 		}
 		for _, thread := range p.Threads() {

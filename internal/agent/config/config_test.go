@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
 func load(t *testing.T, text string, given map[string]string) (*config.Config, error) {
 	files := fakenode.NewHost(t, fakenode.Machine{})
 	files.Write(config.DefaultPath, text)
-	return config.Loader{Host: &host.Host{Root: files.Root}, Given: given}.Load()
+	return config.Loader{Host: files.Attach(nil), Given: given}.Load()
 }
 
 const clean = `kubeReserved: 1500m

@@ -65,7 +65,7 @@ func (l Loader) read() ([]byte, error) {
 	if l.Path == "" {
 		return l.Host.Read(DefaultPath)
 	}
-	data, err := host.ReadLocal(l.Path, yamldoc.MaxSize)
+	data, err := l.Host.ReadLocal(l.Path, yamldoc.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("there is no such file")
 	}

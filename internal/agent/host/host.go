@@ -3,20 +3,17 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"path"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // Host is a node's file system: this machine's, the one mounted into the
@@ -28,8 +25,17 @@ type Host struct {
 	Live bool
 	// InPod says that the host is mounted into the agent's pod.
 	InPod bool
-	// Fault, if set, can fail each step of a write before it happens.
-	Fault func(step, name string) error
+
+	Disk Disk
+	// Now is the host's clock, which other nodes need not agree with.
+	Now func() time.Time
+	// Start runs a command and returns its output.
+	Start func(*exec.Cmd) ([]byte, error)
+}
+
+// Saved returns the copy of a host that lies in a directory.
+func Saved(root string) *Host {
+	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output}
 }
 
 // New returns the host at root. PodEnv says whether the process has the
@@ -44,104 +50,15 @@ func New(root string, podEnv bool) (*Host, error) {
 	} else if !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a directory", root)
 	}
+	h := Saved(root)
 	// A pod can also be given a saved copy, whose proc is made of plain files.
 	var proc unix.Statfs_t
-	inPod := podEnv && root != "/" && unix.Statfs(filepath.Join(root, "proc"), &proc) == nil && proc.Type == unix.PROC_SUPER_MAGIC
-	return &Host{Root: root, Live: root == "/" || inPod, InPod: inPod}, nil
+	h.InPod = podEnv && root != "/" && unix.Statfs(filepath.Join(root, "proc"), &proc) == nil && proc.Type == unix.PROC_SUPER_MAGIC
+	h.Live = root == "/" || h.InPod
+	return h, nil
 }
 
-// FS returns the host as a read-only file system, for sysfs.
-func (h *Host) FS() fs.FS { return os.DirFS(h.Root) }
-
-// Path returns the local name of a host path. It follows symbolic links as the
-// host would, so an absolute one does not lead out of the root.
-func (h *Host) Path(name string) (string, error) {
-	return securejoin.SecureJoin(h.Root, name)
-}
-
-// Read returns a file's content, or nil if there is no such file.
-func (h *Host) Read(name string) ([]byte, error) { return h.ReadUpTo(name, yamldoc.MaxSize) }
-
-// ReadUpTo is Read with a size limit of its own.
-func (h *Host) ReadUpTo(name string, limit int64) ([]byte, error) {
-	local, err := h.Path(name)
-	if err != nil {
-		return nil, err
-	}
-	// A named pipe would make the open wait for a writer.
-	if info, err := os.Stat(local); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", local)
-	}
-	data, err := ReadLocal(local, limit)
-	if isAbsent(err) {
-		return nil, nil
-	}
-	return data, err
-}
-
-// ReadLocal reads a file of the machine that runs the command. An empty file
-// gives an empty slice that is not nil.
-func ReadLocal(name string, limit int64) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if err != nil {
-		return nil, err
-	}
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", name, limit>>10)
-	}
-	return data, nil
-}
-
-// Stat follows symbolic links.
-func (h *Host) Stat(name string) (fs.FileInfo, error) {
-	local, err := h.Path(name)
-	if err != nil {
-		return nil, err
-	}
-	return os.Stat(local)
-}
-
-// Exists reports whether name leads to something.
-func (h *Host) Exists(name string) bool {
-	_, err := h.Stat(name)
-	return err == nil
-}
-
-// List returns a directory's entries by name, and none if it is missing.
-func (h *Host) List(dir string) ([]fs.DirEntry, error) {
-	local, err := h.Path(dir)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(local)
-	if isAbsent(err) {
-		return nil, nil
-	}
-	return entries, err
-}
-
-// linkPath is Path without following the last element.
-func (h *Host) linkPath(name string) (string, error) {
-	dir, err := h.Path(path.Dir(name))
-	return filepath.Join(dir, path.Base(name)), err
-}
-
-// IsLink reports whether name itself is a symbolic link.
-func (h *Host) IsLink(name string) bool {
-	local, err := h.linkPath(path.Clean(name))
-	if err != nil {
-		return false
-	}
-	info, err := os.Lstat(local)
-	return err == nil && info.Mode()&fs.ModeSymlink != 0
-}
-
-// Hostname returns the name that kubelet gives its Node by default.
+// Hostname returns the host's name in lower case.
 func (h *Host) Hostname() string {
 	// In a pod, procfs shows the name of the reader's own namespace.
 	files := []string{"/proc/sys/kernel/hostname", "/etc/hostname"}
@@ -156,6 +73,45 @@ func (h *Host) Hostname() string {
 	return ""
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+// BootID returns the kernel's id of this boot.
+func (h *Host) BootID() string {
+	data, _ := h.ReadLocal(filepath.Join(h.Root, "proc/sys/kernel/random/boot_id"), 128)
+	return strings.TrimSpace(string(data))
+}
+
+// Run runs one of the host's programs, which it never does on a saved host.
+func (h *Host) Run(ctx context.Context, program string, args ...string) (string, error) {
+	if !h.Live {
+		return "", errors.New("programs of a saved host are not run")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, time.Second
+	if h.InPod {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: h.Root}
+	}
+	out, err := h.Start(cmd)
+	return string(out), err
+}
+
+// UnitLog returns the last lines that a unit logged, if it can.
+func (h *Host) UnitLog(ctx context.Context, unit string) []string {
+	for _, program := range []string{"/usr/bin/journalctl", "/bin/journalctl"} {
+		out, err := h.Run(ctx, program, "--unit="+unit, "--boot", "--lines=12", "--output=cat", "--no-pager", "--quiet")
+		if err != nil {
+			continue
+		}
+		var lines []string
+		for line := range strings.Lines(out) {
+			lines = append(lines, fmt.Sprintf("%.600s", strings.TrimSpace(line)))
+		}
+		return lines
+	}
+	return nil
+}
+
+// UnitEnabled reports whether the unit starts at boot.
+func (h *Host) UnitEnabled(name string) bool {
+	return h.Exists("/etc/systemd/system/multi-user.target.wants/" + name)
 }

@@ -2,7 +2,7 @@ package host
 
 import (
 	"fmt"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,22 +31,17 @@ type Process struct {
 // Processes returns all processes, by PID. It reads only their cgroups.
 func (h *Host) Processes() []Process {
 	var all []Process
-	for _, pid := range numericEntries(filepath.Join(h.Root, "proc")) {
+	for _, pid := range h.numericEntries(filepath.Join(h.Root, "proc")) {
 		all = append(all, h.Process(pid))
 	}
 	return all
 }
 
-func numericEntries(dir string) []int {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	names, _ := f.Readdirnames(-1)
+func (h *Host) numericEntries(dir string) []int {
+	entries, _ := fs.ReadDir(h.Disk, dir)
 	var ids []int
-	for _, name := range names {
-		if id, err := strconv.Atoi(name); err == nil {
+	for _, e := range entries {
+		if id, err := strconv.Atoi(e.Name()); err == nil {
 			ids = append(ids, id)
 		}
 	}
@@ -91,7 +86,7 @@ func (p Process) path(name string) string {
 }
 
 func (p Process) read(name string) string {
-	data, _ := ReadLocal(p.path(name), 2<<20)
+	data, _ := p.host.ReadLocal(p.path(name), 2<<20)
 	return string(data)
 }
 
@@ -124,8 +119,20 @@ func statusField(status, name string) string {
 	return strings.TrimSpace(value)
 }
 
-// isRoot checks the real and the effective user, which a setuid program parts.
-func (p Process) isRoot() bool {
+// Parent returns the PID of the parent.
+func (p Process) Parent() int {
+	pid, _ := strconv.Atoi(statusField(p.read("status"), "PPid"))
+	return pid
+}
+
+// WorkDir returns the working directory, or "".
+func (p Process) WorkDir() string {
+	dir, _ := p.host.Disk.Readlink(p.path("cwd"))
+	return dir
+}
+
+// IsRoot checks the real and the effective user, which a setuid program parts.
+func (p Process) IsRoot() bool {
 	ids := strings.Fields(statusField(p.read("status"), "Uid"))
 	return len(ids) >= 2 && ids[0] == "0" && ids[1] == "0"
 }
@@ -140,7 +147,7 @@ type Thread struct {
 // Threads returns the process's tasks.
 func (p Process) Threads() []Thread {
 	files := []string{"status"}
-	if tids := numericEntries(p.path("task")); len(tids) > 0 {
+	if tids := p.host.numericEntries(p.path("task")); len(tids) > 0 {
 		files = nil
 		for _, tid := range tids {
 			files = append(files, "task/"+strconv.Itoa(tid)+"/status")
@@ -180,34 +187,11 @@ func (p Process) ID() string { return fmt.Sprintf("%s/%d/%d", p.host.BootID(), p
 
 // Started returns when the process started, or the zero time on a saved host.
 func (p Process) Started() time.Time {
-	data, _ := ReadLocal(filepath.Join(p.host.Root, "proc/uptime"), 128)
+	data, _ := p.host.ReadLocal(filepath.Join(p.host.Root, "proc/uptime"), 128)
 	var uptime float64
 	if _, err := fmt.Sscan(string(data), &uptime); err != nil || !p.host.Live {
 		return time.Time{}
 	}
 	age := time.Duration(uptime*float64(time.Second)) - time.Duration(p.startTicks())*10*time.Millisecond
-	return time.Now().Add(-age)
-}
-
-// BootID returns the kernel's id of this boot.
-func (h *Host) BootID() string {
-	data, _ := ReadLocal(filepath.Join(h.Root, "proc/sys/kernel/random/boot_id"), 128)
-	return strings.TrimSpace(string(data))
-}
-
-// IsSandbox reports whether the process only holds a pod's namespaces open. It
-// sleeps for good, and kubelet never confines it.
-func (p Process) IsSandbox() bool { return p.Name() == "pause" }
-
-// PodNames returns namespace/name by pod UID, from the names of the pods' log
-// directories, so that it works without the API server.
-func (h *Host) PodNames() map[string]string {
-	names := map[string]string{}
-	entries, _ := h.List("/var/log/pods")
-	for _, e := range entries {
-		if parts := strings.Split(e.Name(), "_"); len(parts) == 3 {
-			names[parts[2]] = parts[0] + "/" + parts[1]
-		}
-	}
-	return names
+	return p.host.Now().Add(-age)
 }

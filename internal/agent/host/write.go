@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,15 +24,31 @@ func beside(local, suffix string) string {
 	return filepath.Join(filepath.Dir(local), "."+filepath.Base(local)+".kubelet-cpu-agent."+suffix)
 }
 
+// change runs do on the file that name leads to, and names that in its error.
+func (h *Host) change(name string, do func(local string) error) error {
+	local, err := h.Path(name)
+	if err == nil {
+		err = do(local)
+	}
+	return cannotWrite(name, err)
+}
+
+func cannotWrite(name string, err error) error {
+	if err == nil || errors.Is(err, ErrEdited) {
+		return err
+	}
+	return fmt.Errorf("cannot write %s: %w", name, err)
+}
+
 // Write replaces a file atomically and durably. An existing file keeps its
 // mode, owner and extended attributes, and a symbolic link stays one; perm is
 // for a new file.
 func (h *Host) Write(name string, content io.Reader, perm fs.FileMode) error {
-	return h.write(name, content, perm, func() error { return nil })
+	return h.change(name, func(local string) error { return h.replace(local, content, perm, func() error { return nil }) })
 }
 
 // Swap is Write, unless the file no longer holds before. Nil stands for no file
-// on either side.
+// on either side. A link to the file is someone else's, and stays.
 func (h *Host) Swap(name string, before, after []byte) error {
 	unchanged := func() error {
 		current, err := h.Read(name)
@@ -44,76 +57,50 @@ func (h *Host) Swap(name string, before, after []byte) error {
 		}
 		return err
 	}
-	if after != nil {
-		return h.write(name, bytes.NewReader(after), 0o644, unchanged)
-	}
-	if err := unchanged(); err != nil {
-		return err
-	}
-	return h.Remove(name)
+	return h.change(name, func(local string) error {
+		if after != nil {
+			return h.replace(local, bytes.NewReader(after), 0o644, unchanged)
+		}
+		if err := unchanged(); err != nil {
+			return err
+		}
+		return h.unlink(local, beside(local, "tmp"))
+	})
 }
 
-// write is not renameio's, because that gives a temporary file a new name each
+// replace is not renameio's, because that gives a temporary file a new name each
 // time, and each kill would leave one behind in kubelet's directory.
-func (h *Host) write(name string, content io.Reader, perm fs.FileMode, check func() error) error {
-	local, err := h.Path(name)
-	if err != nil {
-		return err
-	}
+func (h *Host) replace(local string, content io.Reader, perm fs.FileMode, check func() error) error {
 	temp := beside(local, "tmp")
-	err = h.steps(name,
-		step{"mkdir", func() error { return makeDir(filepath.Dir(local)) }},
-		step{"write", func() error { return stage(temp, local, content, perm) }},
-		step{"rename", func() error {
-			// Checked last, to leave another writer the least time.
-			if err := check(); err != nil {
-				return err
-			}
-			return os.Rename(temp, local)
-		}},
-		step{"sync", func() error { return syncDir(local) }})
+	err := inOrder(
+		func() error { return h.makeDir(filepath.Dir(local)) },
+		func() error { return h.unlink(temp) },
+		func() error { return h.Disk.Create(temp, content, local, perm) },
+		func() error { return h.Disk.Sync(temp) },
+		// Checked last, to leave another writer the least time.
+		check,
+		func() error { return h.rename(temp, local) },
+	)
 	if err != nil {
-		_ = h.steps(name, step{"remove", func() error { return os.Remove(temp) }})
+		_ = h.unlink(temp)
 	}
 	return err
 }
 
-func stage(temp, like string, content io.Reader, perm fs.FileMode) error {
-	if err := os.Remove(temp); err != nil && !isAbsent(err) {
-		return err
-	}
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if _, err := io.Copy(f, content); err != nil {
-		return err
-	}
-	if old, err := os.Stat(like); err == nil {
-		owner := old.Sys().(*syscall.Stat_t)
-		if err := f.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
 			return err
 		}
-		copyAttributes(like, temp)
-		perm = old.Mode()
 	}
-	return errors.Join(f.Chmod(perm), f.Sync(), f.Close())
+	return nil
 }
 
-// copyAttributes carries ACLs and SELinux labels over where the file system
-// and the agent's privileges allow it.
-func copyAttributes(from, to string) {
-	buf := make([]byte, 4096)
-	n, err := unix.Listxattr(from, buf)
-	if err != nil {
-		return
+func (h *Host) rename(from, to string) error {
+	if err := h.Disk.Rename(from, to); err != nil {
+		return err
 	}
-	for name := range strings.SplitSeq(string(buf[:n]), "\x00") {
-		if n, err := unix.Getxattr(from, name, buf); err == nil {
-			_ = unix.Setxattr(to, name, buf[:n], 0)
-		}
-	}
+	return h.Disk.Sync(filepath.Dir(to))
 }
 
 // LabelAsProgram lets systemd run a file on a host with SELinux, whose policy
@@ -124,23 +111,24 @@ func (h *Host) LabelAsProgram(name string) {
 	}
 }
 
-// Remove deletes a file or a link, and does nothing if there is none.
+// Remove deletes a file, a link or an empty directory, and does nothing if there is none.
 func (h *Host) Remove(name string) error {
 	local, err := h.linkPath(name)
-	if err != nil {
-		return err
+	if err == nil {
+		err = h.unlink(local, beside(local, "tmp"))
 	}
-	return h.remove(name, local, beside(local, "tmp"))
+	return cannotWrite(name, err)
 }
 
-func (h *Host) remove(name string, locals ...string) error {
+func (h *Host) unlink(locals ...string) error {
 	for _, local := range locals {
-		if _, err := os.Lstat(local); isAbsent(err) {
+		if _, err := h.Disk.Lstat(local); isAbsent(err) {
 			continue
 		}
-		if err := h.steps(name,
-			step{"remove", func() error { return os.Remove(local) }},
-			step{"sync", func() error { return syncDir(local) }}); err != nil {
+		if err := h.Disk.Remove(local); err != nil {
+			return err
+		}
+		if err := h.Disk.Sync(filepath.Dir(local)); err != nil {
 			return err
 		}
 	}
@@ -150,94 +138,55 @@ func (h *Host) remove(name string, locals ...string) error {
 // Symlink makes name a link to target.
 func (h *Host) Symlink(target, name string) error {
 	local, err := h.linkPath(name)
-	if err != nil {
+	if err == nil {
+		err = inOrder(
+			func() error { return h.makeDir(filepath.Dir(local)) },
+			func() error { return h.unlink(local) },
+			func() error { return h.Disk.Symlink(target, local) },
+			func() error { return h.Disk.Sync(filepath.Dir(local)) },
+		)
+	}
+	return cannotWrite(name, err)
+}
+
+// MakeDir makes a directory and those above it.
+func (h *Host) MakeDir(name string) error { return h.change(name, h.makeDir) }
+
+// makeDir is os.MkdirAll that survives a power cut.
+func (h *Host) makeDir(dir string) error {
+	if _, err := h.Disk.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(h.Remove(name), h.steps(name,
-		step{"mkdir", func() error { return makeDir(filepath.Dir(local)) }},
-		step{"write", func() error { return os.Symlink(target, local) }},
-		step{"sync", func() error { return syncDir(local) }}))
+	if err := h.makeDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := h.Disk.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return h.Disk.Sync(filepath.Dir(dir))
 }
 
 // KeepSpare gives a file a second name, so that RestoreSpare can put it back
 // even when the disk is full.
 func (h *Host) KeepSpare(name string) error {
-	local, err := h.Path(name)
-	if err != nil {
-		return err
-	}
 	if err := h.DropSpare(name); err != nil || !h.Exists(name) {
 		return err
 	}
-	return h.steps(name, step{"write", func() error { return os.Link(local, beside(local, "old")) }})
+	return h.change(name, func(local string) error { return h.Disk.Link(local, beside(local, "old")) })
 }
 
 // RestoreSpare puts back the file that KeepSpare kept, if that holds want.
 func (h *Host) RestoreSpare(name string, want []byte) error {
-	local, err := h.Path(name)
-	if err != nil {
-		return err
-	}
-	spare := beside(local, "old")
-	if data, err := ReadLocal(spare, int64(len(want))); err != nil || !bytes.Equal(data, want) {
-		return fmt.Errorf("%s has no spare copy", name)
-	}
-	return h.steps(name,
-		step{"rename", func() error { return os.Rename(spare, local) }},
-		step{"sync", func() error { return syncDir(local) }})
+	return h.change(name, func(local string) error {
+		spare := beside(local, "old")
+		if data, err := h.ReadLocal(spare, int64(len(want))); err != nil || !bytes.Equal(data, want) {
+			return errors.New("it has no spare copy")
+		}
+		return h.rename(spare, local)
+	})
 }
 
 // DropSpare removes all that the agent has left beside a file.
 func (h *Host) DropSpare(name string) error {
-	local, err := h.Path(name)
-	if err != nil {
-		return err
-	}
-	return h.remove(name, beside(local, "old"), beside(local, "tmp"))
-}
-
-type step struct {
-	name string
-	do   func() error
-}
-
-func (h *Host) steps(name string, steps ...step) error {
-	for _, s := range steps {
-		var err error
-		if h.Fault != nil {
-			err = h.Fault(s.name, name)
-		}
-		if err == nil {
-			err = s.do()
-		}
-		if errors.Is(err, ErrEdited) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("cannot write %s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-// makeDir is os.MkdirAll that survives a power cut.
-func makeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncDir(dir)
-}
-
-// syncDir makes the directory entry of a file durable.
-func syncDir(file string) error {
-	dir, err := os.Open(filepath.Dir(file))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return h.change(name, func(local string) error { return h.unlink(beside(local, "old"), beside(local, "tmp")) })
 }

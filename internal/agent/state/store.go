@@ -7,11 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -109,14 +105,13 @@ const (
 func Lock(ctx context.Context, h *host.Host, name string) (unlock func(), err error) {
 	local, err := h.Path(name)
 	if err == nil {
-		err = os.MkdirAll(filepath.Dir(local), 0o755)
+		err = h.MakeDir(Dir)
 	}
 	// Only the first try may create the file, or a waiter would bring it back
 	// after a revert.
-	for flags := os.O_CREATE; err == nil; flags = os.O_RDONLY {
-		lock, locked := flock.New(local, flock.SetFlag(flags)), false
-		if locked, err = lock.TryLock(); locked {
-			return func() { _ = lock.Unlock() }, nil
+	for create := true; err == nil; create = false {
+		if unlock, err = h.Disk.TryLock(local, create); unlock != nil {
+			return unlock, nil
 		} else if err != nil {
 			break
 		}

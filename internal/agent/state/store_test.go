@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -17,7 +16,7 @@ import (
 func open(t *testing.T, text string) (*state.Store, error) {
 	files := fakenode.NewHost(t, fakenode.Machine{})
 	files.Write(state.Path, text)
-	return state.Open(&host.Host{Root: files.Root})
+	return state.Open(files.Attach(nil))
 }
 
 // testdata/v1.json has every field of format 1. Nodes hold such files, so it is never edited.

@@ -19,10 +19,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -58,7 +56,7 @@ func (r *rollout) start(name string) {
 	r.hosts = append(r.hosts, h)
 	ctx, kill := context.WithCancel(r.t.Context())
 	systemd := fakenode.NewSystemd(h, "kubelet.service")
-	systemd.Report = func(_, allocatable cpupool.Millicores) { r.report(name, allocatable.String()) }
+	systemd.Report = func(s fakenode.Status) { r.report(name, s.Allocatable.String()) }
 	systemd.StartKubelet()
 	systemd.Before = func(_ context.Context, call string) error {
 		if call != "restart" {
@@ -76,7 +74,7 @@ func (r *rollout) start(name string) {
 		r.most = max(r.most, len(r.changing))
 		return nil
 	}
-	a := agent.New(config.Loader{Host: &host.Host{Root: h.Root}, Given: map[string]string{
+	a := agent.New(config.Loader{Host: h.Attach(nil), Given: map[string]string{
 		"kubeconfig": r.AdminKubeconfig(), "node-name": name, "kubelet-health-url": "fake", "settle": "0s", "resync": "15s", "stagger": "24h",
 	}}, slog.New(slog.DiscardHandler))
 	a.Systemd, a.Program = systemd, h.Path("/program")

@@ -1,4 +1,4 @@
-package host
+package distro
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -29,7 +30,7 @@ func distribution(argv []string) string {
 
 // rancherArgs works out the flags that k3s or RKE2 give their kubelet, which in
 // k3s has no process of its own. It also returns the files that set them.
-func (h *Host) rancherArgs(argv []string) (kubeletcfg.Args, []kubeletcfg.File) {
+func rancherArgs(h *host.Host, argv []string) (kubeletcfg.Args, []kubeletcfg.File) {
 	name := distribution(argv)
 	configs := []string{path.Join("/etc/rancher", name, "config.yaml")}
 	entries, _ := h.List(configs[0] + ".d")

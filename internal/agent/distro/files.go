@@ -1,16 +1,15 @@
-package host
+package distro
 
 import (
 	"fmt"
 	"io/fs"
 	"path"
 	"strings"
-	"syscall"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -21,7 +20,7 @@ const maxDropIns = 256
 // DropIns returns the files that kubelet reads from its --config-dir, and the
 // directories that hold them. Like kubelet, it takes dot files and
 // subdirectories, and follows links to files only.
-func (h *Host) DropIns(dir string) (files []kubeletcfg.File, dirs []string, err error) {
+func DropIns(h *host.Host, dir string) (files []kubeletcfg.File, dirs []string, err error) {
 	total := 0
 	for dirs = []string{dir}; len(dirs) > total; total++ {
 		entries, err := h.List(dirs[total])
@@ -33,7 +32,7 @@ func (h *Host) DropIns(dir string) (files []kubeletcfg.File, dirs []string, err 
 			if e.IsDir() {
 				dirs = append(dirs, name)
 			} else if strings.HasSuffix(name, ".conf") {
-				data, err := h.Read(name)
+				data, err := h.ReadInput(name)
 				if err != nil {
 					return nil, dirs, err
 				}
@@ -58,20 +57,9 @@ func size(files []kubeletcfg.File) int {
 	return total
 }
 
-// ChangedSince reports whether one of the files was written or replaced after t.
-func (h *Host) ChangedSince(t time.Time, names ...string) bool {
-	for _, name := range names {
-		// Unlike the modification time, this one cannot be set back by cp -p.
-		if info, err := h.Stat(name); err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(t) {
-			return true
-		}
-	}
-	return false
-}
-
 // StaticPods returns the pods of a manifest file or directory. Like kubelet, it
 // passes over dot files and what it cannot parse.
-func (h *Host) StaticPods(name string) []corev1.Pod {
+func StaticPods(h *host.Host, name string) []corev1.Pod {
 	files := []string{name}
 	entries, _ := h.List(name)
 	for _, e := range entries {

@@ -1,4 +1,4 @@
-package host
+package distro
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/unit"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -30,13 +31,8 @@ type service struct {
 	files []kubeletcfg.File
 }
 
-// UnitEnabled reports whether the unit starts at boot.
-func (h *Host) UnitEnabled(name string) bool {
-	return h.Exists("/etc/systemd/system/multi-user.target.wants/" + name)
-}
-
 // unitFiles returns the unit's file and its drop-ins; none if there is no such unit.
-func (h *Host) unitFiles(name string) []string {
+func unitFiles(h *host.Host, name string) []string {
 	main := slices.IndexFunc(unitDirs, func(dir string) bool {
 		// A masked unit is a link to /dev/null.
 		info, err := h.Stat(path.Join(dir, name))
@@ -61,10 +57,10 @@ func (h *Host) unitFiles(name string) []string {
 	return files
 }
 
-func (h *Host) readService(name string) (service, error) {
+func readService(h *host.Host, name string) (service, error) {
 	s := service{env: map[string]string{}}
 	settings := map[string][]string{}
-	for _, file := range h.unitFiles(name) {
+	for _, file := range unitFiles(h, name) {
 		data, err := s.read(h, file)
 		if err != nil {
 			return s, err
@@ -100,7 +96,7 @@ func (h *Host) readService(name string) (service, error) {
 	return s, nil
 }
 
-func (s *service) read(h *Host, file string) ([]byte, error) {
+func (s *service) read(h *host.Host, file string) ([]byte, error) {
 	if info, err := h.Stat(file); err == nil && info.Mode()&os.ModeDevice != 0 {
 		return nil, nil
 	}

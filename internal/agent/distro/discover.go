@@ -1,14 +1,16 @@
-package host
+// Package distro finds the node's kubelet, in each of the ways in which
+// distributions run it, and reads the files that it was started with.
+package distro
 
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -46,35 +48,32 @@ type Running struct {
 const alphaDropInsVariable = "KUBELET_CONFIG_DROPIN_DIR_ALPHA"
 
 // Discover finds kubelet among the processes, or else from a unit's files. Unit
-// names the unit, if the settings do.
-func (h *Host) Discover(processes []Process, unit string) (Kubelet, error) {
-	candidates := slices.DeleteFunc(slices.Clone(processes), func(p Process) bool { return !p.isKubelet() })
+// is the one to prefer, if the settings name one. If several kubelets run, it
+// returns the first beside the error, whose credential still leads to the Node.
+func Discover(h *host.Host, processes []host.Process, unit string) (Kubelet, error) {
+	candidates := slices.DeleteFunc(slices.Clone(processes), func(p host.Process) bool { return !isKubelet(p) })
 	// Between fork and exec, a child of kubelet looks just like it.
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(child Process) bool {
-		parent := statusField(child.read("status"), "PPid")
-		return slices.ContainsFunc(candidates, func(p Process) bool { return fmt.Sprint(p.PID) == parent })
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(child host.Process) bool {
+		parent := child.Parent()
+		return slices.ContainsFunc(candidates, func(p host.Process) bool { return p.PID == parent })
 	})
-	if unit != "" && slices.ContainsFunc(candidates, func(p Process) bool { return p.Unit == unit }) {
-		candidates = slices.DeleteFunc(candidates, func(p Process) bool { return p.Unit != unit })
+	if unit != "" && slices.ContainsFunc(candidates, func(p host.Process) bool { return p.Unit == unit }) {
+		candidates = slices.DeleteFunc(candidates, func(p host.Process) bool { return p.Unit != unit })
 	}
 	switch {
 	case len(candidates) > 1:
 		a, b := candidates[0], candidates[1]
-		return Kubelet{}, finding.Error("several-kubelets",
+		return fromProcess(h, a), finding.Error("several-kubelets",
 			fmt.Sprintf("more than one kubelet runs: PID %d in %s and PID %d in %s", a.PID, a.Unit, b.PID, b.Unit),
 			"Stop the one that does not belong, or name the right one's unit with --kubelet-unit.")
-	case len(candidates) == 1 && unit != "" && candidates[0].Unit != unit:
-		return Kubelet{}, finding.Error("wrong-unit",
-			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", unit, candidates[0].Unit),
-			"Correct --kubelet-unit, or leave it out.")
 	case len(candidates) == 1:
-		return h.fromProcess(candidates[0]), nil
+		return fromProcess(h, candidates[0]), nil
 	}
-	return h.fromUnit(cmp.Or(unit, h.installedUnit()))
+	return fromUnit(h, cmp.Or(unit, installedUnit(h)))
 }
 
 // isKubelet is strict, because any pod can start a process of that name.
-func (p Process) isKubelet() bool {
+func isKubelet(p host.Process) bool {
 	if p.Unit == "" {
 		return false
 	}
@@ -83,27 +82,25 @@ func (p Process) isKubelet() bool {
 	case len(argv) == 0 || slices.Contains(argv, "--version") || slices.Contains(argv, "--help"):
 		return false
 	case path.Base(argv[0]) == "kubelet" || distribution(argv) == "k3s":
-		return p.isRoot()
+		return p.IsRoot()
 	}
 	return false
 }
 
-func (h *Host) installedUnit() string {
+func installedUnit(h *host.Host) string {
 	units := []string{"kubelet.service", "k3s.service", "k3s-agent.service", "rke2-agent.service", "rke2-server.service"}
-	units = slices.DeleteFunc(units, func(name string) bool { return h.unitFiles(name) == nil })
+	units = slices.DeleteFunc(units, func(name string) bool { return unitFiles(h, name) == nil })
 	if len(units) == 0 {
 		return ""
 	}
 	return units[max(0, slices.IndexFunc(units, h.UnitEnabled))]
 }
 
-func (h *Host) fromProcess(p Process) Kubelet {
+func fromProcess(h *host.Host, p host.Process) Kubelet {
 	// The process tells all that is needed, so a unit that cannot be read is no fault.
-	k, _ := h.fromUnit(p.Unit)
+	k, _ := fromUnit(h, p.Unit)
 	k.Running, k.Known = &Running{PID: p.PID, ID: p.ID(), Started: p.Started()}, true
-	if dir, err := os.Readlink(p.path("cwd")); err == nil {
-		k.workDir = dir
-	}
+	k.workDir = p.WorkDir()
 	if _, set := p.Getenv(alphaDropInsVariable); set {
 		k.AlphaDropIns = true
 	}
@@ -111,7 +108,7 @@ func (h *Host) fromProcess(p Process) Kubelet {
 	case distribution(argv) != "":
 		// k3s hides its flags from procfs, so the unit's are the better ones.
 		if k.UnitArgs == nil {
-			k.Args, _ = h.rancherArgs(argv)
+			k.Args, _ = rancherArgs(h, argv)
 		}
 	case len(argv) > 0:
 		k.Args = argv[1:]
@@ -122,11 +119,11 @@ func (h *Host) fromProcess(p Process) Kubelet {
 	return k
 }
 
-func (h *Host) fromUnit(name string) (Kubelet, error) {
+func fromUnit(h *host.Host, name string) (Kubelet, error) {
 	if name == "" {
 		return Kubelet{}, nil
 	}
-	s, err := h.readService(name)
+	s, err := readService(h, name)
 	k := Kubelet{Unit: name, flagFiles: s.files}
 	_, k.AlphaDropIns = s.env[alphaDropInsVariable]
 	switch {
@@ -134,7 +131,7 @@ func (h *Host) fromUnit(name string) (Kubelet, error) {
 		return k, finding.Error("unit-unreadable", "cannot read kubelet's unit: "+err.Error(), "Correct the file, or run the agent as root.")
 	case distribution(s.argv) != "":
 		var files []kubeletcfg.File
-		k.UnitArgs, files = h.rancherArgs(s.argv)
+		k.UnitArgs, files = rancherArgs(h, s.argv)
 		k.flagFiles, k.Known = append(k.flagFiles, files...), true
 	case len(s.argv) > 0 && path.Base(s.argv[0]) == "kubelet":
 		k.Binary, k.UnitArgs, k.Known = s.argv[0], s.argv[1:], true

@@ -1,4 +1,4 @@
-package host_test
+package distro_test
 
 import (
 	"fmt"
@@ -8,13 +8,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
-func discover(t *testing.T, h *host.Host) host.Kubelet {
+func newHost(t *testing.T) (fakenode.Host, *host.Host) {
+	files := fakenode.NewHost(t, fakenode.Machine{})
+	return files, host.Saved(files.Root)
+}
+
+func discover(t *testing.T, h *host.Host) distro.Kubelet {
 	t.Helper()
-	k, err := h.Discover(h.Processes(), "")
+	k, err := distro.Discover(h, h.Processes(), "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,21 +55,21 @@ func TestTwoKubeletsAreAnError(t *testing.T) {
 	for pid, unit := range map[int]string{7: "a.service", 8: "b.service"} {
 		files.Spawn(fakenode.Process{PID: pid, Cgroup: "/system.slice/" + unit, Argv: []string{"kubelet"}})
 	}
-	if _, err := h.Discover(h.Processes(), ""); err == nil || !strings.Contains(err.Error(), "PID 7 in a.service and PID 8 in b.service") {
+	if _, err := distro.Discover(h, h.Processes(), ""); err == nil || !strings.Contains(err.Error(), "PID 7 in a.service and PID 8 in b.service") {
 		t.Errorf("got %v", err)
 	}
-	if k, err := h.Discover(h.Processes(), "b.service"); err != nil || k.Running.PID != 8 {
+	if k, err := distro.Discover(h, h.Processes(), "b.service"); err != nil || k.Running.PID != 8 {
 		t.Errorf("got %+v, %v", k, err)
 	}
 }
 
 func TestASavedHostsBinaryIsNeverRun(t *testing.T) {
 	_, h := newHost(t)
-	if v := h.KubeletVersion(t.Context(), host.Kubelet{Binary: script(t)}); v != "" {
+	if v := (distro.Kubelet{Binary: script(t)}).AskVersion(t.Context(), h); v != "" {
 		t.Errorf("got %s", v)
 	}
 	h.Live = true
-	if v := h.KubeletVersion(t.Context(), host.Kubelet{Binary: script(t)}); v != "v1.31.4" {
+	if v := (distro.Kubelet{Binary: script(t)}).AskVersion(t.Context(), h); v != "v1.31.4" {
 		t.Errorf("on a live host, got %q", v)
 	}
 }
@@ -135,7 +141,7 @@ func FuzzUnitFiles(f *testing.F) {
 		files := fakenode.NewHost(t, fakenode.Machine{})
 		files.Write("/etc/systemd/system/kubelet.service", unit)
 		files.Write("/env", env)
-		if k, _ := (&host.Host{Root: files.Root}).Discover(nil, ""); k.Unit != "kubelet.service" {
+		if k, _ := distro.Discover(host.Saved(files.Root), nil, ""); k.Unit != "kubelet.service" {
 			t.Errorf("got %+v", k)
 		}
 	})

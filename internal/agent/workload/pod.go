@@ -1,0 +1,82 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// IsActive reports whether a pod holds its resources, as one that is being
+// deleted still does.
+func IsActive(pod *corev1.Pod) bool {
+	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+// Selects reports whether kubelet would admit the pod to a Node with these labels.
+func Selects(pod *corev1.Pod, node *corev1.Node) bool {
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+	return matches
+}
+
+// LocalUID returns the UID by which kubelet knows a pod, which for a static pod
+// is not that of its mirror.
+func LocalUID(pod *corev1.Pod) string {
+	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
+}
+
+// Name returns namespace/name.
+func Name(pod *corev1.Pod) string { return cmp.Or(pod.Namespace, "default") + "/" + pod.Name }
+
+// CPURequest counts as kubelet does: init containers, sidecars, overhead,
+// pod-level requests, and the larger side of a resize that is under way.
+func CPURequest(pod *corev1.Pod) cpupool.Millicores {
+	// No API server has defaulted a static pod's requests to its limits.
+	pod = pod.DeepCopy()
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			r := &containers[i].Resources
+			if _, given := r.Requests[corev1.ResourceCPU]; !given {
+				r.Requests = corev1.ResourceList{corev1.ResourceCPU: *r.Limits.Cpu()}
+			}
+		}
+	}
+	requests := resource.PodRequests(pod, resource.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true})
+	return cpupool.Millicores(requests.Cpu().MilliValue())
+}
+
+// IsReady reports whether the pod passes its readiness probes.
+func IsReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// IsMirror reports whether the pod stands for a static pod in the API server.
+func IsMirror(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
+
+// IsSandbox reports whether the process only holds a pod's namespaces open. It
+// sleeps for good, and kubelet never confines it.
+func IsSandbox(p host.Process) bool { return p.Name() == "pause" }
+
+// PodNames returns namespace/name by pod UID, from the names of the pods' log
+// directories, so that it works without the API server.
+func PodNames(h *host.Host) map[string]string {
+	names := map[string]string{}
+	entries, _ := h.List("/var/log/pods")
+	for _, e := range entries {
+		if parts := strings.Split(e.Name(), "_"); len(parts) == 3 {
+			names[parts[2]] = parts[0] + "/" + parts[1]
+		}
+	}
+	return names
+}
