@@ -56,7 +56,8 @@ func TestApply(t *testing.T) {
 	})
 	run(t, "a right file that kubelet does not run with means a restart", func(_ *testing.T, r *rig) {
 		r.Write(mainFile, applied)
-		r.mustApply()
+		r.refuse("pending-edits", []string{"cannot tell how"})
+		r.mustApply("override=pending-edits")
 		r.wantRunning("6")
 	})
 	run(t, "restart never writes, and publishes no pools until kubelet has them", func(_ *testing.T, r *rig) {
@@ -68,11 +69,12 @@ func TestApply(t *testing.T) {
 		r.cutAPI()
 		r.wantFinding(r.agent("restart=never").Plan(r.t.Context()), "restart-due")
 	})
-	run(t, "a lost API server delays only the publishing", func(_ *testing.T, r *rig) {
+	run(t, "with pods-unknown overridden, a lost API server delays only the publishing", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(config.DefaultFacts, poolsWider)
 		r.cutAPI()
-		r.wantFinding(r.mustApply(), "publish-failed")
+		r.refuse("pods-unknown", []string{"connection refused"})
+		r.wantFinding(r.mustApply("override=pods-unknown"), "publish-failed")
 		r.wantRunning("8")
 		r.cluster.Before = nil
 		r.mustApply()
@@ -338,7 +340,7 @@ func TestOtherTools(t *testing.T) {
 		r.mustApply()
 		r.wantFile(mainFile, both)
 		r.wantStarts(1)
-		r.wantFinding(r.apply(fatal), "rolled-back")
+		r.wantFinding(r.apply(fatal, "override=pending-edits"), "rolled-back")
 		r.wantFile(mainFile, both)
 		r.must(r.agent().Revert(t.Context()))
 		r.wantFile(mainFile, theirs)
@@ -485,7 +487,7 @@ func TestSources(t *testing.T) {
 }
 
 func TestHotplug(t *testing.T) {
-	for name, settings := range map[string]string{"listed": "", "by intent": "pools: {platform: {cores: 1}, vm: {cores: 4}}"} {
+	for name, settings := range map[string]string{"listed": "{}", "by intent": "pools: {platform: {cores: 1}, vm: {cores: 4}}"} {
 		run(t, "vm CPUs come and go without a restart: "+name, func(_ *testing.T, r *rig) {
 			r.Write(config.DefaultPath, settings)
 			r.mustApply()

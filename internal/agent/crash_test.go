@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -27,6 +29,8 @@ type scenario struct {
 	before, after []string
 	// fatal makes kubelet die of the new config.
 	fatal bool
+	// coordinated gives the agent a credential that takes slots. Its guard never has one.
+	coordinated bool
 }
 
 // trouble strikes at one step of a change. Where is "disk", "bus" or "api".
@@ -38,7 +42,8 @@ type trouble struct {
 	survivable bool
 }
 
-type killed struct{}
+// errKilled is what a kill panics with. Kubernetes' libraries log every other value.
+var errKilled = http.ErrAbortHandler
 
 func onlyIf(condition bool, err error) error {
 	if condition {
@@ -48,7 +53,7 @@ func onlyIf(condition bool, err error) error {
 }
 
 var troubles = []trouble{
-	{name: "kill", strike: func(context.Context, string, string, string) error { panic(killed{}) }},
+	{name: "kill", strike: func(context.Context, string, string, string) error { panic(errKilled) }},
 	{name: "full disk", survivable: true, strike: func(_ context.Context, where, step, _ string) error {
 		return onlyIf(where == "disk" && step == "write", syscall.ENOSPC)
 	}},
@@ -90,7 +95,7 @@ func (r *rig) heal() { r.fault, r.systemd.Before, r.cluster.Before = nil, nil, n
 // unwinding frees its locks and does nothing else.
 func process(run func()) {
 	defer func() {
-		if cause := recover(); cause != nil && cause != (killed{}) {
+		if cause := recover(); cause != nil && cause != errKilled {
 			panic(cause)
 		}
 	}()
@@ -101,12 +106,14 @@ func (r *rig) configFiles() string { return r.Read(mainFile) + "|" + r.Read(ourD
 
 // prepare returns the old files. The new input grows or shrinks allocatable.
 func (s scenario) prepare(r *rig) string {
+	r.mayLease = s.coordinated
 	r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
 	if s.before != nil {
 		r.mustApply(s.before...)
 		r.Write(config.DefaultFacts, poolsWider)
 	}
 	if old := r.systemd.Config; s.fatal {
+		r.systemd.DiesAfter = 500 * time.Millisecond
 		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return fmt.Sprint(c.CPU()) != fmt.Sprint(old.CPU()) }
 	}
 	r.systemd.Guards = 0
@@ -134,7 +141,7 @@ func TestEveryStepCanFail(t *testing.T) {
 	dropIns := []string{"--config-dir=" + dropInDir}
 	scenarios := []scenario{
 		{name: "first edit"},
-		{name: "drop-in", kubeletFlags: dropIns, before: []string{}},
+		{name: "drop-in", kubeletFlags: dropIns, before: []string{}, coordinated: true},
 		{name: "into strict", before: []string{}, after: []string{"reserve=strict"}},
 		{name: "drop-in to whole file", kubeletFlags: dropIns, before: []string{}, after: []string{"role=worker"}},
 	}
@@ -182,26 +189,32 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 		r.wantWhole("during the trouble", oldFiles, newFiles)
 	}
 	r.heal()
+	// A kubelet that was started last has had time to die.
+	time.Sleep(time.Second)
 
 	// The agent does not come back: only what it armed in systemd does.
+	r.mayLease = false
 	if random.IntN(4) == 0 {
+		r.Memory.CutPower(func() bool { return random.IntN(2) == 0 })
 		r.systemd.PowerCycle()
-		if r.Files("/etc/systemd")["/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent-rollback.service"] != "" {
-			if err := r.agent().Guard(ctx, true); err != nil {
-				r.t.Fatal(err)
-			}
+		isArmed := r.Files("/etc/systemd")["/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent-rollback.service"] != ""
+		if isArmed {
+			check(r.t, r.agent().Guard(ctx, true))
 		}
 		r.systemd.StartKubelet()
+		if isArmed {
+			check(r.t, r.agent().Guard(ctx, false))
+		}
 	} else if r.systemd.Guards > 0 {
 		// The guard can be killed too, and systemd then starts it again.
 		r.inject(troubles[0], random.IntN(40))
 		process(func() { _ = r.agent().Guard(ctx, false) })
 		r.heal()
-		if err := r.agent().Guard(ctx, false); err != nil {
-			r.t.Fatal(err)
-		}
+		check(r.t, r.agent().Guard(ctx, false))
 	}
 	r.wantWhole("after the guard", oldFiles, newFiles)
+	r.wantCordon(false)
+	r.mayLease = s.coordinated
 
 	// When it does come back, it gets where it was going and leaves nothing behind.
 	r.agent(s.after...).Apply(ctx, true)
@@ -212,7 +225,11 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 			r.t.Errorf("%s was left behind", name)
 		}
 	}
-	if r.cluster.Object.Spec.Unschedulable || r.Read(fakenode.Checkpoint) == "" {
-		r.t.Error("the Node is left cordoned, or kubelet without its checkpoint")
+	r.wantCordon(false)
+	if r.Read(fakenode.Checkpoint) == "" {
+		r.t.Error("kubelet is left without its checkpoint")
+	}
+	if slots := r.cluster.Server.Leases; s.coordinated && (len(slots) > 0) != s.fatal || (r.cluster.Server.Halted() != "") != (s.coordinated && s.fatal) {
+		r.t.Errorf("the slots are %v", slots)
 	}
 }

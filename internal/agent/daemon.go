@@ -1,8 +1,8 @@
 package agent
 
 import (
-	"cmp"
 	"context"
+	"path"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,9 +12,10 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -29,23 +30,33 @@ type Reporter interface {
 	// Booted says that kubelet may start. It can be called more than once, and
 	// from any goroutine.
 	Booted()
-	Reconciled(r *Result, took time.Duration)
+	Reconciled(o *outcome.Outcome, took time.Duration)
 	Audited(r *audit.Report)
+}
+
+// Watcher is a watch.Files.
+type Watcher interface {
+	Follow(hostFiles, localFiles []string) (added bool)
+	Wait(ctx context.Context, delay, debounce time.Duration, node <-chan struct{}) (filesChanged bool)
+	Close()
 }
 
 // Daemon reconciles whenever an input changes.
 type Daemon struct {
 	Agent    *Agent
 	Reporter Reporter
+	// Files and Jitter are nil for the kernel's file events and a random delay of up to double.
+	Files  Watcher
+	Jitter func(time.Duration) time.Duration
 
 	// deadline is when the round under way counts as hung, in Unix seconds.
 	deadline atomic.Int64
 	unlock   func()
 	// good is the last config that could be read.
 	good     *config.Config
-	logged   *Result
+	logged   outcome.Outcome
 	audited  time.Time
-	watching Cluster
+	watching kube.API
 	unwatch  context.CancelFunc
 }
 
@@ -58,81 +69,108 @@ func (d *Daemon) Alive() bool {
 // Run returns when ctx ends. A change that is under way then is left to the guard:
 // systemd orders kubelet's start after the agent's stop, so waiting would deadlock.
 func (d *Daemon) Run(ctx context.Context) {
+	defer d.release()
 	late := time.AfterFunc(bootTime, d.Reporter.Booted)
 	d.boot(ctx)
 	late.Stop()
 	d.Reporter.Booted()
 
-	files := watch.New(d.Agent.Host, d.Agent.Log)
-	defer files.Close()
-	defer d.release()
+	if d.Files == nil {
+		d.Files = watch.New(d.Agent.Host, d.Agent.Log)
+	}
+	if d.Jitter == nil {
+		d.Jitter = func(delay time.Duration) time.Duration { return wait.Jitter(delay, 1) }
+	}
+	defer d.Files.Close()
 	nodeChanged := make(chan struct{}, 1)
 	for retry := firstRetry; ctx.Err() == nil; {
 		start := time.Now()
-		r := d.round(ctx, false)
+		r, o := d.round(ctx, false)
 		if ctx.Err() != nil {
 			break
 		}
-		d.log(r)
-		d.Reporter.Reconciled(r, time.Since(start))
-		d.audit(r)
+		d.log(o)
+		d.Reporter.Reconciled(o, time.Since(start))
+		d.audit(o)
 		d.watchNode(ctx, nodeChanged)
 
-		delay := r.Config.Resync
-		switch due := time.Until(d.Agent.turn.at); {
-		case files.Follow(r.hostFiles, r.localFiles):
+		delay := r.settings.Resync
+		switch {
+		case d.Files.Follow(r.files()):
 			// A file may have changed before it was watched.
-			delay = r.Config.Debounce
-		case due > 0:
-			delay = min(delay, due)
-		case r.again || r.Findings.Has("locked"):
-			delay, retry = wait.Jitter(min(retry, delay/2), 1), min(2*retry, delay)
+			delay = r.settings.Debounce
+		case r.turn != nil && !r.turn.Due().IsZero():
+			delay = min(delay, time.Until(r.turn.Due()))
+		case r.isBehind:
+			delay, retry = d.Jitter(min(retry, delay/2)), min(2*retry, delay)
 		default:
 			retry = firstRetry
 		}
-		if files.Wait(ctx, delay, r.Config.Debounce, nodeChanged) {
+		if d.Files.Wait(ctx, delay, r.settings.Debounce, nodeChanged) {
 			retry = firstRetry
 		}
 	}
+}
+
+// files returns the names that the round's result depends on: the host's, and this machine's.
+func (r *round) files() (onHost, local []string) {
+	onHost = append([]string{config.PauseFile, config.DefaultPath}, r.watch...)
+	if path.IsAbs(r.facts.Path) {
+		onHost = append(onHost, r.facts.Path)
+	} else if r.facts.Path != "" {
+		local = append(local, r.facts.Path)
+	}
+	if r.Settings.Path != "" {
+		local = append(local, r.Settings.Path)
+	}
+	return onHost, local
 }
 
 // boot writes what kubelet should start with, without systemd or the API server.
 func (d *Daemon) boot(ctx context.Context) {
 	if k, _ := distro.Discover(d.Agent.Host, d.Agent.Host.Processes(), ""); k.Running == nil {
-		d.log(d.round(ctx, true))
+		_, o := d.round(ctx, true)
+		d.log(o)
 	}
 }
 
-func (d *Daemon) round(ctx context.Context, atBoot bool) *Result {
-	s := d.Agent.begin(plan.Daemon)
-	s.offline = atBoot
-	d.keepGoodSettings(s)
-	c := s.config
+func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outcome) {
+	in := d.readInput()
+	in.unattended, in.booting = true, atBoot
+	r, c := d.Agent.newRound(in), in.settings
 	// A round can wait out a restart, a verification, and the same again.
 	d.deadline.Store(time.Now().Add(8*(c.VerifyTimeout+c.Settle) + 2*time.Minute).Unix())
 	defer d.deadline.Store(0)
 	if c.Observe {
 		d.release()
 	} else if d.unlock == nil {
-		var ok bool
-		if d.unlock, ok = s.lock(ctx, state.DaemonLock, 0); !ok {
-			return s.result
+		var fault *finding.Finding
+		if d.unlock, fault = d.Agent.lock(ctx, state.DaemonLock, 0); fault != nil {
+			return r, r.lockedOut(*fault)
 		}
 	}
-	s.reconcile(ctx, false)
-	return s.result
+	return r, r.reconcile(ctx)
 }
 
-// keepGoodSettings lets the daemon go on after a bad edit of its config.
-func (d *Daemon) keepGoodSettings(s *session) {
-	switch {
-	case len(s.faults) == 0:
-		d.good = s.config
-	case d.good != nil:
-		f := s.faults[0]
-		s.result.add(finding.Warning(f.Code, f.Message+"; the last good settings stay in force", f.Remedy))
-		s.config, s.result.Config, s.faults = d.good, d.good, nil
+// readInput goes on with the last good settings while the config is invalid, or
+// is missing or empty, as it is for a moment when someone replaces it.
+func (d *Daemon) readInput() input {
+	loader := d.Agent.Settings
+	c, err := loader.Load()
+	hasFile := func(c *config.Config) bool { return c != nil && c.Path != "" && !c.IsBlank }
+	if err == nil && hasFile(d.good) && !hasFile(c) {
+		err = loader.Lost(c)
 	}
+	if err == nil {
+		d.good = c
+	}
+	// The defaults were good only as long as there was no file that says otherwise.
+	if err == nil || !hasFile(d.good) {
+		return d.Agent.inputFor(c, err)
+	}
+	in, f := d.Agent.inputFor(d.good, nil), finding.From(err, "settings-invalid", "")
+	in.notes = finding.List{finding.Warning(f.Code, f.Message+"; the last good settings stay in force", f.Remedy)}
+	return in
 }
 
 func (d *Daemon) release() {
@@ -143,10 +181,10 @@ func (d *Daemon) release() {
 }
 
 // log says each thing once, so that an idle daemon is silent.
-func (d *Daemon) log(r *Result) {
-	log, last := d.Agent.Log, cmp.Or(d.logged, &Result{})
-	for _, f := range r.Findings {
-		if slices.Contains(last.Findings, f) {
+func (d *Daemon) log(o *outcome.Outcome) {
+	log := d.Agent.Log
+	for _, f := range o.Findings {
+		if slices.Contains(d.logged.Findings, f) {
 			continue
 		}
 		if f.Severity == finding.SeverityError {
@@ -155,33 +193,34 @@ func (d *Daemon) log(r *Result) {
 			log.Warn(f.Message, "code", f.Code, "remedy", f.Remedy)
 		}
 	}
-	if r.Status != last.Status {
-		log.Info("status", "state", r.Status.State, "reason", r.Status.Reason, "revision", r.Status.Revision)
+	if o.Status != d.logged.Status {
+		log.Info("status", "state", o.Status.State, "reason", o.Status.Reason, "revision", o.Status.Revision)
 	}
-	d.logged = &Result{Findings: r.Findings, Status: r.Status}
+	d.logged = outcome.Outcome{Findings: o.Findings, Status: o.Status}
 }
 
-func (d *Daemon) audit(r *Result) {
-	if p := r.Final; p != nil && p.Layout != nil && (r.Restart != "" || time.Since(d.audited) >= r.Config.AuditInterval) {
+func (d *Daemon) audit(o *outcome.Outcome) {
+	if o.Layout != nil && (o.Restart != "" || time.Since(d.audited) >= o.Settings.AuditInterval) {
 		d.audited = time.Now()
-		d.Reporter.Audited(audit.Check(d.Agent.Host, p.Topology, p.Layout.Pools))
+		d.Reporter.Audited(audit.Check(d.Agent.Host, o.Topology, o.Layout.Online.Pools))
 	}
 }
 
 // watchNode follows the Node through whichever connection the agent now has.
 func (d *Daemon) watchNode(ctx context.Context, changed chan<- struct{}) {
-	cluster := d.Agent.connection.cluster
-	if cluster == d.watching {
+	api := d.Agent.memory.connection.api
+	if api == d.watching {
 		return
 	}
 	if d.unwatch != nil {
 		d.unwatch()
 	}
-	if d.watching = cluster; cluster == nil {
+	d.watching = api
+	if api == nil {
 		return
 	}
 	ctx, d.unwatch = context.WithCancel(ctx)
-	go cluster.Watch(ctx, func() {
+	go api.Watch(ctx, func() {
 		select {
 		case changed <- struct{}{}:
 		default:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -18,7 +19,7 @@ import (
 // It holds still between a result and the test's next wait, so the two do not race.
 type daemon struct {
 	t       *testing.T
-	results chan *agent.Result
+	results chan *outcome.Outcome
 	resume  chan struct{}
 	held    bool
 	stop    func()
@@ -28,10 +29,10 @@ type daemon struct {
 // settings say otherwise, only an event makes it look again.
 func (r *rig) startDaemon(a *agent.Agent, booted func()) *daemon {
 	ctx, cancel := context.WithCancel(r.t.Context())
-	d := &daemon{t: r.t, results: make(chan *agent.Result), resume: make(chan struct{})}
+	d := &daemon{t: r.t, results: make(chan *outcome.Outcome), resume: make(chan struct{})}
 	var running sync.WaitGroup
 	running.Go(func() {
-		(&agent.Daemon{Agent: a, Reporter: reporter{booted: sync.OnceFunc(booted), reconciled: func(result *agent.Result) {
+		(&agent.Daemon{Agent: a, Reporter: reporter{booted: sync.OnceFunc(booted), reconciled: func(result *outcome.Outcome) {
 			select {
 			case d.results <- result:
 				select {
@@ -52,7 +53,7 @@ func (r *rig) quickAgent(settings ...string) *agent.Agent {
 }
 
 // next returns the next result, or nil if none comes in time.
-func (d *daemon) next(patience time.Duration) *agent.Result {
+func (d *daemon) next(patience time.Duration) *outcome.Outcome {
 	if d.held {
 		d.resume <- struct{}{}
 	}
@@ -66,7 +67,7 @@ func (d *daemon) next(patience time.Duration) *agent.Result {
 	}
 }
 
-func (d *daemon) await(state nodeapi.State, reason string) *agent.Result {
+func (d *daemon) await(state nodeapi.State, reason string) *outcome.Outcome {
 	d.t.Helper()
 	var last nodeapi.Status
 	for range 100 {

@@ -2,54 +2,84 @@ package agent
 
 import (
 	"context"
-	"math"
+	"errors"
+	"fmt"
+	"io/fs"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Guard is the rollback guard's work. It waits until the agent that armed it has
-// let go of the lock, and finishes or undoes what that left open. It needs no
-// settings. An error means that it should be run again.
+// Guard is the rollback guard's work. It waits until the agent that armed it has let
+// go of the lock, finishes or undoes what that left open, and ends its turn. It needs
+// no settings. At boot it only puts the files back. An error means that it should be
+// run again.
 func (a *Agent) Guard(ctx context.Context, atBoot bool) error {
-	if !a.Host.Exists(state.Path) {
-		return nil
-	}
-	s := a.begin(plan.Daemon)
-	s.faults, s.offline = nil, atBoot
-	unlock, ok := s.lock(ctx, state.ChangeLock, math.MaxInt64)
-	if !ok {
+	unlock, err := state.Lock(ctx, a.Host, state.ChangeLock, false)
+	if errors.Is(err, fs.ErrNotExist) {
 		if !a.Host.Exists(state.Path) {
-			// The change was a revert, which removes the lock too.
+			// The change was a revert, which removes the lock last.
 			return nil
 		}
-		return s.result.Findings[0]
+		unlock, err = state.Lock(ctx, a.Host, state.ChangeLock, true)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take %s: %w", state.ChangeLock, err)
 	}
 	defer unlock()
-	defer s.Systemd.Close()
-	if !s.open() {
-		return s.faults[0]
-	}
-	j := s.store.Journal
-	s.recoverChange(ctx)
+
+	settings, _ := a.Settings.Load()
+	r := a.newRound(input{settings: settings, unattended: true, booting: atBoot})
+	defer r.close()
+	r.open(ctx)
 	switch {
-	case s.store.Journal != nil:
-		return s.result.Findings[0]
-	case j == nil:
+	case r.runner == nil:
+		return r.stateFaults[0]
+	case r.store.Journal != nil:
+		return r.found[0]
+	case atBoot || r.restart == "" && !r.guard().IsArmed():
 		return nil
-	case s.store.Failed != nil && s.store.Failed.Attempt == j.Attempt:
-		s.result.add(plan.RolledBack(s.store.Failed))
-		s.result.Status.Revision = j.Revision
-		s.readNode(ctx)
-		s.finish(ctx, true)
-	case s.readNode(ctx) != nil:
-		// The rest is for the agent to publish when it is back.
-		patch := kube.NewPatch(s.node)
-		patch.Cordon(false)
-		if err := s.patch(ctx, patch); err != nil {
-			s.Log.Warn("cannot lift the cordon", "error", err)
+	}
+	return r.standIn(ctx)
+}
+
+// standIn ends the turn of an agent that has died. The rest is for that agent to publish when it is back.
+func (r *round) standIn(ctx context.Context) error {
+	r.connectAsRecorded()
+	if r.link.ReadNode(ctx); r.link.IsUnused() {
+		r.disarm()
+		return nil
+	}
+	if left := r.turn.Uncordon(ctx).Errors(); len(left) > 0 {
+		return left[0]
+	}
+	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart}
+	news, isShown := publish.News{Turn: r.turn.Report()}, true
+	switch failed := r.store.Failed; {
+	case failed != nil && (r.turn.HasFailed() || r.restart != ""):
+		o.Findings, o.After.Revision = finding.List{failed.Finding()}, failed.Revision
+		o.Status = o.Judge()
+		if err := r.saveOutcome(o); err != nil {
+			r.Log.Warn("cannot record the rollback for status --local", "error", err)
 		}
+		news.Status = o.Status
+		isShown = r.announce(ctx, o, news)
+	case news.Turn.ID != "" && r.link.Node != nil:
+		news.Status = nodeapi.ParseStatus(r.link.Node.Annotations)
+		isShown = r.publish(ctx, o, news)
+	case news.Turn.ID != "":
+		return r.link.Fault
+	}
+	if !isShown && !apierrors.IsNotFound(r.link.Fault) {
+		return o.Findings[len(o.Findings)-1]
+	}
+	if left := r.endTurn(ctx); len(left) > 0 {
+		return left[0]
 	}
 	return nil
 }

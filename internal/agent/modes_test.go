@@ -115,7 +115,7 @@ func TestWholeFile(t *testing.T) {
 		r.Write(config.DefaultPath, template)
 		r.mustApply()
 		r.Write(mainFile, applied+"maxPods: 200\n")
-		r.must(r.agent().Revert(t.Context()))
+		r.must(r.agent("override=pending-edits").Revert(t.Context()))
 		r.wantFile(mainFile, original+"maxPods: 200\n")
 	})
 	run(t, "an address that the host lacks", func(_ *testing.T, r *rig) {

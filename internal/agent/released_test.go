@@ -6,8 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rogpeppe/go-internal/txtar"
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -35,4 +39,84 @@ func TestStoredHashesNeverChange(t *testing.T) {
 			}
 		})
 	}
+}
+
+// restore makes the rig the node that a file of testdata/released holds.
+func (r *rig) restore(name string) {
+	archive, err := txtar.ParseFile("testdata/released/" + name + ".txtar")
+	check(r.t, err)
+	var pid int
+	var slots []coordinationv1.Lease
+	for _, f := range archive.Files {
+		switch f.Name {
+		case "kubelet.pid":
+			check(r.t, json.Unmarshal(f.Data, &pid))
+		case "node.json":
+			check(r.t, json.Unmarshal(f.Data, &r.cluster.Object))
+		case "leases.json":
+			check(r.t, json.Unmarshal(f.Data, &slots))
+		default:
+			r.Write(f.Name, string(f.Data))
+		}
+	}
+	for _, slot := range slots {
+		slot.ResourceVersion = "0"
+		r.cluster.Server.Leases[slot.Name] = slot
+	}
+	// On those nodes, a process's start time was its PID.
+	r.systemd.Adopt(pid, pid)
+	r.mayLease = true
+}
+
+func TestReplacingTheReleasedAgent(t *testing.T) {
+	for name, state := range map[string]nodeapi.State{
+		"settled": nodeapi.Applied, "settled-strict": nodeapi.Applied, "settled-whole-file": nodeapi.Applied, "rolled-back": nodeapi.RolledBack,
+	} {
+		run(t, name+": nothing is written, restarted or retried", func(t *testing.T, r *rig) {
+			r.restore(name)
+			slots := fmt.Sprint(r.cluster.Server.Leases)
+			r.fault = func(step, name string) error {
+				t.Errorf("%s of %s", step, name)
+				return nil
+			}
+			r.apply()
+			r.wantState(state)
+			r.wantStarts(0)
+			if r.cluster.Patches > 0 || len(r.cluster.Events) > 0 || fmt.Sprint(r.cluster.Server.Leases) != slots {
+				t.Errorf("%d patches, the Events %v and the Leases %v", r.cluster.Patches, r.cluster.Events, r.cluster.Server.Leases)
+			}
+		})
+		run(t, name+": revert restores the first file", func(t *testing.T, r *rig) {
+			r.restore(name)
+			r.must(r.agent().Revert(t.Context()))
+			r.wantFile(mainFile, original)
+			r.wantRunning("15")
+			r.wantSlots(0)
+		})
+	}
+	run(t, "mending the input ends its halt", func(_ *testing.T, r *rig) {
+		r.restore("rolled-back")
+		r.Write(config.DefaultPath, "{}")
+		r.mustApply()
+		r.wantSlots(0)
+		r.wantStarts(0)
+	})
+	run(t, "an open change is verified, and its slot and cordon go", func(_ *testing.T, r *rig) {
+		r.restore("open-journal")
+		r.mustApply()
+		r.wantRunning("8")
+		r.wantStarts(0)
+		r.wantSlots(0)
+		r.wantCordon(false)
+	})
+	run(t, "or it is rolled back, and halts the rollout", func(_ *testing.T, r *rig) {
+		r.restore("open-journal")
+		r.systemd.StopKubelet()
+		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.CPU().SystemReserved == 7000 }
+		r.systemd.StartKubelet()
+		r.wantFinding(r.apply(), "rolled-back")
+		r.wantRunning("6")
+		r.wantHalt(true)
+		r.wantCordon(false)
+	})
 }

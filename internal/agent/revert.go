@@ -1,99 +1,54 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"errors"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Revert takes away all that the agent changed, through the same gates as any
-// other change.
-func (a *Agent) Revert(ctx context.Context) *Result {
-	s := a.begin(plan.Revert)
-	r := s.result
-	// Broken settings are a common reason to revert, and the state has what it takes.
-	for i := range s.faults {
-		s.faults[i].Severity = finding.SeverityWarning
-	}
+// Revert takes away all that the agent changed. It is a plan for no layout, and so
+// passes the same gates as any other change.
+func (a *Agent) Revert(ctx context.Context) *outcome.Outcome {
+	r := a.newRound(a.readInput())
+	r.revert = true
 	for _, name := range []string{state.DaemonLock, state.ChangeLock} {
-		unlock, ok := s.lock(ctx, name, lockWait)
-		if !ok {
-			if name == state.DaemonLock && r.Findings.Has("locked") {
-				r.Findings = finding.List{finding.Error("locked", "the daemon runs on this node, and would apply its plan again",
-					"Stop it first: systemctl disable --now kubelet-cpu-agent, or delete the DaemonSet.")}
-			}
-			return r
+		unlock, fault := a.lock(ctx, name, lockWait)
+		if fault == nil {
+			defer unlock()
+			continue
 		}
-		defer unlock()
+		if name == state.DaemonLock && verdict.Of(*fault) == verdict.Wait {
+			fault.Message = "the daemon runs on this node, and would apply its plan again"
+			fault.Remedy = "Stop it first: systemctl disable --now kubelet-cpu-agent, or delete the DaemonSet."
+		}
+		return r.lockedOut(*fault)
 	}
-	defer s.Systemd.Close()
+	defer r.close()
+	r.open(ctx)
+	first, last := r.converge(ctx)
+	o := r.conclude(ctx, first, last)
+	if o.Failed() {
+		return r.finish(ctx, last, o)
+	}
 
-	usable := s.open() && s.recoverChange(ctx)
-	in, p := s.plan(ctx)
-	r.Plan, r.Final = p, p
-	// Where the agent has changed nothing, no fault of kubelet's config is its business.
-	if len(s.store.Owned) == 0 && usable && !p.Findings.Has("paused") {
-		r.Plan, r.Final = nil, nil
-	} else if usable && !p.Refused() && (len(p.Files) > 0 || p.Checkpoint != nil || p.Restarts(s.config)) {
-		s.remember(p)
-		if err := s.carryOut(ctx, in, p); err != nil {
-			r.fail(err)
-		}
-		s.readNode(ctx)
+	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
+	r.note(r.turn.Record(nil))
+	if err := r.turn.End(ctx); err != nil {
+		r.note(finding.Error("publish-failed", "the host is reverted, but the node may still hold its slot: "+err.Error(), "Run revert again when the API server is back."))
+		o.Findings = verdict.Join(o.Findings, r.found)
+		o.Status = o.Judge()
+		return o
 	}
-	if r.conclude(); r.Failed() {
-		s.finish(ctx, usable)
-		return r
+	o.Status = nodeapi.Status{State: rollout.NoAgent, Reason: "reverted"}
+	o.Findings = verdict.Join(o.Findings, r.publisher().Withdraw(ctx, o.Acted()))
+	if err := cmp.Or(r.guard().Disarm(), state.Erase(a.Host)); err != nil {
+		o.Findings = append(o.Findings, finding.Error("write-failed", err.Error(), "Make the directory writable, and run revert again."))
 	}
-	s.store.Failed, r.Status = nil, nodeapi.Status{State: fleet.NoAgent, Reason: "reverted"}
-	s.settleSlot(ctx)
-	s.withdraw(ctx)
-	if err := s.erase(); err != nil {
-		r.add(finding.Error("write-failed", err.Error(), "Make the directory writable, and run revert again."))
-	}
-	return r
-}
-
-// withdraw removes the agent's keys from the Node.
-func (s *session) withdraw(ctx context.Context) {
-	err := s.apiFault
-	if s.node != nil {
-		patch := kube.NewPatch(s.node)
-		for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation, nodeapi.StatusAnnotation, nodeapi.NovaAnnotation} {
-			patch.Annotate(key, "")
-		}
-		s.setLabels(ctx, &patch, nil)
-		patch.Cordon(false)
-		if err = s.patch(ctx, patch); err == nil && (!patch.IsEmpty() || len(s.result.Written) > 0) {
-			s.event(ctx, corev1.EventTypeNormal, "Reverted", "the agent's changes were taken away")
-		}
-	}
-	if err != nil && !errors.Is(err, errNoCredentials) {
-		s.result.add(finding.Error("publish-failed", "the host is reverted, but the Node may still carry the agent's annotations and labels: "+err.Error(),
-			"Run revert again when the API server is back."))
-	}
-}
-
-// erase removes Nova's file and the state directory.
-func (s *session) erase() error {
-	if nova := s.store.Nova; nova != nil && nova.File != "" {
-		// A file that someone has since made their own stays.
-		if data, _ := s.Host.Read(nova.File); plan.IsNovaFile(data) {
-			if err := s.Host.Swap(nova.File, data, nil); err != nil {
-				return err
-			}
-			s.result.Written = append(s.result.Written, state.File{Path: nova.File, Before: data})
-			s.result.add(finding.Warning("nova-unmanaged", "Nova's CPU sets in "+nova.File+" are gone, and a nova-compute without any uses every CPU",
-				"Put them into nova.conf before nova-compute next starts."))
-		}
-	}
-	return s.store.Erase()
+	return o
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -47,6 +49,8 @@ type rig struct {
 	// fault and health are what the agent's disk and kubelet's health check do.
 	fault  func(step, name string) error
 	health error
+	// mayLease gives the agent the DaemonSet's credential in place of kubelet's.
+	mayLease bool
 }
 
 // run gives a test a rig and a clock that skips all waiting.
@@ -88,23 +92,29 @@ func (r *rig) agent(settings ...string) *agent.Agent {
 		name, value, _ := strings.Cut(setting, "=")
 		given[name] = value
 	}
-	a := agent.New(config.Loader{Host: r.Attach(r.fault), Given: given}, slog.New(slog.DiscardHandler))
+	a := agent.New(&config.Loader{Host: r.Attach(r.fault), Given: given}, slog.New(slog.DiscardHandler))
 	a.Systemd, a.Program = r.systemd, r.Path("/program")
-	a.Connect = func(agent.Credentials) (agent.Cluster, string, error) { return r.cluster, "r", nil }
+	a.Connect = func(kube.Credentials) (kube.API, string, error) { return r.cluster, r.cluster.Object.Name, nil }
+	if r.mayLease {
+		given["kubeconfig"] = "/daemonset.conf"
+		a.Connect = func(kube.Credentials) (kube.API, string, error) {
+			return fakenode.Coordinator{Cluster: r.cluster}, r.cluster.Object.Name, nil
+		}
+	}
 	a.Healthy = func(context.Context, string) error { return r.health }
 	return a
 }
 
-func (r *rig) apply(settings ...string) *agent.Result {
+func (r *rig) apply(settings ...string) *outcome.Outcome {
 	return r.agent(settings...).Apply(r.t.Context(), false)
 }
 
-func (r *rig) mustApply(settings ...string) *agent.Result {
+func (r *rig) mustApply(settings ...string) *outcome.Outcome {
 	r.t.Helper()
 	return r.must(r.apply(settings...))
 }
 
-func (r *rig) must(result *agent.Result) *agent.Result {
+func (r *rig) must(result *outcome.Outcome) *outcome.Outcome {
 	r.t.Helper()
 	if result.Failed() {
 		r.t.Fatalf("refused: %v", result.Findings.Errors())
@@ -116,7 +126,7 @@ func (r *rig) must(result *agent.Result) *agent.Result {
 func (r *rig) refuse(code string, texts []string, settings ...string) {
 	r.t.Helper()
 	files, starts := r.Files("/var/lib/kubelet", "/etc"), r.systemd.Starts
-	for _, result := range []*agent.Result{r.agent(settings...).Plan(r.t.Context()), r.apply(settings...)} {
+	for _, result := range []*outcome.Outcome{r.agent(settings...).Plan(r.t.Context()), r.apply(settings...)} {
 		if r.wantFinding(result, code, texts...); !result.Findings.Errors().Has(code) {
 			r.t.Errorf("%s is no error", code)
 		}
@@ -127,7 +137,7 @@ func (r *rig) refuse(code string, texts []string, settings ...string) {
 	r.wantStarts(starts)
 }
 
-func (r *rig) wantFinding(result *agent.Result, code string, texts ...string) {
+func (r *rig) wantFinding(result *outcome.Outcome, code string, texts ...string) {
 	r.t.Helper()
 	var all string
 	for _, f := range result.Findings {
@@ -180,6 +190,31 @@ func (r *rig) wantState(want nodeapi.State) {
 	}
 }
 
+func (r *rig) wantCordon(want bool) {
+	r.t.Helper()
+	if node := r.cluster.Object; node.Spec.Unschedulable != want {
+		r.t.Errorf("unschedulable is %t, with the annotations %v", !want, node.Annotations)
+	}
+}
+
+// onCall does something just before one kind of call to the API server, which fails with what it returns.
+func (r *rig) onCall(call string, do func() error) {
+	r.cluster.Before = func(name string) error {
+		if name != call {
+			return nil
+		}
+		return do()
+	}
+}
+
+// once returns err the first time, and nil from then on.
+func once(err error) func() error {
+	return func() (first error) {
+		first, err = err, nil
+		return first
+	}
+}
+
 func (r *rig) cutAPI() { r.cluster.Before = func(string) error { return errDown } }
 
 // restartWith is someone else's change of kubelet's config.
@@ -187,6 +222,7 @@ func (r *rig) restartWith(text string) {
 	r.Write(mainFile, text)
 	r.Remove(fakenode.Checkpoint)
 	r.systemd.StartKubelet()
+	time.Sleep(time.Second)
 }
 
 func requests(cpu string) corev1.ResourceRequirements {
@@ -209,9 +245,9 @@ func (r *rig) addPod(name, cpu string) *corev1.Pod {
 // reporter hands a daemon's results to the test.
 type reporter struct {
 	booted     func()
-	reconciled func(*agent.Result)
+	reconciled func(*outcome.Outcome)
 }
 
-func (r reporter) Booted()                                          { r.booted() }
-func (r reporter) Reconciled(result *agent.Result, _ time.Duration) { r.reconciled(result) }
-func (reporter) Audited(*audit.Report)                              {}
+func (r reporter) Booted()                                             { r.booted() }
+func (r reporter) Reconciled(result *outcome.Outcome, _ time.Duration) { r.reconciled(result) }
+func (reporter) Audited(*audit.Report)                                 {}

@@ -33,9 +33,9 @@ func TestUpkeepWhileNewInputIsRefused(t *testing.T) {
 	})
 	run(t, "a rollback lands on our keys, though kubeadm had just removed them", func(_ *testing.T, r *rig) {
 		r.mustApply()
-		r.Write(mainFile, theirs)
+		r.Write(mainFile, original)
 		r.wantFinding(r.apply(fatal), "rolled-back")
-		r.wantFile(mainFile, both)
+		r.wantFile(mainFile, applied)
 		r.wantRunning("6")
 	})
 	run(t, "the file follows hotplug without the fact", func(_ *testing.T, r *rig) {
@@ -89,8 +89,11 @@ func TestTroubleAroundARestart(t *testing.T) {
 		if r.wantFinding(r.apply(), "cordon-left", nodeapi.CordonAnnotation); !r.cluster.Object.Spec.Unschedulable {
 			t.Error("the Node was not cordoned")
 		}
+		if r.agent().Guard(t.Context(), false) == nil {
+			t.Error("the guard gives up while the Node is cordoned")
+		}
 		r.cluster.Before = nil
-		if r.mustApply("observe=true"); r.cluster.Object.Spec.Unschedulable {
+		if check(t, r.agent().Guard(t.Context(), false)); r.cluster.Object.Spec.Unschedulable {
 			t.Error("the cordon was not lifted")
 		}
 	})

@@ -100,6 +100,39 @@ func ParseStatus(annotations map[string]string) Status {
 	return s
 }
 
+// TurnReport is the result of a turn in a rollout, for a node that could not put that
+// on its slot: the rollback guard has only kubelet's credential.
+type TurnReport struct {
+	// ID is the time at which the slot was acquired.
+	ID     string `json:"id"`
+	Failed bool   `json:"failed,omitempty"`
+}
+
+// statusAnnotation is a Status with what only other agents read. The admission policy
+// lists the agent's annotations, so new data goes inside this one.
+type statusAnnotation struct {
+	Status
+	Turn TurnReport `json:"turn,omitzero"`
+}
+
+// EncodeStatus returns the value of StatusAnnotation.
+func EncodeStatus(s Status, turn TurnReport) string { return Encode(statusAnnotation{s, turn}) }
+
+// ParseTurnReport returns the report among a Node's annotations, or the zero one.
+func ParseTurnReport(annotations map[string]string) TurnReport {
+	var s statusAnnotation
+	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
+		return TurnReport{}
+	}
+	return s.Turn
+}
+
+// Encode returns a value as its annotation holds it.
+func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs](value T) string {
+	data, _ := json.Marshal(value)
+	return string(data)
+}
+
 // NovaAnnotation holds NovaCPUs as JSON.
 const NovaAnnotation = Domain + "/nova"
 

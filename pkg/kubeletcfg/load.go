@@ -127,6 +127,11 @@ func (c CPU) Allocatable(online cpuset.CPUSet) cpupool.Millicores {
 // Digest identifies all settings except the reservations that CPU returns.
 // Layout, comments and the order of keys do not change it.
 func (c *Config) Digest() string {
+	sum := sha256.Sum256([]byte(c.rest().json()))
+	return hex.EncodeToString(sum[:8])
+}
+
+func (c *Config) rest() *tree {
 	rest := c.root
 	for _, key := range []Key{SystemReservedCPU, KubeReservedCPU, ReservedSystemCPUs} {
 		rest = rest.with(key.path(), nil)
@@ -134,6 +139,5 @@ func (c *Config) Digest() string {
 			rest = rest.with(parent, nil)
 		}
 	}
-	sum := sha256.Sum256([]byte(rest.json()))
-	return hex.EncodeToString(sum[:8])
+	return rest
 }

@@ -3,6 +3,7 @@ package docs
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -24,6 +25,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -82,27 +84,54 @@ func TestSettings(t *testing.T) {
 	wantSameNames(t, keys, rows)
 }
 
-func TestFindings(t *testing.T) {
+func TestEveryCodeIsInTheTable(t *testing.T) {
 	var source strings.Builder
-	for _, dir := range []string{"pkg", "internal"} {
+	for _, dir := range []string{"pkg", "internal/agent"} {
 		_ = fs.WalkDir(os.DirFS(tools.Repo(t)), dir, func(name string, _ fs.DirEntry, err error) error {
-			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && !strings.HasPrefix(name, "internal/controller/") {
+			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") {
 				source.WriteString(read(t, name))
 			}
 			return err
 		})
 	}
-	rows := table(t, "docs/operations.md", "Findings")
-	wantSameNames(t, matches(`(?:finding\.(?:Error\(|Warning\(|From\(err, )|code, remedy :?= )"([a-z-]+)"`, source.String()), rows)
-	for code, mark := range rows {
-		if (mark == "O") != slices.Contains(config.Overridable, code) {
-			t.Errorf("%s is marked %q", code, mark)
+	listed := map[string]string{}
+	for _, group := range verdict.Table {
+		for _, code := range group.Codes {
+			listed[code.Name] = code.Meaning
 		}
+	}
+	const makesOne = `(?:finding\.(?:Error|Warning)\(|(?:finding\.From|ReadFailed)\(\w+, |refuse\(|code, remedy :?= )"([a-z-]+)"`
+	wantSameNames(t, matches(makesOne, source.String()), listed)
+}
+
+var update = flag.Bool("update", false, "write the tables of docs/findings.md anew")
+
+func TestFindingsPageIsMadeFromTheTable(t *testing.T) {
+	const page = "docs/findings.md"
+	intro, _, _ := strings.Cut(read(t, page), "\n## ")
+	want := intro
+	for _, group := range verdict.Table {
+		want += "\n## " + group.Title + "\n\n| code | class | meaning |\n| --- | --- | --- |\n"
+		for _, code := range group.Codes {
+			class := code.Class.String()
+			if code.Overridable {
+				class += ", can be overridden"
+			}
+			want += fmt.Sprintf("| `%s` | %s | %s |\n", code.Name, class, code.Meaning)
+		}
+	}
+	if *update {
+		if err := os.WriteFile(tools.Repo(t, page), []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if diff := cmp.Diff(want, read(t, page)); diff != "" {
+		t.Errorf("run: go test ./test/docs -update\n%s", diff)
 	}
 }
 
 func TestMetrics(t *testing.T) {
-	r := agent.New(config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
+	r := agent.New(&config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
 	m, scrape := metrics.New("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)

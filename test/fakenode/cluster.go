@@ -96,12 +96,12 @@ func (c *Cluster) answer(ctx context.Context, name string, do func() (*corev1.No
 	return copied, nil
 }
 
-// Node implements agent.Cluster.
+// Node implements kube.API.
 func (c *Cluster) Node(ctx context.Context) (*corev1.Node, error) {
 	return c.answer(ctx, "get", func() (*corev1.Node, error) { return &c.Object, nil })
 }
 
-// Pods implements agent.Cluster.
+// Pods implements kube.API.
 func (c *Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
 	if err := c.call(ctx, "pods", func() error { pods = slices.Clone(c.PodList); return nil }); err != nil {
@@ -110,7 +110,7 @@ func (c *Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 	return pods, nil
 }
 
-// Patch implements agent.Cluster.
+// Patch implements kube.API.
 func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
 	merge := func(into map[string]string, changes map[string]*string) {
 		for key, value := range changes {
@@ -134,12 +134,12 @@ func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, er
 	})
 }
 
-// Event implements agent.Cluster.
+// Event implements kube.API.
 func (c *Cluster) Event(ctx context.Context, _, reason, _ string) error {
 	return c.call(ctx, "event", func() error { c.Events = append(c.Events, reason); return nil })
 }
 
-// Watch implements agent.Cluster. It reports each Update, to the last watcher only.
+// Watch implements kube.API. It reports each Update, to the last watcher only.
 func (c *Cluster) Watch(_ context.Context, changed func()) {
 	c.Server.mu.Lock()
 	defer c.Server.mu.Unlock()
@@ -150,22 +150,22 @@ func (c *Cluster) forbid(ctx context.Context, name string) error {
 	return c.call(ctx, name, func() error { return apierrors.NewForbidden(leases, "", errors.New("a node may touch only its own")) })
 }
 
-// Slots implements agent.Cluster.
+// Slots implements kube.API.
 func (c *Cluster) Slots(ctx context.Context, _ string) ([]coordinationv1.Lease, error) {
 	return nil, c.forbid(ctx, "list leases")
 }
 
-// PutSlot implements agent.Cluster.
+// PutSlot implements kube.API.
 func (c *Cluster) PutSlot(ctx context.Context, _ *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	return nil, c.forbid(ctx, "put lease")
 }
 
-// DeleteSlot implements agent.Cluster.
+// DeleteSlot implements kube.API.
 func (c *Cluster) DeleteSlot(ctx context.Context, _ *coordinationv1.Lease) error {
 	return c.forbid(ctx, "delete lease")
 }
 
-// NodeNamed implements agent.Cluster.
+// NodeNamed implements kube.API.
 func (c *Cluster) NodeNamed(ctx context.Context, _ string) (*corev1.Node, error) {
 	return nil, c.forbid(ctx, "get other")
 }

@@ -57,7 +57,7 @@ var (
 // Leases and read other Nodes.
 type Coordinator struct{ *Cluster }
 
-// Slots implements agent.Cluster.
+// Slots implements kube.API.
 func (c Coordinator) Slots(ctx context.Context, _ string) ([]coordinationv1.Lease, error) {
 	var all []coordinationv1.Lease
 	err := c.call(ctx, "list leases", func() error {
@@ -72,7 +72,7 @@ func (c Coordinator) Slots(ctx context.Context, _ string) ([]coordinationv1.Leas
 	return all, nil
 }
 
-// PutSlot implements agent.Cluster.
+// PutSlot implements kube.API.
 func (c Coordinator) PutSlot(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	lease = lease.DeepCopy()
 	err := c.call(ctx, "put lease", func() error {
@@ -88,7 +88,7 @@ func (c Coordinator) PutSlot(ctx context.Context, lease *coordinationv1.Lease) (
 	return lease, err
 }
 
-// DeleteSlot implements agent.Cluster.
+// DeleteSlot implements kube.API.
 func (c Coordinator) DeleteSlot(ctx context.Context, lease *coordinationv1.Lease) error {
 	return c.call(ctx, "delete lease", func() error {
 		err := c.checkVersion(lease)
@@ -109,7 +109,7 @@ func (c Coordinator) checkVersion(lease *coordinationv1.Lease) error {
 	return nil
 }
 
-// NodeNamed implements agent.Cluster.
+// NodeNamed implements kube.API.
 func (c Coordinator) NodeNamed(ctx context.Context, name string) (*corev1.Node, error) {
 	return c.answer(ctx, "get other", func() (*corev1.Node, error) {
 		other := c.Server.nodes[name]

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -130,7 +131,7 @@ func (a *app) withSettings(cmd *cobra.Command, run func(context.Context, *agent.
 			return err
 		}
 		klog.SetSlogLogger(a.log)
-		ag := agent.New(config.Loader{Host: h, Path: a.configPath, Given: given}, a.log)
+		ag := agent.New(&config.Loader{Host: h, Path: a.configPath, Given: given}, a.log)
 		ag.PodsFile = a.podsFile
 		return run(cmd.Context(), ag)
 	}
@@ -156,9 +157,18 @@ func (a *app) terminal(out io.Writer) report.Terminal {
 
 // show prints a value as JSON, or else calls text.
 func show[T any](a *app, value T, text func(report.Terminal)) error {
-	if a.output != "json" {
-		text(a.terminal(a.Stdout))
-	} else if err := report.JSON(a.Stdout, value); err != nil {
+	if a.output == "json" {
+		return asFailure(report.JSON(a.Stdout, value))
+	}
+	// A buffered writer keeps the first error, so that output which was lost is a failure.
+	terminal, out := a.terminal(a.Stdout), bufio.NewWriter(a.Stdout)
+	terminal.Out = out
+	text(terminal)
+	return asFailure(out.Flush())
+}
+
+func asFailure(err error) error {
+	if err != nil {
 		return failure{err}
 	}
 	return nil

@@ -3,25 +3,25 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"slices"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/change"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 )
 
 func (a *app) podsFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.podsFile, "pods", a.Getenv(config.EnvName("pods")), "`file` from kubectl get pods -o json, instead of the API server's list")
 }
 
-func (a *app) showResult(r *agent.Result, closing func(report.Terminal, *agent.Result)) error {
+func (a *app) showResult(r *outcome.Outcome, closing func(report.Terminal, *outcome.Outcome)) error {
 	return failIf(r.Failed(), show(a, report.NewDocument(r), func(t report.Terminal) {
 		t.Plan(r)
 		closing(t, r)
@@ -41,7 +41,7 @@ func (a *app) plan() *cobra.Command {
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		r := ag.Plan(ctx)
 		err := a.showResult(r, report.Terminal.Intent)
-		if err == nil && *exitCode && (r.Plan.Due() || len(r.Changes()) > 0) {
+		if err == nil && *exitCode && (r.Before.Due || len(r.Steps) > 0) {
 			return exitPending
 		}
 		return err
@@ -84,30 +84,19 @@ func (a *app) render() *cobra.Command {
 		Example: "  kubelet-cpu-agent render --host-root examples/host --config examples/whole-file.yaml --role worker",
 	}
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
-		r := ag.Plan(ctx)
-		if r.Config.Role == "" && !r.Findings.Has("settings-invalid") {
-			return errors.New("render needs --role master or --role worker")
+		data, found, err := ag.Render(ctx)
+		if err != nil {
+			return err
 		}
-		// Whether this node could take the file now is for plan to say.
-		found := r.Findings
-		if r.Plan.Rendered != nil {
-			found = r.Plan.RenderFindings
-		}
-		if a.terminal(a.Stderr).Findings(found); len(found.Errors()) > 0 {
+		if a.terminal(a.Stderr).Findings(found); verdict.Stops(found...) {
 			return exitFailed
 		}
-		data, err := r.Plan.Rendered, error(nil)
-		if a.output == "json" {
-			if data, err = sigsyaml.YAMLToJSON(data); err == nil {
-				err = report.JSON(a.Stdout, json.RawMessage(data))
-			}
-		} else {
+		if a.output != "json" {
 			_, err = a.Stdout.Write(data)
+		} else if data, err = sigsyaml.YAMLToJSON(data); err == nil {
+			err = report.JSON(a.Stdout, json.RawMessage(data))
 		}
-		if err != nil {
-			return failure{err}
-		}
-		return nil
+		return asFailure(err)
 	})
 }
 
@@ -120,30 +109,34 @@ func (a *app) audit() *cobra.Command {
 		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit -o json",
 	}
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
-		r := ag.Plan(ctx)
-		p := r.Plan
-		if !p.PoolsAreValid {
-			a.terminal(a.Stderr).Findings(r.Findings.Errors())
+		topology, l, faults := ag.Layout(ctx)
+		if l == nil || l.Record.Guessed {
+			a.terminal(a.Stderr).Findings(faults)
+		}
+		if l == nil {
 			return exitFailed
 		}
-		a.terminal(a.Stderr).Findings(slices.DeleteFunc(r.Findings, func(f finding.Finding) bool { return f.Code != "pools-guessed" }))
-		found := audit.Check(ag.Host, p.Topology, p.Layout.Pools)
+		found := audit.Check(ag.Host, topology, l.Online.Pools)
 		return failIf(len(found.Breaches) > 0, show(a, found, func(t report.Terminal) { t.Audit(found) }))
 	})
 }
 
 func (a *app) guard() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     change.GuardCommand,
+		Use:     guard.Command,
 		Short:   "Finish or undo a change whose agent has died; the agent has systemd run this",
-		Example: "  sudo kubelet-cpu-agent " + change.GuardCommand,
+		Example: "  sudo kubelet-cpu-agent " + guard.Command,
 		Hidden:  true,
 	}
-	atBoot := cmd.Flags().Bool("boot", false, "kubelet has not started yet, so only put the files back")
+	atBoot := cmd.Flags().Bool("boot", false, "kubelet has not started yet, so put the files back first, and then tell systemd")
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
-		if err := ag.Guard(ctx, *atBoot); err != nil {
-			return failure{err}
+		if *atBoot {
+			// Whatever is left, kubelet may start now: the rest needs it, or the network.
+			if err := ag.Guard(ctx, true); err != nil {
+				a.log.Warn("the change is still open", "error", err)
+			}
+			notify(systemd.SdNotifyReady)
 		}
-		return nil
+		return asFailure(ag.Guard(ctx, false))
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 )
 
@@ -48,10 +49,10 @@ type reporter struct{ *metrics.Metrics }
 
 func (reporter) Booted() { notify(systemd.SdNotifyReady) }
 
-func (r reporter) Reconciled(result *agent.Result, took time.Duration) {
+func (r reporter) Reconciled(result *outcome.Outcome, took time.Duration) {
 	r.Metrics.Reconciled(result, took)
 	notify("STATUS=" + report.Escape(string(result.Status.State)+": "+result.Status.Reason))
-	if len(result.Written) > 0 || result.Restart != "" {
+	if result.Acted() {
 		// Give back what the pod list took, rather than hold it until the next change.
 		debug.FreeOSMemory()
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -23,6 +23,7 @@ type statusCommand struct {
 	local, wait                     bool
 	kubeconfig, selector, namespace string
 	timeout, stableFor              time.Duration
+	sightings                       rollout.Sightings
 }
 
 func (a *app) status() *cobra.Command {
@@ -90,21 +91,21 @@ func (s *statusCommand) showFleet(ctx context.Context) error {
 	return cmp.Or(show(s.app, status, func(t report.Terminal) { t.Fleet(status) }), unfinished)
 }
 
-func (s *statusCommand) read(ctx context.Context, client *kube.Client) (fleet.Status, error) {
+func (s *statusCommand) read(ctx context.Context, client *kube.Client) (rollout.Fleet, error) {
 	nodes, err := client.Nodes(ctx, s.selector)
 	if err != nil {
-		return fleet.Status{}, fmt.Errorf("cannot list the Nodes; status --local works without the API server: %w", err)
+		return rollout.Fleet{}, fmt.Errorf("cannot list the Nodes; status --local works without the API server: %w", err)
 	}
 	// Without the Leases, a halt still shows in the waiting nodes' reasons.
 	slots, err := client.Slots(ctx, s.namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return fleet.Status{}, fmt.Errorf("cannot list the Leases: %w", err)
+		return rollout.Fleet{}, fmt.Errorf("cannot list the Leases: %w", err)
 	}
-	return fleet.Summarize(nodes, slots), nil
+	return s.sightings.Summarize(nodes, slots), nil
 }
 
 // await outlasts an API server that is briefly away, as during its own node's turn.
-func (s *statusCommand) await(ctx context.Context, client *kube.Client, status fleet.Status) (fleet.Status, error) {
+func (s *statusCommand) await(ctx context.Context, client *kube.Client, status rollout.Fleet) (rollout.Fleet, error) {
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.timeout)
@@ -131,7 +132,7 @@ func (s *statusCommand) await(ctx context.Context, client *kube.Client, status f
 			return status, failure{errors.New("gave up before every node was done")}
 		case <-time.After(2 * time.Second):
 		}
-		var next fleet.Status
+		var next rollout.Fleet
 		if next, err = s.read(ctx, client); err == nil {
 			status = next
 		}

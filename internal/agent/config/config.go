@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -38,6 +39,8 @@ type Config struct {
 	// Path is the file that was read, or "". IsDefault says that nobody named it.
 	Path      string
 	IsDefault bool
+	// IsBlank says that the file holds nothing at all, as while it is being replaced.
+	IsBlank bool
 
 	Facts              string
 	Profile            string
@@ -64,7 +67,7 @@ type Config struct {
 	Settle             time.Duration
 	VerifyTimeout      time.Duration
 	MaxRestartsPerHour int
-	Override           []string
+	Override           verdict.Overrides
 
 	MaxConcurrentRestarts int
 	LeaseNamespace        string
@@ -91,15 +94,6 @@ type Profile struct {
 	Name       string
 	NodeLabels map[string]string
 	Pools      []cpupool.Request
-}
-
-// Overridable lists the findings that --override can lift. They are hazards
-// that an operator may know better; the others leave nothing right to write.
-var Overridable = []string{
-	"address-missing", "binary-replaced", "cgroup-change", "config-rejected", "fight", "flags-changed", "guard-failed",
-	"guess-lowers-reservation", "guest-pinned", "kubelet-unhealthy", "nova-holds-cpus", "pinned-pods",
-	"pod-selector-stale", "pods-do-not-fit", "pods-unknown", "reserved-cpu-offline", "restart-limit", "strict-fences-pool",
-	"strict-fences-task", "strict-needs-unit",
 }
 
 // Flags returns the simple settings as flags that set c, and gives c its defaults.
@@ -150,6 +144,9 @@ func (c *Config) Flags() *pflag.FlagSet {
 	})
 	return f
 }
+
+// MayRestart reports whether the agent may restart kubelet.
+func (c *Config) MayRestart() bool { return c.Restart != "never" }
 
 func (c *Config) validate() error {
 	if c.Address.IsValid() && c.AddressInterface != "" {

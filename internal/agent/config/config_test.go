@@ -12,7 +12,7 @@ import (
 func load(t *testing.T, text string, given map[string]string) (*config.Config, error) {
 	files := fakenode.NewHost(t, fakenode.Machine{})
 	files.Write(config.DefaultPath, text)
-	return config.Loader{Host: files.Attach(nil), Given: given}.Load()
+	return (&config.Loader{Host: files.Attach(nil), Given: given}).Load()
 }
 
 const clean = `kubeReserved: 1500m

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ type Loader struct {
 	Path string
 	// Given holds the values from flags and the environment, by flag name.
 	Given map[string]string
+
+	// piped is what came through a pipe, which can be read only once.
+	piped []byte
 }
 
 // Given collects the settings that the command line and the environment give.
@@ -48,7 +52,7 @@ func Given(commandLine *pflag.FlagSet, getenv func(string) string) (map[string]s
 
 // Load reads the settings. With an error, it returns those that do not come
 // from the file, which are enough to report it.
-func (l Loader) Load() (*Config, error) {
+func (l *Loader) Load() (*Config, error) {
 	data, err := l.read()
 	var c *Config
 	if err == nil {
@@ -57,26 +61,46 @@ func (l Loader) Load() (*Config, error) {
 		}
 	}
 	c, _ = l.build(nil)
-	return c, finding.Error("settings-invalid", fmt.Sprintf("%s: %s", cmp.Or(l.Path, DefaultPath), err),
-		"Correct the settings; docs/configuration.md lists them.")
+	if !errors.Is(err, host.ErrBeingWritten) {
+		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
+	}
+	return c, host.ReadFailed(err, "settings-invalid", "Correct the settings; docs/configuration.md lists them.")
 }
 
-func (l Loader) read() ([]byte, error) {
-	if l.Path == "" {
-		return l.Host.Read(DefaultPath)
+// Lost describes a config file that is blank or missing. That never means the
+// defaults, for it may have said observe: true a moment ago.
+func (l *Loader) Lost(c *Config) finding.Finding {
+	how := "is missing"
+	if c.IsBlank {
+		how = "is empty"
 	}
-	data, err := l.Host.ReadLocal(l.Path, yamldoc.MaxSize)
+	return finding.Error("settings-invalid", cmp.Or(l.Path, DefaultPath)+" "+how, "Put the settings back. If the defaults are meant, write {} into it.")
+}
+
+func (l *Loader) read() ([]byte, error) {
+	switch {
+	case l.Path == "":
+		return l.Host.ReadInput(DefaultPath)
+	case l.piped != nil:
+		return l.piped, nil
+	}
+	data, err := l.Host.ReadLocalInput(l.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("there is no such file")
+	}
+	if info, err := l.Host.Disk.Stat(l.Path); err == nil && !info.Mode().IsRegular() {
+		l.piped = data
 	}
 	return data, err
 }
 
-func (l Loader) build(data []byte) (*Config, error) {
+func (l *Loader) build(data []byte) (*Config, error) {
 	c := &Config{}
 	flags := c.Flags()
 	if data != nil {
 		c.Path, c.IsDefault = cmp.Or(l.Path, DefaultPath), l.Path == ""
+		text, err := yamldoc.Text(data)
+		c.IsBlank = err == nil && len(bytes.TrimSpace(text)) == 0
 		if err := c.parseFile(data, flags); err != nil {
 			return c, err
 		}

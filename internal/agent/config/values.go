@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 )
 
 // parsed is a flag whose text goes through a parser. The empty text stands for
@@ -85,15 +87,15 @@ func atLeast(least int) func(string) (int, error) {
 }
 
 // codes is the value of --override.
-type codes struct{ target *[]string }
+type codes struct{ target *verdict.Overrides }
 
 func (c *codes) String() string { return strings.Join(*c.target, ",") }
 func (c *codes) Type() string   { return "strings" }
 
 func (c *codes) Set(text string) error {
 	for code := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(text, ",", " "))) {
-		if !slices.Contains(Overridable, code) {
-			return fmt.Errorf("only these findings can be overridden, each by its name: %s", strings.Join(Overridable, ", "))
+		if !slices.Contains(verdict.Overridable(), code) {
+			return fmt.Errorf("only these findings can be overridden, each by its name: %s", strings.Join(verdict.Overridable(), ", "))
 		}
 		*c.target = append(*c.target, code)
 	}

@@ -33,6 +33,8 @@ type Kubelet struct {
 	// for --config-dir.
 	AlphaDropIns bool
 
+	// embedded says that kubelet runs inside k3s's own process.
+	embedded  bool
 	workDir   string
 	flagFiles []kubeletcfg.File
 }
@@ -106,6 +108,7 @@ func fromProcess(h *host.Host, p host.Process) Kubelet {
 	}
 	switch argv := p.Argv(); {
 	case distribution(argv) != "":
+		k.embedded = true
 		// k3s hides its flags from procfs, so the unit's are the better ones.
 		if k.UnitArgs == nil {
 			k.Args, _ = rancherArgs(h, argv)

@@ -88,3 +88,11 @@ func addRancherSettings(settings map[string][]string, doc *yaml.Node) {
 		}
 	}
 }
+
+// WritesAtStart reports whether kubelet's own process writes a drop-in, or their
+// directory, before it reads them. Such a file is always newer than the process.
+func (k Kubelet) WritesAtStart(name string) bool {
+	inside, ok := strings.CutPrefix(name, k.PathFlag("config-dir"))
+	first, _, _ := strings.Cut(strings.TrimPrefix(inside, "/"), "/")
+	return k.embedded && ok && slices.Contains([]string{"", "00-k3s-defaults.conf", "10-cli-config.conf", "20-cli-config-dir"}, first)
+}

@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"os"
 	"strings"
 
@@ -10,9 +12,41 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// LoadKubeconfig reads the one file. It never falls back to the user's
+// Credentials say how to reach the API server.
+type Credentials struct {
+	// Kubeconfig is a local file; without one, InPod asks for the service account.
+	Kubeconfig string
+	InPod      bool
+	// NodeName is "" to take it from the certificate, or else from Hostname.
+	NodeName, Hostname string
+}
+
+// Name tells one credential of a node from another.
+func (c Credentials) Name() string { return cmp.Or(c.Kubeconfig, "service account") }
+
+// Connect returns a client and the name of its Node. It makes no call.
+func Connect(c Credentials) (API, string, error) {
+	var config *rest.Config
+	err := ErrNoCredentials
+	if c.Kubeconfig != "" {
+		config, err = loadKubeconfig(c.Kubeconfig)
+	} else if c.InPod {
+		config, err = rest.InClusterConfig()
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	name := cmp.Or(c.NodeName, nodeOf(config), c.Hostname)
+	if name == "" {
+		return nil, "", errors.New("the Node's name is not known; pass --node-name")
+	}
+	client, err := NewClient(config, name)
+	return client, name, err
+}
+
+// loadKubeconfig reads the one file. It never falls back to the user's
 // kubeconfig, to a pod's service account or to localhost.
-func LoadKubeconfig(path string) (*rest.Config, error) {
+func loadKubeconfig(path string) (*rest.Config, error) {
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
 	if err != nil {
 		return nil, err
@@ -27,8 +61,8 @@ func LoadUserKubeconfig(path string) (*rest.Config, error) {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 }
 
-// NodeOf returns the Node whose certificate the config holds, or "".
-func NodeOf(config *rest.Config) string {
+// nodeOf returns the Node whose certificate the config holds, or "".
+func nodeOf(config *rest.Config) string {
 	data := config.CertData
 	if len(data) == 0 {
 		data, _ = os.ReadFile(config.CertFile)

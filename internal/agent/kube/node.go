@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -47,19 +48,19 @@ func set(patch map[string]*string, current map[string]string, key, value string)
 	}
 }
 
-// Cordon keeps new pods off the Node, or lifts a cordon that it made. Anyone
-// else's cordon stays as it is.
-func (p *Patch) Cordon(on bool) {
-	_, ours := p.node.Annotations[nodeapi.CordonAnnotation]
-	switch {
-	case on && !p.node.Spec.Unschedulable:
+// Cordon keeps new pods off the Node, and marks that as the agent's doing. Anyone
+// else's cordon stays theirs.
+func (p *Patch) Cordon() {
+	if !p.node.Spec.Unschedulable {
 		// The patch fails if someone else has cordoned the Node since it was read.
-		p.Metadata.ResourceVersion, p.Spec.Unschedulable = p.node.ResourceVersion, &on
+		p.Metadata.ResourceVersion, p.Spec.Unschedulable = p.node.ResourceVersion, new(true)
 		p.Annotate(nodeapi.CordonAnnotation, "true")
-	case !on && ours:
-		p.Spec.Unschedulable = &on
-		p.Annotate(nodeapi.CordonAnnotation, "")
 	}
+}
+
+// HasOurCordon reports whether there is a Node, and the agent has cordoned it.
+func HasOurCordon(node *corev1.Node) bool {
+	return node != nil && metav1.HasAnnotation(node.ObjectMeta, nodeapi.CordonAnnotation)
 }
 
 // IsEmpty reports whether the patch would change nothing.

@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -59,7 +59,7 @@ func New(version string) *Metrics {
 	})
 	m.registry.MustRegister(m.restarts, m.duration, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A series that starts at zero lets increase() see its first step.
-	for _, result := range []agent.RestartResult{agent.RestartVerified, agent.RestartRolledBack, agent.RestartStuck} {
+	for _, result := range []outcome.Restart{outcome.Verified, outcome.RolledBack, outcome.Stuck} {
 		m.restarts.WithLabelValues(string(result))
 	}
 	m.lastSuccess.WithLabelValues()
@@ -68,38 +68,37 @@ func New(version string) *Metrics {
 }
 
 // Reconciled records a round.
-func (m *Metrics) Reconciled(r *agent.Result, took time.Duration) {
+func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.ready = r.Final != nil
+	m.ready = o.Observed
 	m.duration.Observe(took.Seconds())
-	if r.Restart != "" {
-		m.restarts.WithLabelValues(string(r.Restart)).Inc()
+	if o.Restart != "" {
+		m.restarts.WithLabelValues(string(o.Restart)).Inc()
 	}
-	if !r.Failed() {
+	if !o.Failed() {
 		m.lastSuccess.WithLabelValues().SetToCurrentTime()
 	}
 	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
-		m.state.WithLabelValues(string(state)).Set(oneIf(state == r.Status.State))
+		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
 	}
 	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings} {
 		vec.Reset()
 	}
-	for _, f := range r.Findings {
+	for _, f := range o.Findings {
 		m.findings.WithLabelValues(f.Code, string(f.Severity)).Inc()
 	}
-	if r.Allocatable != nil {
-		m.allocatable.WithLabelValues().Set(cpus(*r.Allocatable))
+	if o.Allocatable != nil {
+		m.allocatable.WithLabelValues().Set(cpus(*o.Allocatable))
 	}
-	p := r.Final
-	m.pending.WithLabelValues().Set(oneIf(p != nil && p.RestartRequired))
-	if p == nil || p.Layout == nil {
+	m.pending.WithLabelValues().Set(oneIf(o.After.RestartRequired))
+	if o.Layout == nil {
 		return
 	}
-	for _, pool := range p.Layout.Pools {
+	for _, pool := range o.Layout.Online.Pools {
 		m.pools.WithLabelValues(pool.Name, string(pool.Role)).Set(float64(pool.CPUs.Size()))
 	}
-	terms := p.Layout.Reservation
+	terms := o.Layout.Online.Reservation
 	m.terms.WithLabelValues("total").Set(cpus(terms.Total))
 	m.terms.WithLabelValues("kube_reserved").Set(cpus(terms.KubeReserved))
 	m.terms.WithLabelValues("default_pool").Set(cpus(terms.DefaultPool))

@@ -3,9 +3,9 @@ package report
 import (
 	"strconv"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -13,17 +13,19 @@ import (
 // Document is the JSON output of plan, apply and revert. Every key is there even
 // after a refusal, and no list or map is null.
 type Document struct {
-	Topology        Topology            `json:"topology"`
-	Kubelet         Kubelet             `json:"kubelet"`
-	Source          string              `json:"source"`
-	Pools           nodeapi.Pools       `json:"pools"`
-	Reservation     nodeapi.Reservation `json:"reservation"`
-	Changes         []Change            `json:"changes"`
-	RestartRequired bool                `json:"restartRequired"`
+	Topology    Topology            `json:"topology"`
+	Kubelet     Kubelet             `json:"kubelet"`
+	Source      string              `json:"source"`
+	Pools       nodeapi.Pools       `json:"pools"`
+	Reservation nodeapi.Reservation `json:"reservation"`
+	Changes     []Change            `json:"changes"`
+	// Steps are those that were taken, or for plan those that apply would take.
+	Steps           []outcome.Step `json:"steps"`
+	RestartRequired bool           `json:"restartRequired"`
 	// Restart is how the restart ended, if there was one.
-	Restart  agent.RestartResult `json:"restart"`
-	Findings finding.List        `json:"findings"`
-	Status   nodeapi.Status      `json:"status"`
+	Restart  outcome.Restart `json:"restart"`
+	Findings finding.List    `json:"findings"`
+	Status   nodeapi.Status  `json:"status"`
 }
 
 // Topology describes the online CPUs.
@@ -52,28 +54,23 @@ type Change struct {
 	Diff string `json:"diff"`
 }
 
-// NewDocument describes a result.
-func NewDocument(r *agent.Result) Document {
+// NewDocument describes an outcome.
+func NewDocument(o *outcome.Outcome) Document {
+	k := o.Before
 	d := Document{
 		Topology: Topology{NUMANodes: map[string]string{}, Siblings: []string{}},
-		Pools:    nodeapi.Pools{}, Changes: []Change{},
-		Restart: r.Restart, Findings: append(finding.List{}, r.Findings...), Status: r.Status,
+		Kubelet:  Kubelet{Running: k.IsRunning(), Unit: k.Unit, Version: string(k.Version), Config: k.MainFile, ConfigDir: k.DropInDir},
+		Pools:    nodeapi.Pools{}, Changes: []Change{}, Steps: append([]outcome.Step{}, o.Steps...), RestartRequired: k.RestartRequired,
+		Restart: o.Restart, Findings: append(finding.List{}, o.Findings...), Status: o.Status,
 	}
-	for _, f := range r.Changes() {
+	for _, f := range o.Changes() {
 		d.Changes = append(d.Changes, Change{Path: f.Path, Diff: Diff(f)})
 	}
-	p := r.Plan
-	if p == nil {
-		return d
+	if o.Topology != nil {
+		d.Topology.fill(o.Topology)
 	}
-	k := p.Kubelet
-	d.Kubelet = Kubelet{Running: k.Running != nil, Unit: k.Unit, Version: string(k.Version), Config: k.MainFile, ConfigDir: k.DropInDir}
-	d.RestartRequired = p.RestartRequired
-	if p.Topology != nil {
-		d.Topology.fill(p.Topology)
-	}
-	if p.Layout != nil {
-		d.Source, d.Pools, d.Reservation = p.Applied.Source, plan.ToAnnotation(p.Layout.Pools), plan.ReservationAnnotation(p.Layout.Reservation)
+	if l := o.Layout; l != nil {
+		d.Source, d.Pools, d.Reservation = l.Record.Source, layout.PoolsAnnotation(l.Online.Pools), layout.ReservationAnnotation(l.Online.Reservation)
 	}
 	return d
 }

@@ -7,30 +7,39 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
-// Plan prints the machine, the formula, the diff and the findings.
-func (t Terminal) Plan(r *agent.Result) {
-	if p := r.Plan; p != nil && p.Topology != nil {
-		t.machine(p)
-		t.formula(p)
+// Plan prints the machine, the formula, the diff, the findings and the steps.
+func (t Terminal) Plan(o *outcome.Outcome) {
+	if o.Topology != nil {
+		t.machine(o)
 	}
-	for _, f := range r.Changes() {
+	if o.Layout != nil {
+		t.formula(o.Layout.Online.Reservation)
+	}
+	for _, f := range o.Changes() {
 		t.diff(f)
 	}
-	if len(r.Findings) > 0 {
-		t.Findings(r.Findings)
+	if len(o.Findings) > 0 {
+		t.Findings(o.Findings)
+		t.gap()
+	}
+	for i, step := range o.Steps {
+		t.line(plain, fmt.Sprintf("  %d. %s", i+1, step.Summary))
+	}
+	if len(o.Steps) > 0 {
 		t.gap()
 	}
 }
 
-func (t Terminal) machine(p *plan.Plan) {
-	top := p.Topology
+func (t Terminal) machine(o *outcome.Outcome) {
+	top := o.Topology
 	shape := []string{count(top.Sockets, "socket"), count(len(top.Nodes), "NUMA node"), count(len(top.Cores), "core"), count(top.Online.Size(), "CPU")}
 	if offline := top.Present.Difference(top.Online); !offline.IsEmpty() {
 		shape = append(shape, "offline "+offline.String())
@@ -39,24 +48,20 @@ func (t Terminal) machine(p *plan.Plan) {
 		shape = append(shape, "isolated "+top.Isolated.String())
 	}
 	t.heading("Machine", strings.Join(shape, ", "))
-	if k := p.Kubelet; k.Running != nil {
-		t.heading("Kubelet", fmt.Sprintf("%s, PID %d in %s", cmp.Or(string(k.Version), "version unknown"), k.Running.PID, k.Unit))
+	if k := o.Before; k.IsRunning() {
+		t.heading("Kubelet", fmt.Sprintf("%s, PID %d in %s", cmp.Or(string(k.Version), "version unknown"), k.PID, k.Unit))
 	} else if k.Unit != "" {
 		t.heading("Kubelet", k.Unit+", not running")
 	}
-	if p.Layout != nil {
-		t.heading("Pools  ", "from "+p.Applied.Source)
+	if o.Layout != nil {
+		t.heading("Pools  ", "from "+o.Layout.Record.Source)
 		t.gap()
-		t.cpuMap(top, p.Layout.Pools)
+		t.cpuMap(top, o.Layout.Online.Pools)
 	}
 	t.gap()
 }
 
-func (t Terminal) formula(p *plan.Plan) {
-	if p.Layout == nil {
-		return
-	}
-	r := p.Layout.Reservation
+func (t Terminal) formula(r cpupool.Reservation) {
 	for _, line := range table([][]string{
 		{"system-reserved", "=", "total", "−", "kube-reserved", "−", "default pool"},
 		{r.SystemReserved.String(), "=", r.Total.String(), "−", r.KubeReserved.String(), "−", r.DefaultPool.String()},
@@ -101,56 +106,55 @@ func (t Terminal) diff(f state.File) {
 }
 
 // Intent closes the output of plan.
-func (t Terminal) Intent(r *agent.Result) {
-	switch p, files := r.Plan, count(len(r.Changes()), "file"); {
-	case len(r.Findings.Errors()) == 1 && r.Findings.Has("nova-holds-cpus"):
-		t.line(red, "Waiting: apply would only shrink Nova's CPU sets.")
-	case r.Failed():
-		t.line(red, "Refused: apply would change nothing.")
-	case p.RestartRequired:
-		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s.", files, p.Running.Runtime.Allocatable, p.Want.Allocatable))
-	case len(r.Changes()) > 0:
-		t.line(bold, fmt.Sprintf("To do: write %s, with no restart. Allocatable CPU will be %s.", files, p.Want.Allocatable))
-	case p.Checkpoint != nil:
-		t.line(bold, "To do: set "+p.Checkpoint.Path+" aside.")
+func (t Terminal) Intent(o *outcome.Outcome) {
+	k, files, stopped := o.Before, count(len(o.Planned), "file"), "Refused"
+	if verdict.Of(o.Findings...) == verdict.Wait {
+		stopped = "Waiting"
+	}
+	switch {
+	case o.Failed() && len(o.Steps) > 0:
+		t.line(red, stopped+": apply would take only the numbered steps.")
+	case o.Failed():
+		t.line(red, stopped+": apply would change nothing.")
+	case k.RestartRequired && o.Settings.MayRestart():
+		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s.", files, k.Allocatable, k.Want))
+	case len(o.Steps) > 0 || k.RestartRequired:
+		t.line(bold, fmt.Sprintf("To do: write %s, with no restart. Allocatable CPU will be %s.", files, k.Want))
 	default:
-		t.line(green, fmt.Sprintf("Nothing to change. Allocatable CPU is %s.", p.Want.Allocatable))
+		t.line(green, fmt.Sprintf("Nothing to change. Allocatable CPU is %s.", k.Want))
 	}
 }
 
 // Outcome closes the output of apply and revert.
-func (t Terminal) Outcome(r *agent.Result) {
+func (t Terminal) Outcome(o *outcome.Outcome) {
+	isAsItWas := len(o.Steps) == 0 && (o.Restart == "" || o.Restart == outcome.RolledBack) && !o.Unfinished
 	switch {
-	case r.Status.State == nodeapi.Observing:
-		t.line(bold, "Observing: "+r.Status.Reason)
+	case o.Status.State == nodeapi.Observing:
+		t.line(bold, "Observing: "+o.Status.Reason)
 		return
-	case r.Failed() && isUnchanged(r):
-		t.line(red, string(r.Status.State)+": the node is as it was.")
+	case o.Failed() && isAsItWas:
+		t.line(red, string(o.Status.State)+": the node is as it was.")
 		return
-	case r.Failed() && r.Restart != agent.RestartVerified:
-		t.line(red, string(r.Status.State)+": the plan was not carried out.")
+	case o.Failed() && o.Restart != outcome.Verified:
+		t.line(red, string(o.Status.State)+": the plan was not carried out.")
 		return
 	}
 	text := "Nothing to change."
-	if len(r.Written) > 0 {
-		text = "Changed " + count(len(r.Written), "file") + "."
-	} else if r.Restart != "" {
+	if len(o.Written) > 0 {
+		text = "Changed " + count(len(o.Written), "file") + "."
+	} else if len(o.Steps) > 0 || o.Restart != "" {
 		text = "The files were right."
 	}
-	switch p := r.Final; {
-	case p == nil:
-	case r.Restart != "":
-		text += fmt.Sprintf(" Kubelet was restarted and verified; allocatable CPU is %s.", p.Want.Allocatable)
-	case p.Running == nil:
-		text += fmt.Sprintf(" No kubelet runs; it will start with allocatable CPU %s.", p.Want.Allocatable)
-	case p.RestartRequired:
-		text += fmt.Sprintf(" Kubelet needs a restart to take allocatable CPU to %s.", p.Want.Allocatable)
+	switch k := o.After; {
+	case o.Layout == nil && !o.Acted():
+	case o.Restart != "":
+		text += fmt.Sprintf(" Kubelet was restarted and verified; allocatable CPU is %s.", k.Allocatable)
+	case !k.IsRunning():
+		text += fmt.Sprintf(" No kubelet runs; it will start with allocatable CPU %s.", k.Want)
+	case k.RestartRequired:
+		text += fmt.Sprintf(" Kubelet needs a restart to take allocatable CPU to %s.", k.Want)
 	default:
-		text += fmt.Sprintf(" Allocatable CPU is %s.", p.Want.Allocatable)
+		text += fmt.Sprintf(" Allocatable CPU is %s.", k.Want)
 	}
 	t.line(green, text)
-}
-
-func isUnchanged(r *agent.Result) bool {
-	return len(r.Written) == 0 && (r.Restart == "" || r.Restart == agent.RestartRolledBack) && !r.Findings.Has("change-unfinished")
 }

@@ -8,15 +8,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Fleet prints a row for each node, and the summary.
-func (t Terminal) Fleet(s fleet.Status) {
+func (t Terminal) Fleet(s rollout.Fleet) {
 	rows := [][]string{{"NODE", "POOLS", "ALLOCATABLE", "STATE", "REASON"}}
 	for _, node := range s.Nodes {
 		rows = append(rows, []string{node.Name, poolList(node.Pools), node.Allocatable, fmt.Sprintf("%.20s", node.State), fmt.Sprintf("%.300s", node.Reason)})
@@ -29,7 +29,7 @@ func (t Terminal) Fleet(s fleet.Status) {
 }
 
 // Summary returns the fleet's state in one line.
-func Summary(s fleet.Status) string {
+func Summary(s rollout.Fleet) string {
 	var parts []string
 	for _, state := range slices.Sorted(maps.Keys(s.Summary)) {
 		parts = append(parts, fmt.Sprintf("%d %.20s", s.Summary[state], state))
@@ -66,7 +66,7 @@ type Local struct {
 // NewLocal describes a host's state.
 func NewLocal(s state.State, now time.Time) Local {
 	l := Local{Pools: nodeapi.Pools{}, Files: []string{}, Findings: finding.List{}, Restarts: len(state.LastHour(s.Restarts, now))}
-	l.State, l.Reason = fleet.NoAgent, "the agent has changed nothing on this host; plan shows what it would do"
+	l.State, l.Reason = rollout.NoAgent, "the agent has changed nothing on this host; plan shows what it would do"
 	if o := s.Outcome; o != nil {
 		l.Status, l.Since, l.Findings = o.Status, o.Since, append(l.Findings, o.Findings...)
 	}
@@ -79,8 +79,8 @@ func NewLocal(s state.State, now time.Time) Local {
 	if s.Nova != nil && s.Nova.File != "" {
 		l.Files = append(l.Files, s.Nova.File)
 	}
-	if f := s.Failed; f != nil && !l.Findings.Has("rolled-back") && !l.Findings.Has("rollback-failed") {
-		l.Findings = append(l.Findings, plan.RolledBack(f))
+	if f := s.Failed; f != nil && verdict.Of(l.Findings...) != verdict.RolledBack {
+		l.Findings = append(l.Findings, f.Finding())
 	}
 	if j := s.Journal; j != nil {
 		l.Status, l.Since = nodeapi.Status{State: nodeapi.Pending, Reason: "a change is under way", Revision: j.Revision}, time.Time{}

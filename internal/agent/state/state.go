@@ -6,6 +6,8 @@
 package state
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -33,7 +35,7 @@ type State struct {
 	// times that the agent put back keys that someone had changed.
 	Restarts []time.Time `json:"restarts,omitempty"`
 	Repairs  []time.Time `json:"repairs,omitempty"`
-	// SlotNamespace is set while the node may hold a Lease for restarting.
+	// SlotNamespace is set if an agent that kept no TurnPath may have left a Lease.
 	SlotNamespace string `json:"slotNamespace,omitempty"`
 	// Node stands in for the Node while the API server cannot be reached.
 	Node *Node `json:"node,omitempty"`
@@ -91,8 +93,8 @@ type Kubelet struct {
 	ID      string             `json:"id"`
 	Version kubeletcfg.Version `json:"version,omitempty"`
 	Runtime Runtime            `json:"runtime"`
-	// Assumed says that Runtime comes from files that changed after the
-	// process started, and that the Node has not confirmed it.
+	// Assumed says that Runtime comes from files that changed after the process
+	// started. The Node can confirm its allocatable, and nothing else.
 	Assumed bool `json:"assumed,omitempty"`
 }
 
@@ -159,6 +161,21 @@ type Failure struct {
 	Log []string `json:"log,omitempty"`
 	// Stuck says why kubelet did not come back after the rollback either.
 	Stuck string `json:"stuck,omitempty"`
+}
+
+// Finding describes the failure.
+func (f *Failure) Finding() finding.Finding {
+	log := ""
+	if len(f.Log) > 0 {
+		log = "\nkubelet's last log lines:\n" + strings.Join(f.Log, "\n")
+	}
+	if f.Stuck != "" {
+		return finding.Error("rollback-failed",
+			fmt.Sprintf("revision %s failed: %s. The earlier files are back, but kubelet is not: %s%s", f.Revision, f.Cause, f.Stuck, log),
+			"Mend what kubelet's log names, and start it. The agent will not restart it again for this revision.")
+	}
+	return finding.Error("rolled-back", fmt.Sprintf("revision %s was rolled back: %s%s", f.Revision, f.Cause, log),
+		"Change the input. To try the same one again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
 }
 
 // Node is what the agent last took from its Node.

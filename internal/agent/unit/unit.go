@@ -148,6 +148,8 @@ func (m *Manager) Launch(ctx context.Context, name, description string, argv []s
 		systemd.PropExecStart(argv, true),
 		{Name: "Restart", Value: dbus.MakeVariant("on-failure")},
 		{Name: "RestartUSec", Value: dbus.MakeVariant(uint64((10 * time.Second).Microseconds()))},
+		// 203 says that the program is gone, which no further try mends.
+		{Name: "RestartPreventExitStatus", Value: dbus.MakeVariant(struct{ Statuses, Signals []int32 }{[]int32{203}, []int32{}})},
 		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 	}
 	err := m.job(ctx, "start", name, func(ctx context.Context, conn *systemd.Conn, done chan<- string) (int, error) {

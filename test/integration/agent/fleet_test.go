@@ -19,7 +19,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
@@ -28,10 +29,12 @@ import (
 
 const fleetSize, slots = 200, 5
 
-// rollout is many daemons in one process, each with a fake systemd.
-type rollout struct {
+// fleet is many daemons in one process, each with a fake systemd.
+type fleet struct {
 	cluster
 	hosts []fakenode.Host
+	// guards run each node's rollback guard, with kubelet's credential.
+	guards map[string]func() error
 
 	mu sync.Mutex
 	// changing holds the nodes between their restart and its verification.
@@ -44,11 +47,11 @@ type rollout struct {
 
 type silent struct{}
 
-func (silent) Booted()                                 {}
-func (silent) Reconciled(*agent.Result, time.Duration) {}
-func (silent) Audited(*audit.Report)                   {}
+func (silent) Booted()                                    {}
+func (silent) Reconciled(*outcome.Outcome, time.Duration) {}
+func (silent) Audited(*audit.Report)                      {}
 
-func (r *rollout) start(name string) {
+func (r *fleet) start(name string) {
 	r.addNode(name)
 	h := newHost(r.t, kubeletcfg.Header)
 	h.Write("/program", "the agent's binary")
@@ -74,7 +77,7 @@ func (r *rollout) start(name string) {
 		r.most = max(r.most, len(r.changing))
 		return nil
 	}
-	a := agent.New(config.Loader{Host: h.Attach(nil), Given: map[string]string{
+	a := agent.New(&config.Loader{Host: h.Attach(nil), Given: map[string]string{
 		"kubeconfig": r.AdminKubeconfig(), "node-name": name, "kubelet-health-url": "fake", "settle": "0s", "resync": "15s", "stagger": "24h",
 	}}, slog.New(slog.DiscardHandler))
 	a.Systemd, a.Program = systemd, h.Path("/program")
@@ -84,13 +87,18 @@ func (r *rollout) start(name string) {
 		delete(r.changing, name)
 		return nil
 	}
+	r.guards[name] = func() error {
+		guard := agent.New(&config.Loader{Host: h.Attach(nil), Given: map[string]string{"kubeconfig": r.NodeKubeconfig(r.t, name)}}, a.Log)
+		guard.Systemd, guard.Healthy = systemd, a.Healthy
+		return guard.Guard(r.t.Context(), false)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { (&agent.Daemon{Agent: a, Reporter: silent{}}).Run(ctx) })
 	r.t.Cleanup(running.Wait)
 }
 
 // configure edits every node's settings at once, as a ConfigMap would.
-func (r *rollout) configure(limit int, settings string) {
+func (r *fleet) configure(limit int, settings string) {
 	r.counts()
 	for _, h := range r.hosts {
 		h.Write(config.DefaultPath, fmt.Sprintf("maxConcurrentRestarts: %d\n%s", limit, settings))
@@ -98,16 +106,16 @@ func (r *rollout) configure(limit int, settings string) {
 }
 
 // counts returns the most restarts at once and the nodes reached, since the last call.
-func (r *rollout) counts() (most, reached int) {
+func (r *fleet) counts() (most, reached int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	most, reached, r.most, r.reached = r.most, len(r.reached), 0, map[string]bool{}
 	return most, reached
 }
 
-func (r *rollout) status(args ...string) (fleet.Status, error) {
+func (r *fleet) status(args ...string) (rollout.Fleet, error) {
 	out, err := exec.Command(binary(r.t), append([]string{"status", "--kubeconfig", r.AdminKubeconfig(), "-o", "json"}, args...)...).Output()
-	var status fleet.Status
+	var status rollout.Fleet
 	if err := json.Unmarshal(out, &status); err != nil {
 		r.t.Fatalf("%v in %s", err, out)
 	}
@@ -115,7 +123,7 @@ func (r *rollout) status(args ...string) (fleet.Status, error) {
 }
 
 // await waits until enough nodes have one of the texts in their state or reason.
-func (r *rollout) await(count int, texts ...string) {
+func (r *fleet) await(count int, texts ...string) {
 	r.t.Helper()
 	eventually(r.t, func() string {
 		time.Sleep(time.Second)
@@ -134,10 +142,10 @@ func (r *rollout) await(count int, texts ...string) {
 }
 
 // expire stands in for the two minutes that a dead holder's slot lasts.
-func (r *rollout) expire(holder string) {
+func (r *fleet) expire(holder string) {
 	leases := r.Client().CoordinationV1().Leases(nodeapi.DefaultNamespace)
 	slot, err := leases.Get(r.t.Context(), "kubelet-cpu-agent-slot-0", metav1.GetOptions{})
-	if err != nil || fleet.Holder(slot) != holder {
+	if err != nil || rollout.Holder(slot) != holder {
 		r.t.Fatalf("the slot of the dead %s is gone: %v, %v", holder, slot, err)
 	}
 	slot.Spec.RenewTime = new(metav1.NewMicroTime(time.Now().Add(-3 * time.Minute)))
@@ -146,7 +154,7 @@ func (r *rollout) expire(holder string) {
 	}
 }
 
-func (r *rollout) killNextHolder() string {
+func (r *fleet) killNextHolder() string {
 	select {
 	case name := <-r.victims:
 		return name
@@ -157,7 +165,7 @@ func (r *rollout) killNextHolder() string {
 }
 
 func TestRollout(t *testing.T) {
-	r := &rollout{cluster: cluster{controlplane.Start(t, controlplane.Options{}), t}, changing: map[string]bool{}, victims: make(chan string)}
+	r := &fleet{cluster: cluster{controlplane.Start(t, controlplane.Options{}), t}, guards: map[string]func() error{}, changing: map[string]bool{}, victims: make(chan string)}
 	r.Kubectl(t, "", "create", "namespace", nodeapi.DefaultNamespace)
 	binary(t)
 	for i := range fleetSize {
@@ -189,9 +197,12 @@ func TestRollout(t *testing.T) {
 	r.configure(1, "")
 	r.await(fleetSize, "Applied")
 
-	t.Log("a killed holder on a Ready Node is replaced")
+	t.Log("a killed holder is replaced once its guard has reported that it did no harm")
 	r.configure(1, "kubeReserved: 1")
 	first := r.killNextHolder()
+	if err := r.guards[first](); err != nil {
+		t.Fatal(err)
+	}
 	r.expire(first)
 	second := r.killNextHolder()
 

@@ -12,11 +12,11 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// DedicatedSetVariable is how the controller gives nova-compute its cpu_dedicated_set.
-const DedicatedSetVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
+// dedicatedSetVariable is how the controller gives nova-compute its cpu_dedicated_set.
+const dedicatedSetVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
 
-// Compute is a running nova-compute.
-type Compute struct {
+// compute is a running nova-compute.
+type compute struct {
 	PID     int
 	PodUID  string
 	Unit    string
@@ -26,18 +26,18 @@ type Compute struct {
 	Dedicated, Shared cpuset.CPUSet
 }
 
-// AsCompute returns the nova-compute that the process is.
-func AsCompute(p host.Process) (Compute, bool) {
+// asCompute returns the nova-compute that the process is.
+func asCompute(p host.Process) (compute, bool) {
 	if name := p.Name(); name != "nova-compute" && !strings.HasPrefix(name, "python") {
-		return Compute{}, false
+		return compute{}, false
 	}
 	// The script's name follows the interpreter's, and its options.
 	argv := p.Argv()
 	if !slices.ContainsFunc(argv[:min(3, len(argv))], func(arg string) bool { return path.Base(arg) == "nova-compute" }) {
-		return Compute{}, false
+		return compute{}, false
 	}
-	n := Compute{PID: p.PID, PodUID: p.PodUID, Unit: p.Unit, Started: p.Started()}
-	dedicated, hasDedicated := p.Getenv(DedicatedSetVariable)
+	n := compute{PID: p.PID, PodUID: p.PodUID, Unit: p.Unit, Started: p.Started()}
+	dedicated, hasDedicated := p.Getenv(dedicatedSetVariable)
 	shared, hasShared := p.Getenv("OS_COMPUTE__CPU_SHARED_SET")
 	n.FromEnv = hasDedicated || hasShared
 	// The controller writes "none" for a Node without sets, which reads as no CPUs.

@@ -1,0 +1,176 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// describe compares kubelet with the view's goal.
+func (v view) describe() outcome.Kubelet {
+	if v.kubelet == nil {
+		k := outcome.Kubelet{Unit: v.snapshot.Kubelet.Unit}
+		if running := v.snapshot.Kubelet.Running; running != nil {
+			k.PID = running.PID
+		}
+		return k
+	}
+	if !v.goal.Unknown {
+		return v.kubelet.Compare(v.goal.Want)
+	}
+	k := v.kubelet.Describe()
+	if v.shown != nil {
+		k.Revision = v.shown.Record.Revision
+	}
+	return k
+}
+
+// summarize returns the outcome of the steps given, all but its status.
+func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome {
+	o := &outcome.Outcome{
+		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
+		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
+		Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
+	}
+	for _, step := range steps {
+		if step.Summary != "" {
+			o.Steps = append(o.Steps, outcome.Step{Phase: step.Phase.String(), Summary: step.Summary})
+		}
+	}
+	if r.link.Node != nil {
+		o.Allocatable = new(kube.Allocatable(r.link.Node))
+	}
+	r.watch = last.watch
+	return o
+}
+
+// forecast returns the outcome of a round that only plans.
+func (r *round) forecast(v view) *outcome.Outcome {
+	o := r.summarize(v, v, v.plan.Steps)
+	o.Status = o.Judge()
+	return o
+}
+
+// conclude lifts the cordon, and returns the outcome of a round that has acted.
+func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome {
+	if r.mayEndTurn() {
+		r.found = verdict.Join(r.found, r.turn.Uncordon(ctx))
+	}
+	if step, isDue := last.plan.Next(nil, verdict.Stops(r.found...)); isDue && slices.ContainsFunc(r.taken, func(s plan.Step) bool { return s.ID == step.ID }) {
+		r.found = append(r.found, finding.Warning("no-progress", "this step is due again, just after it was taken: "+cmp.Or(step.Summary, step.ID),
+			"The daemon takes it in its next round; otherwise run the command again."))
+		r.isBehind = true
+	}
+	if failed := r.store.Failed; failed != nil && failed.Stuck != "" && last.snapshot.Kubelet.Running == nil && !r.revert {
+		r.found = verdict.Join(r.found, finding.List{failed.Finding()})
+	}
+	o := r.summarize(first, last, r.taken)
+	o.Written = plan.Changes(r.taken)
+	o.Status = o.Judge()
+	return o
+}
+
+// mayEndTurn reports whether the turn's result is known, and the API server may be told.
+func (r *round) mayEndTurn() bool { return r.runner != nil && r.store.Journal == nil && !r.booting }
+
+// finish publishes the result, ends the node's turn, and records both.
+func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outcome.Outcome {
+	news := publish.News{Status: o.Status, Pools: confirmedPools(last, o)}
+	if r.mayEndTurn() {
+		if k := o.After; r.turn.HasFailed() && !o.Failed() && !last.goal.Unknown && k.IsRunning() && !k.Due {
+			// The input was mended, so that the change which failed is no longer wanted.
+			r.note(r.turn.Record(nil))
+		}
+		news.Turn = r.turn.Report()
+	}
+	r.announce(ctx, o, news)
+	if r.runner == nil {
+		return o
+	}
+	if r.mayEndTurn() {
+		o.Findings = verdict.Join(o.Findings, r.endTurn(ctx))
+	}
+	if err := r.saveOutcome(o); err != nil && !o.Failed() {
+		o.Findings = append(o.Findings, verdict.AsWarnings(state.WriteFailed(err))...)
+	}
+	// A restart that is left to a person is worth no retries.
+	isLeft := o.After.RestartRequired && !r.settings.MayRestart() && !o.Failed()
+	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft ||
+		o.Status.State == nodeapi.Applied && news.Pools == nil && r.link.Node != nil
+	return o
+}
+
+// confirmedPools returns the layout that kubelet is seen to run with, or nil. While a
+// new one is held up that is the last, so that a Node which registers anew gets it back.
+func confirmedPools(v view, o *outcome.Outcome) *cpupool.Layout {
+	switch class := verdict.Of(v.plan.Findings...); {
+	case o.Unfinished || class == verdict.Pause || v.awaitsKubelet:
+	case class == verdict.Note && v.goal.Want != nil && o.After.Confirmed:
+		return &v.goal.Want.Online
+	case v.goal.Last != nil && v.kubelet.Compare(v.goal.Last).Confirmed:
+		return &v.goal.Last.Online
+	}
+	return nil
+}
+
+func (r *round) publisher() publish.Publisher {
+	return publish.Publisher{Link: &r.link, Memory: &r.memory.publish, Log: r.Log}
+}
+
+// publish reports whether the Node now shows the news.
+func (r *round) publish(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+	isShown, found := r.publisher().Publish(ctx, news)
+	o.Findings, r.isBehind = verdict.Join(o.Findings, found), r.isBehind || !isShown
+	return isShown
+}
+
+// announce is publish, with an Event for what is new.
+func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+	before := r.link.Node
+	isShown := r.publish(ctx, o, news)
+	if isShown && before != nil {
+		r.publisher().Announce(ctx, before, o)
+	}
+	return isShown
+}
+
+// endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
+func (r *round) endTurn(ctx context.Context) finding.List {
+	if err := r.turn.End(ctx); err != nil {
+		r.isBehind = true
+		return finding.List{kube.Behind(err)}
+	}
+	if !r.turn.HasSlot() {
+		r.store.SlotNamespace = ""
+	}
+	if !r.turn.OwesUncordon() {
+		r.disarm()
+	}
+	return nil
+}
+
+func (r *round) disarm() {
+	if err := r.guard().Disarm(); err != nil {
+		r.Log.Warn("cannot remove the rollback guard", "error", err)
+	}
+}
+
+// saveOutcome keeps the result for status --local.
+func (r *round) saveOutcome(o *outcome.Outcome) error {
+	record := state.Outcome{Status: o.Status, Since: r.Host.Now(), Findings: o.Findings.Errors()}
+	if last := r.store.Outcome; last != nil && last.Status == o.Status {
+		record.Since = last.Since
+	}
+	r.store.Outcome = &record
+	return r.store.Save()
+}

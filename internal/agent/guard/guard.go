@@ -1,0 +1,107 @@
+// Package guard leaves a host able to end a change without the agent, whose pod
+// nothing would start again while kubelet is down.
+//
+// The guard is a copy of the agent that the host's systemd runs. It waits for the
+// agent's lock, which the kernel frees the moment the agent dies.
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Command is the hidden command that the guard runs.
+const Command = "rollback-guard"
+
+const (
+	bootUnit     = "kubelet-cpu-agent-rollback.service"
+	bootUnitFile = "/etc/systemd/system/" + bootUnit
+	bootUnitLink = "/etc/systemd/system/multi-user.target.wants/" + bootUnit
+)
+
+// The unit reports ready once the files are back, and then stays to lift the cordon.
+const bootUnitText = `# Written by kubelet-cpu-agent for the length of one change.
+[Unit]
+Description=Undo a change of kubelet's config that a reboot interrupted
+Before=%s
+RequiresMountsFor=` + state.Dir + `
+ConditionPathExists=` + state.GuardProgram + `
+
+[Service]
+Type=notify
+ExecStart=` + state.GuardProgram + ` ` + Command + ` --boot
+TimeoutStartSec=15
+Restart=on-failure
+RestartSec=10
+RestartPreventExitStatus=203
+`
+
+// Launcher is the part of unit.Manager that starts the guard.
+type Launcher interface {
+	Launch(ctx context.Context, name, description string, argv []string) error
+}
+
+// Guard is the guard of one host.
+type Guard struct {
+	Host    *host.Host
+	Systemd Launcher
+	// Program is the local file that the guard is a copy of.
+	Program string
+}
+
+// Arm starts the guard for a restart of kubelet's unit.
+//
+// A transient unit covers this boot and a file the next. Loading the file now
+// would take a daemon-reload, which also activates others' edits to units.
+func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := g.install(kubeletUnit)
+	if err == nil {
+		// The guard of the change before may not have exited yet.
+		name := fmt.Sprintf("kubelet-cpu-agent-guard-%d.service", g.Host.Now().UnixMilli())
+		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, Command})
+	}
+	if err != nil {
+		return finding.Error("guard-failed", "cannot arm the rollback guard: "+err.Error(),
+			state.Dir+" must be writable and allow programs to run, and /etc/systemd/system must be writable.")
+	}
+	return nil
+}
+
+func (g Guard) install(kubeletUnit string) error {
+	program, err := g.Host.Disk.Open(g.Program)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	if err := g.Host.Write(state.GuardProgram, program, 0o700); err != nil {
+		return err
+	}
+	g.Host.LabelAsProgram(state.GuardProgram)
+	if err := g.Host.Write(bootUnitFile, strings.NewReader(fmt.Sprintf(bootUnitText, kubeletUnit)), 0o644); err != nil {
+		return err
+	}
+	return g.Host.Symlink(bootUnitFile, bootUnitLink)
+}
+
+// IsArmed reports whether there is a guard.
+func (g Guard) IsArmed() bool { return g.Host.Exists(state.GuardProgram) }
+
+// Disarm removes the guard's files. The program goes last, so that a guard is
+// left to try again if this fails.
+func (g Guard) Disarm() error {
+	if g.IsArmed() {
+		if err := errors.Join(g.Host.Remove(bootUnitLink), g.Host.Remove(bootUnitFile)); err != nil {
+			return err
+		}
+	}
+	return g.Host.Remove(state.GuardProgram)
+}

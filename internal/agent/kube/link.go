@@ -1,0 +1,89 @@
+package kube
+
+import (
+	"context"
+	"errors"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// API is the part of Client that the agent on a node uses.
+type API interface {
+	Node(ctx context.Context) (*corev1.Node, error)
+	NodeNamed(ctx context.Context, name string) (*corev1.Node, error)
+	Patch(ctx context.Context, patch Patch) (*corev1.Node, error)
+	Pods(ctx context.Context) ([]corev1.Pod, error)
+	Event(ctx context.Context, eventType, reason, message string) error
+	Watch(ctx context.Context, changed func())
+
+	Slots(ctx context.Context, namespace string) ([]coordinationv1.Lease, error)
+	PutSlot(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+	DeleteSlot(ctx context.Context, lease *coordinationv1.Lease) error
+}
+
+// The reasons for which a Link does not even try to reach the API server.
+var (
+	ErrNoCredentials = errors.New("there is no kubeconfig to use; name one with --kubeconfig")
+	ErrBooting       = errors.New("the host is booting")
+)
+
+// Link is the way to the API server, with what it last said of the Node.
+type Link struct {
+	// API is nil if there is no way.
+	API         API
+	NodeName    string
+	Credentials Credentials
+	// Node is nil if the last read failed, and Fault then says why.
+	Node  *corev1.Node
+	Fault error
+}
+
+// IsUnused reports whether the API server is left out on purpose, and has not failed.
+func (l *Link) IsUnused() bool {
+	return errors.Is(l.Fault, ErrNoCredentials) || errors.Is(l.Fault, ErrBooting)
+}
+
+// ReadNode returns the Node as it is now, or nil.
+func (l *Link) ReadNode(ctx context.Context) *corev1.Node {
+	if l.API != nil {
+		l.Node, l.Fault = l.API.Node(ctx)
+	}
+	return l.Node
+}
+
+// Patch sends a patch, unless it is empty.
+func (l *Link) Patch(ctx context.Context, patch Patch) error {
+	if patch.IsEmpty() {
+		return nil
+	}
+	node, err := l.API.Patch(ctx, patch)
+	if err == nil {
+		l.Node = node
+	}
+	return err
+}
+
+// Pods lists the Node's pods. It spares the wait if the Node could not be read either.
+func (l *Link) Pods(ctx context.Context) ([]corev1.Pod, error) {
+	if l.Node == nil {
+		return nil, l.Fault
+	}
+	return l.API.Pods(ctx)
+}
+
+// IsAnswer reports whether the result of a call came from the API server, which
+// is then up, however it answered.
+func IsAnswer(err error) bool {
+	var status apierrors.APIStatus
+	return err == nil || errors.As(err, &status)
+}
+
+// Behind describes a read or a write of the Node that failed, and can be made up for.
+func Behind(cause error) finding.Finding {
+	return finding.Warning("publish-failed", "cannot reach the Node or write to the API server: "+cause.Error(),
+		"The daemon catches up by itself; otherwise run the command again.")
+}

@@ -1,0 +1,216 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Choice is the layout that the settings and the facts ask for.
+type Choice struct {
+	// Layout is nil if no pool could be read. Beside an error it is only for showing.
+	Layout   *Layout
+	Findings finding.List
+	// Profile and Machine are for the state to remember, and nil if they were not looked at.
+	Profile *string
+	Machine *state.Machine
+}
+
+// source is pools, and where they came from.
+type source struct {
+	name    string
+	guessed bool
+	pools   cpupool.Pools
+	machine *state.Machine
+}
+
+// Choose returns the layout that is wanted. KubeReserved is the value to use if
+// the settings give none.
+func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
+	if found := lostSettings(s); found != nil {
+		return Choice{Findings: found}
+	}
+	name, matched, found := profileName(s)
+	if found != nil {
+		return Choice{Findings: found}
+	}
+	from, found := readPools(s, name)
+	choice := Choice{Findings: found, Profile: matched, Machine: from.machine}
+	if len(from.pools) == 0 {
+		return choice
+	}
+	c := s.Settings
+	for i, pool := range from.pools {
+		from.pools[i].Role = roleOf(c, pool.Name, pool.Role)
+	}
+	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
+
+	l := &Layout{Pools: from.pools, Role: c.Role, Record: state.Applied{
+		Source: from.name, Guessed: from.guessed, DefaultConfig: c.IsDefault, Pools: PoolsAnnotation(from.pools), Reserve: c.Reserve,
+		KubeReserved: ptr.Deref(c.KubeReserved, kubeReserved), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
+		WholeFile: c.Role != "", Verified: s.State.Applied != nil && s.State.Applied.Verified,
+	}}
+	l.Record.Revision = revision(l.Record)
+	online, edges := cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
+		KubeReserved: l.Record.KubeReserved,
+		// The pool that could not be read may be the default one.
+		AllowNoDefault: c.AllowNoDefaultPool || verdict.Stops(found...),
+	})
+	l.Online = online
+	choice.Layout, choice.Findings = l, append(found, edges...)
+	return choice
+}
+
+// ConfigIsGone reports whether the file at the default path was applied, and is now missing.
+func ConfigIsGone(c *config.Config, was *state.Applied) bool {
+	return was != nil && was.DefaultConfig && c.Path == ""
+}
+
+func lostSettings(s *snapshot.Snapshot) finding.List {
+	switch was := s.State.Applied; {
+	case ConfigIsGone(s.Settings, was):
+		return refuse("source-lost", config.DefaultPath+" was applied before and is now missing",
+			"Put it back. If the defaults are meant, write {} into it.")
+	case was != nil && was.WholeFile && s.Settings.Role == "":
+		return refuse("source-lost", "the agent writes kubelet's whole config on this node, and now the settings give no role",
+			"Give the role again. To go back to only the CPU keys, run revert first.")
+	}
+	return nil
+}
+
+func refuse(code, message, remedy string) finding.List {
+	return finding.List{finding.Error(code, message, remedy)}
+}
+
+// profileName returns the profile for this node, or "" for none. Matched is the
+// same, if the Node's labels have just chosen it.
+func profileName(s *snapshot.Snapshot) (name string, matched *string, found finding.List) {
+	c := s.Settings
+	switch remembered := s.State.Node; {
+	case c.Profile != "" || len(c.Profiles) == 0:
+		return c.Profile, nil, nil
+	case s.Node == nil && remembered != nil && remembered.Profile != nil:
+		return *remembered.Profile, nil, nil
+	case s.Node == nil:
+		return "", nil, refuse("profile-unknown", "the Node's labels choose the profile, and the Node has not been read yet",
+			"Let the agent reach the API server, or pass --profile.")
+	}
+	var matches []string
+	for _, profile := range c.Profiles {
+		if labels.SelectorFromValidatedSet(profile.NodeLabels).Matches(labels.Set(s.Node.Labels)) {
+			matches = append(matches, profile.Name)
+		}
+	}
+	if len(matches) > 1 {
+		return "", nil, refuse("several-profiles", fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
+			"Change the labels or the profiles so that one matches.")
+	}
+	name = cmp.Or(matches...)
+	return name, &name, nil
+}
+
+// readPools never falls back from one source to another.
+func readPools(s *snapshot.Snapshot, profile string) (source, finding.List) {
+	c := s.Settings
+	switch i := slices.IndexFunc(c.Profiles, func(p config.Profile) bool { return p.Name == profile }); {
+	case i >= 0:
+		return allocate(s, fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools)
+	case profile != "":
+		return source{}, refuse("profile-unknown", fmt.Sprintf("the config has no profile %q", profile),
+			"Add it, or choose another with --profile or the Node's labels.")
+	case len(c.Pools) > 0:
+		return allocate(s, c.Path, c.Pools)
+	case strings.EqualFold(c.Facts, "sysfs"):
+		return guess(s, "sysfs"), nil
+	}
+	return readFacts(s)
+}
+
+func readFacts(s *snapshot.Snapshot) (source, finding.List) {
+	c, facts, was := s.Settings, s.Facts, s.State.Applied
+	wasChosen := was != nil && !was.Guessed
+	switch {
+	case s.FactsFault != nil:
+		return source{}, finding.List{*s.FactsFault}
+	case facts.Data != nil && c.Facts == "" && wasChosen && was.Source != "sysfs" && was.Source != facts.Path:
+		return source{}, refuse("source-lost", fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
+			"Put them back. To use "+facts.Path+" instead, name it with --facts.")
+	case facts.Data != nil:
+		pools, found := cpupool.ParseFacts(facts.Path, facts.Data, s.Topology)
+		return source{name: facts.Path, pools: pools}, found
+	case wasChosen:
+		return source{}, refuse("source-lost", fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
+			"Put them back, or name another source. The node stays as it is.")
+	case c.Facts != "" || s.Unattended || len(c.Profiles) > 0:
+		message := "there are no pools: " + facts.Path + " is missing"
+		if len(c.Profiles) > 0 {
+			message += ", and no profile matches the Node's labels"
+		}
+		return source{}, refuse("facts-missing", message,
+			"Write that file, set pools in the agent's config, or pass --facts sysfs for a guess. An absolute --facts path lies under --host-root.")
+	}
+	from := guess(s, "a guess from sysfs")
+	from.guessed = true
+	return from, finding.List{finding.Warning("pools-guessed", facts.Path+" is missing, so the pools are a guess from sysfs",
+		"Write that file, or pass --facts sysfs to accept the guess.")}
+}
+
+func guess(s *snapshot.Snapshot, name string) source {
+	whole := wholeMachine(s.Topology, s.State.Machine)
+	return source{name: name, pools: cpupool.Guess(whole), machine: recordOf(whole)}
+}
+
+func allocate(s *snapshot.Snapshot, name string, requests []cpupool.Request) (source, finding.List) {
+	requests = slices.Clone(requests)
+	for i, r := range requests {
+		requests[i].Role = roleOf(s.Settings, r.Name, cmp.Or(r.Role, cpupool.RoleOf(r.Name)))
+	}
+	var found finding.List
+	whole := wholeMachine(s.Topology, s.State.Machine)
+	isCounted := func(r cpupool.Request) bool { return r.Cores+r.Percent > 0 }
+	if unseen := whole.Present.Difference(whole.Online); !unseen.IsEmpty() && slices.ContainsFunc(requests, isCounted) {
+		found = append(found, finding.Warning("unseen-cpus",
+			fmt.Sprintf("the agent has never seen CPUs %s online, so the counted pools will shift when they come", unseen),
+			"Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed."))
+	}
+	pools, faults := cpupool.Allocate(whole, requests)
+	for _, f := range faults {
+		f.Message = name + ": " + f.Message
+		found = append(found, f)
+	}
+	return source{name: name, pools: pools, machine: recordOf(whole)}, found
+}
+
+// roleOf lays the settings over the role that a pool's source gives it.
+func roleOf(c *config.Config, name string, role cpupool.Role) cpupool.Role {
+	role = cmp.Or(c.Roles[strings.ToLower(name)], role)
+	switch {
+	case strings.EqualFold(name, c.DefaultPool):
+		return cpupool.RoleDefault
+	case c.DefaultPool != "" && role == cpupool.RoleDefault:
+		return cpupool.RoleOther
+	}
+	return role
+}
+
+func checkDefaultPool(chosen string, from source) finding.List {
+	var names []string
+	for _, pool := range from.pools {
+		names = append(names, pool.Name)
+	}
+	if chosen == "" || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, chosen) }) {
+		return nil
+	}
+	return refuse("no-default-pool", fmt.Sprintf("the default pool is to be %q, but %s has only %q", chosen, from.name, names), "Correct --default-pool.")
+}

@@ -1,0 +1,106 @@
+// Package layout works out which CPUs are for whom: the one value that every
+// part of a node is brought to. It is pure.
+package layout
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Layout is a node's pools, and how kubelet is to reserve the CPUs outside the default one.
+type Layout struct {
+	// Record is the layout as the state keeps it.
+	Record state.Applied
+	// Pools hold the offline CPUs too.
+	Pools cpupool.Pools
+	// Online is the pools on the CPUs that are online now, with the formula.
+	Online cpupool.Layout
+	// Role, if set, asks for kubelet's whole config from the settings' template.
+	Role string
+}
+
+// Last returns the layout that was last applied, on today's CPUs, or nil if there
+// is none that fits them. KubeReserved is the value in kubelet's config.
+func Last(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) *Layout {
+	if s.State.Applied == nil {
+		return nil
+	}
+	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied)}
+	if !l.Record.SetsKubeReserved {
+		l.Record.KubeReserved = kubeReserved
+	}
+	var found finding.List
+	l.Online, found = cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
+		KubeReserved:   l.Record.KubeReserved,
+		AllowNoDefault: s.Settings.AllowNoDefaultPool || l.Pools.CPUs(cpupool.RoleDefault).IsEmpty(),
+	})
+	if verdict.Stops(found...) {
+		return nil
+	}
+	return l
+}
+
+// Recorded returns the pools of a record, and none for nil.
+func Recorded(record *state.Applied) cpupool.Pools {
+	if record == nil {
+		return nil
+	}
+	var pools cpupool.Pools
+	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
+		pool := record.Pools[name]
+		pools = append(pools, cpupool.Pool{Name: name, Role: cpupool.Role(pool.Role), CPUs: CPUs(pool.CPUs)})
+	}
+	return pools
+}
+
+// PoolsAnnotation returns pools as a Node carries them.
+func PoolsAnnotation(pools cpupool.Pools) nodeapi.Pools {
+	out := nodeapi.Pools{}
+	for _, pool := range pools {
+		out[pool.Name] = nodeapi.Pool{Role: string(pool.Role), CPUs: pool.CPUs.String()}
+	}
+	return out
+}
+
+// ReservationAnnotation returns the formula's terms as a Node carries them.
+func ReservationAnnotation(r cpupool.Reservation) nodeapi.Reservation {
+	return nodeapi.Reservation{
+		Total: r.Total.String(), KubeReserved: r.KubeReserved.String(),
+		DefaultPool: r.DefaultPool.String(), SystemReserved: r.SystemReserved.String(),
+	}
+}
+
+// CPUs reads a list that the agent printed itself.
+func CPUs(list string) cpuset.CPUSet {
+	cpus, _ := cpupool.ParseList(list)
+	return cpus
+}
+
+// revision identifies a record's input. Nodes store it, so the text that is hashed
+// must never change: a new setting may add to it only when it is set.
+func revision(r state.Applied) string {
+	pools := make([]string, 0, len(r.Pools))
+	for _, name := range slices.Sorted(maps.Keys(r.Pools)) {
+		pools = append(pools, fmt.Sprintf("%s:{%s %s}", name, r.Pools[name].Role, r.Pools[name].CPUs))
+	}
+	return Hash(fmt.Sprintf("map[%s]%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved))
+}
+
+// Hash returns the short digest that revisions and attempts are made with.
+func Hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:6])
+}

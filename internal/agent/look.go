@@ -1,0 +1,182 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// view is one look at the node, and the plan that follows from it.
+type view struct {
+	snapshot *snapshot.Snapshot
+	// kubelet is nil if the CPUs or the state cannot be read.
+	kubelet *kubelet.Observed
+	// shown is the layout to show, which may be one that was refused, or nil.
+	shown *layout.Layout
+	// inputFindings say what is wrong with the input itself, whatever the node is doing.
+	inputFindings finding.List
+	// awaitsKubelet says that nothing new is applied before a kubelet runs.
+	awaitsKubelet bool
+	goal          plan.Goal
+	plan          plan.Plan
+	// watch names the host's files that the plan depends on.
+	watch []string
+}
+
+// look reads the pods and processes only if a plan without them asks for that,
+// which keeps an idle round cheap.
+func (r *round) look(ctx context.Context) view {
+	if !r.looksClosely {
+		v := r.lookOnce(ctx)
+		if !v.plan.NeedsWorkload {
+			return v
+		}
+		r.looksClosely = true
+	}
+	return r.lookOnce(ctx)
+}
+
+func (r *round) lookOnce(ctx context.Context) view {
+	s, undiscovered := r.snapshot(ctx)
+	v := view{snapshot: s, inputFindings: r.faults(s)}
+	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
+		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, append(v.inputFindings, r.checkPause()...)
+		return v
+	}
+
+	// A new part is one more line here, and one in the list of parts.
+	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
+	guests := nova.Part{Host: r.Host, Store: r.store, Link: &r.link, Log: r.Log}.Observe(s)
+	parts := []plan.Part{v.kubelet, guests}
+	v.watch = slices.Concat(v.kubelet.Watch, guests.Watch)
+
+	// What was seen is remembered whether or not anything may be changed.
+	r.store.Kubelet, r.store.Nova = cmp.Or(v.kubelet.Running(), r.store.Kubelet), guests.Record()
+	v = r.aim(v)
+	v.plan = plan.Make(v.goal, parts)
+	if s.Settings.IsBlank && !r.revert && slices.ContainsFunc(v.plan.Steps, func(step plan.Step) bool { return step.Phase != plan.Repair }) {
+		// A node that already runs with the defaults is not troubled, but none moves to them.
+		v.goal.Want, v.goal.Unknown, v.goal.Findings = nil, true, append(v.goal.Findings, r.Settings.Lost(s.Settings))
+		v.plan = plan.Make(v.goal, parts)
+	}
+	return v
+}
+
+// aim returns the view with its goal.
+func (r *round) aim(v view) view {
+	k := v.kubelet
+	v.goal = plan.Goal{Last: k.Last, Unknown: true, Overrides: r.settings.Override}
+	found := k.Findings
+	switch {
+	case r.revert:
+		v.goal.Last, v.goal.Unknown = nil, verdict.Stops(v.inputFindings...)
+		if len(r.store.Owned) == 0 {
+			found = nil
+		}
+	case r.settingsFault != nil:
+	case r.unattended && k.AwaitsStart():
+		v.shown, v.awaitsKubelet = k.Last, true
+		found = append(found, finding.Warning("kubelet-down", "no kubelet runs, so the agent only keeps in place what it last applied",
+			"Start kubelet, and new pools take the usual checks. Or run apply, which writes them unverified."))
+	default:
+		choice := layout.Choose(v.snapshot, k.KubeReserved())
+		r.rememberChoice(choice)
+		v.shown, v.inputFindings = choice.Layout, append(v.inputFindings, choice.Findings...)
+		if !verdict.Stops(choice.Findings...) {
+			v.goal.Want, v.goal.Unknown = choice.Layout, false
+		}
+	}
+	v.goal.Findings = verdict.Join(found, r.checkPause(), v.inputFindings)
+	return v
+}
+
+func (r *round) rememberChoice(choice layout.Choice) {
+	r.store.Machine = cmp.Or(choice.Machine, r.store.Machine)
+	if choice.Profile != nil {
+		r.store.Node.Profile = choice.Profile
+	}
+}
+
+// snapshot also returns the error of finding kubelet.
+func (r *round) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+	c := r.settings
+	s := &snapshot.Snapshot{
+		Settings: c, Unattended: r.unattended, ReadOnly: r.runner == nil, Facts: r.facts, FactsFault: r.factsFault,
+		SettingsAreLost: r.settingsFault != nil || c.IsBlank || layout.ConfigIsGone(c, r.store.Applied),
+		Now:             r.Host.Now(), BootID: r.Host.BootID(),
+	}
+	var undiscovered error
+	s.Kubelet, undiscovered = r.discover()
+	r.connect(s.Kubelet.Args.Value("hostname-override"), s.Kubelet.PathFlag("kubeconfig"))
+	s.Node = r.link.ReadNode(ctx)
+	r.hearOperator(s.Node)
+	s.State = r.store.State
+	s.Topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
+	if r.looksClosely {
+		s.Workload = &workload.Workload{}
+		if r.savedPods != nil {
+			s.Workload.Pods, s.Workload.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)
+		} else {
+			s.Workload.Pods, s.Workload.Unlisted = r.link.Pods(ctx)
+		}
+		s.Workload.Processes = r.Host.Processes()
+		// A quick look can pass over a second kubelet.
+		s.Kubelet, undiscovered = distro.Discover(r.Host, s.Workload.Processes, c.KubeletUnit)
+	}
+	return s, undiscovered
+}
+
+// discover spares the scan of all processes while the known kubelet lives.
+func (r *round) discover() (distro.Kubelet, error) {
+	if known := r.store.Kubelet; known != nil {
+		k, err := distro.Discover(r.Host, []host.Process{r.Host.Process(known.PID)}, r.settings.KubeletUnit)
+		if k.Running != nil && k.Running.ID == known.ID {
+			return k, err
+		}
+	}
+	return distro.Discover(r.Host, r.Host.Processes(), r.settings.KubeletUnit)
+}
+
+// connect takes the Node's name and the kubeconfig from kubelet, where the settings give none.
+func (r *round) connect(nodeName, kubeconfig string) {
+	r.link = kube.Link{Fault: kube.ErrBooting}
+	if !r.booting {
+		r.link = r.dial(r.credentials(r.settings, nodeName, kubeconfig))
+	}
+}
+
+// faults returns the findings of all that comes before the parts.
+func (r *round) faults(s *snapshot.Snapshot) finding.List {
+	found := slices.Concat(r.notes, r.stateFaults)
+	if r.settingsFault != nil && r.revert {
+		// Broken settings are a common reason to revert, and the state has what it takes.
+		found = append(found, verdict.AsWarnings(*r.settingsFault)...)
+	} else if r.settingsFault != nil {
+		found = append(found, *r.settingsFault)
+	}
+	if r.sysfsFault != nil {
+		found = append(found, finding.Error("sysfs-unreadable",
+			fmt.Sprintf("cannot read the CPUs under %s: %s", r.Host.Root, r.sysfsFault), "Check that --host-root holds the host's /sys."))
+	}
+	if s.Workload != nil {
+		if f, ok := errors.AsType[finding.Finding](s.Workload.Unlisted); ok {
+			found = append(found, f)
+		}
+	}
+	return found
+}

@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// converge is the loop. It takes one step at a time and looks at everything again
+// after each, so no step acts on what an earlier one has made stale.
+func (r *round) converge(ctx context.Context) (first, last view) {
+	first = r.look(ctx)
+	for v := first; ; v = r.look(ctx) {
+		step, ok := v.plan.Next(r.tried, verdict.Stops(r.found...))
+		if !ok || r.store.Journal != nil || ctx.Err() != nil {
+			return first, v
+		}
+		if !r.mayBegin(ctx, v, step) {
+			return first, v
+		}
+		if r.lacks(step.Needs) {
+			if !r.acquire(ctx, v, step) {
+				return first, v
+			}
+			// Look again, now that no other node changes and no pod can arrive.
+			continue
+		}
+		r.tried[step.ID] = true
+		r.take(ctx, v, step)
+	}
+}
+
+// mayBegin makes the checks that come before the node asks for anything.
+func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
+	var err error
+	if step.Needs > plan.Nothing {
+		err = cmp.Or(r.memory.failures.Pending(v.key(step)), r.turn.CheckNode(ctx))
+	}
+	if err == nil && step.Check != nil {
+		err = step.Check(ctx)
+	}
+	return !r.note(err)
+}
+
+func (r *round) lacks(need plan.Need) bool {
+	return need >= plan.Turn && !r.turn.HasBegun() || need >= plan.Cordon && !r.turn.IsCordoned()
+}
+
+// acquire gets what a step needs. The guard comes before the cordon, so that there
+// is never a cordon with nobody to lift it.
+func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
+	if !r.turn.HasBegun() {
+		found := r.turn.Begin(ctx, v.revision(), r.unattended)
+		r.found = verdict.Join(r.found, found)
+		if verdict.Stops(found...) || step.Needs == plan.Turn {
+			return r.turn.HasBegun()
+		}
+	}
+	k := v.snapshot.Kubelet
+	err := r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)
+	if !r.note(err) {
+		err = r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))
+	}
+	if r.note(err) {
+		r.memory.failures.Add(v.key(step), 0, err)
+	}
+	return r.turn.IsCordoned()
+}
+
+// take runs a step, unless it has failed or been undone too often of late.
+func (r *round) take(ctx context.Context, v view, step plan.Step) {
+	failures, fights := &r.memory.failures, &r.memory.fights
+	isContested := step.Contests != "" && !r.settings.Override.Has("fight")
+	delayed := failures.Pending(v.key(step))
+	if delayed == nil && isContested {
+		delayed = fights.Pending(step.Contests)
+	}
+	if delayed != nil {
+		r.note(delayed)
+		r.isBehind = true
+		return
+	}
+
+	err := step.Do(ctx)
+	if step.Needs == plan.Cordon && r.store.Journal == nil {
+		// If this fails, the end of the round tries again and says so.
+		r.found = append(r.found, verdict.Warnings(r.turn.Uncordon(ctx))...)
+	}
+	if r.note(err) {
+		// The state holds back a change that was rolled back, and a person may ask for it again at once.
+		if verdict.Of(r.found...) != verdict.RolledBack {
+			failures.Add(v.key(step), 0, err)
+		}
+		return
+	}
+	if isContested && err == nil {
+		fights.Fought(step.Contests)
+	}
+	r.taken = append(r.taken, step)
+	if step.Phase == plan.Restart {
+		// Warnings about the change itself, such as what was overridden, will be gone from the next plan.
+		r.found = verdict.Join(r.found, verdict.Warnings(v.plan.Findings))
+	}
+}
+
+// note adds an error to the round's findings, and reports whether it stops the change.
+func (r *round) note(err error) bool {
+	if err == nil {
+		return false
+	}
+	found := r.settings.Override.Apply(finding.From(err, "restart-failed", "The files are as they were. The daemon tries again."))
+	r.found = verdict.Join(r.found, found)
+	return verdict.Stops(found...)
+}
+
+// key tells a step for one revision from the same step for another.
+func (v view) key(step plan.Step) string { return step.ID + " " + v.revision() }
+
+func (v view) revision() string { return v.describe().Revision }

@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// hearOperator notes the Node's pause and retry annotations. The state keeps them,
+// so that a pause lasts while the Node cannot be read.
+func (r *round) hearOperator(node *corev1.Node) {
+	if node == nil {
+		return
+	}
+	was := ptr.Deref(r.store.Node, state.Node{})
+	pause, hasPause := node.Annotations[nodeapi.PauseAnnotation]
+	r.store.Node = &state.Node{
+		Profile: was.Profile, Retry: node.Annotations[nodeapi.RetryAnnotation],
+		Paused: hasPause && !strings.EqualFold(strings.TrimSpace(pause), "false"),
+	}
+	if retry := r.store.Node.Retry; retry != "" && retry != was.Retry {
+		r.store.Failed = nil
+	}
+}
+
+func (r *round) checkPause() finding.List {
+	switch {
+	case r.Host.Exists(config.PauseFile):
+		return finding.List{finding.Error("paused", config.PauseFile+" exists, which stops all changes", "Remove the file to go on.")}
+	case r.store.Node != nil && r.store.Node.Paused:
+		return finding.List{finding.Error("paused", "the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes", "Remove the annotation to go on.")}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package outcome is what a command or a round of the daemon found and did, as a
+// plain value for reports, metrics and the Node.
+package outcome
+
+import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// Restart is how a restart of kubelet ended.
+type Restart string
+
+// The ends of a restart.
+const (
+	Verified   Restart = "success"
+	RolledBack Restart = "rolled_back"
+	Stuck      Restart = "rollback_failed"
+)
+
+// Outcome is the result of planning, or of acting.
+type Outcome struct {
+	Settings *config.Config
+	// Observed says that the agent got as far as looking at the node.
+	Observed bool
+	// Topology and Layout are nil if they could not be read. A revert has no Layout.
+	Topology *cpupool.Topology
+	Layout   *layout.Layout
+	// Before is kubelet as the agent found it, and After as it left it.
+	Before, After Kubelet
+	// Allocatable is what the Node reports, or nil if that is not known.
+	Allocatable *cpupool.Millicores
+
+	// Steps are those that were taken, or for a plan those that apply would take.
+	Steps []Step
+	// Written holds the files that were written, and stayed. Planned holds those
+	// that the plan would write if nothing stopped it.
+	Written, Planned []state.File
+	// Restart is "" if kubelet was not restarted.
+	Restart Restart
+	// Unfinished says that a change was left open.
+	Unfinished bool
+
+	Findings finding.List
+	Status   nodeapi.Status
+}
+
+// Step is one action, in words.
+type Step struct {
+	Phase   string `json:"phase"`
+	Summary string `json:"summary"`
+}
+
+// Kubelet is what kubelet runs with, and how that compares with a layout.
+type Kubelet struct {
+	Unit                string
+	Version             kubeletcfg.Version
+	MainFile, DropInDir string
+	// PID is 0 if no kubelet runs.
+	PID int
+	// Allocatable is that of the kubelet that runs, and Want that of the layout.
+	Allocatable, Want cpupool.Millicores
+	// Revision identifies the layout, with all that kubelet's files take from the settings.
+	Revision string
+	// Due says that kubelet or its files are not as the layout asks, and
+	// RestartRequired that writing the files is not enough.
+	Due, RestartRequired bool
+	// Unproven says that kubelet may not have read its present files.
+	Unproven bool
+	// Confirmed says that nothing is due, and that the Node shows it.
+	Confirmed bool
+}
+
+// IsRunning reports whether a kubelet runs.
+func (k Kubelet) IsRunning() bool { return k.PID != 0 }
+
+// Failed reports whether something was refused or went wrong.
+func (o *Outcome) Failed() bool { return verdict.Stops(o.Findings...) }
+
+// Acted reports whether a file or kubelet was changed.
+func (o *Outcome) Acted() bool { return len(o.Written) > 0 || o.Restart != "" }
+
+// Changes returns the writes that were made, or else those that are planned.
+func (o *Outcome) Changes() []state.File {
+	if len(o.Written) > 0 {
+		return o.Written
+	}
+	return o.Planned
+}

@@ -1,0 +1,57 @@
+package outcome
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// Judge returns the node's status after an agent that may act has done so.
+func (o *Outcome) Judge() nodeapi.Status {
+	status, stopped := verdict.Status(o.Findings)
+	switch k := o.After; {
+	case stopped:
+	case !k.IsRunning() && !k.Confirmed:
+		status = nodeapi.Status{State: nodeapi.Pending, Reason: "kubelet-down: no kubelet runs"}
+	case k.Due:
+		status = nodeapi.Status{State: nodeapi.Pending, Reason: "restart-due: kubelet does not run with the planned values"}
+	case k.Unproven:
+		status = nodeapi.Status{State: nodeapi.Pending, Reason: "running-unknown: kubelet's files are newer than kubelet"}
+	default:
+		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
+	}
+	status.Reason += verdict.Asides(o.Findings)
+	status.Revision = o.After.Revision
+	return status
+}
+
+// Foresee returns the status of an agent that only observes: what it would do.
+// Waiting says that it would apply nothing new before a kubelet runs.
+func (o *Outcome) Foresee(waiting bool) nodeapi.Status {
+	var paths []string
+	for _, f := range o.Planned {
+		paths = append(paths, f.Path)
+	}
+	status := o.Judge()
+	status.State = nodeapi.Observing
+	switch k := o.After; {
+	case o.Failed():
+		status.Reason = "would refuse: " + status.Reason
+		return status
+	case k.RestartRequired && o.Settings.MayRestart():
+		status.Reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)
+		if len(paths) > 0 {
+			status.Reason += ", and write " + strings.Join(paths, ", ")
+		}
+	case len(paths) > 0:
+		status.Reason = "would write " + strings.Join(paths, ", ") + " without a restart"
+	case waiting:
+		status.Reason = "would wait for kubelet to run"
+	default:
+		status.Reason = "nothing to change"
+	}
+	status.Reason += verdict.Asides(o.Findings)
+	return status
+}

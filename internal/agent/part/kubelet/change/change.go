@@ -1,0 +1,232 @@
+// Package change changes kubelet's config as a transaction: whatever fails, and even
+// if the agent dies, the node ends on the whole old or the whole new config.
+//
+// The journal is saved first. Then the files are written, and kubelet is restarted
+// and verified. Whoever next holds the lock and finds a journal, be it the agent
+// or its guard, finishes or undoes the change.
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"syscall"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Systemd is the part of unit.Manager that a change uses.
+type Systemd interface {
+	Status(ctx context.Context, name string) (unit.Status, error)
+	ResetFailed(ctx context.Context, name string) error
+	Restart(ctx context.Context, name string) error
+	Stop(ctx context.Context, name string) error
+}
+
+// Runner makes changes on one host. Its user holds state.ChangeLock.
+type Runner struct {
+	Host    *host.Host
+	Store   *state.Store
+	Systemd Systemd
+	Link    *kube.Link
+	// Healthy asks kubelet's health check.
+	Healthy func(ctx context.Context, url string) error
+	// Ended hears how a restart has ended, with nil for success. It is called while the
+	// journal is still open, so a result that is not recorded is worked out again.
+	Ended func(*state.Failure) error
+	// DespiteHealth overrides kubelet-unhealthy.
+	DespiteHealth bool
+	Log           *slog.Logger
+}
+
+// Preflight finds out, before anything is written, whether kubelet is well and
+// may be restarted. It fills in the unit's main PID and the Node's name.
+func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
+	status, err := r.Systemd.Status(ctx, restart.Unit)
+	if err != nil {
+		return finding.Error("bus-unavailable", fmt.Sprintf("cannot ask systemd about %s: %s", restart.Unit, err),
+			"Check that D-Bus runs, and in a pod that the host's /run/dbus is mounted under the host root. Or use --restart never.")
+	}
+	if status.Active != "active" || status.Busy {
+		return finding.Error("kubelet-unsettled", fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
+			"The daemon goes ahead once it runs.")
+	}
+	if err := r.health(ctx, restart.OldHealthURL); err != nil && !r.DespiteHealth {
+		return finding.Error("kubelet-unhealthy", fmt.Sprintf("kubelet is not healthy before any change: %s", err),
+			"See journalctl -u "+restart.Unit+". The daemon goes ahead once it is.")
+	}
+	if err := r.Systemd.ResetFailed(ctx, restart.Unit); err != nil {
+		return finding.Error("bus-denied", fmt.Sprintf("systemd would not let the agent restart %s: %s", restart.Unit, err),
+			"Run the agent as root, or grant it org.freedesktop.systemd1.manage-units. In a pod, AppArmor or SELinux may deny it.")
+	}
+	restart.MainPID, restart.NodeName = status.MainPID, r.Link.NodeName
+	return nil
+}
+
+// Apply carries out a change. If ctx ends first, the guard takes over. If it stops kubelet
+// to set the checkpoint aside, checkLast sees that file first, and can call the change off.
+func (r *Runner) Apply(ctx context.Context, j *state.Journal, checkLast func(checkpoint []byte) error) error {
+	before := r.Store.State
+	r.Store.Journal = j
+	if j.Restart != nil {
+		r.Store.Restarts = append(state.LastHour(r.Store.Restarts, r.Host.Now()), r.Host.Now())
+	}
+	if err := r.Store.Save(); err != nil {
+		r.Store.State = before
+		return state.WriteFailed(err)
+	}
+	return r.conclude(ctx, j, r.forward(ctx, j, checkLast))
+}
+
+// calledOff is the reason for a change to be undone that is no fault of its config.
+type calledOff struct{ error }
+
+func (c calledOff) Unwrap() error { return c.error }
+
+func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func([]byte) error) error {
+	if j.Restart == nil && j.Checkpoint != nil {
+		// It goes first, because kubelet starts without one on the old files and on the new.
+		if r.running("") != nil {
+			return finding.Error("kubelet-unsettled", "kubelet has just started, so its checkpoint stays", "Plan again; the daemon does so by itself.")
+		}
+		if err := r.setAside(j.Checkpoint); err != nil {
+			return err
+		}
+	}
+	if err := r.write(j); err != nil {
+		return state.WriteFailed(err)
+	}
+	if j.Restart == nil {
+		return nil
+	}
+	err := r.restart(ctx, j, func() error {
+		last, err := r.Host.Read(j.Checkpoint.Path)
+		if err == nil {
+			err = checkLast(last)
+		}
+		if err != nil {
+			return calledOff{err}
+		}
+		return r.setAside(j.Checkpoint)
+	})
+	if err != nil {
+		return err
+	}
+	return r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+}
+
+func (r *Runner) write(j *state.Journal) error {
+	for _, f := range j.Files {
+		// Where there are no hard links, a rollback writes the file anew. That
+		// takes space, so a disk that is full by now stops the change.
+		if err := r.Host.KeepSpare(f.Path); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+	}
+	for i, f := range j.Files {
+		err := r.Host.Swap(f.Path, f.Before, f.After)
+		if errors.Is(err, host.ErrEdited) {
+			// Even if that edit sets the same values, it is not the agent's to undo.
+			j.Files[i].After = f.Before
+		}
+		if err != nil {
+			return err
+		}
+		r.Log.Info("wrote kubelet's config", "path", f.Path, "revision", j.Revision)
+	}
+	return nil
+}
+
+// restart restarts kubelet. If the change touches the checkpoint, which a
+// running kubelet would write again, it stops kubelet for whileStopped.
+func (r *Runner) restart(ctx context.Context, j *state.Journal, whileStopped func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, j.Restart.Timeout)
+	defer cancel()
+	name := j.Restart.Unit
+	r.Log.Info("restarting kubelet", "unit", name)
+	if j.Checkpoint != nil {
+		if err := r.Systemd.Stop(ctx, name); err != nil {
+			return err
+		}
+		if err := whileStopped(); err != nil {
+			return err
+		}
+	}
+	// A kubelet that exits at once uses up the starts that its unit allows.
+	if err := r.Systemd.ResetFailed(ctx, name); err != nil {
+		return err
+	}
+	return r.Systemd.Restart(ctx, name)
+}
+
+// conclude commits a change, or undoes it because of err.
+func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) error {
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return interrupted()
+	case err != nil:
+		return r.undo(ctx, j, err)
+	}
+	open := r.Store.State
+	if j.Restart != nil {
+		if err := r.Ended(nil); err != nil {
+			return unfinished(err)
+		}
+		r.Store.Failed = nil
+		r.remember(j.Restart)
+		if j.Applied != nil {
+			j.Applied.Verified = true
+		}
+		r.Log.Info("kubelet runs with the new config", "revision", j.Revision, "allocatable", j.Restart.New.Allocatable.String())
+	}
+	r.Store.Applied, r.Store.Owned, r.Store.Unverified = j.Applied, j.Owned, j.Unverified
+	if err := r.end(j); err != nil {
+		// While the journal is open, the change may yet be undone.
+		r.Store.State = open
+		return err
+	}
+	return nil
+}
+
+// remember records what the kubelet that was just verified runs with.
+func (r *Runner) remember(restart *state.Restart) {
+	if running := r.running(restart.Unit); running != nil {
+		r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Version: restart.Old.Version, Runtime: restart.New}
+	}
+}
+
+func (r *Runner) running(unit string) *distro.Running {
+	k, _ := distro.Discover(r.Host, r.Host.Processes(), unit)
+	return k.Running
+}
+
+// end closes the journal, and clears away what only it needed.
+func (r *Runner) end(j *state.Journal) error {
+	for _, f := range j.Files {
+		if err := r.Host.DropSpare(f.Path); err != nil {
+			return unfinished(err)
+		}
+	}
+	r.Store.Journal = nil
+	if err := r.Store.Save(); err != nil {
+		r.Store.Journal = j
+		return unfinished(err)
+	}
+	return nil
+}
+
+func interrupted() finding.Finding {
+	return finding.Error("change-unfinished", "the agent was stopped in the middle of a change",
+		"The rollback guard finishes or undoes it; see status --local.")
+}
+
+func unfinished(err error) finding.Finding {
+	return finding.Error("change-unfinished", "a change can be neither finished nor undone yet: "+err.Error(),
+		"Remove that cause. The daemon and the rollback guard keep trying, and so does apply.")
+}

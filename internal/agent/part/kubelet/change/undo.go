@@ -1,0 +1,204 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+var errInterrupted = errors.New("the agent died or the host went down in the middle of the change")
+
+// Recover finishes or undoes the change that was left open. It returns nil if the
+// node is on the new config, or never left the old.
+func (r *Runner) Recover(ctx context.Context) error {
+	j := r.Store.Journal
+	r.Log.Warn("found a change that was left open", "revision", j.Revision)
+	err := errInterrupted
+	switch isWhole := j.Undoing == nil && r.isWritten(j); {
+	case isWhole && j.Restart == nil:
+		err = nil
+	case j.Restart != nil && j.Restart.BootID != r.Host.BootID() && r.running(j.Restart.Unit) == nil:
+		return r.undoAtBoot(j)
+	case j.Restart != nil && errors.Is(r.Link.Fault, kube.ErrBooting):
+		return finding.Error("change-unfinished", "a change was left open", "The daemon deals with it next.")
+	case isWhole && r.running(j.Restart.Unit) != nil && !r.isUntouched(ctx, j):
+		err = r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+	}
+	if err = r.conclude(ctx, j, err); errors.Is(err, errInterrupted) {
+		return nil
+	}
+	return err
+}
+
+// undoAtBoot undoes a restart that an earlier boot left open, without systemd or the
+// API server. The change itself may be why the host went down.
+func (r *Runner) undoAtBoot(j *state.Journal) error {
+	err := r.restore(j)
+	if err == nil && j.Checkpoint != nil && !r.checkpointFitsOld(j) {
+		// No container outlives a boot, so kubelet can start without one.
+		err = r.setAside(j.Checkpoint)
+	}
+	if err != nil {
+		return unfinished(err)
+	}
+	r.Log.Warn("undid a change that was left open", "revision", j.Revision)
+	return r.endInFailure(j, r.failure(j, errInterrupted))
+}
+
+func (r *Runner) endInFailure(j *state.Journal, failed *state.Failure) error {
+	if err := r.Ended(failed); err != nil {
+		return unfinished(err)
+	}
+	r.Store.Failed = failed
+	return r.end(j)
+}
+
+func (r *Runner) isWritten(j *state.Journal) bool {
+	for _, f := range j.Files {
+		if data, err := r.Host.Read(f.Path); err != nil || !host.Same(data, f.After) {
+			return false
+		}
+	}
+	return true
+}
+
+// isUntouched reports whether the kubelet from before the change still runs,
+// and is not about to be left stopped.
+func (r *Runner) isUntouched(ctx context.Context, j *state.Journal) bool {
+	if old := j.Restart.Old; r.Host.Process(old.PID).ID() != old.ID {
+		return false
+	}
+	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
+	if err != nil {
+		return j.Checkpoint == nil
+	}
+	return status.MainPID == j.Restart.MainPID && status.Active == "active" && !status.Busy
+}
+
+func (r *Runner) failure(j *state.Journal, cause error) *state.Failure {
+	if j.Undoing != nil {
+		return j.Undoing
+	}
+	text := cause.Error()
+	if f, ok := errors.AsType[finding.Finding](cause); ok {
+		text = f.Message
+	}
+	return &state.Failure{Revision: j.Revision, Attempt: j.Attempt, Time: r.Host.Now(), Cause: text}
+}
+
+// undo returns why the change failed. It leaves the journal open only if a later
+// try can do better.
+func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error {
+	r.Log.Warn("undoing the change", "revision", j.Revision, "cause", cause)
+	resumed := j.Undoing != nil
+	j.Undoing = r.failure(j, cause)
+	if !resumed && j.Restart != nil {
+		j.StoppedByOthers = errors.Is(cause, errStopped) || r.wasStopped(ctx, j)
+		j.Undoing.Log = r.Host.UnitLog(ctx, j.Restart.Unit)
+	}
+	// A full disk must not stop the rollback.
+	_ = r.Store.Save()
+	// Files first: from here on, a kubelet that starts for any reason is the old one.
+	if err := r.restore(j); err != nil {
+		return unfinished(err)
+	}
+	if j.Restart == nil || r.isUntouched(ctx, j) && !errors.Is(cause, unit.ErrFailed) && !errors.Is(cause, unit.ErrHung) {
+		// Kubelet never saw the change, so that says nothing against the revision.
+		if n := len(r.Store.Restarts); j.Restart != nil && n > 0 {
+			r.Store.Restarts = r.Store.Restarts[:n-1]
+		}
+		return cmp.Or(r.end(j), cause)
+	}
+	failed := *j.Undoing
+	switch stuck, err := r.revive(ctx, j, resumed); {
+	case ctx.Err() != nil:
+		return interrupted()
+	case err != nil && !stuck:
+		return unfinished(err)
+	case err != nil:
+		failed.Stuck, failed.Log = err.Error(), r.Host.UnitLog(ctx, j.Restart.Unit)
+	case errors.As(cause, new(calledOff)):
+		return cmp.Or(r.end(j), cause)
+	}
+	return cmp.Or[error](r.endInFailure(j, &failed), failed.Finding())
+}
+
+// wasStopped must be asked before the rollback begins, because resetting a failed
+// unit makes it look stopped too. So does the agent's own stop for the checkpoint.
+func (r *Runner) wasStopped(ctx context.Context, j *state.Journal) bool {
+	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
+	return err == nil && status.Active == "inactive" && !status.Busy && j.Checkpoint == nil && r.isWritten(j)
+}
+
+// restore puts the files back, around any edit that someone made since.
+func (r *Runner) restore(j *state.Journal) error {
+	var errs []error
+	for _, f := range j.Files {
+		current, err := r.Host.Read(f.Path)
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		want, err := edit.Without(f, current)
+		if err != nil {
+			// What someone left there cannot be read, by kubelet either.
+			want = f.Before
+		}
+		if !host.Same(current, want) && (want == nil || r.Host.RestoreSpare(f.Path, want) != nil) {
+			errs = append(errs, r.Host.Swap(f.Path, current, want))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// revive brings kubelet back on the old files. Stuck says that the fault lies
+// with kubelet, so that another try would not help.
+func (r *Runner) revive(ctx context.Context, j *state.Journal, resumed bool) (stuck bool, err error) {
+	restart := j.Restart
+	status, err := r.Systemd.Status(ctx, restart.Unit)
+	if err != nil {
+		return false, err
+	}
+	if j.StoppedByOthers && status.Active == "inactive" && !status.Busy {
+		return false, r.restoreCheckpoint(j)
+	}
+	if !resumed || !r.startedOnOldFiles(j) {
+		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoint(j) }); err != nil {
+			return errors.Is(err, unit.ErrFailed), err
+		}
+	}
+	if err := r.verify(ctx, restart, restart.OldAllocatable, restart.OldHealthURL); err != nil {
+		return !errors.Is(err, errBlind), err
+	}
+	// Its record is made from the files, which are older than it.
+	r.Store.Kubelet = nil
+	r.Log.Info("kubelet runs with the earlier config again")
+	return false, nil
+}
+
+// startedOnOldFiles keeps a rollback that cannot save its end from restarting
+// kubelet at each new try.
+func (r *Runner) startedOnOldFiles(j *state.Journal) bool {
+	running := r.running(j.Restart.Unit)
+	if running == nil || running.Started.IsZero() {
+		return false
+	}
+	var changed []string
+	for _, f := range j.Files {
+		// A file that was removed shows only in its directory.
+		if changed = append(changed, f.Path); f.Before == nil {
+			changed = append(changed, path.Dir(f.Path))
+		}
+	}
+	// Start times and file times come from different clocks, hence the margin.
+	return !r.Host.ChangedSince(running.Started.Add(-time.Second), changed...)
+}

@@ -1,0 +1,245 @@
+package kubelet
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// fileEdit is the writes that give kubelet's files a layout's keys.
+type fileEdit struct {
+	// writes are the files to write, and owned is the state's list afterwards.
+	writes, owned []state.File
+	// next is kubelet's config after the writes, and nil if they must not be made.
+	next *kubeletcfg.Config
+	// template is the digest of the whole file that was rendered, or "".
+	template string
+}
+
+// sources returns what kubelet would read after the writes.
+func (o *Observed) sources(writes []state.File) kubeletcfg.Sources {
+	s := kubeletcfg.Sources{Version: o.version, Args: o.Kubelet.Args, DropIns: slices.Clone(o.dropIns)}
+	main := o.files[o.mainFile]
+	for _, w := range writes {
+		s.DropIns = slices.DeleteFunc(s.DropIns, func(f kubeletcfg.File) bool { return f.Path == w.Path })
+		if w.Path == o.mainFile {
+			main = w.After
+		} else if w.After != nil && path.Dir(w.Path) == o.dropInDir {
+			s.DropIns = append(s.DropIns, kubeletcfg.File{Path: w.Path, Data: w.After})
+		}
+	}
+	if main != nil {
+		s.Main = &kubeletcfg.File{Path: o.mainFile, Data: main}
+	}
+	return s
+}
+
+// fileFor returns the file that takes a layout's keys.
+func (o *Observed) fileFor(l *layout.Layout) string {
+	// On 1.28 a drop-in resets each field that it omits.
+	minor := o.version.Minor()
+	usable := o.dropInDir != "" && (minor >= 29 || minor == 0 && !o.Kubelet.AlphaDropIns)
+	if o.mainFile == "" || usable && !l.Record.WholeFile {
+		return path.Join(o.dropInDir, edit.DropInName)
+	}
+	return o.mainFile
+}
+
+// editFiles returns the writes for a layout, or for nil those that take the agent's keys away.
+func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
+	var e fileEdit
+	var name string
+	var keys []kubeletcfg.Assignment
+	var found finding.List
+	if l != nil {
+		name, keys = o.fileFor(l), o.assignments(l)
+	}
+	writes, err := o.releaseOthers(name)
+	if err == nil && l != nil {
+		var mine state.File
+		if l.Role != "" {
+			var whole wholeFile
+			if whole, found = o.wholeFileFor(l, name); whole.data == nil {
+				return e, found
+			}
+			e.template = whole.digest
+			mine, err = o.replace(name, whole.data)
+		} else {
+			mine, err = o.setKeys(name, keys, l.Record.WholeFile)
+		}
+		writes, e.owned = append(writes, state.File{Path: name, Before: o.files[name], After: mine.After}), []state.File{mine}
+	}
+	if err != nil {
+		return e, append(found, o.cannotEdit(err)...)
+	}
+	e.writes = slices.DeleteFunc(writes, func(w state.File) bool { return host.Same(w.Before, w.After) })
+
+	next, faults := o.current, o.currentFaults
+	if len(e.writes) > 0 {
+		next, faults = kubeletcfg.Load(o.sources(e.writes))
+	}
+	if found = append(found, faults...); o.stops(faults) {
+		return e, found
+	}
+	found = append(found, o.checkLastWord(next, name, keys)...)
+	// A file that already means the same is not written, however it is spelt.
+	isHeld := !slices.ContainsFunc(keys, func(a kubeletcfg.Assignment) bool { return !o.current.Holds(a) })
+	if l != nil && isHeld && len(o.currentFaults.Errors()) <= len(faults.Errors()) && (next == o.current || o.runtime(o.current) == o.runtime(next)) {
+		e.writes, e.owned = nil, o.State.Owned
+	}
+	missing := o.checkMainFile(l)
+	if verdict.Stops(missing...) {
+		return fileEdit{}, append(found, missing...)
+	}
+	e.next = next
+	return e, append(found, missing...)
+}
+
+// releaseOthers takes back what the agent wrote into any file but one, as for another layout or mode.
+func (o *Observed) releaseOthers(keep string) ([]state.File, error) {
+	var writes []state.File
+	for _, old := range o.State.Owned {
+		if old.Path == keep {
+			continue
+		}
+		current := o.files[old.Path]
+		after, err := edit.Without(old, current)
+		if after == nil && current != nil && old.Path == o.mainFile && (o.running != nil || o.hasRunPods()) {
+			// The agent made the file, but kubelet cannot start without it.
+			after, err = edit.WithoutCPUKeys(old, current)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", old.Path, err)
+		}
+		writes = append(writes, state.File{Path: old.Path, Before: current, After: after})
+	}
+	return writes, nil
+}
+
+func (o *Observed) ownedEdit(name string) (state.File, bool) {
+	if i := slices.IndexFunc(o.State.Owned, func(f state.File) bool { return f.Path == name }); i >= 0 {
+		return o.State.Owned[i], true
+	}
+	return state.File{}, false
+}
+
+// replace returns a file as it would be without the agent, and with the content given.
+func (o *Observed) replace(name string, content []byte) (state.File, error) {
+	mine := state.File{Path: name, Before: o.files[name], After: content}
+	if old, isOwned := o.ownedEdit(name); isOwned {
+		var err error
+		if mine.Before, err = edit.Without(old, o.files[name]); err != nil {
+			return mine, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return mine, nil
+}
+
+// setKeys is replace with the file's present content and the keys. It takes back the
+// agent's earlier keys that are no longer wanted, unless the whole file is the agent's.
+func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bool) (state.File, error) {
+	mine, err := o.replace(name, nil)
+	if err != nil {
+		return mine, err
+	}
+	current := o.files[name]
+	start := edit.OrBlank(name, current)
+	if old, isOwned := o.ownedEdit(name); isOwned && !isWhole && current != nil {
+		// Undoing only the difference lets the other keys keep their place.
+		redone, err := kubeletcfg.Edit(edit.OrBlank(name, old.Before), keys...)
+		if err == nil && bytes.Equal(redone, old.After) && bytes.Equal(current, old.After) {
+			mine.After = current
+			return mine, nil
+		} else if err == nil {
+			start, err = kubeletcfg.Undo(redone, old.After, current)
+		}
+		if err != nil {
+			start = edit.OrBlank(name, mine.Before)
+		}
+	}
+	if mine.After, err = kubeletcfg.Edit(start, keys...); err != nil {
+		return mine, fmt.Errorf("%s: %w", name, err)
+	}
+	return mine, nil
+}
+
+func (o *Observed) cannotEdit(err error) finding.List {
+	// Where the file is at fault, loading it has found better words.
+	if o.stops(o.currentFaults) {
+		return o.currentFaults.Errors()
+	}
+	return finding.List{finding.Error("edit-unsafe", err.Error(), "Change the file by hand; the agent has not touched it.")}
+}
+
+// checkMainFile keeps a file that holds only CPU keys from standing in for one that is lost.
+func (o *Observed) checkMainFile(l *layout.Layout) finding.List {
+	switch {
+	case o.mainFile == "" || o.files[o.mainFile] != nil || l == nil || l.Role != "":
+		return nil
+	case o.running != nil || o.hasRunPods():
+		return finding.List{finding.Error("config-missing", "kubelet's config "+o.mainFile+" is missing, so kubelet would not start again",
+			"Put it back, as with: kubeadm upgrade node phase kubelet-config.")}
+	}
+	return finding.List{finding.Warning("config-missing", "kubelet's config "+o.mainFile+" does not exist yet",
+		"Pass --kubelet-config if it lies elsewhere. When an installer writes it, run puts the CPU keys back.")}
+}
+
+// checkLastWord finds what would override the keys that the agent writes into a file.
+func (o *Observed) checkLastWord(next *kubeletcfg.Config, name string, keys []kubeletcfg.Assignment) finding.List {
+	var found finding.List
+	for _, a := range keys {
+		switch s := next.Get(a.Key); {
+		case next.Holds(a):
+		case s.FromFlag():
+			found = append(found, finding.Error("flag-overrides",
+				fmt.Sprintf("%s overrides %s in every config file", o.origin(s), a.Key),
+				"Move the flag's values into kubelet's config file, remove the flag, and restart kubelet."))
+		default:
+			found = append(found, finding.Error("drop-in-overrides",
+				fmt.Sprintf("%s is read after %s and overrides %s", cmp.Or(s.Origin, "a drop-in that holds a null"), name, a.Key),
+				"Remove the key from that drop-in."))
+		}
+	}
+	return found
+}
+
+// origin names the file or the flag that a setting comes from.
+func (o *Observed) origin(s kubeletcfg.Setting) string {
+	if !s.FromFlag() {
+		return s.Origin
+	}
+	if file := o.Kubelet.FlagFile(s.Origin); file != "" {
+		return fmt.Sprintf("kubelet's flag %s, set in %s,", s.Origin, file)
+	}
+	return "kubelet's flag " + s.Origin
+}
+
+// undoing returns the writes that take edits back from the files as they are now.
+func (o *Observed) undoing(edits []state.File) []state.File {
+	var writes []state.File
+	for _, e := range edits {
+		if after, err := edit.Without(e, o.files[e.Path]); err == nil {
+			writes = append(writes, state.File{Path: e.Path, Before: o.files[e.Path], After: after})
+		}
+	}
+	return writes
+}
+
+// without returns the config that kubelet would have with edits taken back.
+func (o *Observed) without(edits []state.File) *kubeletcfg.Config {
+	if len(edits) == 0 {
+		return o.current
+	}
+	c, _ := kubeletcfg.Load(o.sources(o.undoing(edits)))
+	return c
+}

@@ -1,0 +1,161 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// maxRepairsPerHour is more than an upgrade causes, and less than a fight does.
+const maxRepairsPerHour = 3
+
+// A gate finds why a change that is due must not be made now.
+type gate func(*Observed, *target) finding.List
+
+// checkGates returns what stands between a target and a change.
+func (o *Observed) checkGates(t *target) finding.List {
+	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods}
+	if o.restarts(t) {
+		gates = append(gates, (*Observed).checkRestartLimit, (*Observed).checkUnit, (*Observed).checkPendingFlags, (*Observed).checkPendingEdits)
+	}
+	var found finding.List
+	for _, check := range gates {
+		found = append(found, check(o, t)...)
+	}
+	return found
+}
+
+// checkCgroups refuses to make kubelet lose track of its running containers.
+func (o *Observed) checkCgroups(t *target) finding.List {
+	from := o.runtime(o.current).Cgroups
+	if t.restartRequired {
+		from = o.running.Runtime.Cgroups
+	}
+	hasPods := o.hasRunPods() || o.pods != nil && len(o.pods.active) > 0
+	if !hasPods || from == t.runtime.Cgroups {
+		return nil
+	}
+	return finding.List{finding.Error("cgroup-change", fmt.Sprintf("kubelet would go from %s to %s while the node has pods", from, t.runtime.Cgroups),
+		"Keep the present values, or remove all pods first.")}
+}
+
+func (o *Observed) checkGuess(t *target) finding.List {
+	before := o.current.CPU().Allocatable(o.Topology.Online)
+	if t.record == nil || !t.record.Guessed || t.runtime.Allocatable <= before {
+		return nil
+	}
+	return finding.List{finding.Error("guess-lowers-reservation",
+		fmt.Sprintf("the pools are only a guess, and it would raise allocatable from %s to %s", before, t.runtime.Allocatable),
+		"Wait for the facts, or pass --facts sysfs to accept the guess.")}
+}
+
+// checkEarlierFailure keeps the agent from trying again what did not work.
+func (o *Observed) checkEarlierFailure(t *target) finding.List {
+	if t.layout == nil || o.State.Failed == nil || o.State.Failed.Attempt != o.attempt(t) {
+		return nil
+	}
+	failed := *o.State.Failed
+	// If kubelet was stuck, someone has since brought it back.
+	if o.running != nil && o.Now.Sub(o.Kubelet.Running.Started) > o.Settings.VerifyTimeout {
+		failed.Stuck = ""
+	}
+	return finding.List{failed.Finding()}
+}
+
+// undoesOthers reports whether the writes only put back keys that someone else has changed.
+func (o *Observed) undoesOthers(t *target) bool {
+	return !t.isNew && len(t.writes) > 0 && slices.ContainsFunc(o.State.Owned, func(f state.File) bool { return !host.Same(f.After, o.files[f.Path]) })
+}
+
+// checkFight stops repairs that do not last. A kubelet that is about to start gets its keys all the same.
+func (o *Observed) checkFight(t *target) finding.List {
+	repairs := state.LastHour(o.State.Repairs, o.Now)
+	if o.running == nil || !o.undoesOthers(t) || len(repairs) < maxRepairsPerHour {
+		return nil
+	}
+	return finding.List{finding.Error("fight",
+		fmt.Sprintf("something keeps rewriting %s: the agent has put its keys back %d times within the hour, and has stopped", t.writes[0].Path, len(repairs)),
+		"Have the other tool keep the CPU keys, or give kubelet a --config-dir so that each has its own file.")}
+}
+
+func (o *Observed) checkRestartLimit(t *target) finding.List {
+	restarts, limit := state.LastHour(o.State.Restarts, o.Now), o.Settings.MaxRestartsPerHour
+	if t.layout == nil || len(restarts) < limit {
+		return nil
+	}
+	return finding.List{finding.Error("restart-limit",
+		fmt.Sprintf("the agent has restarted kubelet %d times within the hour, which is the limit", len(restarts)),
+		fmt.Sprintf("Wait until %s, or raise --max-restarts-per-hour.", restarts[len(restarts)-limit].Add(time.Hour).UTC().Format("15:04 MST")))}
+}
+
+// checkUnit finds what else a restart of the unit would do.
+func (o *Observed) checkUnit(*target) finding.List {
+	var found finding.List
+	k := o.Kubelet
+	if k.SharesUnit() && o.Settings.KubeletUnit == "" {
+		found = append(found, finding.Error("shared-unit", "kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
+			"Pass --kubelet-unit "+k.Unit+" to allow it, or --restart never."))
+	}
+	if o.pods != nil && o.pods.binaryReplaced {
+		found = append(found, finding.Error("binary-replaced", k.Binary+" is not the kubelet that runs, so a restart would also be an upgrade",
+			"Finish the upgrade by restarting kubelet yourself; the agent then goes on."))
+	}
+	return found
+}
+
+// checkPendingFlags finds flags that someone has put into the unit and that the
+// restart would bring into effect. No other gate has seen them, and no rollback
+// could take them back.
+func (o *Observed) checkPendingFlags(*target) finding.List {
+	k := o.Kubelet
+	// For k3s and RKE2, UnitArgs are only a part of the flags.
+	if k.UnitArgs == nil || k.SharesUnit() {
+		return nil
+	}
+	var found finding.List
+	for _, flag := range k.Args.Differences(k.UnitArgs) {
+		found = append(found, finding.Error("flags-changed",
+			o.origin(kubeletcfg.Setting{Origin: flag})+" has changed since kubelet started, and the restart would bring that into effect",
+			"Restart kubelet yourself, or take the change back; the daemon then goes ahead."))
+	}
+	return found
+}
+
+// checkPendingEdits does the same for kubelet's files. It compares kubelet with the
+// config that a rollback would land on, which must be known to work.
+func (o *Observed) checkPendingEdits(*target) finding.List {
+	fallback := o.current
+	if u := o.unverified(); u != nil {
+		fallback = o.without(u.Files)
+	} else if o.Last != nil && o.isRepair(o.target(o.Last)) {
+		fallback = o.target(o.Last).next
+	}
+	what := "kubelet's config files changed after it started, and the agent cannot tell how"
+	if !o.running.Assumed {
+		if fallback.Digest() == o.running.Runtime.Rest {
+			return nil
+		}
+		what = "someone changed " + cmp.Or(o.changedKeys(fallback), "other settings") + " in kubelet's config after it started"
+	}
+	return finding.List{finding.Error("pending-edits", what+"; the restart would bring that into effect, and no rollback could take it back",
+		"Restart kubelet yourself, or take the edit back; the daemon then goes ahead. If the edit is safe, override pending-edits.")}
+}
+
+// changedKeys names the keys in which a config differs from the running kubelet's, if
+// that is one that this process has seen, or one that the agent wrote.
+func (o *Observed) changedKeys(c *kubeletcfg.Config) string {
+	written, _ := kubeletcfg.Load(o.sources(o.State.Owned))
+	for _, known := range []*kubeletcfg.Config{o.part.Memory.loaded, written} {
+		if known != nil && known.Digest() == o.running.Runtime.Rest {
+			return verdict.List(c.Differences(known))
+		}
+	}
+	return ""
+}

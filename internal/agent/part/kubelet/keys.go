@@ -1,0 +1,145 @@
+package kubelet
+
+import (
+	"fmt"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// The kubelet versions in which strict-cpu-reservation was alpha, and first GA.
+const strictAlpha, strictGA = 32, 35
+
+// KubeReserved returns the value to use if the settings give none: the template's, or else kubelet's.
+func (o *Observed) KubeReserved() cpupool.Millicores {
+	if role := o.Settings.Role; role != "" {
+		data, _ := kubeletcfg.Render(kubeletcfg.Template{Layers: o.layers(role)})
+		if c := loadAlone(data); c.Get(kubeletcfg.KubeReservedCPU).Value != "" {
+			return c.CPU().KubeReserved
+		}
+	}
+	return o.current.CPU().KubeReserved
+}
+
+func defaultPool(l *layout.Layout) cpuset.CPUSet { return l.Online.Pools.CPUs(cpupool.RoleDefault) }
+
+// assignments returns the keys that a layout's mode of reserving needs.
+func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
+	var keys []kubeletcfg.Assignment
+	set := func(key kubeletcfg.Key, value string) {
+		keys = append(keys, kubeletcfg.Assignment{Key: key, Value: value})
+	}
+	r, reserved := l.Online.Reservation, o.Topology.Online.Difference(defaultPool(l))
+	if l.Record.Reserve == config.ReserveCount || reserved.IsEmpty() {
+		set(kubeletcfg.SystemReservedCPU, r.SystemReserved.String())
+		if l.Record.WholeFile || o.without(o.State.Owned).CPU().KubeReserved != r.KubeReserved {
+			set(kubeletcfg.KubeReservedCPU, r.KubeReserved.String())
+		}
+	} else {
+		set(kubeletcfg.ReservedSystemCPUs, reserved.String())
+	}
+	if l.Record.Reserve == config.ReserveStrict {
+		set(kubeletcfg.CPUManagerPolicy, "static")
+		set(kubeletcfg.StrictCPUReservation, "true")
+		const beta = "featureGates.CPUManagerPolicyBetaOptions"
+		if minor := o.version.Minor(); minor == strictAlpha {
+			set("featureGates.CPUManagerPolicyAlphaOptions", "true")
+		} else if minor > strictAlpha && minor < strictGA && o.without(o.State.Owned).Get(beta).Value == "false" {
+			set(beta, "true")
+		}
+	}
+	return keys
+}
+
+// checkMode finds what keeps the mode from giving pods just the default pool.
+func (o *Observed) checkMode(t *target) finding.List {
+	if t.layout == nil {
+		return nil
+	}
+	var found finding.List
+	cpu, isCount := t.next.CPU(), t.record.Reserve == config.ReserveCount
+	if !cpu.Reserved.IsEmpty() && (isCount || o.Topology.Online.Equals(defaultPool(t.layout))) {
+		found = append(found, finding.Error("reserved-cpus-set",
+			fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count, so allocatable would be %s and not %s",
+				o.origin(t.next.Get(kubeletcfg.ReservedSystemCPUs)), cpu.Reserved, t.runtime.Allocatable, t.layout.Online.Reservation.DefaultPool),
+			"Remove it, or let the agent set it with --reserve cpuset."))
+	}
+	if isCount && cpu.Static {
+		found = append(found, finding.Error("static-policy",
+			o.origin(t.next.Get(kubeletcfg.CPUManagerPolicy))+" sets the static CPU manager policy; given only a count, kubelet would reserve the lowest cores and pin pods to other pools' CPUs",
+			"Use --reserve cpuset."))
+	}
+	if isStrict(t) && o.version != "" && o.version.Minor() < strictAlpha {
+		found = append(found, finding.Error("strict-unsupported",
+			fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", o.version), "Use --reserve cpuset, or upgrade kubelet."))
+	}
+	return found
+}
+
+func isStrict(t *target) bool {
+	return t.record.Reserve == config.ReserveStrict || t.record.Reserve == config.ReserveCPUSet && t.next.CPU().Strict
+}
+
+// checkSuitability finds why a node should not take on the mode. One that has it keeps it.
+func (o *Observed) checkSuitability(t *target) finding.List {
+	if t.layout == nil || t.record.Reserve == config.ReserveCount {
+		return nil
+	}
+	found := o.checkOffline(t)
+	if isStrict(t) {
+		return append(found, o.checkStrict(t)...)
+	}
+	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() {
+		found = append(found, finding.Warning("pods-not-fenced",
+			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Use --reserve strict to keep them off."))
+	}
+	return found
+}
+
+// checkOffline is needed because kubelet does not start if reservedSystemCPUs
+// names an offline CPU.
+func (o *Observed) checkOffline(t *target) finding.List {
+	var offline cpuset.CPUSet
+	for _, pool := range t.layout.Pools {
+		offline = offline.Union(pool.CPUs.Difference(o.Topology.Online))
+	}
+	if offline.IsEmpty() {
+		return nil
+	}
+	f := finding.Error("reserved-cpu-offline",
+		fmt.Sprintf("the pooled CPUs %s are offline, and with --reserve %s kubelet does not start between a CPU going and the agent's next check", offline, t.record.Reserve),
+		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or use --reserve count.")
+	if was := o.State.Applied; was != nil && was.Reserve == t.record.Reserve {
+		return verdict.AsWarnings(f)
+	}
+	return finding.List{f}
+}
+
+func (o *Observed) checkStrict(t *target) finding.List {
+	var found finding.List
+	if o.version == "" {
+		found = append(found, finding.Error("strict-unsupported", "strict needs kubelet 1.32 or later, and kubelet's version is not known", "Pass --kubelet-version."))
+	}
+	for _, pool := range t.layout.Online.Pools {
+		if pool.Role == cpupool.RoleExclusive || pool.Role == cpupool.RoleShared {
+			found = append(found, finding.Error("strict-fences-pool",
+				fmt.Sprintf("strict keeps all pods inside the default pool, so those of the %s pool %q could not use its CPUs %s", pool.Role, pool.Name, pool.CPUs),
+				"Use --reserve cpuset or count on this node."))
+		}
+	}
+	if !o.agentUnitEnabled {
+		found = append(found, finding.Error("strict-needs-unit",
+			"under strict, kubelet does not start after a boot with other CPUs unless its checkpoint is repaired first, and kubelet-cpu-agent.service is not enabled to do that",
+			"Install and enable the systemd unit."))
+	}
+	if o.pods != nil && t.isDue() {
+		found = append(found, o.checkFencedTasks(defaultPool(t.layout))...)
+	}
+	return found
+}

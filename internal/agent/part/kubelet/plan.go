@@ -1,0 +1,185 @@
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// Holds returns the CPUs that pods have been promised. A count names no CPUs, so it
+// stands for the default pool that it was worked out from.
+func (o *Observed) Holds() plan.Claim {
+	held := layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault)
+	if u := o.unverified(); u != nil {
+		held = held.Union(layout.Recorded(u.Applied).CPUs(cpupool.RoleDefault))
+	}
+	isUnsure := o.hasRunPods()
+	if r := o.running; r != nil {
+		isUnsure = r.Runtime.Allocatable > cpupool.Count(held) || o.isUnproven(r.Runtime)
+		held = held.Union(layout.CPUs(r.Runtime.PodCPUs))
+	}
+	if isUnsure {
+		held = o.Topology.Present
+	}
+	return plan.Claim{Side: plan.Pods, CPUs: held}
+}
+
+// Plan returns the steps that bring kubelet to a layout.
+func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+	if want == nil && len(o.State.Owned) == 0 {
+		// Where the agent has changed nothing, no fault of kubelet's config is its business.
+		return plan.Proposal{}
+	}
+	t := o.target(want)
+	if t.next == nil {
+		// Kubelet would not load the result. The step shows what that would have been.
+		refuse := func(context.Context) error { return verdict.Join(t.hazards, o.Findings).Errors()[0] }
+		return plan.Proposal{Findings: t.hazards, Steps: []plan.Step{{ID: "kubelet: write", Phase: plan.Restart, Changes: t.writes, Do: refuse}}}
+	}
+	p := plan.Proposal{Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkFight(t))}
+	switch {
+	case t.isDue():
+		p.Findings = append(p.Findings, o.checkGates(t)...)
+	case o.isUnproven(t.runtime):
+		p.Findings = append(p.Findings, finding.Warning("running-unknown",
+			"kubelet's files changed after it started, so the agent cannot tell whether it runs with them",
+			"Restart kubelet once. Under --reserve count it is enough for the agent to reach the API server."))
+	}
+	if t.restartRequired && !o.restarts(t) {
+		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and --restart never leaves it so",
+			"Restart "+o.Kubelet.Unit+" when it suits you."))
+	}
+	p.Steps = o.steps(t)
+	return p
+}
+
+func (o *Observed) steps(t *target) []plan.Step {
+	var steps []plan.Step
+	var step plan.Step
+	switch {
+	case o.restarts(t):
+		if u := o.unverified(); u != nil {
+			steps = append(steps, o.undoUnverified(u))
+		}
+		step = o.restartStep(t)
+	case len(t.writes) > 0 || t.checkpoint != nil:
+		step = o.writeStep(t)
+	case t.layout != nil && o.needsRecord(t):
+		step = o.recordStep(t)
+	default:
+		return nil
+	}
+	if t.layout != nil {
+		pool := t.layout.Pools.CPUs(cpupool.RoleDefault)
+		if o.State.Applied != nil {
+			step.Takes = pool.Difference(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault))
+		}
+		if o.takesEffect(t) {
+			step.Frees = o.Topology.Present.Difference(pool)
+		}
+	}
+	return append(steps, step)
+}
+
+// takesEffect reports whether pods will provably have no more than the target gives them, once its step is taken.
+func (o *Observed) takesEffect(t *target) bool {
+	if o.running == nil {
+		return !o.hasRunPods()
+	}
+	return o.restarts(t) || !t.restartRequired && !o.isUnproven(t.runtime)
+}
+
+// isRepair reports whether the target only makes the files say what was applied and what runs, and can do so safely.
+func (o *Observed) isRepair(t *target) bool {
+	return t.next != nil && !t.isNew && !t.restartRequired && !o.stops(t.hazards) && !o.stops(o.checkFight(t)) && !o.stops(o.checkCgroups(t))
+}
+
+func (o *Observed) journal(t *target) *state.Journal {
+	j := &state.Journal{Attempt: o.attempt(t), Files: slices.Clone(t.writes), Checkpoint: t.checkpoint, Owned: t.owned}
+	if t.record != nil {
+		j.Revision, j.Applied = t.record.Revision, new(*t.record)
+	}
+	return j
+}
+
+// summary describes the target's work on files, followed by more.
+func summary(t *target, more ...string) string {
+	var parts []string
+	for _, f := range t.writes {
+		verb := "write "
+		if f.After == nil {
+			verb = "remove "
+		}
+		parts = append(parts, verb+f.Path)
+	}
+	if t.checkpoint != nil {
+		parts = append(parts, "set "+t.checkpoint.Path+" aside")
+	}
+	return strings.Join(append(parts, more...), ", ")
+}
+
+func (o *Observed) writeStep(t *target) plan.Step {
+	step := plan.Step{ID: "kubelet: write", Summary: summary(t), Phase: plan.Restart, Changes: t.writes}
+	if o.isRepair(t) {
+		step.ID, step.Phase = "kubelet: repair", plan.Repair
+	}
+	if o.undoesOthers(t) {
+		step.Contests = t.writes[0].Path
+	}
+	step.Do = func(ctx context.Context) error {
+		j := o.journal(t)
+		if t.restartRequired {
+			j.Unverified = o.undoRecord(t)
+		}
+		return o.apply(ctx, t, j)
+	}
+	return step
+}
+
+func (o *Observed) restartStep(t *target) plan.Step {
+	j, online := o.journal(t), o.Topology.Online
+	j.Restart = &state.Restart{
+		Unit: o.Kubelet.Unit, BootID: o.BootID, Old: *o.running, New: t.runtime, Capacity: cpupool.Count(online),
+		OldAllocatable: o.current.CPU().Allocatable(online), OldHealthURL: o.healthURL(o.current), NewHealthURL: o.healthURL(t.next),
+		Kubeconfig: o.Kubelet.PathFlag("kubeconfig"), WasReady: kube.IsReady(o.Node), Settle: o.Settings.Settle, Timeout: o.Settings.VerifyTimeout,
+	}
+	return plan.Step{
+		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, "verify allocatable CPU "+t.runtime.Allocatable.String()),
+		Phase: plan.Restart, Needs: plan.Cordon, Changes: t.writes,
+		Check: func(ctx context.Context) error { return o.part.Runner.Preflight(ctx, j.Restart) },
+		Do:    func(ctx context.Context) error { return o.apply(ctx, t, j) },
+	}
+}
+
+func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
+	runner := o.part.Runner
+	err := runner.Apply(ctx, j, o.checkLatePins)
+	if err == nil && o.undoesOthers(t) {
+		runner.Store.Repairs = append(state.LastHour(runner.Store.Repairs, o.Now), o.Now)
+	}
+	return err
+}
+
+// healthURL returns "" where the port is off, or is not that of this machine.
+func (o *Observed) healthURL(c *kubeletcfg.Config) string {
+	port := cmp.Or(c.Get("healthzPort").Value, "10248")
+	if o.Settings.KubeletHealthURL != "" || !o.part.Host.Live || port == "0" {
+		return o.Settings.KubeletHealthURL
+	}
+	address := c.Get("healthzBindAddress").Value
+	if ip := net.ParseIP(address); ip == nil || ip.IsUnspecified() {
+		address = "127.0.0.1"
+	}
+	return "http://" + net.JoinHostPort(address, port) + "/healthz"
+}

@@ -1,0 +1,164 @@
+package kubelet
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// pods is what kubelet has to admit again when it starts.
+type pods struct {
+	// active holds the static pods that have no mirror, and then the others, oldest first.
+	active []*corev1.Pod
+	static int
+	// tasks holds, by UID, the pods that have a process. The threads are read only
+	// where strict may apply.
+	tasks          map[string][]host.Thread
+	binaryReplaced bool
+}
+
+func (o *Observed) readPods() *pods {
+	p := &pods{active: o.Workload.ActivePods(), tasks: map[string][]host.Thread{}, binaryReplaced: o.Kubelet.BinaryReplaced(o.part.Host)}
+	if dir := o.current.Get("staticPodPath").Value; dir != "" {
+		if !path.IsAbs(dir) {
+			dir = path.Join(path.Dir(o.mainFile), dir)
+		}
+		var unmirrored []*corev1.Pod
+		for _, static := range distro.StaticPods(o.part.Host, dir) {
+			p.static++
+			if !slices.ContainsFunc(p.active, func(pod *corev1.Pod) bool {
+				return workload.IsMirror(pod) && workload.Name(pod) == workload.Name(&static)+"-"+pod.Spec.NodeName
+			}) {
+				unmirrored = append(unmirrored, &static)
+			}
+		}
+		p.active = append(unmirrored, p.active...)
+	}
+	mayBeStrict := o.Settings.Reserve == config.ReserveStrict || o.current.CPU().Strict
+	for _, process := range o.Workload.Processes {
+		if !process.InPod {
+			continue
+		}
+		tasks := p.tasks[process.PodUID]
+		if mayBeStrict && !workload.IsSandbox(process) {
+			tasks = append(tasks, process.Threads()...)
+		}
+		p.tasks[process.PodUID] = tasks
+	}
+	return p
+}
+
+// hasRunPods reports whether pods may be waiting for kubelet to come back.
+func (o *Observed) hasRunPods() bool { return o.podDirs > 0 || o.pods != nil && len(o.pods.tasks) > 0 }
+
+// podsAreKnown also covers a node whose only pods can be static ones.
+func (o *Observed) podsAreKnown() bool {
+	k := o.Kubelet
+	standalone := k.Known && k.Args.Value("kubeconfig") == "" && max(o.podDirs, len(o.pods.tasks)) <= o.pods.static
+	return o.Workload.Unlisted == nil || standalone || o.running == nil && !o.hasRunPods()
+}
+
+// checkPods finds the pods that kubelet would fail when it admits them again.
+func (o *Observed) checkPods(t *target) finding.List {
+	want := t.runtime.Allocatable
+	shrinks := t.isNew && want < o.runtime(o.current).Allocatable
+	if o.running != nil {
+		shrinks = want < o.running.Runtime.Allocatable
+	}
+	if o.pods == nil || !t.restartRequired && !shrinks {
+		return nil
+	}
+	found := slices.Concat(o.checkUnlisted(t, shrinks), checkFit(o.pods.active, want))
+	var stale []string
+	for _, pod := range o.pods.active {
+		if o.Node != nil && pod.Spec.NodeName != "" && !workload.Selects(pod, o.Node) {
+			stale = append(stale, workload.Name(pod))
+		}
+	}
+	if len(stale) > 0 && t.restartRequired {
+		found = append(found, finding.Error("pod-selector-stale",
+			"any restart of kubelet would fail pods that select labels which the Node no longer has: "+verdict.List(stale),
+			"Put the labels back, or move the pods."))
+	}
+	return found
+}
+
+// checkUnlisted lets a list that failed open no gate. Only a saved host, which
+// has no API server to ask, may plan a growth without one.
+func (o *Observed) checkUnlisted(t *target, shrinks bool) finding.List {
+	const remedy = "The daemon goes ahead once it can list them. Offline, pass --pods with the output of kubectl get pods -A -o json."
+	switch cause := o.Workload.Unlisted; {
+	case o.podsAreKnown():
+	case shrinks:
+		return finding.List{finding.Error("pods-unknown",
+			fmt.Sprintf("allocatable would fall to %s, and the node's pods cannot be listed to see whether they fit: %s", t.runtime.Allocatable, cause), remedy)}
+	case o.restarts(t) && (o.part.Host.Live || !errors.Is(cause, kube.ErrNoCredentials)):
+		return finding.List{finding.Error("pods-unknown",
+			fmt.Sprintf("the node's pods cannot be listed to see whether a restart of kubelet would fail one: %s", cause), remedy)}
+	}
+	return nil
+}
+
+func checkFit(pods []*corev1.Pod, allocatable cpupool.Millicores) finding.List {
+	var total, admitted cpupool.Millicores
+	var failing, others []string
+	for _, pod := range pods {
+		request := workload.CPURequest(pod)
+		entry := fmt.Sprintf("%s (%s)", workload.Name(pod), request)
+		total += request
+		if admitted+request > allocatable {
+			failing = append(failing, entry)
+		} else if request > 0 {
+			admitted, others = admitted+request, append(others, entry)
+		}
+	}
+	if len(failing) == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("pods request %s CPUs and only %s would be allocatable, so kubelet would fail %s", total, allocatable, verdict.List(failing))
+	if len(others) > 0 {
+		message += "; the rest goes to " + verdict.List(others)
+	}
+	return finding.List{finding.Error("pods-do-not-fit", message,
+		fmt.Sprintf("Move pods that request %s CPUs off the node; the daemon then goes ahead.", total-allocatable))}
+}
+
+// checkFencedTasks finds pods that pin themselves outside the allowed CPUs, as Open
+// vSwitch and libvirt do. A task that may run on all of them is not pinned at all.
+func (o *Observed) checkFencedTasks(allowed cpuset.CPUSet) finding.List {
+	ordinary := allowed.Difference(o.Topology.Isolated)
+	var byKubelet cpuset.CPUSet
+	if o.running != nil && o.running.Runtime.Static {
+		byKubelet = layout.CPUs(o.running.Runtime.PodCPUs)
+	}
+	var fenced []string
+	for _, uid := range slices.Sorted(maps.Keys(o.pods.tasks)) {
+		for _, task := range o.pods.tasks[uid] {
+			if !task.CPUs.IsSubsetOf(allowed) && !ordinary.IsSubsetOf(task.CPUs) && !task.CPUs.IsSubsetOf(byKubelet) {
+				fenced = append(fenced, fmt.Sprintf("%s (%q on CPUs %s)", o.Workload.PodName(uid), task.Name, task.CPUs))
+				break
+			}
+		}
+	}
+	if len(fenced) == 0 {
+		return nil
+	}
+	return finding.List{finding.Error("strict-fences-task",
+		fmt.Sprintf("strict would move pinned tasks into the default pool %s: %s", allowed, verdict.List(fenced)),
+		"Use --reserve cpuset, or run those workloads on the host.")}
+}

@@ -1,0 +1,148 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// target is what a layout means for kubelet.
+type target struct {
+	// layout and record are nil for a revert. The record's revision covers the template too.
+	layout *layout.Layout
+	record *state.Applied
+	// isNew says that the layout is not the last applied one.
+	isNew bool
+	fileEdit
+	// runtime is what kubelet is to run with, and restartRequired says that it does not.
+	runtime         state.Runtime
+	restartRequired bool
+	// checkpoint is set if kubelet's cpu_manager_state must be set aside.
+	checkpoint *state.File
+	// hazards are the findings that rule out even a repair.
+	hazards finding.List
+}
+
+func (t *target) isDue() bool { return len(t.writes) > 0 || t.checkpoint != nil || t.restartRequired }
+
+func (o *Observed) restarts(t *target) bool { return t.restartRequired && o.Settings.MayRestart() }
+
+func (o *Observed) stops(found finding.List) bool {
+	return verdict.Stops(o.Settings.Override.Apply(found...)...)
+}
+
+func (o *Observed) target(l *layout.Layout) *target {
+	if o.targets[l] == nil {
+		o.targets[l] = o.makeTarget(l)
+	}
+	return o.targets[l]
+}
+
+func (o *Observed) makeTarget(l *layout.Layout) *target {
+	t := &target{layout: l, isNew: true}
+	if !o.blind {
+		t.fileEdit, t.hazards = o.editFiles(l)
+	}
+	if l != nil {
+		t.record = new(l.Record)
+		if t.template != "" {
+			t.record.Revision = layout.Hash(l.Record.Revision + t.template)
+		}
+		t.isNew = o.State.Applied == nil || o.State.Applied.Revision != t.record.Revision
+	}
+	if t.next == nil {
+		return t
+	}
+	t.runtime = o.runtime(t.next)
+	t.restartRequired = o.running != nil && o.ownPart(t, o.running.Runtime) != o.ownPart(t, t.runtime)
+	checkpoint, found := o.planCheckpoint(t)
+	t.checkpoint, t.hazards = checkpoint, slices.Concat(t.hazards, o.checkMode(t), found)
+	return t
+}
+
+// runtime returns what a kubelet that started now with c would run with.
+func (o *Observed) runtime(c *kubeletcfg.Config) state.Runtime {
+	cpu, online := c.CPU(), o.Topology.Online
+	r := state.Runtime{Allocatable: cpu.Allocatable(online), KubeReserved: cpu.KubeReserved, Static: cpu.Static, Strict: cpu.Strict, Rest: c.Digest()}
+	r.Cgroups = fmt.Sprintf("cgroupDriver %q, cgroupRoot %q and cgroupsPerQOS %s",
+		cmp.Or(c.Get("cgroupDriver").Value, "cgroupfs"), cmp.Or(c.Get("cgroupRoot").Value, "/"), cmp.Or(c.Get("cgroupsPerQOS").Value, "true"))
+	if !cpu.Reserved.IsEmpty() {
+		r.KubeReserved, r.PodCPUs = 0, online.Difference(cpu.Reserved).String()
+	}
+	return r
+}
+
+// either reports whether the target's record or the last applied one passes a test.
+func (o *Observed) either(t *target, test func(*state.Applied) bool) bool {
+	return t.record != nil && test(t.record) || o.State.Applied != nil && test(o.State.Applied)
+}
+
+func isWholeFile(r *state.Applied) bool { return r.WholeFile }
+
+// ownPart leaves out of a runtime what only others set, so that their edits never cause a restart.
+func (o *Observed) ownPart(t *target, r state.Runtime) state.Runtime {
+	if !o.either(t, func(a *state.Applied) bool { return a.SetsKubeReserved }) {
+		r.KubeReserved = 0
+	}
+	if !o.either(t, func(a *state.Applied) bool { return a.Reserve == config.ReserveStrict }) {
+		r.Static, r.Strict = false, false
+	}
+	if !o.either(t, isWholeFile) || len(t.writes) == 0 && o.unverified() == nil {
+		r.Cgroups, r.Rest = "", ""
+	}
+	return r
+}
+
+// unverified returns the writes that the running kubelet has not read, if any.
+func (o *Observed) unverified() *state.Unverified {
+	if u := o.State.Unverified; u != nil && o.running != nil && u.KubeletID == o.running.ID {
+		return u
+	}
+	return nil
+}
+
+// attempt identifies what a restart would try, whatever CPUs are online. Nodes store
+// it so as not to try a failed change again, so the text that is hashed must never
+// change: a new value may add to it only when it is set.
+func (o *Observed) attempt(t *target) string {
+	r := t.runtime
+	if !o.either(t, isWholeFile) {
+		r.Cgroups, r.Rest = "", ""
+	}
+	return layout.Hash(fmt.Sprintf("{%s %s %s %t %t %s %s}", r.Allocatable, r.KubeReserved, r.PodCPUs, r.Static, r.Strict, r.Cgroups, r.Rest))
+}
+
+// isUnproven reports whether kubelet may not have read the files that give it these
+// values. The Node can vouch for a count, but equal allocatable proves nothing else.
+func (o *Observed) isUnproven(r state.Runtime) bool {
+	return o.running != nil && o.running.Assumed && (!o.nodeIsCurrent || r.PodCPUs != "")
+}
+
+// Describe returns kubelet as it is.
+func (o *Observed) Describe() outcome.Kubelet {
+	k := outcome.Kubelet{Unit: o.Kubelet.Unit, Version: o.version, MainFile: o.mainFile, DropInDir: o.dropInDir}
+	if o.running != nil {
+		k.PID, k.Allocatable = o.running.PID, o.running.Runtime.Allocatable
+	}
+	return k
+}
+
+// Compare is Describe, with how kubelet compares with a layout.
+func (o *Observed) Compare(l *layout.Layout) outcome.Kubelet {
+	t, k := o.target(l), o.Describe()
+	if t.record != nil {
+		k.Revision = t.record.Revision
+	}
+	k.Want, k.Due, k.RestartRequired, k.Unproven = t.runtime.Allocatable, t.isDue(), t.restartRequired, o.isUnproven(t.runtime)
+	k.Confirmed = t.next != nil && !k.Due && !k.Unproven && o.nodeIsCurrent && kube.Allocatable(o.Node) == k.Want
+	return k
+}

@@ -1,0 +1,106 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// wholeFile is kubelet's config as the settings' template gives it.
+type wholeFile struct {
+	// data is nil if it could not be rendered.
+	data   []byte
+	digest string
+}
+
+func (o *Observed) layers(role string) []kubeletcfg.File {
+	var layers []kubeletcfg.File
+	for _, part := range []string{"common", role} {
+		if layer, ok := o.Settings.Templates[part]; ok {
+			layers = append(layers, layer)
+		}
+	}
+	return layers
+}
+
+func loadAlone(data []byte) *kubeletcfg.Config {
+	c, _ := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: data}})
+	return c
+}
+
+// Render returns the whole config for a layout that has a role, and the findings
+// that bear on its content. Whether the node could take it now is for a plan to say.
+func (o *Observed) Render(l *layout.Layout) ([]byte, finding.List) {
+	whole, found := o.render(l, o.fileFor(l))
+	return whole.data, o.Settings.Override.Apply(found...)
+}
+
+func (o *Observed) render(l *layout.Layout, name string) (wholeFile, finding.List) {
+	keys := o.assignments(l)
+	address, found := o.address()
+	if address.IsValid() {
+		keys = append(keys, kubeletcfg.Assignment{Key: "address", Value: address.String()})
+	}
+	data, faults := kubeletcfg.Render(kubeletcfg.Template{Layers: o.layers(l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
+	if found = append(found, faults...); verdict.Stops(found...) {
+		return wholeFile{}, found
+	}
+	alone := loadAlone(data)
+	if !edit.IsJSON(name) {
+		data = fmt.Appendf(nil, edit.WholeFileHeader+"%s, which overwrites edits.\n%s", l.Role, data)
+	}
+	return wholeFile{data, alone.Digest()}, append(found, o.checkAddress(alone.Get("address").Value)...)
+}
+
+// wholeFileFor is render, for a file that is to replace kubelet's own.
+func (o *Observed) wholeFileFor(l *layout.Layout, name string) (wholeFile, finding.List) {
+	whole, found := o.render(l, name)
+	if len(o.layers(l.Role)) == 0 {
+		found = append(found, finding.Error("template-missing",
+			"--role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
+			"Add kubelet.common as in examples/whole-file.yaml, or leave --role out to write only the CPU keys."))
+	}
+	if o.mainFile == "" {
+		found = append(found, finding.Error("no-config-file", "--role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Leave --role out."))
+	}
+	return whole, found
+}
+
+// address returns the address from the settings, if they give one.
+func (o *Observed) address() (netip.Addr, finding.List) {
+	name := o.Settings.AddressInterface
+	if name == "" {
+		return o.Settings.Address, nil
+	}
+	usable := slices.DeleteFunc(slices.Clone(o.addresses[name]), netip.Addr.IsLinkLocalUnicast)
+	if len(usable) == 0 {
+		return netip.Addr{}, finding.List{finding.Error("interface-missing",
+			fmt.Sprintf("the interface %q is missing or has no address; this machine has %s", name, verdict.List(slices.Sorted(maps.Keys(o.addresses)))),
+			"Correct addressInterface, or bring the interface up.")}
+	}
+	// The kernel lists the primary address first, before any that float.
+	return usable[max(0, slices.IndexFunc(usable, netip.Addr.Is4))], nil
+}
+
+func (o *Observed) checkAddress(text string) finding.List {
+	address, err := netip.ParseAddr(cmp.Or(text, "0.0.0.0"))
+	if err == nil && address.IsUnspecified() {
+		return nil
+	}
+	for _, addresses := range o.addresses {
+		if slices.Contains(addresses, address) {
+			return nil
+		}
+	}
+	return finding.List{finding.Error("address-missing",
+		fmt.Sprintf("no interface of this machine has the address %q, so kubelet could not listen on it", text),
+		"Set address for this node, or use addressInterface.")}
+}

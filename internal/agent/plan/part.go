@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"context"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Part is something that holds CPUs, as it was observed. Its methods do no I/O.
+type Part interface {
+	// Holds returns what the part may be using now. If it is unsure, that is all
+	// that it was ever given.
+	Holds() Claim
+	// Plan returns the steps that bring the part to a layout. Nil asks for the
+	// steps that take all of the agent's changes away.
+	Plan(want *layout.Layout) Proposal
+}
+
+// Side says whose CPUs a part stands for. Parts of different sides are rivals.
+type Side int
+
+// The sides.
+const (
+	Pods Side = iota
+	Guests
+)
+
+// Claim is the CPUs that a part holds.
+type Claim struct {
+	Side Side
+	CPUs cpuset.CPUSet
+	// Explain describes a rival's wait for some of them. It is nil if the part's
+	// own findings already say why it keeps them.
+	Explain func(wanted cpuset.CPUSet) finding.Finding
+}
+
+// Proposal is what one part would do.
+type Proposal struct {
+	// Steps may hold a Repair only if it is safe whatever Findings say.
+	Steps    []Step
+	Findings finding.List
+	// NeedsWorkload asks for another look, with the pods and processes. Any step does so too.
+	NeedsWorkload bool
+}
+
+// Phase orders the steps of all parts.
+type Phase int
+
+// The phases, in order.
+const (
+	// Repair puts back what was already applied. It goes ahead while new input is refused.
+	Repair Phase = iota
+	// Shrink takes CPUs from a part, so that a rival can have them.
+	Shrink
+	// Restart brings kubelet to the layout, which makes that the last applied one.
+	Restart
+	// Grow gives a part the CPUs that its rivals have let go of.
+	Grow
+)
+
+func (p Phase) String() string { return [...]string{"repair", "shrink", "restart", "grow"}[p] }
+
+// Need is what a step must have before it runs. Each includes the ones before it.
+type Need int
+
+// The needs.
+const (
+	Nothing Need = iota
+	// Turn is the node's turn in the rollout.
+	Turn
+	// Cordon is a cordoned Node, and the rollback guard.
+	Cordon
+)
+
+// Step is one action.
+type Step struct {
+	// ID tells the step from the others of a round, in which it runs at most once.
+	ID string
+	// Summary is for people. It is "" for a step that only updates the agent's records.
+	Summary string
+	Phase   Phase
+	Needs   Need
+	// Takes are the CPUs that the part gains by the step, and Frees those that it no longer holds after it.
+	Takes, Frees cpuset.CPUSet
+	// Restores marks a later step that may also run as a repair, to bring the part
+	// back to the last applied layout.
+	Restores bool
+	// Contests names what the step puts back after another writer has changed it, or is "".
+	Contests string
+	Changes  []state.File
+
+	// Check, if set, finds out what no snapshot shows. It runs before the node asks for what the step needs.
+	Check func(context.Context) error
+	// Do acts, and verifies. An error that is a mere warning stops no other step.
+	Do func(context.Context) error
+}

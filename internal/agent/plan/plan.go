@@ -1,0 +1,167 @@
+// Package plan orders the steps of a node's parts by one rule: a part gets a CPU
+// only when no rival part still holds it. It is pure.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Goal is what a plan is for.
+type Goal struct {
+	// Want is the layout to reach. It is nil for a revert, and if Unknown says that
+	// the input gives none that can be used.
+	Want    *layout.Layout
+	Unknown bool
+	// Last, if it is not nil, is kept up for as long as Want is not reached.
+	Last *layout.Layout
+	// Findings are those of the input.
+	Findings  finding.List
+	Overrides verdict.Overrides
+}
+
+// Plan is what should happen on a node, and why it may not.
+type Plan struct {
+	// Steps are those that may run now, in order.
+	Steps []Step
+	// Stopped are those that would follow, but for the findings.
+	Stopped       []Step
+	Findings      finding.List
+	NeedsWorkload bool
+}
+
+// owned is a step with the index of its part.
+type owned struct {
+	Step
+	part int
+}
+
+// Make returns the plan that brings the parts to a goal.
+func Make(goal Goal, parts []Part) Plan {
+	p := Plan{Findings: goal.Overrides.Apply(goal.Findings...)}
+	var steps []owned
+	if !goal.Unknown {
+		for i, part := range parts {
+			proposal := part.Plan(goal.Want)
+			p.Findings = verdict.Join(p.Findings, goal.Overrides.Apply(proposal.Findings...))
+			p.NeedsWorkload = p.NeedsWorkload || proposal.NeedsWorkload || len(proposal.Steps) > 0
+			for _, step := range proposal.Steps {
+				steps = append(steps, owned{step, i})
+			}
+		}
+	}
+	class := verdict.Of(p.Findings...)
+	free, held, waits := order(steps, parts, goal.Overrides)
+	p.Steps, p.Stopped = split(free, func(s Step) bool { return class == verdict.Note || s.Phase == Repair && class != verdict.Pause })
+	p.Stopped, p.Findings = append(p.Stopped, held...), append(p.Findings, waits...)
+
+	// A restart is repaired for too, so that its rollback lands on the last layout.
+	restarts := slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Needs == Cordon })
+	if goal.Last != nil && class != verdict.Pause && (goal.Unknown || restarts || verdict.Stops(p.Findings...)) {
+		repairs := upkeep(goal, parts, class >= verdict.Refuse)
+		repairs = slices.DeleteFunc(repairs, func(repair Step) bool {
+			return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.ID == repair.ID })
+		})
+		p.Steps = append(repairs, p.Steps...)
+		p.NeedsWorkload = p.NeedsWorkload || len(repairs) > 0
+	}
+	return p
+}
+
+// upkeep returns the steps that keep the last layout in place. CPUs go back to a
+// part only once the new layout is given up: during a wait they are on their way.
+func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
+	var steps []owned
+	for i, part := range parts {
+		proposal := part.Plan(goal.Last)
+		mayRestore := givenUp && !verdict.Stops(goal.Overrides.Apply(proposal.Findings...)...)
+		for _, step := range proposal.Steps {
+			if step.Phase == Repair || step.Restores && mayRestore {
+				steps = append(steps, owned{step, i})
+			}
+		}
+	}
+	repairs, _, _ := order(steps, parts, goal.Overrides)
+	for i := range repairs {
+		repairs[i].Phase = Repair
+	}
+	return repairs
+}
+
+// order is the rule. It sorts the steps by phase, and cuts them off at the first
+// that takes a CPU which a rival will still hold by then.
+func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held []Step, waits finding.List) {
+	if len(steps) == 0 {
+		return nil, nil, nil
+	}
+	slices.SortStableFunc(steps, func(a, b owned) int { return cmp.Compare(a.Phase, b.Phase) })
+	claims := make([]Claim, len(parts))
+	for i, part := range parts {
+		claims[i] = part.Holds()
+	}
+	for _, step := range steps {
+		own := &claims[step.part]
+		for _, rival := range claims {
+			busy := rival.CPUs.Intersection(step.Takes)
+			if rival.Side == own.Side || busy.IsEmpty() {
+				continue
+			}
+			if rival.Explain == nil {
+				return free, nil, waits
+			}
+			waits = append(waits, overrides.Apply(rival.Explain(busy))...)
+		}
+		if verdict.Stops(waits...) {
+			return free, []Step{step.Step}, waits
+		}
+		own.CPUs = own.CPUs.Difference(step.Frees).Union(step.Takes)
+		free = append(free, step.Step)
+	}
+	return free, nil, waits
+}
+
+func split(steps []Step, test func(Step) bool) (pass, fail []Step) {
+	for _, step := range steps {
+		if test(step) {
+			pass = append(pass, step)
+		} else {
+			fail = append(fail, step)
+		}
+	}
+	return pass, fail
+}
+
+// Next returns the step to take, given those that were tried in this round, and
+// whether one has failed. A repair that was tried is passed over; any other step
+// holds back all that follow it.
+func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
+	for _, step := range p.Steps {
+		if step.Phase != Repair && (failed || tried[step.ID]) {
+			break
+		}
+		if !tried[step.ID] {
+			return step, true
+		}
+	}
+	return Step{}, false
+}
+
+// Changes returns the steps' writes, with those to one file joined into one.
+func Changes(steps []Step) []state.File {
+	var files []state.File
+	for _, step := range steps {
+		for _, f := range step.Changes {
+			if i := slices.IndexFunc(files, func(earlier state.File) bool { return earlier.Path == f.Path }); i >= 0 {
+				files[i].After = f.After
+			} else {
+				files = append(files, f)
+			}
+		}
+	}
+	return files
+}

@@ -1,0 +1,47 @@
+package publish
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// Announce records an Event for a change, and for news since the Node was as it is
+// in before. So an Event that the API server missed is made up for.
+func (p Publisher) Announce(ctx context.Context, before *corev1.Node, o *outcome.Outcome) {
+	was, now := nodeapi.ParseStatus(before.Annotations), o.Status
+	isNews := was.State != now.State || was.Revision != now.Revision || o.Failed() && codeOf(was) != codeOf(now)
+	hasNewPools := was.Revision != now.Revision || before.Annotations[nodeapi.PoolsAnnotation] != p.Link.Node.Annotations[nodeapi.PoolsAnnotation]
+	switch {
+	case now.State == nodeapi.RolledBack:
+		if isNews || o.Restart != "" {
+			p.event(ctx, corev1.EventTypeWarning, "RolledBack", now.Reason)
+		}
+	case now.State == nodeapi.Paused:
+		if isNews {
+			p.event(ctx, corev1.EventTypeNormal, "Paused", now.Reason)
+		}
+	case o.Failed():
+		if isNews && !verdict.IsRoutine(o.Findings) {
+			p.event(ctx, corev1.EventTypeWarning, "Refused", now.Reason)
+		}
+	case o.Acted() || now.State == nodeapi.Applied && isNews && hasNewPools:
+		p.event(ctx, corev1.EventTypeNormal, "Applied", now.Reason)
+	}
+}
+
+func codeOf(status nodeapi.Status) string {
+	code, _, _ := strings.Cut(status.Reason, ":")
+	return code
+}
+
+func (p Publisher) event(ctx context.Context, eventType, reason, message string) {
+	if err := p.Link.API.Event(ctx, eventType, reason, message); err != nil {
+		p.Log.Warn("cannot record an Event", "reason", reason, "error", err)
+	}
+}

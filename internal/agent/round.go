@@ -1,0 +1,170 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// round is one command, or one pass of the daemon: its input, what it has open, and
+// what it has done so far.
+type round struct {
+	*Agent
+	input
+
+	store *state.Store
+	// stateFaults and sysfsFault leave nothing to plan with.
+	stateFaults finding.List
+	sysfsFault  error
+	link        kube.Link
+	// turn and runner are nil in a round that only plans.
+	turn   *rollout.Turn
+	runner *change.Runner
+	// looksClosely says that each look reads the pods and processes too.
+	looksClosely bool
+
+	tried map[string]bool
+	taken []plan.Step
+	// found holds the findings of acting, as against those of planning.
+	found   finding.List
+	restart outcome.Restart
+	// isBehind says that something is left for a round in the near future.
+	isBehind bool
+	// watch names the host's files that the result depends on.
+	watch []string
+}
+
+func (a *Agent) newRound(in input) *round {
+	return &round{Agent: a, input: in, tried: map[string]bool{}}
+}
+
+func (r *round) guard() guard.Guard {
+	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
+}
+
+// preview looks at the node without a lock.
+func (r *round) preview(ctx context.Context) view {
+	var err error
+	if r.store, err = state.Open(r.Host); err != nil {
+		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
+	}
+	if errors.As(err, new(state.Unreadable)) && !r.unattended {
+		// Anyone may plan, and only root may read the state.
+		r.stateFaults = verdict.AsWarnings(r.stateFaults...)
+	}
+	if r.store.Journal != nil {
+		r.found = append(r.found, finding.Warning("change-unfinished", "a change is under way, or was left open", "See status --local."))
+	}
+	return r.look(ctx)
+}
+
+// reconcile is the whole of the agent's work.
+func (r *round) reconcile(ctx context.Context) *outcome.Outcome {
+	if r.settings.Observe {
+		return r.observe(ctx)
+	}
+	unlock, fault := r.lock(ctx, state.ChangeLock, lockWait)
+	if fault != nil {
+		return r.lockedOut(*fault)
+	}
+	defer unlock()
+	defer r.close()
+	r.open(ctx)
+	if r.retry && r.store.Journal == nil {
+		r.store.Failed = nil
+	}
+	first, last := r.converge(ctx)
+	return r.finish(ctx, last, r.conclude(ctx, first, last))
+}
+
+// observe publishes what the agent would do. It stays silent beside an agent that
+// acts, and does not hide that agent's rollback, on which the rollout halts.
+func (r *round) observe(ctx context.Context) *outcome.Outcome {
+	v := r.preview(ctx)
+	o := r.forecast(v)
+	o.Status = o.Foresee(v.awaitsKubelet)
+	node := r.link.Node
+	showsRollback := r.store.Failed != nil && node != nil && nodeapi.ParseStatus(node.Annotations).State == nodeapi.RolledBack
+	if !showsRollback && r.store.Journal == nil && !state.IsInUse(r.Host) {
+		r.publish(ctx, o, publish.News{Status: o.Status})
+	}
+	return o
+}
+
+func (a *Agent) lock(ctx context.Context, name string, wait time.Duration) (unlock func(), fault *finding.Finding) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	switch unlock, err := state.Lock(ctx, a.Host, name, true); {
+	case errors.Is(err, state.ErrLocked):
+		return nil, new(finding.Error("locked", "another agent holds "+name, "Wait until its change is over. Of two daemons on a node, the second stands by."))
+	case err != nil:
+		return nil, new(finding.Error("write-failed", "cannot take the lock: "+err.Error(), "Run the agent as root, with "+state.Dir+" writable."))
+	default:
+		return unlock, nil
+	}
+}
+
+func (r *round) lockedOut(cause finding.Finding) *outcome.Outcome {
+	o := &outcome.Outcome{Settings: r.settings, Findings: finding.List{cause}}
+	o.Status, r.isBehind = o.Judge(), true
+	return o
+}
+
+// open reads the state, and finishes or undoes a change that was left open. Its caller holds the lock.
+func (r *round) open(ctx context.Context) {
+	var err error
+	r.store, err = state.Open(r.Host)
+	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
+	if err = cmp.Or(err, r.turn.Open(r.store.State)); err != nil {
+		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
+		return
+	}
+	r.runner = &change.Runner{
+		Host: r.Host, Store: r.store, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
+		DespiteHealth: r.settings.Override.Has("kubelet-unhealthy"), Log: r.Log,
+	}
+	if r.store.Journal != nil {
+		r.connectAsRecorded()
+		r.note(r.runner.Recover(ctx))
+	}
+}
+
+// connectAsRecorded reaches the Node even while kubelet, whose flags lead there, is down.
+func (r *round) connectAsRecorded() {
+	nodeName, kubeconfig := r.turn.Contact()
+	if j := r.store.Journal; j != nil && j.Restart != nil {
+		nodeName, kubeconfig = j.Restart.NodeName, j.Restart.Kubeconfig
+	}
+	k, _ := r.discover()
+	r.connect(cmp.Or(k.Args.Value("hostname-override"), nodeName), cmp.Or(k.PathFlag("kubeconfig"), kubeconfig))
+}
+
+func (r *round) restartEnded(failed *state.Failure) error {
+	switch {
+	case failed == nil:
+		r.restart = outcome.Verified
+	case failed.Stuck != "":
+		r.restart = outcome.Stuck
+	default:
+		r.restart = outcome.RolledBack
+	}
+	return r.turn.Record(failed)
+}
+
+func (r *round) close() {
+	r.turn.Abandon()
+	r.Systemd.Close()
+}
