@@ -8,7 +8,16 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+// ToUTF8 decodes data as its byte order mark says, and drops the mark. Data
+// without a mark stays as it is. It checks nothing and has no size limit.
+func ToUTF8(data []byte) []byte {
+	// These decoders never fail: they put U+FFFD for damaged UTF-16.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text
+}
 
 // Text returns data as UTF-8 without a byte order mark. It reads UTF-8, and
 // UTF-16 that starts with a mark, as kubelet does.
@@ -16,12 +25,10 @@ func Text(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("the file is larger than the limit of %d KiB", MaxSize>>10)
 	}
-	text := bytes.TrimPrefix(data, []byte(utf8Mark))
-	if enc := utf16Of(data); enc != nil {
-		var err error
-		if text, err = enc.NewDecoder().Bytes(data); err != nil || len(data)%2 != 0 {
-			return nil, errors.New("the file is UTF-16 that is damaged or cut short")
-		}
+	text := ToUTF8(data)
+	// UTF-8 comes through unchanged, and UTF-16 takes an even number of bytes.
+	if !bytes.HasSuffix(data, text) && len(data)%2 != 0 {
+		return nil, errors.New("the file is UTF-16 that is damaged or cut short")
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("the file holds NUL bytes, so it is binary or UTF-16 without a byte order mark; save it as UTF-8")

@@ -23,6 +23,25 @@ func TestEncodingsRoundTrip(t *testing.T) {
 	}
 }
 
+func TestToUTF8(t *testing.T) {
+	large := strings.Repeat("é", yamldoc.MaxSize)
+	for data, want := range map[string]string{
+		"":                         "",
+		"a":                        "a",
+		"gr\xf6\x00":               "gr\xf6\x00",
+		"\ufeffé\r\n":              "é\r\n",
+		"\xff\xfe":                 "",
+		"\xff\xfe\xe9\x00":         "é",
+		"\xfe\xff\xd8\x3d\xde\x00": "😀",
+		"\xff\xfea\x00:":           "a\ufffd",
+		"\ufeff" + large:           large,
+	} {
+		if got := string(yamldoc.ToUTF8([]byte(data))); got != want {
+			t.Errorf("%.20q became %.20q, want %.20q", data, got, want)
+		}
+	}
+}
+
 func aliasBomb() string {
 	text := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {

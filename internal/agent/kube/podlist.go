@@ -1,16 +1,15 @@
 package kube
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // The limits of a saved pod list. A node runs 110 pods by default.
@@ -28,15 +27,16 @@ func ReadPodList(name string) ([]corev1.Pod, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(bufio.NewReader(f), unicode.BOMOverride(transform.Nop)), maxPodListSize+1))
-	switch {
-	case err != nil:
+	data, err := io.ReadAll(io.LimitReader(f, maxPodListSize+1))
+	if err != nil {
 		return nil, err
-	case len(data) > maxPodListSize || hasTooManyItems(data):
+	}
+	text := yamldoc.ToUTF8(data)
+	if len(data) > maxPodListSize || hasTooManyItems(text) {
 		return nil, fmt.Errorf("it is past the limit of %d MiB or %d list items", maxPodListSize>>20, maxListItems)
 	}
 	var list corev1.PodList
-	if err := json.Unmarshal(data, &list); err != nil {
+	if err := json.Unmarshal(text, &list); err != nil {
 		return nil, fmt.Errorf("it is not a pod list in JSON: %w", err)
 	}
 	if list.Items == nil {

@@ -9,8 +9,7 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // Document is one document of a stream. Writing Head and Body of every
@@ -34,10 +33,7 @@ func Read(r io.Reader, limit int64) ([]Document, error) {
 	if int64(len(raw)) > limit {
 		return nil, fmt.Errorf("larger than the limit of %d MiB; check that it is the right input, or split it", limit>>20)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, fmt.Errorf("%w; save it as UTF-8", err)
-	}
+	text := yamldoc.ToUTF8(raw)
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("holds NUL bytes, so it is binary, or UTF-16 with no byte order mark; save it as UTF-8")
 	}
