@@ -48,7 +48,8 @@ func ParseFacts(name string, data []byte, t *Topology) (Pools, finding.List) {
 	return pools, faults
 }
 
-var ansibleHeading = regexp.MustCompile(`(?m)^\S+ \| SUCCESS =>`)
+// A host's name has no quote, so ansibleHeading never matches in a JSON string.
+var ansibleHeading = regexp.MustCompile(`(?m)^[^\s"]+ \| SUCCESS =>`)
 
 // poolEntries tells the format from the content, and finds the pools in it.
 func poolEntries(data []byte) (entries []yamldoc.Entry, pooler bool, err error) {

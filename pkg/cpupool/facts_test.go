@@ -173,3 +173,13 @@ func FuzzParseFacts(f *testing.F) {
 		}
 	})
 }
+
+func TestFactsInAnyJSON(t *testing.T) {
+	const fact = "\t{\"platform\"\n:\t{\"a | SUCCESS => b\": \"\\/\\ud83d\\ude00\x7f\u0085\", \"list\": \"0\\u002d1\"}}"
+	for _, text := range []string{fact, "node-1 | SUCCESS => " + fact} {
+		pools, found := cpupool.ParseFacts("fact", []byte(text), nil)
+		if len(found) > 0 || len(pools) != 1 || pools[0].CPUs.String() != "0-1" {
+			t.Errorf("%q: got %v, %v", text, pools, found)
+		}
+	}
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 const (
@@ -76,19 +77,40 @@ func checkHeader(t *tree) error {
 	return nil
 }
 
-// checkSyntax covers what is YAML and yet does not get past kubelet.
+// checkSyntax covers what is YAML or JSON and yet does not get past kubelet,
+// which picks its parser by the first byte and refuses a repeated key in a drop-in.
 func checkSyntax(data []byte, dropIn bool) error {
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		if err := json.Unmarshal(data, &struct{}{}); err != nil {
-			return fmt.Errorf("kubelet reads a file that starts with { as JSON: %w", err)
-		}
+		return checkAsJSON(data, dropIn)
 	}
+	convert := sigsyaml.YAMLToJSON
 	if dropIn {
-		if _, err := sigsyaml.YAMLToJSONStrict(data); err != nil {
-			return errors.New(strings.Join(strings.Fields(err.Error()), " "))
-		}
+		convert = sigsyaml.YAMLToJSONStrict
 	}
-	return nil
+	_, err := convert(data)
+	if err == nil {
+		return nil
+	}
+	cause := strings.Join(strings.Fields(err.Error()), " ")
+	if json.Valid(yamldoc.ToUTF8(data)) {
+		return fmt.Errorf("kubelet reads JSON after a byte order mark as YAML, so save it as UTF-8 without one: %s", cause)
+	}
+	return errors.New(cause)
+}
+
+func checkAsJSON(data []byte, dropIn bool) error {
+	if err := json.Unmarshal(data, &struct{}{}); err != nil {
+		return fmt.Errorf("kubelet reads a file that starts with { as JSON: %w", err)
+	}
+	if !dropIn {
+		return nil
+	}
+	// Only a target of no fixed shape makes the decoder look at every key.
+	repeated, err := sigsjson.UnmarshalStrict(data, new(any), sigsjson.DisallowDuplicateFields)
+	if len(repeated) > 0 {
+		return fmt.Errorf("%w; give it once", repeated[0])
+	}
+	return err
 }
 
 // checkTypes decodes key by key, to name each one that is wrong.

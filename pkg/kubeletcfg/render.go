@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/kubelet/config/v1beta1"
 	sigsjson "sigs.k8s.io/json"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // base spells out the safe settings, so that a rendered file shows them.
@@ -112,6 +114,15 @@ func format(doc *tree, asJSON bool) ([]byte, error) {
 	if len(rest.fields) == 0 {
 		return []byte(Header), nil
 	}
-	body, err := sigsyaml.JSONToYAML([]byte(rest.json()))
+	// JSONToYAML parses its input as YAML, in which a long key needs a marker.
+	top, err := yamldoc.ParseJSON([]byte(rest.json()))
+	if err != nil {
+		return nil, err
+	}
+	flow, err := yaml.Marshal(top)
+	if err != nil {
+		return nil, err
+	}
+	body, err := sigsyaml.JSONToYAML(flow)
 	return append([]byte(Header), body...), err
 }

@@ -38,8 +38,12 @@ func (s source) change(path []string, want *tree, spelling string) []splice {
 }
 
 func (s source) insert(mapping *yaml.Node, name string, value *tree) []splice {
-	if len(mapping.Content) == 0 || value == nil {
+	if value == nil {
 		return nil
+	}
+	if len(mapping.Content) == 0 {
+		at := s.body(mapping) + 1
+		return []splice{{at, at, quote(name) + ": " + value.json()}}
 	}
 	key, last := mapping.Content[len(mapping.Content)-2], mapping.Content[len(mapping.Content)-1]
 	if !isFlow(mapping) {

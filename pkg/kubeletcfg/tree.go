@@ -29,12 +29,6 @@ func newObject() *tree { return &tree{fields: map[string]*tree{}} }
 
 func stringLeaf(s string) *tree { return &tree{literal: quote(s)} }
 
-// quote gives a string that JSON and YAML both read as s.
-func quote(s string) string {
-	quoted, _ := json.Marshal(s)
-	return string(quoted)
-}
-
 // parseTree reads the first document of data with kubelet's own YAML library.
 func parseTree(data []byte, origin string) (*tree, error) {
 	docs, err := yamldoc.Parse(data)
@@ -81,7 +75,7 @@ func fromJSON(data []byte, origin string) (*tree, error) {
 	if open, err := dec.Token(); err != nil || open != json.Delim('{') {
 		var compact bytes.Buffer
 		err := json.Compact(&compact, data)
-		return &tree{literal: compact.String(), origin: origin}, err
+		return &tree{literal: portable(compact.String()), origin: origin}, err
 	}
 	t := &tree{fields: map[string]*tree{}, origin: origin}
 	for dec.More() {

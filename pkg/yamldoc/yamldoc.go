@@ -4,6 +4,7 @@ package yamldoc
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,12 +30,23 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	budget := maxValues
+	if json.Valid(text) {
+		top, err := parseJSON(text, maxValues)
+		if err != nil || IsNull(top) {
+			return nil, err
+		}
+		// YAML's top node lies one level down, in its document.
+		if err := check(top, 1, &budget); err != nil {
+			return nil, err
+		}
+		return []*yaml.Node{top}, nil
+	}
 	// The parser takes about 200 bytes a value before check could count them.
 	if separators(text) > maxValues {
 		return nil, errTooManyValues
 	}
 	var docs []*yaml.Node
-	budget := maxValues
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {

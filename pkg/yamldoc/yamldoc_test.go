@@ -55,6 +55,7 @@ var refused = map[string]struct{ text, cause string }{
 	"too deep":          {strings.Repeat("[", 40) + strings.Repeat("]", 40), "limit of 32 levels"},
 	"far too deep":      {strings.Repeat("[", 90_000), "limit of 32 levels"},
 	"too many values":   {"[" + strings.Repeat("0,", 400_000) + "]", "limit of 100000 values"},
+	"too many in JSON":  {"[" + strings.Repeat("0,", 400_000) + "0]", "limit of 100000 values"},
 	"most values":       {"{" + strings.Repeat("a,", 99_000) + "}", "limit of 100000 values"},
 	"an alias bomb":     {aliasBomb(), "limit of 100000 values"},
 	"a repeated string": {"a: &a " + strings.Repeat("x", 500_000) + "\nb: [" + strings.Repeat("*a,", 5000) + "]", "limit of 100000 values"},

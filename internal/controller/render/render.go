@@ -47,6 +47,10 @@ func (r Renderer) Render(in io.Reader) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		// Blank lines before JSON may hold tabs, which those before YAML may not.
+		if changed && len(bytes.TrimSpace(doc.Head)) == 0 {
+			doc.Head = bytes.ReplaceAll(doc.Head, []byte("\t"), nil)
+		}
 		out.Write(doc.Head)
 		// Block YAML cannot start on the separator's line.
 		if changed && len(doc.Head) > 0 && !bytes.HasSuffix(doc.Head, []byte("\n")) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
@@ -135,5 +136,21 @@ func BenchmarkRender(b *testing.B) {
 				render(b, r, in)
 			}
 		})
+	}
+}
+
+func TestAnyJSONIsRendered(t *testing.T) {
+	const (
+		spelled = `\/\ud83d\ude00` + "\x7f\u0085\u009f \u2028 \ufffe"
+		meant   = "/😀\x7f\u0085\u009f \u2028 \ufffe"
+	)
+	long := strings.Repeat("k", 2000)
+	r, _ := renderer(t, []byte("\t{\"note\": \""+spelled+"\", \"pod\"\n:\t{\"priorityClassName\": {\"nova_compute\": \"high\"}}}"))
+	out := render(t, r, []byte("\t\n\t"+`{"apiVersion": "apps\/v1", "kind"`+"\n"+`: "DaemonSet",
+		"metadata": {"name": "nova-compute", "annotations": {"`+long+spelled+`": "`+spelled+`"}},
+		"spec": {"template": {"metadata": {"labels": {"application": "nova", "component": "compute"}}, "spec": {}}}}`))
+	var got appsv1.DaemonSet
+	if err := yaml.Unmarshal(out, &got); err != nil || got.Annotations[long+meant] != meant || got.Spec.Template.Spec.PriorityClassName != "high" {
+		t.Errorf("%v:\n%s", err, out)
 	}
 }

@@ -2,6 +2,7 @@ package yamltree
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 const (
@@ -34,6 +37,19 @@ const (
 // Parse returns the document as a tree with no aliases, merge keys or
 // duplicate keys, so that an edit in one place changes no other.
 func (d Document) Parse(duplicates Duplicates) (*yaml.Node, error) {
+	top, err := d.decode()
+	if err != nil {
+		return nil, err
+	}
+	e := expander{duplicates: duplicates, offset: d.Line - 1, budget: aliasAllowance + aliasFactor*len(d.Body)}
+	return e.expand(top, 0, false)
+}
+
+// decode returns the top node as it is written.
+func (d Document) decode() (*yaml.Node, error) {
+	if json.Valid(d.Body) {
+		return yamldoc.ParseJSON(d.Body)
+	}
 	dec := yaml.NewDecoder(bytes.NewReader(d.Body))
 	var doc, extra yaml.Node
 	if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
@@ -44,15 +60,11 @@ func (d Document) Parse(duplicates Duplicates) (*yaml.Node, error) {
 	if err := dec.Decode(&extra); !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("line %d: more text follows this document; check its indentation, end lines with LF or CRLF, and put a line of --- between documents", d.Line)
 	}
-	e := expander{duplicates: duplicates, offset: d.Line - 1, budget: aliasAllowance + aliasFactor*len(d.Body)}
-	root, err := e.expand(doc.Content[0], 0, false)
-	if err != nil {
-		return nil, err
-	}
+	top := doc.Content[0]
 	if doc.FootComment != "" {
-		root.FootComment = doc.FootComment
+		top.FootComment = doc.FootComment
 	}
-	return root, nil
+	return top, nil
 }
 
 // syntaxError counts the parser's line number from the start of the stream.
