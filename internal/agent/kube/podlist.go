@@ -12,28 +12,26 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
-// The limits of a saved pod list. A node runs 110 pods by default.
+// The limits of a saved pod list leave room for 1,000 pods like nova-compute,
+// which has about 140 list items. A node runs 110 pods by default. Size alone
+// would not bound memory: an item takes up to 3 KB to decode, however short it is.
 const (
-	maxPodListSize = 16 << 20
-	// A pod has about 40 list items. Each can take 3 KB to decode, however short it is.
-	maxListItems = 25_000
+	maxPodListSize = 128 << 20
+	maxPods        = 10_000
+	maxListItems   = 250_000
+	maxFields      = 1_000_000
 )
 
 // ReadPodList reads the output of kubectl get pods -o json, also as PowerShell
 // saves it.
 func ReadPodList(name string) ([]corev1.Pod, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxPodListSize+1))
+	data, err := readPodFile(name)
 	if err != nil {
 		return nil, err
 	}
 	text := yamldoc.ToUTF8(data)
-	if len(data) > maxPodListSize || hasTooManyItems(text) {
-		return nil, fmt.Errorf("it is past the limit of %d MiB or %d list items", maxPodListSize>>20, maxListItems)
+	if err := checkCounts(text); err != nil {
+		return nil, err
 	}
 	var list corev1.PodList
 	if err := json.Unmarshal(text, &list); err != nil {
@@ -50,12 +48,34 @@ func ReadPodList(name string) ([]corev1.Pod, error) {
 	return list.Items, nil
 }
 
-// hasTooManyItems counts the items of all lists. What is not JSON is left to the decoder.
-func hasTooManyItems(data []byte) bool {
-	var open []byte
-	items, inString := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
+func readPodFile(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxPodListSize {
+		return nil, pastLimit(maxPodListSize>>20, "MiB")
+	}
+	// A pipe does not tell its size.
+	data, err := io.ReadAll(io.LimitReader(f, maxPodListSize+1))
+	if len(data) > maxPodListSize {
+		return nil, pastLimit(maxPodListSize>>20, "MiB")
+	}
+	return data, err
+}
+
+// checkCounts stops at the first limit that text passes. What is not JSON is
+// left to the decoder.
+func checkCounts(text []byte) error {
+	var (
+		open                []byte
+		pods, items, fields int
+		inString            bool
+	)
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		switch {
 		case inString && c == '\\':
 			i++
 		case c == '"':
@@ -63,15 +83,34 @@ func hasTooManyItems(data []byte) bool {
 		case inString:
 		case c == '[' || c == '{':
 			open = append(open, c)
-			if c == '[' {
-				items++
-			}
-		case len(open) == 0:
-		case c == ']' || c == '}':
+		case (c == ']' || c == '}') && len(open) > 0:
 			open = open[:len(open)-1]
-		case c == ',' && open[len(open)-1] == '[':
+		}
+		if inString || len(open) == 0 || c != '[' && c != '{' && c != ',' {
+			continue
+		}
+		switch {
+		case open[len(open)-1] == '{':
+			fields++
+		case len(open) == 2:
+			pods++
+		default:
 			items++
 		}
+		switch {
+		case pods > maxPods:
+			return pastLimit(maxPods, "pods")
+		case items > maxListItems:
+			return pastLimit(maxListItems, "list items")
+		case fields > maxFields:
+			return pastLimit(maxFields, "fields")
+		}
 	}
-	return items > maxListItems
+	return nil
+}
+
+func pastLimit(limit int, unit string) error {
+	return fmt.Errorf("it is past the limit of %d %s; save only one node's unfinished pods, with "+
+		"--field-selector 'spec.nodeName=NODE,status.phase!=Succeeded,status.phase!=Failed', "+
+		"or leave out --pods so that the agent asks the API server", limit, unit)
 }
