@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -19,14 +18,14 @@ import (
 const maxDebounces = 20
 
 // Files watches directories and not files, since editors replace a file,
-// Kubernetes swaps a link above it, and it may not exist yet.
+// Kubernetes swaps a link above it, and it may not exist yet. It watches every
+// directory on the way, since any of them can be swapped too.
 type Files struct {
 	host *host.Host
 	log  *slog.Logger
 	// notify is nil if the kernel has no inotify instance to spare.
-	notify *fsnotify.Watcher
-	// names matter themselves; in dirs, so does every *.conf and directory.
-	names, dirs map[string]bool
+	notify  *fsnotify.Watcher
+	targets targets
 }
 
 // New returns a watch of no files yet.
@@ -51,68 +50,33 @@ func (w *Files) Follow(hostFiles, localFiles []string) (added bool) {
 	if w.notify == nil {
 		return false
 	}
-	before := w.names
-	w.names, w.dirs = map[string]bool{}, map[string]bool{}
-	want := map[string]bool{}
-	trace := func(root, name string) {
-		steps := trail(root, name)
-		for _, step := range steps {
-			w.names[step], w.names[filepath.Dir(step)], want[filepath.Dir(step)] = true, true, true
-			added = added || !before[step]
-		}
-		if strings.HasSuffix(name, "/") && len(steps) > 0 {
-			w.dirs[steps[len(steps)-1]], want[steps[len(steps)-1]] = true, true
-		}
-	}
+	before, want := w.targets, newTargets()
+	want.add("/", w.host.Root, replaced)
 	for _, name := range hostFiles {
-		trace(w.host.Root, name)
+		want.add(w.host.Root, name, edited)
 	}
 	for _, name := range localFiles {
 		if abs, err := filepath.Abs(name); err == nil {
-			trace("/", abs)
+			want.add("/", abs, edited)
 		}
 	}
-	watched := w.notify.WatchList()
-	for _, dir := range watched {
-		if !want[dir] {
+	w.targets = want
+	for name := range want.names {
+		added = added || before.names[name] == 0
+	}
+	for _, dir := range w.notify.WatchList() {
+		if !os.SameFile(before.dirs[dir], want.dirs[dir]) {
 			_ = w.notify.Remove(dir)
 		}
 	}
-	for dir := range want {
+	watched := w.notify.WatchList()
+	for dir := range want.dirs {
 		// One that cannot be watched is left to the resync.
 		if !slices.Contains(watched, dir) && w.notify.Add(dir) == nil {
 			added = true
 		}
 	}
 	return added
-}
-
-// trail returns the local names on which the content of name hangs: each
-// symbolic link on the way, and the file or else the first part that is missing.
-func trail(root, name string) []string {
-	var steps []string
-	at, rest := "/", strings.Split(filepath.Clean(name), "/")
-	for len(rest) > 0 && len(steps) < 40 {
-		next := filepath.Join(at, rest[0])
-		local := filepath.Join(root, next)
-		rest = rest[1:]
-		if target, err := os.Readlink(local); err == nil && next != "/" {
-			steps, rest = append(steps, local), append(strings.Split(filepath.Clean(target), "/"), rest...)
-			if filepath.IsAbs(target) {
-				at = "/"
-			}
-			continue
-		}
-		if _, err := os.Lstat(local); err != nil || len(rest) == 0 {
-			return append(steps, local)
-		}
-		at = next
-	}
-	return steps
-}
-
-func (w *Files) matters(name string) bool {
-	return w.names[name] || w.dirs[filepath.Dir(name)] && !strings.Contains(name, ".kubelet-cpu-agent.")
 }
 
 // Wait returns after delay, on a change of the Node, or once files have changed
@@ -141,7 +105,7 @@ func (w *Files) Wait(ctx context.Context, delay, debounce time.Duration, node <-
 			// Events were lost, so one of them may have mattered.
 			w.log.Warn("the file watch failed", "error", err)
 		case event := <-events:
-			if !w.matters(event.Name) {
+			if !w.targets.matters(event) {
 				continue
 			}
 		}
