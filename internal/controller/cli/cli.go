@@ -52,10 +52,14 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
 	root.AddCommand(renderCommand(), valuesCommand(), runCommand(version))
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra reads os.Args.
 	root.SetIn(stdin)
-	root.SetOut(stdout)
+	out := &output{to: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
 
 	cmd, err := root.ExecuteContextC(ctx)
+	if out.err != nil {
+		err = failed(fmt.Errorf("the output is incomplete: %w; make room for it, or send it elsewhere", out.err))
+	}
 	if err == nil {
 		return exitDone
 	}

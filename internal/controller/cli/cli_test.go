@@ -56,3 +56,21 @@ func TestExitCodes(t *testing.T) {
 		}
 	}
 }
+
+func TestOutputThatCannotBeWrittenFails(t *testing.T) {
+	t.Chdir(tools.Repo(t, "examples", "nova"))
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer full.Close()
+	for _, args := range []string{
+		"--version", "--help", "help render", "run --help", "completion bash", "values --policy values.yaml", "render --policy values.yaml",
+	} {
+		var stderr strings.Builder
+		code := Main(t.Context(), "test", strings.Fields(args), strings.NewReader("kind: Secret\n"), full, &stderr)
+		if code != exitFailed || !strings.Contains(stderr.String(), "error: the output is incomplete: write /dev/full: no space left on device") {
+			t.Errorf("%q: exit %d:\n%s", args, code, &stderr)
+		}
+	}
+}
