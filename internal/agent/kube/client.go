@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	utilclock "k8s.io/utils/clock"
 )
 
 const (
@@ -33,6 +35,10 @@ type Client struct {
 
 // NewClient returns a client for the named Node. It does not connect.
 func NewClient(config *rest.Config, node string) (*Client, error) {
+	return newClient(config, node, utilclock.RealClock{})
+}
+
+func newClient(config *rest.Config, node string, clock clock) (*Client, error) {
 	// The scheme is for errors alone; objects go through encoding/json.
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
@@ -40,19 +46,23 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent, config.WarningHandler, config.QPS = "kubelet-cpu-agent", rest.NoWarnings{}, -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &politeTransport{next: next, clock: clock} })
 	client, err := rest.RESTClientFor(config)
 	return &Client{rest: client, node: node}, err
 }
 
-// do sends a request, and decodes the answer.
+// do sends a request, and decodes the answer. The timeout is for each try.
 func do[T any](ctx context.Context, timeout time.Duration, request *rest.Request) (*T, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	result := request.MaxRetries(0).Do(ctx)
-	if err := result.Error(); err != nil {
+	body, err := retrying(ctx, func(ctx context.Context) ([]byte, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		result := request.MaxRetries(0).Do(ctx)
+		body, _ := result.Raw()
+		return body, result.Error()
+	})
+	if err != nil {
 		return nil, err
 	}
-	body, _ := result.Raw()
 	answer := new(T)
 	if err := json.Unmarshal(body, answer); err != nil {
 		return nil, fmt.Errorf("the API server's answer cannot be read: %w", err)
