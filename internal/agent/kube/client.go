@@ -29,8 +29,9 @@ const (
 
 // Client talks to the API server about one Node.
 type Client struct {
-	rest *rest.RESTClient
-	node string
+	rest  *rest.RESTClient
+	node  string
+	clock clock
 }
 
 // NewClient returns a client for the named Node. It does not connect.
@@ -48,7 +49,7 @@ func newClient(config *rest.Config, node string, clock clock) (*Client, error) {
 	config.UserAgent, config.WarningHandler, config.QPS = "kubelet-cpu-agent", rest.NoWarnings{}, -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &politeTransport{next: next, clock: clock} })
 	client, err := rest.RESTClientFor(config)
-	return &Client{rest: client, node: node}, err
+	return &Client{rest: client, node: node, clock: clock}, err
 }
 
 // do sends a request, and decodes the answer. The timeout is for each try.
