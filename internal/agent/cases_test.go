@@ -199,6 +199,11 @@ func TestWhatARestartWouldBreak(t *testing.T) {
 		r.addPod("etcd-r", "4").Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
 		r.refuse("pods-do-not-fit", []string{"pods request 7 CPUs"})
 	})
+	run(t, "so does one in JSON that is not also YAML", func(_ *testing.T, r *rig) {
+		r.restartWith(original + "staticPodPath: /manifests\n")
+		r.Write("/manifests/etcd.json", `{"kind": "Pod", "metadata": {"name": "etcd"}, "spec": {"containers": [{"image": "a\/b", "resources": {"limits": {"cpu": 7}}}]}}`)
+		r.refuse("pods-do-not-fit", []string{"default/etcd (7)"})
+	})
 	run(t, "pods that cannot be listed", func(_ *testing.T, r *rig) {
 		r.cutAPI()
 		r.refuse("pods-unknown", []string{"connection refused"})
@@ -276,6 +281,19 @@ func TestRollback(t *testing.T) {
 	run(t, "a wrong allocatable is a failure", func(_ *testing.T, r *rig) {
 		r.systemd.Report = func(s fakenode.Status) { s.Allocatable = 15000; r.cluster.Report(s) }
 		r.wantFinding(r.apply(), "rolled-back", "allocatable CPU is 15 and not 6")
+	})
+	run(t, "and one read of the Node that fails does not hide that", func(_ *testing.T, r *rig) {
+		r.systemd.Report = func(s fakenode.Status) {
+			s.Allocatable = 15000
+			r.cluster.Report(s)
+			r.onCall("get", once(fakenode.TooManyRequests()))
+		}
+		r.wantFinding(r.apply(), "rolled-back", "allocatable CPU is 15 and not 6")
+	})
+	run(t, "so is a kubelet that dies after it has reported", func(_ *testing.T, r *rig) {
+		r.systemd.DiesAfter = 4 * time.Second
+		r.wantFinding(r.apply(fatal, "settle=10s"), "rolled-back", "kubelet exited")
+		r.wantRunning("15")
 	})
 	run(t, "so is a job that hangs", func(_ *testing.T, r *rig) {
 		r.systemd.Before = func(ctx context.Context, call string) error {

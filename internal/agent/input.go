@@ -72,7 +72,7 @@ func (a *Agent) podsOf(name string, read func() ([]corev1.Pod, error)) ([]corev1
 	pods, err := read()
 	if err != nil {
 		return nil, finding.Error("pods-invalid", a.PodsFile+": "+err.Error(),
-			"Save it with: kubectl get pods -A --field-selector spec.nodeName=NODE -o json")
+			"Leave --pods out, or save one node's unfinished pods: kubectl get pods -A -o json --field-selector 'spec.nodeName=NODE,status.phase!=Succeeded,status.phase!=Failed'")
 	}
 	var nodes []string
 	for _, pod := range pods {

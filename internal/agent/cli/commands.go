@@ -93,7 +93,12 @@ func (a *app) render() *cobra.Command {
 		}
 		if a.output != "json" {
 			_, err = a.Stdout.Write(data)
-		} else if data, err = sigsyaml.YAMLToJSON(data); err == nil {
+			return asFailure(err)
+		}
+		if !json.Valid(data) {
+			data, err = sigsyaml.YAMLToJSON(data)
+		}
+		if err == nil {
 			err = report.JSON(a.Stdout, json.RawMessage(data))
 		}
 		return asFailure(err)

@@ -1,6 +1,7 @@
 package distro
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"path"
@@ -71,7 +72,13 @@ func StaticPods(h *host.Host, name string) []corev1.Pod {
 	for _, file := range files {
 		data, _ := h.Read(file)
 		var pod corev1.Pod
-		if _, err := yamldoc.Parse(data); err == nil && yaml.Unmarshal(data, &pod) == nil && pod.Kind == "Pod" {
+		_, err := yamldoc.Parse(data)
+		if text := yamldoc.ToUTF8(data); err == nil && json.Valid(text) {
+			err = json.Unmarshal(text, &pod)
+		} else if err == nil {
+			err = yaml.Unmarshal(text, &pod)
+		}
+		if err == nil && pod.Kind == "Pod" {
 			pods = append(pods, pod)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // unitDirs is systemd's search path, the strongest first.
@@ -101,7 +102,7 @@ func (s *service) read(h *host.Host, file string) ([]byte, error) {
 		return nil, nil
 	}
 	data, err := h.Read(file)
-	data = bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(yamldoc.ToUTF8(data), []byte("\r\n"), []byte("\n"))
 	s.files = append(s.files, kubeletcfg.File{Path: file, Data: data})
 	return data, err
 }

@@ -110,7 +110,5 @@ func checkCounts(text []byte) error {
 }
 
 func pastLimit(limit int, unit string) error {
-	return fmt.Errorf("it is past the limit of %d %s; save only one node's unfinished pods, with "+
-		"--field-selector 'spec.nodeName=NODE,status.phase!=Succeeded,status.phase!=Failed', "+
-		"or leave out --pods so that the agent asks the API server", limit, unit)
+	return fmt.Errorf("it is past the limit of %d %s", limit, unit)
 }

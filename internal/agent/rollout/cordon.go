@@ -41,7 +41,7 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 		return err
 	}
 	// Kubelet writes to its Node at any time. The caller makes all checks again afterwards.
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := retry.RetryOnConflict(conflicts, func() error {
 		if t.Link.ReadNode(ctx) == nil {
 			return t.Link.Fault
 		}

@@ -23,6 +23,9 @@ const pollInterval = time.Second
 // about kubelet.
 var errBlind = errors.New("systemd does not answer")
 
+// errNodeUnread says that all is well but for the Node, which could not be read.
+var errNodeUnread = errors.New("the Node cannot be read")
+
 var errStopped = errors.New("someone stopped kubelet before it was verified, and it stays stopped")
 
 // verify waits until one process has been up for the settling time and is well.
@@ -65,6 +68,10 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 		}
 		select {
 		case <-ctx.Done():
+			if errors.Is(lacking, errNodeUnread) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				// An outage is no fault of the change. The next round that reaches the Node compares allocatable again.
+				return nil
+			}
 			return fmt.Errorf("after %s, %w", restart.Settle+restart.Timeout, lacking)
 		case <-time.After(pollInterval):
 		}
@@ -79,8 +86,9 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *di
 		return fmt.Errorf("no kubelet runs in %s", restart.Unit)
 	}
 	switch node := r.Link.ReadNode(ctx); {
+	case node == nil && r.Link.API != nil && restart.WasReady:
+		return errNodeUnread
 	case node == nil:
-		// The next reconcile that reaches the Node compares allocatable again.
 		return nil
 	case !kube.IsCurrent(node, r.Host.BootID(), running.Started):
 		return errors.New("kubelet has not reported to the API server")

@@ -1,0 +1,173 @@
+package simulation
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// history is what the checks know of a node. It comes from the fakes and from the
+// journal, and never from the rollout's own record, which is under test.
+type history struct {
+	// isChanging says that kubelet was touched for a change that is still open.
+	isChanging bool
+	// hasFailed says that a change was rolled back, and that nobody has mended or waived that.
+	hasFailed bool
+	failedAt  time.Time
+	// isStale says that the state file has been written since it was last looked at.
+	isStale bool
+
+	slotWritten, slotTaken time.Time
+	slotID                 time.Time
+	offerText              string
+	offer                  cpuset.CPUSet
+	lastStatus             nodeapi.Status
+}
+
+func (n *node) slot() (coordinationv1.Lease, bool) {
+	for _, slot := range n.world.server.Leases {
+		if rollout.Holder(&slot) == n.name {
+			return slot, true
+		}
+	}
+	return coordinationv1.Lease{}, false
+}
+
+func (n *node) sawSlotWritten() {
+	n.slotWritten = time.Now()
+	if slot, held := n.slot(); held && !slot.Spec.AcquireTime.Time.Equal(n.slotID) {
+		n.slotID, n.slotTaken = slot.Spec.AcquireTime.Time, time.Now()
+		n.world.tell(n.name, "turn", slot.Name)
+		if earlier := n.world.holders[slot.Name]; earlier != nil && earlier != n && earlier.reportsTurn() {
+			n.world.tell(n.name, "slot taken over", "from "+earlier.name)
+		}
+		n.world.holders[slot.Name] = n
+		n.ambush()
+	}
+}
+
+func (n *node) reportsTurn() bool {
+	return n.killDaemon == nil && nodeapi.ParseTurnReport(n.cluster.Object.Annotations).ID != ""
+}
+
+// check follows every call to the API server and every event.
+func (w *world) check() {
+	switch isShown := w.server.Halted() != ""; {
+	case !isShown:
+		w.haltShown = time.Time{}
+	case w.haltShown.IsZero():
+		w.haltShown = time.Now()
+	}
+}
+
+// check follows every step on the node.
+func (n *node) check() {
+	if n.systemd == nil || n.world.ctx.Err() != nil {
+		return
+	}
+	n.followJournal()
+	n.checkCPUs()
+	if n.isUp && n.killDaemon == nil && n.guards == 0 && n.cluster.Object.Spec.Unschedulable {
+		n.world.fail(n.name, "it is cordoned, and neither an agent nor a guard is there to lift that")
+	}
+}
+
+func (n *node) followJournal() {
+	if n.isStale && n.isChanging {
+		var s struct {
+			Journal *struct{}
+			Failed  *state.Failure
+		}
+		if err := json.Unmarshal([]byte(n.Read(state.Path)), &s); err != nil {
+			n.world.fail(n.name, "its state is damaged: "+err.Error())
+		}
+		n.isChanging = s.Journal != nil
+		if s.Failed != nil && !s.Failed.Time.Equal(n.failedAt) {
+			n.world.tell(n.name, "rollback", s.Failed.Cause)
+			n.hasFailed, n.failedAt = true, s.Failed.Time
+		}
+	}
+	n.isStale = false
+	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
+		n.hasFailed = false
+	}
+}
+
+// runsWith reports whether kubelet has what the settings ask for, or may have what those before an invalid one did.
+func (n *node) runsWith(s settings) bool {
+	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs().Equals(span(1, s.forPods))
+}
+
+// checkCPUs is the promise that no CPU is both the pods' and Nova's.
+func (n *node) checkCPUs() {
+	forPods := n.podCPUs()
+	if forPods.Size() == cpus {
+		// Kubelet was started with someone else's file, which reserves nothing.
+		return
+	}
+	if both := forPods.Intersection(n.offered().Union(n.compute, n.guestCPUs())); !both.IsEmpty() {
+		n.world.fail(n.name, fmt.Sprintf("CPUs %s are promised twice: pods have %s, and Nova is offered %s, runs with %s and has guests on %s",
+			both, forPods, n.offered(), n.compute, n.guestCPUs()))
+	}
+}
+
+// sawKubeletTouched checks the promises of the rollout, as an agent stops or restarts kubelet.
+func (n *node) sawKubeletTouched() {
+	w := n.world
+	if n.check(); n.isChanging || !n.isUp || n.killDaemon == nil {
+		return
+	}
+	w.tell(n.name, "restart", "")
+	n.isChanging = true
+	var busy []string
+	for _, other := range w.nodes {
+		if other.followJournal(); other.isChanging || other.hasFailed {
+			busy = append(busy, other.name)
+		}
+	}
+	// A node that has read the slots may take one for this long, whatever happens meanwhile.
+	const inFlight = 20 * time.Second
+	slot, hasSlot := n.slot()
+	isMending := slot.Annotations[nodeapi.HaltedAnnotation] != "" || n.hasFailed
+	onDisk, _ := n.systemd.OnDisk()
+	switch {
+	case len(busy) > w.budget:
+		w.fail(n.name, fmt.Sprintf("%v are changing or have rolled back, which is over the budget", busy))
+	case !hasSlot:
+		w.fail(n.name, "it restarts kubelet without a slot")
+	case !isMending && !w.haltShown.IsZero() && n.slotTaken.Sub(w.haltShown) > inFlight:
+		w.fail(n.name, "it restarts kubelet in a rollout that has halted")
+	case !n.cluster.Object.Spec.Unschedulable:
+		w.fail(n.name, "it restarts kubelet without a cordon")
+	case n.flags["override"] == "" && onDisk.CPU().Allocatable(span(0, cpus-1)) < cpupool.Millicores(1000*len(n.cluster.PodList)):
+		w.fail(n.name, "it restarts kubelet with too little room for its pods")
+	}
+}
+
+// lacks returns why the node has not settled on the settings, or "".
+func (n *node) lacks(s settings) string {
+	hasNova, object := n.flags["nova"]+n.flags["nova-config"] != "", n.cluster.Object
+	switch {
+	case !n.isUp || !n.runsWith(s):
+		return "kubelet does not run with the pools"
+	case hasNova && !n.offered().Equals(span(s.forPods+1, cpus-1)):
+		return "Nova is offered " + n.offered().String()
+	case n.status().State != nodeapi.Applied || !strings.Contains(object.Annotations[nodeapi.ReservationAnnotation], fmt.Sprintf(`"defaultPool":"%d"`, s.forPods)):
+		return "the Node does not show the pools"
+	case object.Spec.Unschedulable || kube.HasOurCordon(&object):
+		return "it is cordoned"
+	case n.guards > 0 || n.Attach(nil).Exists(state.GuardProgram):
+		return "its guard is left"
+	}
+	return ""
+}
