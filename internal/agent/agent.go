@@ -49,6 +49,7 @@ type Agent struct {
 	Connect func(kube.Credentials) (api kube.API, node string, err error)
 	Healthy func(ctx context.Context, url string) error
 	Program string
+	Parser  *kubelet.Parser
 
 	memory memory
 }
@@ -61,6 +62,8 @@ type memory struct {
 	publish    publish.Memory
 	// failures holds back steps that failed, and fights those that others undo.
 	failures, fights backoff.Delays
+	// needsWorkload is that of the last plan.
+	needsWorkload bool
 }
 
 // New returns the agent for a host.
@@ -79,6 +82,7 @@ func New(settings *config.Loader, log *slog.Logger) *Agent {
 		Systemd: unit.NewManager(local), Connect: kube.Connect, Healthy: change.GetHealth,
 		// This still works after a package upgrade has replaced the file.
 		Program: "/proc/self/exe",
+		Parser:  &kubelet.Parser{Limit: 16},
 	}
 }
 

@@ -26,7 +26,8 @@ func (a *Agent) credentials(c *config.Config, nodeName, kubeconfig string) kube.
 	}
 	return kube.Credentials{
 		Kubeconfig: cmp.Or(c.Kubeconfig, kubeconfig), InPod: a.Host.InPod, Hostname: a.Host.Hostname(),
-		NodeName: cmp.Or(c.NodeName, strings.ToLower(strings.TrimSpace(nodeName))),
+		IsKubelets: kubeconfig != "" && (c.Kubeconfig == "" || c.Kubeconfig == kubeconfig),
+		NodeName:   cmp.Or(c.NodeName, strings.ToLower(strings.TrimSpace(nodeName))),
 	}
 }
 

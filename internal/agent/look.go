@@ -38,21 +38,19 @@ type view struct {
 	watch []string
 }
 
-// look reads the pods and processes only if a plan without them asks for that,
-// which keeps an idle round cheap.
+// look reads the pods and processes only if the plan asks for that, or the last one
+// did, which keeps an idle round cheap.
 func (r *round) look(ctx context.Context) view {
-	if !r.looksClosely {
-		v := r.lookOnce(ctx)
-		if !v.plan.NeedsWorkload {
-			return v
-		}
-		r.looksClosely = true
+	v := r.lookOnce(ctx, r.memory.needsWorkload)
+	if v.plan.NeedsWorkload && v.snapshot.Workload == nil {
+		v = r.lookOnce(ctx, true)
 	}
-	return r.lookOnce(ctx)
+	r.memory.needsWorkload = v.plan.NeedsWorkload
+	return v
 }
 
-func (r *round) lookOnce(ctx context.Context) view {
-	s, undiscovered := r.snapshot(ctx)
+func (r *round) lookOnce(ctx context.Context, closely bool) view {
+	s, undiscovered := r.snapshot(ctx, closely)
 	v := view{snapshot: s, inputFindings: r.faults(s)}
 	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
 		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, append(v.inputFindings, r.checkPause()...)
@@ -60,7 +58,7 @@ func (r *round) lookOnce(ctx context.Context) view {
 	}
 
 	// A new part is one more line here, and one in the list of parts.
-	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
+	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
 	guests := nova.Part{Host: r.Host, Store: r.store, Link: &r.link, Log: r.Log}.Observe(s)
 	parts := []plan.Part{v.kubelet, guests}
 	v.watch = slices.Concat(v.kubelet.Watch, guests.Watch)
@@ -113,7 +111,7 @@ func (r *round) rememberChoice(choice layout.Choice) {
 }
 
 // snapshot also returns the error of finding kubelet.
-func (r *round) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot, error) {
 	c := r.settings
 	s := &snapshot.Snapshot{
 		Settings: c, Unattended: r.unattended, ReadOnly: r.runner == nil, Facts: r.facts, FactsFault: r.factsFault,
@@ -121,22 +119,22 @@ func (r *round) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 		Now:             r.Host.Now(), BootID: r.Host.BootID(),
 	}
 	var undiscovered error
-	s.Kubelet, undiscovered = r.discover()
+	if closely {
+		// The quick way can pass over a second kubelet.
+		s.Workload = &workload.Workload{Processes: r.Host.Processes()}
+		s.Kubelet, undiscovered = distro.Discover(r.Host, s.Workload.Processes, c.KubeletUnit)
+	} else {
+		s.Kubelet, undiscovered = r.discover()
+	}
 	r.connect(s.Kubelet.Args.Value("hostname-override"), s.Kubelet.PathFlag("kubeconfig"))
 	s.Node = r.link.ReadNode(ctx)
 	r.hearOperator(s.Node)
 	s.State = r.store.State
 	s.Topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
-	if r.looksClosely {
-		s.Workload = &workload.Workload{}
-		if r.savedPods != nil {
-			s.Workload.Pods, s.Workload.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)
-		} else {
-			s.Workload.Pods, s.Workload.Unlisted = r.link.Pods(ctx)
-		}
-		s.Workload.Processes = r.Host.Processes()
-		// A quick look can pass over a second kubelet.
-		s.Kubelet, undiscovered = distro.Discover(r.Host, s.Workload.Processes, c.KubeletUnit)
+	if w := s.Workload; w != nil && r.savedPods != nil {
+		w.Pods, w.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)
+	} else if w != nil {
+		w.Pods, w.Unlisted = r.link.Pods(ctx)
 	}
 	return s, undiscovered
 }

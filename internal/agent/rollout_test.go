@@ -118,6 +118,11 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		r.mustApply("max-concurrent-restarts=0")
 		r.wantRunning("8")
 	})
+	inFleet(t, "so does one that has yet to ask for its first", func(_ *testing.T, r *rig) {
+		r.cutAPI()
+		r.wantFinding(r.apply("override=pods-unknown"), "node-unknown")
+		r.wantStarts(0)
+	})
 	inFleet(t, "another credential on that node does not", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(config.DefaultFacts, poolsWider)

@@ -33,8 +33,6 @@ type round struct {
 	// turn and runner are nil in a round that only plans.
 	turn   *rollout.Turn
 	runner *change.Runner
-	// looksClosely says that each look reads the pods and processes too.
-	looksClosely bool
 
 	tried map[string]bool
 	taken []plan.Step

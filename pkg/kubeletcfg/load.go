@@ -30,7 +30,12 @@ type Sources struct {
 }
 
 // Config is the config that kubelet would start with.
-type Config struct{ root *tree }
+type Config struct {
+	root *tree
+	// A plan asks for these many times.
+	cpu    CPU
+	digest string
+}
 
 // Load merges the sources as kubelet does: main file, drop-ins, flags. The
 // error findings are reasons for which that kubelet would not start. Load
@@ -58,6 +63,8 @@ func Load(s Sources) (*Config, finding.List) {
 		root, found = root.merged(dropIn, keep), append(found, faults...)
 	}
 	c := &Config{root: s.Args.over(root)}
+	sum := sha256.Sum256([]byte(c.rest().json()))
+	c.cpu, c.digest = c.readCPU(), hex.EncodeToString(sum[:8])
 	return c, append(found, c.check(s.Version)...)
 }
 
@@ -105,7 +112,9 @@ type CPU struct {
 }
 
 // CPU returns the config's CPU settings.
-func (c *Config) CPU() CPU {
+func (c *Config) CPU() CPU { return c.cpu }
+
+func (c *Config) readCPU() CPU {
 	var cpu CPU
 	cpu.SystemReserved, _ = cpupool.ParseMillicores(c.Get(SystemReservedCPU).Value)
 	cpu.KubeReserved, _ = cpupool.ParseMillicores(c.Get(KubeReservedCPU).Value)
@@ -126,10 +135,7 @@ func (c CPU) Allocatable(online cpuset.CPUSet) cpupool.Millicores {
 
 // Digest identifies all settings except the reservations that CPU returns.
 // Layout, comments and the order of keys do not change it.
-func (c *Config) Digest() string {
-	sum := sha256.Sum256([]byte(c.rest().json()))
-	return hex.EncodeToString(sum[:8])
-}
+func (c *Config) Digest() string { return c.digest }
 
 func (c *Config) rest() *tree {
 	rest := c.root

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -19,6 +20,9 @@ var jsonOnly = regexp.MustCompile(`(\\u[dD][89a-fA-F]..)+|\\[\\/]|[\x7f-\x9f\x{2
 
 // portable respells valid JSON so that YAML reads its strings the same.
 func portable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || r >= 0x7f }) {
+		return text
+	}
 	return jsonOnly.ReplaceAllStringFunc(text, func(match string) string {
 		switch r, _ := utf8.DecodeRuneInString(match); {
 		case r != '\\':

@@ -3,6 +3,7 @@ package fakenode
 import (
 	"errors"
 	"io/fs"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,6 +58,9 @@ func (h Host) Attach(before func(step, name string) error) *host.Host {
 	if h.Memory != nil {
 		attached.Live, attached.Disk, attached.Now = true, h.Memory, h.Now
 		attached.Start = func(*exec.Cmd) ([]byte, error) { return nil, exec.ErrNotFound }
+		attached.Addresses = func() (map[string][]netip.Addr, error) {
+			return map[string][]netip.Addr{"lo": {netip.MustParseAddr("127.0.0.1")}}, nil
+		}
 	}
 	if before != nil {
 		attached.Disk = Faulty{attached.Disk, func(step, local string) error { return before(step, h.hostName(local)) }}

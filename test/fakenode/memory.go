@@ -51,18 +51,31 @@ func (m *Memory) newInode(mode fs.FileMode, data string) *inode {
 	return n
 }
 
-// find follows no links: a host.Host has resolved them before it calls its Disk.
+// find follows the links on the way, which must be absolute, but not one at the end.
 func (m *Memory) find(op, name string) (*inode, error) {
 	n := m.root
-	for part := range strings.SplitSeq(name, "/") {
-		if part == "" {
+	for rest := name; rest != ""; {
+		var part string
+		if part, rest, _ = strings.Cut(rest, "/"); part == "" {
 			continue
 		}
-		if n = n.entries[part]; n == nil {
+		if n = m.follow(n).entries[part]; n == nil {
 			return nil, &fs.PathError{Op: op, Path: name, Err: syscall.ENOENT}
 		}
 	}
 	return n, nil
+}
+
+// follow returns what a link leads to, or an inode without a mode if that is nothing.
+func (m *Memory) follow(n *inode) *inode {
+	if n.mode.Type() != fs.ModeSymlink {
+		return n
+	}
+	target, err := m.find("", n.data)
+	if err != nil {
+		return &inode{}
+	}
+	return m.follow(target)
 }
 
 // set gives name to an inode, or with nil takes the name away.
@@ -98,17 +111,27 @@ func (m *Memory) with(op, name string, do func(*inode) error) error {
 	return do(n)
 }
 
+// withTarget is with, for the file that a link leads to.
+func (m *Memory) withTarget(op, name string, do func(*inode) error) error {
+	return m.with(op, name, func(n *inode) error {
+		if n = m.follow(n); n.mode == 0 {
+			return &fs.PathError{Op: op, Path: name, Err: syscall.ENOENT}
+		}
+		return do(n)
+	})
+}
+
 // Open implements host.Disk.
 func (m *Memory) Open(name string) (fs.File, error) {
 	var f fs.File
-	err := m.with("open", name, func(n *inode) error { f = open(name, n); return nil })
+	err := m.withTarget("open", name, func(n *inode) error { f = open(name, n); return nil })
 	return f, err
 }
 
 // OpenFinished implements host.Disk.
 func (m *Memory) OpenFinished(name string) (fs.File, error) {
 	var f fs.File
-	err := m.with("open", name, func(n *inode) error {
+	err := m.withTarget("open", name, func(n *inode) error {
 		if n.writerIn {
 			return fmt.Errorf("%s: %w", name, host.ErrBeingWritten)
 		}
@@ -120,10 +143,9 @@ func (m *Memory) OpenFinished(name string) (fs.File, error) {
 
 // Stat implements host.Disk.
 func (m *Memory) Stat(name string) (fs.FileInfo, error) {
-	if target, err := m.Readlink(name); err == nil {
-		name = target
-	}
-	return m.Lstat(name)
+	var info fs.FileInfo
+	err := m.withTarget("stat", name, func(n *inode) error { info = describe(name, n); return nil })
+	return info, err
 }
 
 // Lstat implements host.Disk.

@@ -144,7 +144,8 @@ func (n *node) cutPower() {
 	}
 	w.tell(n.name, "power cut", "")
 	n.halt()
-	n.isUp, n.killDaemon, n.kubelet, n.compute, n.guests = false, nil, nil, cpuset.New(), map[int]int{}
+	n.isUp, n.killDaemon = false, nil
+	n.podCPUs, n.compute, n.guests = cpuset.New(), cpuset.New(), map[int]int{}
 	n.Memory.CutPower(func() bool { return w.oneIn(2) })
 	n.systemd.PowerCycle()
 	w.after(20*time.Second+w.upTo(3*time.Minute), n.boot)

@@ -83,7 +83,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.systemd = fakenode.NewSystemd(n.Host, "kubelet.service", pick(w, "--v=1", "--config-dir=/etc/kubelet.d"))
 	n.systemd.DiesAfter = pick(w, 0, w.upTo(8*time.Second))
 	n.systemd.Report = func(s fakenode.Status) {
-		n.kubelet, n.unsent = n.systemd.Config, &s
+		n.podCPUs, n.unsent = offeredBy(n.systemd.Config), &s
 		n.report()
 	}
 	n.systemd.Launched = func() { n.startGuard(w.upTo(time.Second)) }
@@ -169,7 +169,7 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 		loader.Given["kubeconfig"] = "/daemonset.conf"
 	}
 	a := agent.New(loader, log)
-	a.Systemd, a.Program = n.systemd, "/program"
+	a.Systemd, a.Program, a.Parser = n.systemd, "/program", &n.world.parser
 	a.Connect = func(kube.Credentials) (kube.API, string, error) { return api, n.name, nil }
 	a.Healthy = func(context.Context, string) error { return nil }
 	return a
@@ -226,7 +226,9 @@ func (n *node) Reconciled(o *outcome.Outcome, _ time.Duration) {
 		n.lastStatus = o.Status
 		n.world.tell(n.name, "status", fmt.Sprintf("%s %.110s", o.Status.State, o.Status.Reason))
 	}
-	n.scheduleComputeRestart()
+	if o.Findings.Has("nova-restart-due") || !n.offered().Equals(n.compute) {
+		n.scheduleComputeRestart()
+	}
 }
 
 func (n *node) filesChanged() {

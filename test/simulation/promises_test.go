@@ -105,19 +105,22 @@ func (n *node) followJournal() {
 
 // runsWith reports whether kubelet has what the settings ask for, or may have what those before an invalid one did.
 func (n *node) runsWith(s settings) bool {
-	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs().Equals(span(1, s.forPods))
+	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs.Equals(span(1, s.forPods))
 }
 
 // checkCPUs is the promise that no CPU is both the pods' and Nova's.
 func (n *node) checkCPUs() {
-	forPods := n.podCPUs()
+	forPods := n.podCPUs
 	if forPods.Size() == cpus {
 		// Kubelet was started with someone else's file, which reserves nothing.
 		return
 	}
-	if both := forPods.Intersection(n.offered().Union(n.compute, n.guestCPUs())); !both.IsEmpty() {
-		n.world.fail(n.name, fmt.Sprintf("CPUs %s are promised twice: pods have %s, and Nova is offered %s, runs with %s and has guests on %s",
-			both, forPods, n.offered(), n.compute, n.guestCPUs()))
+	offered, guests := n.offered(), n.guestCPUs()
+	for cpu := range cpus {
+		if forPods.Contains(cpu) && (offered.Contains(cpu) || n.compute.Contains(cpu) || guests.Contains(cpu)) {
+			n.world.fail(n.name, fmt.Sprintf("CPU %d is promised twice: pods have %s, and Nova is offered %s, runs with %s and has guests on %s",
+				cpu, forPods, offered, n.compute, guests))
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ package simulation
 
 import (
 	"flag"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"testing"
@@ -19,6 +20,8 @@ var (
 )
 
 func TestFleet(t *testing.T) {
+	// A run leaves much garbage and keeps little.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	var mu sync.Mutex
 	totals := map[string]int{}
 	t.Run("seed", func(t *testing.T) {

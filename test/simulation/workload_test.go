@@ -23,8 +23,8 @@ const computePID = 600
 
 // workload is what a node has promised its CPUs to.
 type workload struct {
-	// kubelet is the config of the last kubelet that came up in this boot.
-	kubelet *kubeletcfg.Config
+	// podCPUs are those of the last kubelet that came up in this boot.
+	podCPUs cpuset.CPUSet
 	// compute holds the CPUs that the running nova-compute hands out.
 	compute cpuset.CPUSet
 	// guests holds the CPU of each guest, by PID.
@@ -36,7 +36,7 @@ type workload struct {
 // addPod is the scheduler, which fills a Node that is not cordoned.
 func (n *node) addPod() {
 	w := n.world
-	if !n.isUp || n.systemd.Config == nil || n.cluster.Object.Spec.Unschedulable || !n.reachesAPI() || len(n.cluster.PodList) >= n.podCPUs().Size() {
+	if !n.isUp || n.systemd.Config == nil || n.cluster.Object.Spec.Unschedulable || !n.reachesAPI() || len(n.cluster.PodList) >= n.podCPUs.Size() {
 		return
 	}
 	n.started++
@@ -55,12 +55,9 @@ func (n *node) addPod() {
 	})
 }
 
-// podCPUs returns those that kubelet offers. A count stands for the lowest CPUs after the platform's.
-func (n *node) podCPUs() cpuset.CPUSet {
-	if n.kubelet == nil {
-		return cpuset.New()
-	}
-	all, cpu := span(0, cpus-1), n.kubelet.CPU()
+// offeredBy returns the CPUs that a kubelet offers. A count stands for the lowest CPUs after the platform's.
+func offeredBy(c *kubeletcfg.Config) cpuset.CPUSet {
+	all, cpu := span(0, cpus-1), c.CPU()
 	if cpu.Reserved.IsEmpty() && cpu.SystemReserved > 0 {
 		return span(1, int(cpu.Allocatable(all)/1000))
 	}
@@ -113,7 +110,7 @@ func (n *node) offered() cpuset.CPUSet {
 
 // scheduleComputeRestart is an operator who restarts nova-compute some time after its sets have changed.
 func (n *node) scheduleComputeRestart() {
-	if n.restartIsAsked || n.offered().Equals(n.compute) {
+	if n.restartIsAsked {
 		return
 	}
 	n.restartIsAsked = true

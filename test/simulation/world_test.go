@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -32,6 +33,8 @@ type world struct {
 	// budget is maxConcurrentRestarts, and reserve the fleet's mode.
 	budget  int
 	reserve string
+	// parser serves all the agents, whose files are much the same.
+	parser kubelet.Parser
 
 	// isCalm says that the faults have stopped.
 	isCalm bool
@@ -59,6 +62,7 @@ type settings struct {
 
 func newWorld(t *testing.T, seed int) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), began: time.Now(), server: fakenode.NewServer(), holders: map[string]*node{}, counts: map[string]int{}}
+	w.parser.Limit = 1000
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.budget, w.reserve = pick(w, 1, 1, 2, 5), pick(w, config.ReserveCount, config.ReserveCPUSet, config.ReserveStrict)
 	first := settings{forPods: pick(w, 1, 2, 3, 4)}

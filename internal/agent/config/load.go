@@ -21,7 +21,7 @@ func EnvName(flag string) string {
 	return "KUBELET_CPU_AGENT_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// Loader builds a Config, anew each time, so that the daemon sees edits.
+// Loader reads the file anew for each Config, so that the daemon sees edits.
 type Loader struct {
 	Host *host.Host
 	// Path is the value of --config, a file of the machine that runs the command.
@@ -31,6 +31,9 @@ type Loader struct {
 
 	// piped is what came through a pipe, which can be read only once.
 	piped []byte
+	// last is the config that the bytes in lastData gave, which are seldom new.
+	last     *Config
+	lastData []byte
 }
 
 // Given collects the settings that the command line and the environment give.
@@ -54,9 +57,13 @@ func Given(commandLine *pflag.FlagSet, getenv func(string) string) (map[string]s
 // from the file, which are enough to report it.
 func (l *Loader) Load() (*Config, error) {
 	data, err := l.read()
+	if err == nil && l.last != nil && host.Same(data, l.lastData) {
+		return l.last, nil
+	}
 	var c *Config
 	if err == nil {
 		if c, err = l.build(data); err == nil {
+			l.last, l.lastData = c, data
 			return c, nil
 		}
 	}

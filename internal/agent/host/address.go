@@ -6,9 +6,7 @@ import (
 	"net/netip"
 )
 
-// Addresses returns the IP addresses of each network interface. They are those
-// of the agent's own network namespace, since files do not show them.
-func Addresses() (map[string][]netip.Addr, error) {
+func addresses() (map[string][]netip.Addr, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the network interfaces: %w", err)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,11 +32,14 @@ type Host struct {
 	Now func() time.Time
 	// Start runs a command and returns its output.
 	Start func(*exec.Cmd) ([]byte, error)
+	// Addresses returns the IP addresses of each network interface. They are those
+	// of the agent's own network namespace, since files do not show them.
+	Addresses func() (map[string][]netip.Addr, error)
 }
 
 // Saved returns the copy of a host that lies in a directory.
 func Saved(root string) *Host {
-	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output}
+	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output, Addresses: addresses}
 }
 
 // New returns the host at root. PodEnv says whether the process has the

@@ -31,6 +31,14 @@ func (h *Host) Path(name string) (string, error) {
 	return securejoin.SecureJoinVFS(h.Root, name, h.Disk)
 }
 
+// readPath is Path for reading, where the kernel can follow the links itself if the root is its own.
+func (h *Host) readPath(name string) (string, error) {
+	if h.Root == "/" && path.IsAbs(name) {
+		return name, nil
+	}
+	return h.Path(name)
+}
+
 // linkPath is Path without following the last element.
 func (h *Host) linkPath(name string) (string, error) {
 	dir, err := h.Path(path.Dir(name))
@@ -76,7 +84,7 @@ func (h *Host) openFinished(name string) (fs.File, error) {
 type opener func(local string) (fs.File, error)
 
 func (h *Host) read(name string, limit int64, open opener) ([]byte, error) {
-	local, err := h.Path(name)
+	local, err := h.readPath(name)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +117,7 @@ func readAll(local string, limit int64, open opener) ([]byte, error) {
 
 // Stat follows symbolic links.
 func (h *Host) Stat(name string) (fs.FileInfo, error) {
-	local, err := h.Path(name)
+	local, err := h.readPath(name)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +132,7 @@ func (h *Host) Exists(name string) bool {
 
 // List returns a directory's entries by name, and none if it is missing.
 func (h *Host) List(dir string) ([]fs.DirEntry, error) {
-	local, err := h.Path(dir)
+	local, err := h.readPath(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ type Credentials struct {
 	// Kubeconfig is a local file; without one, InPod asks for the service account.
 	Kubeconfig string
 	InPod      bool
+	// IsKubelets says that Kubeconfig is the one that kubelet uses.
+	IsKubelets bool
 	// NodeName is "" to take it from the certificate, or else from Hostname.
 	NodeName, Hostname string
 }

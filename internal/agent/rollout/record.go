@@ -37,6 +37,8 @@ type record struct {
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 }
 
+func (r record) Format() int { return r.Version }
+
 type slotRecord struct {
 	Namespace string `json:"namespace"`
 	// Turn is the slot's turnID.
@@ -86,7 +88,7 @@ func (t *Turn) Open(s state.State) error {
 		}
 	}
 	var err error
-	t.file, err = state.OpenVersioned(t.Host, state.TurnPath, recordVersion, &t.record)
+	t.file, err = state.OpenVersioned(t.Host, state.TurnPath, &t.record)
 	return err
 }
 

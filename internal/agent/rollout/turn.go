@@ -41,10 +41,9 @@ func (t *Turn) CheckNode(ctx context.Context) error {
 		"The daemon goes ahead once it can read the Node.")
 }
 
-// mustCoordinate covers a pod's first change too: its service account is made for the slots.
+// mustCoordinate holds for a first change too, since only kubelet's own credential is known to take no slots.
 func (t *Turn) mustCoordinate() bool {
-	c := t.Link.Credentials
-	return t.Settings.MaxConcurrentRestarts > 0 && (t.hasCoordinated() || c.InPod && c.Kubeconfig == "")
+	return t.Settings.MaxConcurrentRestarts > 0 && (t.hasCoordinated() || !t.Link.Credentials.IsKubelets)
 }
 
 func (t *Turn) hasCoordinated() bool {

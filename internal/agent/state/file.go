@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,10 +14,13 @@ import (
 // maxSize leaves room for six copies of the largest kubelet file.
 const maxSize = 16 << 20
 
-// Versioned is a JSON file in the state directory that has a "version" key. An
+// Record is a value that says which version of its format it has.
+type Record interface{ Format() int }
+
+// Versioned is a JSON file in the state directory that holds a Record. An
 // older agent drops the keys that it does not know, so each new kind of record
 // gets such a file of its own.
-type Versioned[T any] struct {
+type Versioned[T Record] struct {
 	host  *host.Host
 	path  string
 	value *T
@@ -24,16 +28,18 @@ type Versioned[T any] struct {
 }
 
 // OpenVersioned reads a file into value. If there is no file, or an error, value
-// stays as it is, and should hold the version.
-func OpenVersioned[T any](h *host.Host, path string, version int, value *T) (*Versioned[T], error) {
+// stays as it is. Its version is the latest that can be read.
+func OpenVersioned[T Record](h *host.Host, path string, value *T) (*Versioned[T], error) {
 	v := &Versioned[T]{host: h, path: path, value: value}
 	data, err := h.ReadUpTo(path, maxSize)
 	if err != nil {
 		return v, Unreadable{finding.Error("state-unreadable", err.Error(), "Run the agent as root.")}
 	}
 	if data != nil {
+		// A later format may not fit the types, but its version is still decoded.
 		var stored T
-		if err := decode(path, data, version, &stored); err != nil {
+		err := json.Unmarshal(data, &stored)
+		if err := checkFormat(path, stored.Format(), (*value).Format(), err); err != nil {
 			return v, err
 		}
 		*value = stored
@@ -47,22 +53,14 @@ type Unreadable struct{ finding.Finding }
 
 func (u Unreadable) Unwrap() error { return u.Finding }
 
-func decode[T any](path string, data []byte, version int, value *T) error {
-	// A later format may not fit the types, so its version is read alone.
-	var head struct{ Version int }
-	err := json.Unmarshal(data, &head)
+func checkFormat(path string, stored, known int, undecoded error) error {
 	switch {
-	case head.Version > version:
-		return finding.Error("state-too-new", fmt.Sprintf("%s has format %d, and this agent reads only up to %d", path, head.Version, version),
+	case stored > known:
+		return finding.Error("state-too-new", fmt.Sprintf("%s has format %d, and this agent reads only up to %d", path, stored, known),
 			"Run the newer agent that wrote it.")
-	case err == nil && head.Version < 1:
-		err = errors.New("it has no version")
-	case err == nil:
-		err = json.Unmarshal(data, value)
-	}
-	if err != nil {
-		return finding.Error("state-invalid", fmt.Sprintf("%s is damaged: %v", path, err),
-			"Restore it, or move it away; the agent then no longer knows what the file recorded, such as the values that revert would put back.")
+	case undecoded != nil || stored < 1:
+		return finding.Error("state-invalid", fmt.Sprintf("%s is damaged: %v", path, cmp.Or(undecoded, errors.New("it has no version"))),
+			"Restore it, or move it away; the agent then no longer knows what it recorded, such as the values that revert would put back.")
 	}
 	return nil
 }

@@ -19,6 +19,9 @@ const (
 
 const version = 1
 
+// Format implements Record.
+func (s State) Format() int { return s.Version }
+
 // Store holds a host's State.
 type Store struct {
 	State
@@ -29,7 +32,7 @@ type Store struct {
 func Open(h *host.Host) (*Store, error) {
 	s := &Store{State: State{Version: version}}
 	var err error
-	s.Versioned, err = OpenVersioned(h, Path, version, &s.State)
+	s.Versioned, err = OpenVersioned(h, Path, &s.State)
 	return s, err
 }
 

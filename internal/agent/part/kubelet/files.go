@@ -86,7 +86,7 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 
 	next, faults := o.current, o.currentFaults
 	if len(e.writes) > 0 {
-		next, faults = kubeletcfg.Load(o.sources(e.writes))
+		next, faults = o.parser.load(o.sources(e.writes))
 	}
 	if found = append(found, faults...); o.stops(faults) {
 		return e, found
@@ -156,18 +156,18 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 	start := edit.OrBlank(name, current)
 	if old, isOwned := o.ownedEdit(name); isOwned && !isWhole && current != nil {
 		// Undoing only the difference lets the other keys keep their place.
-		redone, err := kubeletcfg.Edit(edit.OrBlank(name, old.Before), keys...)
+		redone, err := o.parser.edit(edit.OrBlank(name, old.Before), keys)
 		if err == nil && bytes.Equal(redone, old.After) && bytes.Equal(current, old.After) {
 			mine.After = current
 			return mine, nil
 		} else if err == nil {
-			start, err = kubeletcfg.Undo(redone, old.After, current)
+			start, err = o.parser.undo(redone, old.After, current)
 		}
 		if err != nil {
 			start = edit.OrBlank(name, mine.Before)
 		}
 	}
-	if mine.After, err = kubeletcfg.Edit(start, keys...); err != nil {
+	if mine.After, err = o.parser.edit(start, keys); err != nil {
 		return mine, fmt.Errorf("%s: %w", name, err)
 	}
 	return mine, nil
@@ -240,6 +240,6 @@ func (o *Observed) without(edits []state.File) *kubeletcfg.Config {
 	if len(edits) == 0 {
 		return o.current
 	}
-	c, _ := kubeletcfg.Load(o.sources(o.undoing(edits)))
+	c, _ := o.parser.load(o.sources(o.undoing(edits)))
 	return c
 }

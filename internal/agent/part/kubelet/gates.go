@@ -151,7 +151,7 @@ func (o *Observed) checkPendingEdits(*target) finding.List {
 // changedKeys names the keys in which a config differs from the running kubelet's, if
 // that is one that this process has seen, or one that the agent wrote.
 func (o *Observed) changedKeys(c *kubeletcfg.Config) string {
-	written, _ := kubeletcfg.Load(o.sources(o.State.Owned))
+	written, _ := o.parser.load(o.sources(o.State.Owned))
 	for _, known := range []*kubeletcfg.Config{o.part.Memory.loaded, written} {
 		if known != nil && known.Digest() == o.running.Runtime.Rest {
 			return verdict.List(c.Differences(known))

@@ -19,8 +19,8 @@ const strictAlpha, strictGA = 32, 35
 // KubeReserved returns the value to use if the settings give none: the template's, or else kubelet's.
 func (o *Observed) KubeReserved() cpupool.Millicores {
 	if role := o.Settings.Role; role != "" {
-		data, _ := kubeletcfg.Render(kubeletcfg.Template{Layers: o.layers(role)})
-		if c := loadAlone(data); c.Get(kubeletcfg.KubeReservedCPU).Value != "" {
+		data, _ := o.parser.render(kubeletcfg.Template{Layers: o.layers(role)})
+		if c := o.parser.loadAlone(data); c.Get(kubeletcfg.KubeReservedCPU).Value != "" {
 			return c.CPU().KubeReserved
 		}
 	}

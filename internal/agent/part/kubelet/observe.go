@@ -29,6 +29,7 @@ type Part struct {
 	Host *host.Host
 	// Runner carries the steps out, and is nil in a round that only plans.
 	Runner *change.Runner
+	Parser *Parser
 	Memory *Memory
 }
 
@@ -42,7 +43,8 @@ type Memory struct {
 // Observed is kubelet and its files at one moment. It is a plan.Part.
 type Observed struct {
 	*snapshot.Snapshot
-	part Part
+	part   Part
+	parser *Parser
 
 	version kubeletcfg.Version
 	// mainFile and dropInDir are "" if kubelet reads none.
@@ -80,7 +82,7 @@ type Observed struct {
 // Observe makes all of the part's reads. Undiscovered is the error of finding kubelet, if any.
 func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered error) *Observed {
 	o := &Observed{
-		Snapshot: s, part: p, targets: map[*layout.Layout]*target{},
+		Snapshot: s, part: p, parser: p.Parser, targets: map[*layout.Layout]*target{},
 		agentUnitEnabled: p.Host.UnitEnabled("kubelet-cpu-agent.service"),
 	}
 	if running := s.Kubelet.Running; running != nil {
@@ -101,7 +103,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	o.Findings = verdict.Join(faults, misnamed)
 	o.blind = verdict.Stops(faults...) || o.mainFile == "" && o.dropInDir == ""
 
-	o.current, o.currentFaults = kubeletcfg.Load(o.sources(nil))
+	o.current, o.currentFaults = o.parser.load(o.sources(nil))
 	o.running = o.seeRunning(inputs)
 	if o.running != nil && o.running.Runtime.Rest == o.current.Digest() {
 		p.Memory.loaded = o.current
@@ -111,7 +113,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	o.podDirs = len(podDirs)
 	if s.Settings.Role != "" {
 		// Without addresses, the plan refuses any but 0.0.0.0.
-		o.addresses, _ = host.Addresses()
+		o.addresses, _ = p.Host.Addresses()
 	}
 	if s.Workload != nil {
 		o.pods = o.readPods()

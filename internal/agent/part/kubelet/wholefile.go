@@ -31,11 +31,6 @@ func (o *Observed) layers(role string) []kubeletcfg.File {
 	return layers
 }
 
-func loadAlone(data []byte) *kubeletcfg.Config {
-	c, _ := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: data}})
-	return c
-}
-
 // Render returns the whole config for a layout that has a role, and the findings
 // that bear on its content. Whether the node could take it now is for a plan to say.
 func (o *Observed) Render(l *layout.Layout) ([]byte, finding.List) {
@@ -49,11 +44,11 @@ func (o *Observed) render(l *layout.Layout, name string) (wholeFile, finding.Lis
 	if address.IsValid() {
 		keys = append(keys, kubeletcfg.Assignment{Key: "address", Value: address.String()})
 	}
-	data, faults := kubeletcfg.Render(kubeletcfg.Template{Layers: o.layers(l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
+	data, faults := o.parser.render(kubeletcfg.Template{Layers: o.layers(l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
 	if found = append(found, faults...); verdict.Stops(found...) {
 		return wholeFile{}, found
 	}
-	alone := loadAlone(data)
+	alone := o.parser.loadAlone(data)
 	if !edit.IsJSON(name) {
 		data = fmt.Appendf(nil, edit.WholeFileHeader+"%s, which overwrites edits.\n%s", l.Role, data)
 	}
