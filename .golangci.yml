@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, e2e, lab]
+  build-tags: [integration, e2e, lab, mutations]
 
 linters:
   default: standard
@@ -60,6 +60,90 @@ linters:
           deny:
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller
               desc: the agent shares only internal/nodeapi and pkg/ with the controller
+        # Each of these names the packages of the agent that some of its packages may import.
+        agent-base:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "!$test"]
+          deny: &upward
+            - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent
+              desc: imports point down the list in docs/architecture.md, and no part imports another
+        agent-io:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/audit/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-pure:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/snapshot/**", "${config-path}/internal/agent/layout/**", "${config-path}/internal/agent/plan/**", "${config-path}/internal/agent/outcome/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-cluster:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/rollout/**", "${config-path}/internal/agent/publish/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-kubelet:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/part/kubelet/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet
+        agent-nova:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/part/nova/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-output:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/report/**", "${config-path}/internal/agent/metrics/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
         agent-size:
           list-mode: lax
           files:

@@ -5,6 +5,8 @@ export KUBELET_CPU_AGENT_TOOLS
 # Extra flags for go test, as in: make test-e2e TESTFLAGS='-v -run Reboot'
 TESTFLAGS ?=
 
+SEEDS ?= 10000
+
 # What "make dist" builds for, and where it puts the results.
 ARCHES ?= amd64 arm64
 DIST ?= dist
@@ -19,7 +21,7 @@ OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
 .DEFAULT_GOAL := build
-.PHONY: build dist manifests demo test test-integration test-e2e bench lab lint help modules lab-tools
+.PHONY: build dist manifests demo test simulate test-mutations test-integration test-e2e bench lab lint help modules lab-tools
 
 build: ## Build static binaries into bin/
 	$(BUILD) -o bin/ ./cmd/...
@@ -51,6 +53,12 @@ demo: ## Apply the pools to a copy of an example host; needs only Go
 test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
 	cd hack/dist && CGO_ENABLED=0 go test $(TESTFLAGS) ./...
+
+simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take under 20 minutes on two cores
+	go test -count=1 -timeout 0 -run '^TestFleet$$' $(TESTFLAGS) ./test/simulation -seeds $(SEEDS)
+
+test-mutations: ## Put known faults into the agent, and check that the simulation finds each
+	go test -count=1 -tags mutations -run '^TestTheSimulationFindsFaults$$' $(TESTFLAGS) ./test/simulation
 
 test-integration: modules ## Test against a real control plane and real kubelets' config loaders
 	hack/tools.sh integration

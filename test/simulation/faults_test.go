@@ -119,6 +119,8 @@ func (n *node) afterCall(call string) error {
 	w := n.world
 	if call == "put lease" {
 		n.sawSlotWritten()
+	} else if _, held := n.slot(); !held {
+		n.isMending = false
 	}
 	w.check()
 	if !w.isCalm && w.oneIn(100) {

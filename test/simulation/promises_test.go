@@ -24,6 +24,8 @@ type history struct {
 	// hasFailed says that a change was rolled back, and that nobody has mended or waived that.
 	hasFailed bool
 	failedAt  time.Time
+	// isMending says that the node has held its slot ever since a rollback, and so may go first.
+	isMending bool
 	// isStale says that the state file has been written since it was last looked at.
 	isStale bool
 
@@ -94,7 +96,7 @@ func (n *node) followJournal() {
 		n.isChanging = s.Journal != nil
 		if s.Failed != nil && !s.Failed.Time.Equal(n.failedAt) {
 			n.world.tell(n.name, "rollback", s.Failed.Cause)
-			n.hasFailed, n.failedAt = true, s.Failed.Time
+			n.hasFailed, n.isMending, n.failedAt = true, true, s.Failed.Time
 		}
 	}
 	n.isStale = false
@@ -140,15 +142,14 @@ func (n *node) sawKubeletTouched() {
 	}
 	// A node that has read the slots may take one for this long, whatever happens meanwhile.
 	const inFlight = 20 * time.Second
-	slot, hasSlot := n.slot()
-	isMending := slot.Annotations[nodeapi.HaltedAnnotation] != "" || n.hasFailed
+	_, hasSlot := n.slot()
 	onDisk, _ := n.systemd.OnDisk()
 	switch {
 	case len(busy) > w.budget:
 		w.fail(n.name, fmt.Sprintf("%v are changing or have rolled back, which is over the budget", busy))
 	case !hasSlot:
 		w.fail(n.name, "it restarts kubelet without a slot")
-	case !isMending && !w.haltShown.IsZero() && n.slotTaken.Sub(w.haltShown) > inFlight:
+	case !n.isMending && !n.hasFailed && !w.haltShown.IsZero() && n.slotTaken.Sub(w.haltShown) > inFlight:
 		w.fail(n.name, "it restarts kubelet in a rollout that has halted")
 	case !n.cluster.Object.Spec.Unschedulable:
 		w.fail(n.name, "it restarts kubelet without a cordon")

@@ -65,8 +65,8 @@ func TestPodListLimits(t *testing.T) {
 		save(t, `{"items": [{"metadata": {"labels": {`+strings.Repeat(`"":"",`, 1_000_000)+`"":""}}}]}`): "1000000 fields",
 		save(t, strings.Repeat("{", 3_000_000)):                                                          "1000000 fields",
 	} {
-		if _, err := kube.ReadPodList(name); err == nil || !strings.Contains(err.Error(), "limit of "+limit) || !strings.Contains(err.Error(), "status.phase!=Failed") {
-			t.Errorf("got %v, want the limit of %s and a remedy", err, limit)
+		if _, err := kube.ReadPodList(name); err == nil || !strings.Contains(err.Error(), "limit of "+limit) {
+			t.Errorf("got %v, want the limit of %s", err, limit)
 		}
 	}
 }

@@ -1,0 +1,77 @@
+//go:build mutations
+
+package simulation
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
+)
+
+const mutationSeeds = 100
+
+type replacement struct{ file, old, new string }
+
+// TestTheSimulationFindsFaults builds it again with one fault put into the agent,
+// which it must then find within a third of the seeds that CI runs.
+func TestTheSimulationFindsFaults(t *testing.T) {
+	for name, c := range map[string]struct {
+		edits  []replacement
+		broken string
+	}{
+		"a Node that cannot be read is taken for a cluster without slots": {[]replacement{
+			{"rollout/turn.go", "if l.Node != nil || ", "if true || "},
+			{"rollout/turn.go", "t.Link.Node == nil && !kube.IsAnswer(t.Link.Fault) && !t.mustCoordinate()", "t.Link.Node == nil"},
+		}, "without a slot|over the budget"},
+		"an expired slot is reused if its Node is Ready": {[]replacement{
+			{"rollout/slot.go", "case isReported && !report.Failed:", "case kube.IsReady(holder) && status.State != nodeapi.RolledBack:"},
+		}, "over the budget"},
+		"the Node is cordoned before the guard is armed": {[]replacement{
+			{"loop.go", "err := r.guard().Arm(", `_ = r.turn.Cordon(ctx, nil, ""); err := r.guard().Arm(`},
+		}, "neither an agent nor a guard"},
+		"pods get a CPU that Nova still holds": {[]replacement{
+			{"part/nova/observe.go", "o.offered.all().Union(o.lingering())", "o.offered.all()"},
+		}, "promised twice"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-seeds", strconv.Itoa(mutationSeeds)).CombinedOutput()
+			found := regexp.MustCompile("BROKEN: .*("+c.broken+").*").FindAll(out, -1)
+			if err == nil || len(found) == 0 {
+				t.Fatalf("the fault was not found: %v\n%.4000s", err, out)
+			}
+			t.Logf("found in %d of %d seeds, as: %s", len(found), mutationSeeds, found[0])
+		})
+	}
+}
+
+// overlay returns a file for go's -overlay that makes the edits, which leave the source as it is.
+func overlay(t *testing.T, edits []replacement) string {
+	dir, texts, replace := t.TempDir(), map[string]string{}, map[string]string{}
+	write := func(name, text string) string {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return filepath.Join(dir, name)
+	}
+	for i, e := range edits {
+		name := tools.Repo(t, "internal/agent", e.file)
+		source, _ := os.ReadFile(name)
+		text := cmp.Or(texts[name], string(source))
+		if strings.Count(text, e.old) != 1 {
+			t.Fatalf("%s no longer has %q once; put the fault where it now belongs", e.file, e.old)
+		}
+		texts[name] = strings.Replace(text, e.old, e.new, 1)
+		replace[name] = write(fmt.Sprint(i, ".go"), texts[name])
+	}
+	data, _ := json.Marshal(map[string]map[string]string{"Replace": replace})
+	return write("overlay.json", string(data))
+}
