@@ -275,6 +275,11 @@ func TestCordon(t *testing.T) {
 		r.refuseTurn("paused")
 		r.wantCordon(false)
 	})
+	run(t, "one that someone lifts stops the restart", func(_ *testing.T, r *rig) {
+		r.onCall("get", func() error { r.cluster.Object.Spec.Unschedulable = false; return nil })
+		r.refuseTurn("cordon-failed")
+		r.wantAnnotation(nodeapi.CordonAnnotation, "")
+	})
 	run(t, "one whose answer was lost is lifted", func(_ *testing.T, r *rig) {
 		lose := once(context.DeadlineExceeded)
 		r.cluster.After = func(call string) error {

@@ -122,7 +122,8 @@ func (n *node) afterCall(call string) error {
 	} else if _, held := n.slot(); !held {
 		n.isMending = false
 	}
-	w.check()
+	w.noteHalt()
+	n.check()
 	if !w.isCalm && w.oneIn(100) {
 		return context.DeadlineExceeded
 	}
@@ -135,6 +136,7 @@ func (n *node) kill() {
 		w.tell(n.name, "kill", "")
 		n.killDaemon()
 		n.killDaemon = nil
+		n.check()
 		w.later(pick(w, 10*time.Second, 5*time.Minute), n.startDaemon)
 	}
 }

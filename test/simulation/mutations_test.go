@@ -24,6 +24,8 @@ type replacement struct{ file, old, new string }
 // TestTheSimulationFindsFaults builds it again with one fault put into the agent,
 // which it must then find within a third of the seeds that CI runs.
 func TestTheSimulationFindsFaults(t *testing.T) {
+	const arm = "r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)"
+	const cordon = `r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))`
 	for name, c := range map[string]struct {
 		edits  []replacement
 		broken string
@@ -36,7 +38,8 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"rollout/slot.go", "case isReported && !report.Failed:", "case kube.IsReady(holder) && status.State != nodeapi.RolledBack:"},
 		}, "over the budget"},
 		"the Node is cordoned before the guard is armed": {[]replacement{
-			{"loop.go", "err := r.guard().Arm(", `_ = r.turn.Cordon(ctx, nil, ""); err := r.guard().Arm(`},
+			{"loop.go", "err := " + arm, "err := " + cordon},
+			{"loop.go", "err = " + cordon, "err = " + arm},
 		}, "neither an agent nor a guard"},
 		"pods get a CPU that Nova still holds": {[]replacement{
 			{"part/nova/observe.go", "o.offered.all().Union(o.lingering())", "o.offered.all()"},

@@ -146,6 +146,7 @@ func (n *node) boot() {
 		if boot.Err() == nil {
 			n.systemd.StartKubelet()
 			n.restartCompute()
+			n.check()
 		}
 	})
 }

@@ -62,8 +62,8 @@ func (n *node) reportsTurn() bool {
 	return n.killDaemon == nil && nodeapi.ParseTurnReport(n.cluster.Object.Annotations).ID != ""
 }
 
-// check follows every call to the API server and every event.
-func (w *world) check() {
+// noteHalt follows every call to the API server and every event.
+func (w *world) noteHalt() {
 	switch isShown := w.server.Halted() != ""; {
 	case !isShown:
 		w.haltShown = time.Time{}

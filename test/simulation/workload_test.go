@@ -135,8 +135,10 @@ func (n *node) restartCompute() {
 		w.after(time.Second, func() {
 			if boot.Err() == nil {
 				n.compute = n.offered()
+				n.check()
 			}
 		})
 	}
 	n.Spawn(p)
+	n.check()
 }

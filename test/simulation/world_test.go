@@ -87,7 +87,7 @@ func (w *world) after(delay time.Duration, do func()) {
 	time.AfterFunc(delay, func() {
 		if w.ctx.Err() == nil {
 			do()
-			w.check()
+			w.noteHalt()
 		}
 	})
 }

@@ -21,10 +21,15 @@ import (
 
 var errNoAccess = errors.New("the agent's credential cannot take Leases")
 
-// CheckNode returns a finding if the Node could not be read, for it may be paused.
-// Only a node that never coordinates may go on, and only while no API server answers.
+// CheckNode returns a finding if the Node has lost its cordon, or could not be read and so
+// may be paused. Only a node that never coordinates may go on without its Node, and only
+// while no API server answers.
 func (t *Turn) CheckNode(ctx context.Context) error {
 	l := t.Link
+	if t.cordoned && l.Node != nil && !l.Node.Spec.Unschedulable {
+		return finding.Error("cordon-failed", "the Node is not cordoned, though the agent's checks rest on that: someone has uncordoned it, or it could not be reached before",
+			"The daemon tries again.")
+	}
 	if l.Node != nil || errors.Is(l.Fault, kube.ErrNoCredentials) || t.Settings.Override.Has("node-unknown") {
 		return nil
 	}

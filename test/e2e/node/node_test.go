@@ -22,7 +22,10 @@ import (
 )
 
 const (
-	kubeletConfig = "/var/lib/kubelet/config.yaml"
+	kubeletConfig    = "/var/lib/kubelet/config.yaml"
+	unitFile         = "systemd/kubelet-cpu-agent.service"
+	installedProgram = "/usr/local/bin/kubelet-cpu-agent"
+	installedUnit    = "/etc/systemd/system/kubelet-cpu-agent.service"
 	// The tests restart kubelet more often than an operator would.
 	settings = "maxRestartsPerHour: 100\nstagger: 0s\nresync: 10s\n"
 
@@ -43,12 +46,16 @@ func read(t testing.TB, name string) []byte {
 
 // boot starts a node that has the unit enabled before kubelet first starts.
 func boot(t testing.TB) node {
+	return bootWith(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
+}
+
+func bootWith(t testing.TB, program, unit string) node {
 	n := node{lab.Start(t, lab.Options{
 		Files: map[string]lab.File{
-			"/usr/local/bin/kubelet-cpu-agent":              {Data: read(t, tools.Build(t, "./cmd/kubelet-cpu-agent")), Mode: 0o755},
-			"/etc/systemd/system/kubelet-cpu-agent.service": {Data: read(t, tools.Repo(t, "systemd/kubelet-cpu-agent.service"))},
-			config.DefaultFacts:                             {Data: []byte(fourForPods)},
-			config.DefaultPath:                              {Data: []byte(settings)},
+			installedProgram:    {Data: read(t, program), Mode: 0o755},
+			installedUnit:       {Data: read(t, unit)},
+			config.DefaultFacts: {Data: []byte(fourForPods)},
+			config.DefaultPath:  {Data: []byte(settings)},
 		},
 		Enable: []string{"kubelet-cpu-agent.service"},
 	})}

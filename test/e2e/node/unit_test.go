@@ -152,6 +152,9 @@ func TestUnit(t *testing.T) {
 		n.Run(t, "echo '"+good+"' | sha256sum --check")
 		n.wantStarts(t, 1)
 		wantContains(t, n.Run(t, "kubelet-cpu-agent status --local"), "RolledBack", "the host went down")
+		// The guard's boot unit lifts the cordon, with no agent on the node.
+		n.await(t, nodeapi.RolledBack, "the host went down", "2")
+		n.awaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! systemctl is-active kubelet-cpu-agent-rollback")
 	})
 	step(t, "revert restores the original bytes", func(t *testing.T) {
 		n.Run(t, "kubelet-cpu-agent revert")
