@@ -16,7 +16,7 @@ import (
 var (
 	firstSeed = flag.Int("first-seed", 1, "the first `seed` to run")
 	seeds     = flag.Int("seeds", 300, "the `number` of seeds to run")
-	trace     = flag.Bool("trace", false, "print all that happens, and the agents' logs")
+	trace     = flag.Bool("story", false, "print all that happens, and the agents' logs")
 )
 
 func TestFleet(t *testing.T) {

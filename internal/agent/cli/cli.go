@@ -56,9 +56,12 @@ type app struct {
 // Main runs a command and returns its exit status.
 func Main(ctx context.Context, p Process) int {
 	a := &app{Process: p, log: slog.New(slog.NewTextHandler(p.Stderr, nil))}
-	root := a.root()
+	// Cobra drops the error of writing its help, but a buffer keeps it.
+	help := bufio.NewWriter(p.Stdout)
+	root := a.root(help)
 	root.SetArgs(append([]string{}, p.Args...))
 	cmd, err := root.ExecuteContextC(ctx)
+	err = cmp.Or(asFailure(help.Flush()), err)
 	if err == nil {
 		return 0
 	}
@@ -75,7 +78,7 @@ func Main(ctx context.Context, p Process) int {
 	return int(exitUsage)
 }
 
-func (a *app) root() *cobra.Command {
+func (a *app) root(out io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubelet-cpu-agent",
 		Short: "Keep a node's allocatable CPU equal to its default pool",
@@ -101,7 +104,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
 		return nil
 	}
 	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.revert(), a.status(), a.audit(), a.guard())
-	root.SetOut(a.Stdout)
+	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {

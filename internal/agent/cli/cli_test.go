@@ -133,3 +133,19 @@ func TestTheMapOfALargeMachineFitsAScreen(t *testing.T) {
 		t.Errorf("status %d, %d lines:\n%s", status, lines, out)
 	}
 }
+
+func TestOutputThatIsLostIsAFailure(t *testing.T) {
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer full.Close()
+	for _, command := range []string{"plan", "plan -o json", "audit", "status --local", "render --role worker", "--help", "--version", "completion bash"} {
+		var errs bytes.Buffer
+		args := append(strings.Fields(command), "--host-root="+tools.Repo(t, "examples/host"))
+		status := cli.Main(t.Context(), cli.Process{Version: "1", Args: args, Getenv: func(string) string { return "" }, Stdout: full, Stderr: &errs})
+		if status != 1 || !strings.Contains(errs.String(), "no space left") {
+			t.Errorf("%s exits with %d: %s", command, status, &errs)
+		}
+	}
+}

@@ -135,6 +135,18 @@ func TestK3sIsItsOwnKubelet(t *testing.T) {
 	}
 }
 
+func TestK3sWritesItsOwnDropInsAfterItStarts(t *testing.T) {
+	const dir = "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d"
+	files, h := newHost(t)
+	files.Write(dir+"/00-k3s-defaults.conf", "")
+	files.Spawn(fakenode.Process{PID: 7, Cgroup: "/system.slice/k3s.service", Argv: []string{"k3s server"}})
+	for name, want := range map[string]bool{"": true, "/00-k3s-defaults.conf": true, "/20-cli-config-dir/a.conf": true, "/50-site.conf": false} {
+		if got := discover(t, h).WritesAtStart(dir + name); got != want {
+			t.Errorf("%s: got %t", dir+name, got)
+		}
+	}
+}
+
 func FuzzUnitFiles(f *testing.F) {
 	f.Add("[Service]\nEnvironmentFile=/env\nExecStart=/bin/kubelet $A \"${A}\"\n", "A=\"--v=1 \\\n--x\"\n#B\n")
 	f.Fuzz(func(t *testing.T, unit, env string) {

@@ -57,3 +57,46 @@ func TestReadStaysUnderTheRootAndWithinBounds(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileIsNoInputUntilItsWriterHasClosedIt(t *testing.T) {
+	files, h := newHost(t)
+	writer, err := os.Create(files.Path("/pools.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := h.ReadInput("/pools.yaml"); !errors.Is(err, host.ErrBeingWritten) {
+		t.Errorf("while it is open, got %v", err)
+	}
+	_, err = writer.WriteString("whole")
+	if err := errors.Join(err, writer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if data, err := h.ReadInput("/pools.yaml"); err != nil || string(data) != "whole" {
+		t.Errorf("got %q, %v", data, err)
+	}
+}
+
+func TestWhatIsMadeCanBeReadUnderAnyUmask(t *testing.T) {
+	files, h := newHost(t)
+	defer syscall.Umask(syscall.Umask(0o077))
+	if err := h.Swap("/etc/nova.conf.d/cpu.conf", nil, []byte("x")); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]os.FileMode{"/etc": 0o755, "/etc/nova.conf.d": 0o755, "/etc/nova.conf.d/cpu.conf": 0o644} {
+		if info, _ := os.Stat(files.Path(name)); info.Mode().Perm() != want {
+			t.Errorf("%s has mode %s", name, info.Mode())
+		}
+	}
+}
+
+func TestAWriteSurvivesAPowerCut(t *testing.T) {
+	for _, flushed := range []bool{false, true} {
+		files := fakenode.NewLiveHost(t, fakenode.Machine{})
+		h := files.Attach(nil)
+		err := errors.Join(h.Swap("/new/dir/file", nil, []byte("synced")), h.Disk.Create("/new/unsynced", strings.NewReader("lost"), "", 0o644))
+		files.Memory.CutPower(func() bool { return flushed })
+		if got := files.Files("/new"); err != nil || got["/new/dir/file"] != "synced" || got["/new/unsynced"] != "" {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package plan_test
+
+import (
+	"strings"
+	"testing"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// part has fixed steps for the wanted layout and for the last.
+type part struct {
+	claim        plan.Claim
+	wanted, last []plan.Step
+	findings     finding.List
+}
+
+var want, last = &layout.Layout{}, &layout.Layout{}
+
+func (p part) Holds() plan.Claim { return p.claim }
+
+func (p part) Plan(l *layout.Layout) plan.Proposal {
+	if l == last {
+		return plan.Proposal{Steps: p.last}
+	}
+	return plan.Proposal{Steps: p.wanted, Findings: p.findings}
+}
+
+func ids(steps []plan.Step) string {
+	var all []string
+	for _, step := range steps {
+		all = append(all, step.ID)
+	}
+	return strings.Join(all, " ")
+}
+
+// Pods have CPU 1 and guests CPU 2, and the two are to swap.
+func TestMake(t *testing.T) {
+	one, two := cpuset.New(1), cpuset.New(2)
+	code := func(code string) finding.List { return finding.List{finding.Error(code, "", "")} }
+	for name, c := range map[string]struct {
+		change  func(goal *plan.Goal, pods, guests *part)
+		steps   string
+		finding string
+	}{
+		"each giver goes before its taker": {func(*plan.Goal, *part, *part) {}, "repair shrink restart grow", ""},
+		"a CPU that a rival keeps is waited for": {
+			func(_ *plan.Goal, _, guests *part) { guests.wanted[1].Frees = cpuset.New() }, "repair shrink", "nova-holds-cpus"},
+		"unless that is overridden": {func(goal *plan.Goal, _, guests *part) {
+			guests.wanted[1].Frees, goal.Overrides = cpuset.New(), verdict.Overrides{"nova-holds-cpus"}
+		}, "repair shrink restart grow", "nova-holds-cpus"},
+		"a rival that gives no reason holds it back too": {
+			func(_ *plan.Goal, pods, _ *part) { pods.wanted[0].Frees = cpuset.New() }, "repair shrink restart", ""},
+		"parts of one side are no rivals": {func(_ *plan.Goal, _, guests *part) {
+			guests.claim.Side, guests.wanted[1].Frees = plan.Pods, cpuset.New()
+		}, "repair shrink restart grow", ""},
+		"a wait leaves only repairs": {
+			func(_ *plan.Goal, pods, _ *part) { pods.findings = code("pods-unknown") }, "repair", "pods-unknown"},
+		"a refusal also restores the last layout": {
+			func(_ *plan.Goal, pods, _ *part) { pods.findings = code("pods-do-not-fit") }, "repair restore", "pods-do-not-fit"},
+		"but not with a CPU that a rival holds": {func(_ *plan.Goal, pods, _ *part) {
+			pods.findings, pods.claim.CPUs = code("rolled-back"), one.Union(two)
+		}, "repair", "rolled-back"},
+		"input that cannot be used is a refusal": {
+			func(goal *plan.Goal, _, _ *part) { goal.Unknown, goal.Findings = true, code("facts-invalid") }, "repair restore", "facts-invalid"},
+		"a pause leaves nothing": {func(goal *plan.Goal, _, _ *part) { goal.Findings = code("paused") }, "", "paused"},
+	} {
+		goal := plan.Goal{Want: want, Last: last}
+		pods := part{
+			claim:  plan.Claim{Side: plan.Pods, CPUs: one},
+			wanted: []plan.Step{{ID: "restart", Phase: plan.Restart, Needs: plan.Cordon, Takes: two, Frees: one}},
+			last:   []plan.Step{{ID: "repair", Phase: plan.Repair}, {ID: "restart for the last", Phase: plan.Restart}},
+		}
+		guests := part{
+			claim:  plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return code("nova-holds-cpus")[0] }},
+			wanted: []plan.Step{{ID: "grow", Phase: plan.Grow, Takes: one}, {ID: "shrink", Phase: plan.Shrink, Frees: two}},
+			last:   []plan.Step{{ID: "restore", Phase: plan.Grow, Takes: two, Restores: true}},
+		}
+		c.change(&goal, &pods, &guests)
+		p := plan.Make(goal, []plan.Part{pods, guests})
+		if got := ids(p.Steps); got != c.steps || (c.finding == "") != (len(p.Findings) == 0) || c.finding != "" && !p.Findings.Has(c.finding) {
+			t.Errorf("%s: got %q with %v", name, got, p.Findings)
+		}
+	}
+}
+
+func TestNext(t *testing.T) {
+	p := plan.Plan{Steps: []plan.Step{{ID: "a", Phase: plan.Repair}, {ID: "b", Phase: plan.Repair}, {ID: "c", Phase: plan.Shrink}, {ID: "d", Phase: plan.Grow}}}
+	for _, c := range []struct {
+		tried  string
+		failed bool
+		want   string
+	}{{"", false, "a"}, {"a", true, "b"}, {"ab", false, "c"}, {"ab", true, ""}, {"abc", false, ""}} {
+		tried := map[string]bool{}
+		for _, id := range c.tried {
+			tried[string(id)] = true
+		}
+		if step, ok := p.Next(tried, c.failed); step.ID != c.want || ok != (c.want != "") {
+			t.Errorf("%+v: got %q", c, step.ID)
+		}
+	}
+}
