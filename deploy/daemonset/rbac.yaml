@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kubelet-cpu-agent
 rules:
-# Its own Node, and whether the holder of an expired slot is Ready.
+# Its own Node, and what the holders of slots have reported.
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch, patch]

@@ -146,12 +146,11 @@ func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.N
 
 // endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
 func (r *round) endTurn(ctx context.Context) finding.List {
-	if err := r.turn.End(ctx); err != nil {
+	err := r.turn.End(ctx)
+	r.store.SlotNamespace = r.turn.SlotNamespace()
+	if err != nil {
 		r.isBehind = true
 		return finding.List{kube.Behind(err)}
-	}
-	if !r.turn.HasSlot() {
-		r.store.SlotNamespace = ""
 	}
 	if !r.turn.OwesUncordon() {
 		r.disarm()

@@ -15,10 +15,7 @@ func (r *round) converge(ctx context.Context) (first, last view) {
 	first = r.look(ctx)
 	for v := first; ; v = r.look(ctx) {
 		step, ok := v.plan.Next(r.tried, verdict.Stops(r.found...))
-		if !ok || r.store.Journal != nil || ctx.Err() != nil {
-			return first, v
-		}
-		if !r.mayBegin(ctx, v, step) {
+		if !ok || r.store.Journal != nil || !r.mayBegin(ctx, v, step) {
 			return first, v
 		}
 		if r.lacks(step.Needs) {
@@ -36,7 +33,9 @@ func (r *round) converge(ctx context.Context) (first, last view) {
 // mayBegin makes the checks that come before the node asks for anything.
 func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
 	var err error
-	if step.Needs > plan.Nothing {
+	if ctx.Err() != nil {
+		err = finding.Error("change-unfinished", "the agent was stopped before it had taken every step", "Run the command again.")
+	} else if step.Needs > plan.Nothing {
 		err = cmp.Or(r.memory.failures.Pending(v.key(step)), r.turn.CheckNode(ctx))
 	}
 	if err == nil && step.Check != nil {

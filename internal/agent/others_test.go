@@ -41,6 +41,19 @@ func TestAPodThatIsPinnedLate(t *testing.T) {
 		r.wantPinned(uid)
 		r.wantStarts(1)
 	})
+	run(t, "between the last list of pods and the read of the checkpoint", func(_ *testing.T, r *rig) {
+		r.mustApply(strict)
+		r.Write(config.DefaultFacts, poolsWider)
+		var uid string
+		r.cluster.After = func(call string) error {
+			if call == "pods" && r.cluster.Object.Spec.Unschedulable && uid == "" {
+				uid = r.pin()
+			}
+			return nil
+		}
+		r.wantFinding(r.apply(strict), "pinned-pods", "ns/pinned")
+		r.wantPinned(uid)
+	})
 	for name, isKilled := range map[string]bool{"just before kubelet stops": false, "and the agent is then killed": true} {
 		inFleet(t, name, func(t *testing.T, r *rig) {
 			r.mustApply(strict)
@@ -145,6 +158,12 @@ func TestSomeoneElsesPendingEdit(t *testing.T) {
 		r.mustApply("reserve=strict", "nova=true")
 		r.wantAnnotation(nodeapi.NovaAnnotation, eightForVM)
 	})
+	run(t, "nor under a count, if the checkpoint tells otherwise", func(_ *testing.T, r *rig) {
+		r.restartWith(original + "cpuManagerPolicy: static\nreservedSystemCPUs: 0-3,7-11,15\n")
+		r.Write(mainFile, applied)
+		r.wantFinding(r.mustApply("nova=true"), "running-unknown")
+		r.wantAnnotation(nodeapi.NovaAnnotation, "")
+	})
 	run(t, "a file that is still being written is not edited", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.BeginWrite(mainFile, kubeletcfg.Header)
@@ -208,6 +227,15 @@ func TestRevertRemovesOnlyWhatTheAgentMade(t *testing.T) {
 		if left := r.Files(state.Dir); len(left) != 1 || left[state.Dir+"/notes"] != "mine" {
 			t.Errorf("left: %v", left)
 		}
+	})
+	run(t, "and so does the state, if revert is interrupted", func(t *testing.T, r *rig) {
+		r.mustApply()
+		ctx, cancel := context.WithCancel(t.Context())
+		r.onCall("get", func() error { cancel(); return nil })
+		r.wantFinding(r.agent("restart=never").Revert(ctx), "change-unfinished")
+		r.heal()
+		r.must(r.agent().Revert(t.Context()))
+		r.wantFile(mainFile, original)
 	})
 	run(t, "so do links to the state directory and to files that it made", func(t *testing.T, r *rig) {
 		r.Write("/var/data/other", "")

@@ -101,6 +101,18 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 		r.wantSlots(0)
 		r.wantStarts(0)
 	})
+	run(t, "also if this agent ran on the node before it", func(_ *testing.T, r *rig) {
+		r.restore("rolled-back")
+		r.Write(state.TurnPath, `{"version": 1}`)
+		r.Write(config.DefaultPath, "{}")
+		r.mustApply()
+		r.wantSlots(0)
+	})
+	inFleet(t, "it would find this agent's halt", func(t *testing.T, r *rig) {
+		if r.apply(fatal); !strings.Contains(r.Read(state.Path), `"slotNamespace"`) {
+			t.Error("the state does not say where the slot is")
+		}
+	})
 	run(t, "an open change is verified, and its slot and cordon go", func(_ *testing.T, r *rig) {
 		r.restore("open-journal")
 		r.mustApply()

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -123,6 +125,13 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		r.wantFinding(r.apply("override=pods-unknown"), "node-unknown")
 		r.wantStarts(0)
 	})
+	inFleet(t, "a pod's service account waits out even its first denial", func(t *testing.T, r *rig) {
+		r.onCall("list leases", func() error { return forbidden })
+		a := r.agent()
+		a.Host.InPod, a.Settings.Given["kubeconfig"] = true, ""
+		r.wantFinding(a.Apply(t.Context(), false), "waiting-for-slot")
+		r.wantStarts(0)
+	})
 	inFleet(t, "another credential on that node does not", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(config.DefaultFacts, poolsWider)
@@ -184,6 +193,7 @@ func TestASilentHolder(t *testing.T) {
 		r.killAfterRestart()
 		r.runGuard()
 		r.wantCordon(false)
+		r.apply("observe=true")
 		next.refuseTurn("waiting-for-slot")
 		next.must(waitOut(next))
 		next.wantRunning("6")
@@ -249,6 +259,27 @@ func TestATurnEndsByItsOwnResult(t *testing.T) {
 		r.wantFinding(r.apply(), "cordon-failed")
 		r.wantSlots(0)
 	})
+	inFleet(t, "a kubeconfig that goes missing leaves it open", func(t *testing.T, r *rig) {
+		r.Write("/daemonset.conf", "")
+		a := r.agent()
+		connect := a.Connect
+		a.Connect = func(c kube.Credentials) (kube.API, string, error) {
+			api, name, _ := connect(c)
+			return api, name, onlyIf(r.systemd.Starts > 0, fs.ErrNotExist)
+		}
+		r.addPod("web", "1").Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		r.onRestart(func() error { r.Remove("/daemonset.conf"); return nil })
+		r.wantFinding(a.Apply(t.Context(), false), "publish-failed")
+		r.mustApply()
+		r.wantSlots(0)
+	})
+	inFleet(t, "a record that is damaged stops no rollback", func(_ *testing.T, r *rig) {
+		r.killAfterRestart(fatal)
+		r.Write(state.TurnPath, "{")
+		r.wantFinding(r.apply(), "state-invalid", state.TurnPath)
+		r.wantRunning("15")
+		r.wantFile(state.TurnPath, "{")
+	})
 	inFleet(t, "a slot whose answer was lost is given back", func(_ *testing.T, r *rig) {
 		r.cluster.After = func(call string) error { return onlyIf(call == "put lease", context.DeadlineExceeded) }
 		r.refuseTurn("waiting-for-slot")
@@ -291,6 +322,12 @@ func TestCordon(t *testing.T) {
 		r.refuseTurn("cordon-failed")
 		r.wantCordon(false)
 	})
+	run(t, "a pod that ends by itself is no drain", func(_ *testing.T, r *rig) {
+		r.addPod("build", "1").Spec.RestartPolicy = corev1.RestartPolicyNever
+		r.onRestart(func() error { r.cluster.PodList = nil; return nil })
+		r.mustApply()
+		r.wantCordon(false)
+	})
 	run(t, "it is lifted before Nova grows", func(_ *testing.T, r *rig) {
 		r.fault = func(_, name string) error {
 			if name == novaFile {
@@ -309,14 +346,15 @@ func TestCordon(t *testing.T) {
 		meanwhile func(*fakenode.Cluster)
 		stays     bool
 	}{
-		"a pod is evicted":       {func(c *fakenode.Cluster) { remove(&c.PodList[0], "EvictionByEvictionAPI") }, true},
-		"every pod has gone":     {func(c *fakenode.Cluster) { c.PodList = nil }, true},
-		"a pod is preempted":     {func(c *fakenode.Cluster) { remove(&c.PodList[0], "PreemptionByScheduler") }, false},
-		"one pod of two is gone": {func(c *fakenode.Cluster) { c.PodList = c.PodList[1:] }, false},
+		"a pod is evicted":    {func(c *fakenode.Cluster) { remove(&c.PodList[0], "EvictionByEvictionAPI") }, true},
+		"most pods have gone": {func(c *fakenode.Cluster) { c.PodList = c.PodList[2:] }, true},
+		"a pod is preempted":  {func(c *fakenode.Cluster) { remove(&c.PodList[0], "PreemptionByScheduler") }, false},
+		"one pod is gone":     {func(c *fakenode.Cluster) { c.PodList = c.PodList[1:] }, false},
 	} {
 		run(t, "meanwhile "+name, func(t *testing.T, r *rig) {
 			r.addPod("a", "1")
 			r.addPod("b", "1")
+			r.addPod("c", "1")
 			r.onRestart(func() error { c.meanwhile(r.cluster); return nil })
 			if o := r.mustApply(); o.Findings.Has("cordon-kept") != c.stays || slices.Contains(r.cluster.Events, "CordonKept") != c.stays {
 				t.Errorf("the findings are %v, and the Events %v", o.Findings, r.cluster.Events)

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -94,10 +97,10 @@ func (r *round) observe(ctx context.Context) *outcome.Outcome {
 	v := r.preview(ctx)
 	o := r.forecast(v)
 	o.Status = o.Foresee(v.awaitsKubelet)
-	node := r.link.Node
-	showsRollback := r.store.Failed != nil && node != nil && nodeapi.ParseStatus(node.Annotations).State == nodeapi.RolledBack
+	shown := ptr.Deref(r.link.Node, corev1.Node{}).Annotations
+	showsRollback := r.store.Failed != nil && nodeapi.ParseStatus(shown).State == nodeapi.RolledBack
 	if !showsRollback && r.store.Journal == nil && !state.IsInUse(r.Host) {
-		r.publish(ctx, o, publish.News{Status: o.Status})
+		r.publish(ctx, o, publish.News{Status: o.Status, Turn: nodeapi.ParseTurnReport(shown)})
 	}
 	return o
 }
@@ -126,9 +129,12 @@ func (r *round) open(ctx context.Context) {
 	var err error
 	r.store, err = state.Open(r.Host)
 	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
-	if err = cmp.Or(err, r.turn.Open(r.store.State)); err != nil {
+	if err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 		return
+	}
+	if err := r.turn.Open(r.store.State); err != nil {
+		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	r.runner = &change.Runner{
 		Host: r.Host, Store: r.store, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
@@ -137,6 +143,10 @@ func (r *round) open(ctx context.Context) {
 	if r.store.Journal != nil {
 		r.connectAsRecorded()
 		r.note(r.runner.Recover(ctx))
+	}
+	if len(r.stateFaults) > 0 {
+		// A turn that cannot be read stops all else, but never a rollback.
+		r.runner = nil
 	}
 }
 
@@ -158,6 +168,9 @@ func (r *round) restartEnded(failed *state.Failure) error {
 		r.restart = outcome.Stuck
 	default:
 		r.restart = outcome.RolledBack
+	}
+	if len(r.stateFaults) > 0 {
+		return nil
 	}
 	return r.turn.Record(failed)
 }

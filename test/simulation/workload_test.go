@@ -45,8 +45,8 @@ func (n *node) addPod() {
 	n.Write("/var/lib/kubelet/pods/"+name+"/etc-hosts", "")
 	// A Job's pod may end at any time, and that is not taken for a drain.
 	n.cluster.PodList = append(n.cluster.PodList, corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{{Kind: "Job", Controller: new(true)}}},
-		Spec: corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)},
+		Spec: corev1.PodSpec{NodeName: n.name, RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}},
 		}}},
 	})

@@ -67,7 +67,10 @@ func (l *Loader) Load() (*Config, error) {
 			return c, nil
 		}
 	}
+	// A slip in another line must not turn an observer into an agent that repairs.
+	observes := c != nil && c.Observe && l.Given["observe"] == ""
 	c, _ = l.build(nil)
+	c.Observe = c.Observe || observes
 	if !errors.Is(err, host.ErrBeingWritten) {
 		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
 	}

@@ -23,9 +23,6 @@ type Credentials struct {
 	NodeName, Hostname string
 }
 
-// Name tells one credential of a node from another.
-func (c Credentials) Name() string { return cmp.Or(c.Kubeconfig, "service account") }
-
 // Connect returns a client and the name of its Node. It makes no call.
 func Connect(c Credentials) (API, string, error) {
 	var config *rest.Config

@@ -41,7 +41,10 @@ type Claim struct {
 // Proposal is what one part would do.
 type Proposal struct {
 	// Steps may hold a Repair only if it is safe whatever Findings say.
-	Steps    []Step
+	Steps []Step
+	// Restore holds the steps that bring the part back to this layout without a turn.
+	// They run if it is the last applied one, and a new one was refused or rolled back.
+	Restore  []Step
 	Findings finding.List
 	// NeedsWorkload asks for another look, with the pods and processes. Any step does so too.
 	NeedsWorkload bool
@@ -86,9 +89,6 @@ type Step struct {
 	Needs   Need
 	// Takes are the CPUs that the part gains by the step, and Frees those that it no longer holds after it.
 	Takes, Frees cpuset.CPUSet
-	// Restores marks a later step that may also run as a repair, to bring the part
-	// back to the last applied layout.
-	Restores bool
 	// Contests names what the step puts back after another writer has changed it, or is "".
 	Contests string
 	Changes  []state.File

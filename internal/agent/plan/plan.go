@@ -79,11 +79,12 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 	var steps []owned
 	for i, part := range parts {
 		proposal := part.Plan(goal.Last)
-		mayRestore := givenUp && !verdict.Stops(goal.Overrides.Apply(proposal.Findings...)...)
-		for _, step := range proposal.Steps {
-			if step.Phase == Repair || step.Restores && mayRestore {
-				steps = append(steps, owned{step, i})
-			}
+		repairs, _ := split(proposal.Steps, func(s Step) bool { return s.Phase == Repair })
+		if givenUp && !verdict.Stops(goal.Overrides.Apply(proposal.Findings...)...) {
+			repairs = append(repairs, proposal.Restore...)
+		}
+		for _, step := range repairs {
+			steps = append(steps, owned{step, i})
 		}
 	}
 	repairs, _, _ := order(steps, parts, goal.Overrides)

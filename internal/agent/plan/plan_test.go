@@ -14,9 +14,9 @@ import (
 
 // part has fixed steps for the wanted layout and for the last.
 type part struct {
-	claim        plan.Claim
-	wanted, last []plan.Step
-	findings     finding.List
+	claim                 plan.Claim
+	wanted, last, restore []plan.Step
+	findings              finding.List
 }
 
 var want, last = &layout.Layout{}, &layout.Layout{}
@@ -25,7 +25,7 @@ func (p part) Holds() plan.Claim { return p.claim }
 
 func (p part) Plan(l *layout.Layout) plan.Proposal {
 	if l == last {
-		return plan.Proposal{Steps: p.last}
+		return plan.Proposal{Steps: p.last, Restore: p.restore}
 	}
 	return plan.Proposal{Steps: p.wanted, Findings: p.findings}
 }
@@ -76,9 +76,9 @@ func TestMake(t *testing.T) {
 			last:   []plan.Step{{ID: "repair", Phase: plan.Repair}, {ID: "restart for the last", Phase: plan.Restart}},
 		}
 		guests := part{
-			claim:  plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return code("nova-holds-cpus")[0] }},
-			wanted: []plan.Step{{ID: "grow", Phase: plan.Grow, Takes: one}, {ID: "shrink", Phase: plan.Shrink, Frees: two}},
-			last:   []plan.Step{{ID: "restore", Phase: plan.Grow, Takes: two, Restores: true}},
+			claim:   plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return code("nova-holds-cpus")[0] }},
+			wanted:  []plan.Step{{ID: "grow", Phase: plan.Grow, Takes: one}, {ID: "shrink", Phase: plan.Shrink, Frees: two}},
+			restore: []plan.Step{{ID: "restore", Phase: plan.Grow, Takes: two}},
 		}
 		c.change(&goal, &pods, &guests)
 		p := plan.Make(goal, []plan.Part{pods, guests})

@@ -53,7 +53,8 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 		return finding.Error("cordon-failed", "cannot cordon the Node for the length of the change: "+err.Error(),
 			"The daemon tries again. The credential needs to patch its Node.")
 	}
-	if t.cordoned = true; kube.HasOurCordon(t.Link.Node) {
+	t.cordoned = true
+	if kube.HasOurCordon(t.Link.Node) {
 		t.Log.Info("cordoned the Node for kubelet's restart")
 	}
 	return nil
@@ -112,7 +113,7 @@ func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 }
 
 // wasDrained looks for the only trace that a drain of a cordoned Node leaves: a pod
-// that is being evicted, or the loss of every pod that a drain evicts.
+// that is being evicted, or the loss of most pods that a drain evicts.
 func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
 	if t.record.Cordon == nil || len(t.record.Cordon.Pods) == 0 {
 		return false, nil
@@ -122,13 +123,14 @@ func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	left := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(t.record.Cordon.Pods, pod.UID) })
-	return len(left) == 0 || slices.ContainsFunc(left, isEvicted), nil
+	return 2*len(left) < len(t.record.Cordon.Pods) || slices.ContainsFunc(left, isEvicted), nil
 }
 
 // isEvictable leaves out the pods that a drain spares, and those that end by themselves.
 func isEvictable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return !workload.IsMirror(pod) && pod.DeletionTimestamp == nil && (owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Job")
+	endsByItself := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	return !workload.IsMirror(pod) && pod.DeletionTimestamp == nil && !endsByItself && (owner == nil || owner.Kind != "DaemonSet")
 }
 
 func isEvicted(pod corev1.Pod) bool {

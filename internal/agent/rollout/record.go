@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
@@ -23,7 +24,7 @@ const recordVersion = 1
 // record is the content of state.TurnPath.
 type record struct {
 	Version int `json:"version"`
-	// Coordinators are the credentials that have used the slots. None of them goes
+	// Coordinators are the kubeconfigs that have used the slots. None of them goes
 	// ahead without one again, whatever the API server says.
 	Coordinators []string `json:"coordinators,omitempty"`
 	// Slot and Cordon are set for as long as the node may have one.
@@ -77,20 +78,29 @@ type Turn struct {
 	due time.Time
 }
 
-// Open reads the record. An earlier agent kept only the slot's namespace, in the
-// state; that is taken over, and nothing is written for it.
+// Open reads the record.
 func (t *Turn) Open(s state.State) error {
 	t.record = record{Version: recordVersion}
-	if s.SlotNamespace != "" {
+	// Before the file is read, so that taking the slot over is no change to save; and after, in case there is one.
+	t.adopt(s)
+	var err error
+	t.file, err = state.OpenVersioned(t.Host, state.TurnPath, &t.record)
+	t.adopt(s)
+	return err
+}
+
+// adopt takes over the slot of an earlier agent, which kept only its namespace, in the state.
+func (t *Turn) adopt(s state.State) {
+	if s.SlotNamespace != "" && !t.HasSlot() {
 		t.record.Slot = &slotRecord{Namespace: s.SlotNamespace}
 		if s.Failed != nil {
 			t.record.Failure = describe(s.Failed)
 		}
 	}
-	var err error
-	t.file, err = state.OpenVersioned(t.Host, state.TurnPath, &t.record)
-	return err
 }
+
+// SlotNamespace returns where the node may have a slot, or "".
+func (t *Turn) SlotNamespace() string { return ptr.Deref(t.record.Slot, slotRecord{}).Namespace }
 
 func (t *Turn) save() error {
 	if err := t.file.Save(); err != nil {

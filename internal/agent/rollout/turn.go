@@ -51,8 +51,10 @@ func (t *Turn) mustCoordinate() bool {
 	return t.Settings.MaxConcurrentRestarts > 0 && (t.hasCoordinated() || !t.Link.Credentials.IsKubelets)
 }
 
+// hasCoordinated holds for a pod's service account from the start, as that is made for the slots.
 func (t *Turn) hasCoordinated() bool {
-	return slices.Contains(t.record.Coordinators, t.Link.Credentials.Name())
+	c := t.Link.Credentials
+	return c.InPod && c.Kubeconfig == "" || slices.Contains(t.record.Coordinators, c.Kubeconfig)
 }
 
 // HasBegun reports whether it is the node's turn.
@@ -148,7 +150,7 @@ func asNoAccess(err error, namespace string) error {
 
 func (t *Turn) markCoordinator() {
 	if !t.hasCoordinated() {
-		t.record.Coordinators = append(t.record.Coordinators, t.Link.Credentials.Name())
+		t.record.Coordinators = append(t.record.Coordinators, t.Link.Credentials.Kubeconfig)
 	}
 }
 
@@ -185,7 +187,7 @@ func (t *Turn) Abandon() {
 // End frees the node's slot, or halts the rollout with it, as the recorded result
 // says. A credential that may not touch the slot leaves it to one that may.
 func (t *Turn) End(ctx context.Context) error {
-	if t.stopRenewing != nil && !t.HasFailed() {
+	if t.stopRenewing != nil && !t.HasFailed() && t.Link.API != nil {
 		t.awaitPods(ctx)
 	}
 	t.Abandon()

@@ -35,7 +35,7 @@ type State struct {
 	// times that the agent put back keys that someone had changed.
 	Restarts []time.Time `json:"restarts,omitempty"`
 	Repairs  []time.Time `json:"repairs,omitempty"`
-	// SlotNamespace is set if an agent that kept no TurnPath may have left a Lease.
+	// SlotNamespace says where the node may have a slot, to and from an agent that keeps no TurnPath.
 	SlotNamespace string `json:"slotNamespace,omitempty"`
 	// Node stands in for the Node while the API server cannot be reached.
 	Node *Node `json:"node,omitempty"`

@@ -32,6 +32,12 @@ func (w *Workload) ActivePods() []*corev1.Pod {
 	return pods
 }
 
+// HasPod reports whether the pod that kubelet knows by this UID is active, or has a process.
+func (w *Workload) HasPod(uid string) bool {
+	return slices.ContainsFunc(w.ActivePods(), func(pod *corev1.Pod) bool { return LocalUID(pod) == uid }) ||
+		slices.ContainsFunc(w.Processes, func(p host.Process) bool { return p.PodUID == uid })
+}
+
 // PodName returns namespace/name for the UID by which kubelet knows a pod.
 func (w *Workload) PodName(uid string) string {
 	for i := range w.Pods {

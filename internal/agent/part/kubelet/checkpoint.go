@@ -1,12 +1,12 @@
 package kubelet
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -84,22 +84,35 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 	return names
 }
 
-// checkLatePins compares the checkpoint that a stopped kubelet has left with the one
-// that was observed. A cordon does not stop a pod that was already on its way.
-func (o *Observed) checkLatePins(data []byte) error {
+// checkLatePins reads the checkpoint that a stopped kubelet has left. A cordon does not
+// stop a pod that was already on its way, so each entry must be proved stale once more.
+func (o *Observed) checkLatePins(ctx context.Context, data []byte) error {
 	final, err := kubeletcfg.ParseCheckpoint(data)
-	if err != nil || o.Settings.Override.Has("pinned-pods") {
+	if err != nil || len(final.Pinned) == 0 || o.Settings.Override.Has("pinned-pods") {
 		return nil
 	}
-	if seen, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data); err == nil {
-		maps.DeleteFunc(final.Pinned, func(uid string, _ cpuset.CPUSet) bool { _, known := seen.Pinned[uid]; return known })
+	seen, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
+	if err != nil {
+		seen = &kubeletcfg.Checkpoint{}
+	}
+	now := workload.Workload{Processes: o.part.Host.Processes()}
+	if link := o.part.Runner.Link; link.Node != nil {
+		now.Pods, now.Unlisted = link.Pods(ctx)
 	}
 	var names []string
 	for _, uid := range slices.Sorted(maps.Keys(final.Pinned)) {
-		names = append(names, fmt.Sprintf("%s (CPUs %s)", o.Workload.PodName(uid), final.Pinned[uid]))
+		if _, wasSeen := seen.Pinned[uid]; !wasSeen || now.Unlisted != nil || now.HasPod(uid) {
+			names = append(names, fmt.Sprintf("%s (CPUs %s)", now.PodName(uid), final.Pinned[uid]))
+		}
 	}
 	if len(names) == 0 {
 		return nil
 	}
-	return losesPins("kubelet pinned a pod just before it stopped, and was started again with its old config; setting "+o.checkpoint.Path+" aside", names)
+	return losesPins("kubelet may have pinned a pod just before it stopped, and was started again with its old config; setting "+o.checkpoint.Path+" aside", names)
+}
+
+// checkpointDisagrees reports whether kubelet's checkpoint was written under other settings than its files have now.
+func (o *Observed) checkpointDisagrees() bool {
+	checkpoint, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
+	return err == nil && checkpoint.Conflict(o.current.CPU(), o.Topology.Online) != nil
 }

@@ -154,7 +154,10 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 	}
 	current := o.files[name]
 	start := edit.OrBlank(name, current)
-	if old, isOwned := o.ownedEdit(name); isOwned && !isWhole && current != nil {
+	if old, isOwned := o.ownedEdit(name); isOwned && isWhole && o.running != nil {
+		// The template is not at hand, but the file that it last gave is.
+		start = old.After
+	} else if isOwned && !isWhole && current != nil {
 		// Undoing only the difference lets the other keys keep their place.
 		redone, err := o.parser.edit(edit.OrBlank(name, old.Before), keys)
 		if err == nil && bytes.Equal(redone, old.After) && bytes.Equal(current, old.After) {

@@ -61,6 +61,10 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
 	p.Steps = o.steps(t)
+	if o.restarts(t) && !t.isNew && len(t.writes) > 0 && t.checkpoint == nil && o.unverified() == nil {
+		// Someone has restarted kubelet without the keys. They go back for its next start.
+		p.Restore = []plan.Step{o.writeStep(t)}
+	}
 	return p
 }
 
@@ -164,7 +168,7 @@ func (o *Observed) restartStep(t *target) plan.Step {
 
 func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
 	runner := o.part.Runner
-	err := runner.Apply(ctx, j, o.checkLatePins)
+	err := runner.Apply(ctx, j, func(checkpoint []byte) error { return o.checkLatePins(ctx, checkpoint) })
 	if err == nil && o.undoesOthers(t) {
 		runner.Store.Repairs = append(state.LastHour(runner.Store.Repairs, o.Now), o.Now)
 	}

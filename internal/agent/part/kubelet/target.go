@@ -124,7 +124,7 @@ func (o *Observed) attempt(t *target) string {
 // isUnproven reports whether kubelet may not have read the files that give it these
 // values. The Node can vouch for a count, but equal allocatable proves nothing else.
 func (o *Observed) isUnproven(r state.Runtime) bool {
-	return o.running != nil && o.running.Assumed && (!o.nodeIsCurrent || r.PodCPUs != "")
+	return o.running != nil && o.running.Assumed && (!o.nodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
 }
 
 // Describe returns kubelet as it is.

@@ -61,7 +61,8 @@ type Observed struct {
 func (p Part) Observe(s *snapshot.Snapshot) *Observed {
 	o := &Observed{Snapshot: s, part: p, was: ptr.Deref(s.State.Nova, state.Nova{}), annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig}
 	o.offered = parseSets(o.was.Offered)
-	if s.SettingsAreLost && s.State.Nova != nil {
+	// Without the settings, sets that have followed the pools so far are taken to be managed.
+	if s.SettingsAreLost && s.State.Nova != nil && o.offered.all().IsSubsetOf(setsOf(layout.Recorded(s.State.Applied)).all()) {
 		o.annotates, o.fileName = o.annotates || o.was.File == "" || o.annotation() != "", o.was.File
 	}
 	if name := cmp.Or(o.was.File, o.fileName); name != "" {

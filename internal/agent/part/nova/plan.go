@@ -43,6 +43,9 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	}
 	moves := o.moves(wanted, want.Pools.CPUs(cpupool.RoleDefault))
 	p.Steps = append(p.Steps, moves...)
+	if last := len(moves) - 1; last >= 0 && moves[last].Phase == plan.Grow && o.State.Nova != nil && o.fileName == o.was.File {
+		p.Restore = moves[last:]
+	}
 	removesFile := func(s plan.Step) bool { return len(s.Changes) > 0 && s.Changes[0].After == nil }
 	if len(o.computes) > 0 && slices.ContainsFunc(moves, removesFile) {
 		p.Findings = append(p.Findings, conflict("the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
@@ -128,7 +131,6 @@ func (o *Observed) moves(wanted sets, forPods cpuset.CPUSet) []plan.Step {
 	if wanted.text() != now.text() || o.fileName != o.was.File && !wanted.all().IsEmpty() {
 		step := o.offerStep("nova: grow", plan.Grow, wanted)
 		step.Summary, step.Takes = "give Nova its CPU sets: "+wanted.String(), wanted.all().Difference(now.all())
-		step.Restores = o.State.Nova != nil && o.fileName == o.was.File
 		steps = append(steps, step)
 	}
 	return steps
