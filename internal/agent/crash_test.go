@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -95,7 +96,8 @@ func (r *rig) heal() { r.fault, r.systemd.Before, r.cluster.Before = nil, nil, n
 // unwinding frees its locks and does nothing else.
 func process(run func()) {
 	defer func() {
-		if cause := recover(); cause != nil && cause != errKilled {
+		cause := recover()
+		if err, _ := cause.(error); cause != nil && !errors.Is(err, errKilled) {
 			panic(cause)
 		}
 	}()

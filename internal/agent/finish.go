@@ -63,6 +63,10 @@ func (r *round) forecast(v view) *outcome.Outcome {
 
 // conclude lifts the cordon, and returns the outcome of a round that has acted.
 func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome {
+	if stops := verdict.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsCordoned() && len(stops) > 0 {
+		// What shows only behind the cordon must not have the Node cordoned at every round.
+		r.memory.failures.Add(r.cordonedFor, 2, stops[0])
+	}
 	if r.mayEndTurn() {
 		r.found = verdict.Join(r.found, r.turn.Uncordon(ctx))
 	}

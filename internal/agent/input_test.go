@@ -80,6 +80,16 @@ func TestTheLastLayoutIsKeptUpWhateverTheInput(t *testing.T) {
 		r.mustApply()
 		r.wantRunning("8")
 	})
+	run(t, "in the file that the lost settings named", func(_ *testing.T, r *rig) {
+		r.systemd.StopKubelet()
+		r.Write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/start-kubelet.sh\n")
+		r.Write("/etc/k.yaml", original)
+		r.Write(config.DefaultPath, "kubeletConfig: /etc/k.yaml\n")
+		r.mustApply()
+		r.Write(config.DefaultPath, "setle: 5s\n")
+		r.refuse("settings-invalid", nil)
+		r.wantFile("/etc/k.yaml", applied)
+	})
 	run(t, "but not by an observer with a slip in its config", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(config.DefaultPath, "observe: true\nsetle: 5s\n")
@@ -133,6 +143,13 @@ func TestEveryPartReturnsToTheLastLayout(t *testing.T) {
 			r.wantRunning("6")
 			r.wantAnnotation(nodeapi.NovaAnnotation, eightForVM)
 		}
+	})
+	run(t, "and leaves it not for a restart that is known to fail", func(_ *testing.T, r *rig) {
+		r.mustApply("nova=true")
+		r.Write(config.DefaultFacts, poolsWider)
+		r.health = errDown
+		r.wantFinding(r.apply("nova=true"), "kubelet-unhealthy")
+		r.wantAnnotation(nodeapi.NovaAnnotation, eightForVM)
 	})
 	run(t, "after a refusal, but not during a wait", func(_ *testing.T, r *rig) {
 		r.mustApply(toNovaFile)

@@ -53,7 +53,7 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	s, undiscovered := r.snapshot(ctx, closely)
 	v := view{snapshot: s, inputFindings: r.faults(s)}
 	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
-		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, append(v.inputFindings, r.checkPause()...)
+		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, slices.Concat(v.inputFindings, r.checkPause())
 		return v
 	}
 
@@ -69,7 +69,9 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	v.plan = plan.Make(v.goal, parts)
 	if s.Settings.IsBlank && !r.revert && slices.ContainsFunc(v.plan.Steps, func(step plan.Step) bool { return step.Phase != plan.Repair }) {
 		// A node that already runs with the defaults is not troubled, but none moves to them.
-		v.goal.Want, v.goal.Unknown, v.goal.Findings = nil, true, append(v.goal.Findings, r.Settings.Lost(s.Settings))
+		lost := r.Settings.Lost(s.Settings)
+		v.inputFindings, v.goal.Findings = append(v.inputFindings, lost), append(v.goal.Findings, lost)
+		v.goal.Want, v.goal.Unknown = nil, true
 		v.plan = plan.Make(v.goal, parts)
 	}
 	return v

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -38,8 +39,15 @@ func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
 	} else if step.Needs > plan.Nothing {
 		err = cmp.Or(r.memory.failures.Pending(v.key(step)), r.turn.CheckNode(ctx))
 	}
-	if err == nil && step.Check != nil {
-		err = step.Check(ctx)
+	checked := []plan.Step{step}
+	if step.Needs == plan.Turn && r.Host.Live {
+		// A part gives up no CPUs for a later step that is already known to fail.
+		checked = slices.Concat(v.plan.Steps, v.plan.Stopped)
+	}
+	for _, s := range checked {
+		if err == nil && s.Check != nil {
+			err = s.Check(ctx)
+		}
 	}
 	return !r.note(err)
 }
@@ -59,6 +67,7 @@ func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 		}
 	}
 	k := v.snapshot.Kubelet
+	r.cordonedFor = v.key(step)
 	err := r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)
 	if !r.note(err) {
 		err = r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))

@@ -55,7 +55,7 @@ func TestAPodThatIsPinnedLate(t *testing.T) {
 		r.wantPinned(uid)
 	})
 	for name, isKilled := range map[string]bool{"just before kubelet stops": false, "and the agent is then killed": true} {
-		inFleet(t, name, func(t *testing.T, r *rig) {
+		inFleet(t, name, func(_ *testing.T, r *rig) {
 			r.mustApply(strict)
 			r.Write(config.DefaultFacts, poolsWider)
 			var uid string
@@ -71,7 +71,7 @@ func TestAPodThatIsPinnedLate(t *testing.T) {
 			}
 			process(func() {
 				r.wantFinding(r.apply(strict), "pinned-pods", "just before it stopped")
-				r.wantSlots(0)
+				r.wantNoSlot()
 			})
 			r.runGuard()
 			r.wantPinned(uid)
@@ -126,6 +126,26 @@ func TestSomeoneElsesPendingEdit(t *testing.T) {
 		r.Write(config.DefaultFacts, poolsWider)
 		r.refuse("pending-edits", nil)
 	}, "--config-dir="+dropInDir)
+	run(t, "of kube-reserved", func(_ *testing.T, r *rig) {
+		r.mustApply()
+		r.Write(mainFile, strings.Replace(applied, `"1"`, `"2"`, 1))
+		r.mustApply()
+		r.Write(config.DefaultFacts, poolsWider)
+		r.refuse("pending-edits", []string{"kubeReserved.cpu"})
+	})
+	run(t, "is not what the agent's own repair is, if kubelet starts just before it", func(_ *testing.T, r *rig) {
+		r.mustApply()
+		r.Write(mainFile, original)
+		restart := sync.OnceFunc(func() { r.restartWith(original) })
+		r.fault = func(step, name string) error {
+			if step == "write" && name == mainFile {
+				restart()
+			}
+			return nil
+		}
+		r.mustApply()
+		r.wantRunning("6")
+	})
 	run(t, "from before the agent came", func(_ *testing.T, r *rig) {
 		r.Write(mainFile, original+staged)
 		r.refuse("pending-edits", []string{"cannot tell how"})

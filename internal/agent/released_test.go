@@ -91,14 +91,14 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 			r.must(r.agent().Revert(t.Context()))
 			r.wantFile(mainFile, original)
 			r.wantRunning("15")
-			r.wantSlots(0)
+			r.wantNoSlot()
 		})
 	}
 	run(t, "mending the input ends its halt", func(_ *testing.T, r *rig) {
 		r.restore("rolled-back")
 		r.Write(config.DefaultPath, "{}")
 		r.mustApply()
-		r.wantSlots(0)
+		r.wantNoSlot()
 		r.wantStarts(0)
 	})
 	run(t, "also if this agent ran on the node before it", func(_ *testing.T, r *rig) {
@@ -106,7 +106,7 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 		r.Write(state.TurnPath, `{"version": 1}`)
 		r.Write(config.DefaultPath, "{}")
 		r.mustApply()
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 	inFleet(t, "it would find this agent's halt", func(t *testing.T, r *rig) {
 		if r.apply(fatal); !strings.Contains(r.Read(state.Path), `"slotNamespace"`) {
@@ -118,7 +118,7 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 		r.mustApply()
 		r.wantRunning("8")
 		r.wantStarts(0)
-		r.wantSlots(0)
+		r.wantNoSlot()
 		r.wantCordon(false)
 	})
 	run(t, "or it is rolled back, and halts the rollout", func(_ *testing.T, r *rig) {
@@ -128,7 +128,7 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 		r.systemd.StartKubelet()
 		r.wantFinding(r.apply(), "rolled-back")
 		r.wantRunning("6")
-		r.wantHalt(true)
+		r.wantHalt()
 		r.wantCordon(false)
 	})
 }

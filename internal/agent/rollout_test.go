@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -53,17 +56,17 @@ func (r *rig) holdSlot(skew time.Duration, halted string) {
 	check(r.t, err)
 }
 
-func (r *rig) wantSlots(want int) {
+func (r *rig) wantNoSlot() {
 	r.t.Helper()
-	if slots := r.cluster.Server.Leases; len(slots) != want {
-		r.t.Errorf("want %d slots, and there are %v", want, slots)
+	if slots := r.cluster.Server.Leases; len(slots) > 0 {
+		r.t.Errorf("slots are left: %v", slots)
 	}
 }
 
-func (r *rig) wantHalt(want bool) {
+func (r *rig) wantHalt() {
 	r.t.Helper()
-	if reason := r.cluster.Server.Halted(); (reason != "") != want {
-		r.t.Errorf("the rollout has halted: %t (%s)", !want, reason)
+	if r.cluster.Server.Halted() == "" {
+		r.t.Error("the rollout has not halted")
 	}
 }
 
@@ -159,7 +162,7 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		r.Write(config.DefaultFacts, poolsWider)
 		r.wantFinding(r.apply(toNovaFile), "nova-holds-cpus")
 		r.wantFile(novaFile, novaText("5-7,13-15"))
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 }
 
@@ -171,15 +174,19 @@ func TestASilentHolder(t *testing.T) {
 		time.Sleep(3 * time.Minute)
 		return a.Apply(next.t.Context(), false)
 	}
-	inFleet(t, "that rolled back during an outage halts the rest", func(_ *testing.T, r *rig) {
+	inFleet(t, "that rolled back during an outage halts the rest", func(t *testing.T, r *rig) {
 		next := r.neighbour()
 		r.onRestart(func() error { r.cutAPI(); return nil })
 		r.wantFinding(r.apply(fatal), "rolled-back")
 		next.wantFinding(waitOut(next, fatal, "max-concurrent-restarts=1"), "rollout-halted", "r went silent")
 		next.wantStarts(0)
+		fleet := new(rollout.Sightings).Summarize([]corev1.Node{r.cluster.Object, next.cluster.Object}, slices.Collect(maps.Values(r.cluster.Server.Leases)))
+		if !strings.HasPrefix(fleet.Halted, "r went silent") {
+			t.Errorf("status shows %+v", fleet)
+		}
 		r.heal()
 		r.apply(fatal)
-		r.wantHalt(true)
+		r.wantHalt()
 	})
 	inFleet(t, "whose guard rolled back does too", func(_ *testing.T, r *rig) {
 		next := r.neighbour()
@@ -198,7 +205,7 @@ func TestASilentHolder(t *testing.T) {
 		next.must(waitOut(next))
 		next.wantRunning("6")
 		r.mustApply()
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 	inFleet(t, "is not vouched for by its report of an earlier turn", func(_ *testing.T, r *rig) {
 		next := r.neighbour()
@@ -241,23 +248,23 @@ func TestATurnEndsByItsOwnResult(t *testing.T) {
 		r.cluster.Object.Annotations[nodeapi.RetryAnnotation] = "1"
 		r.health = errDown
 		r.wantFinding(r.apply(fatal), "kubelet-unhealthy")
-		r.wantHalt(true)
+		r.wantHalt()
 	})
 	inFleet(t, "so does one that is stopped inside its turn", func(_ *testing.T, r *rig) {
 		r.wantFinding(r.apply(fatal), "rolled-back")
 		r.onCall("patch", once(errDown))
 		r.wantFinding(r.apply(), "cordon-failed")
-		r.wantHalt(true)
-		r.onRestart(func() error { r.wantHalt(true); return nil })
+		r.wantHalt()
+		r.onRestart(func() error { r.wantHalt(); return nil })
 		r.mustApply()
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 	inFleet(t, "an old failure does not halt a rollout that was resumed", func(_ *testing.T, r *rig) {
 		r.wantFinding(r.apply(fatal), "rolled-back")
 		clear(r.cluster.Server.Leases)
 		r.onCall("patch", once(errDown))
 		r.wantFinding(r.apply(), "cordon-failed")
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 	inFleet(t, "a kubeconfig that goes missing leaves it open", func(t *testing.T, r *rig) {
 		r.Write("/daemonset.conf", "")
@@ -271,19 +278,20 @@ func TestATurnEndsByItsOwnResult(t *testing.T) {
 		r.onRestart(func() error { r.Remove("/daemonset.conf"); return nil })
 		r.wantFinding(a.Apply(t.Context(), false), "publish-failed")
 		r.mustApply()
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 	inFleet(t, "a record that is damaged stops no rollback", func(_ *testing.T, r *rig) {
 		r.killAfterRestart(fatal)
 		r.Write(state.TurnPath, "{")
 		r.wantFinding(r.apply(), "state-invalid", state.TurnPath)
 		r.wantRunning("15")
+		r.refuse("state-invalid", nil)
 		r.wantFile(state.TurnPath, "{")
 	})
 	inFleet(t, "a slot whose answer was lost is given back", func(_ *testing.T, r *rig) {
 		r.cluster.After = func(call string) error { return onlyIf(call == "put lease", context.DeadlineExceeded) }
 		r.refuseTurn("waiting-for-slot")
-		r.wantSlots(0)
+		r.wantNoSlot()
 	})
 }
 
@@ -327,6 +335,17 @@ func TestCordon(t *testing.T) {
 		r.onRestart(func() error { r.cluster.PodList = nil; return nil })
 		r.mustApply()
 		r.wantCordon(false)
+	})
+	run(t, "a refusal that shows only behind it is tried less and less often", func(t *testing.T, r *rig) {
+		r.onCall("pods", func() error { return onlyIf(r.cluster.Object.Spec.Unschedulable, errDown) })
+		a := r.agent()
+		for range 20 {
+			r.wantFinding(a.Apply(t.Context(), false), "pods-unknown")
+			time.Sleep(time.Second)
+		}
+		if r.systemd.Guards != 5 {
+			t.Errorf("%d cordons in 20 seconds", r.systemd.Guards)
+		}
 	})
 	run(t, "it is lifted before Nova grows", func(_ *testing.T, r *rig) {
 		r.fault = func(_, name string) error {

@@ -39,6 +39,8 @@ type round struct {
 
 	tried map[string]bool
 	taken []plan.Step
+	// cordonedFor is the key of the step for which the Node was last cordoned.
+	cordonedFor string
 	// found holds the findings of acting, as against those of planning.
 	found   finding.List
 	restart outcome.Restart
@@ -59,7 +61,8 @@ func (r *round) guard() guard.Guard {
 // preview looks at the node without a lock.
 func (r *round) preview(ctx context.Context) view {
 	var err error
-	if r.store, err = state.Open(r.Host); err != nil {
+	r.store, err = state.Open(r.Host)
+	if err = cmp.Or(err, (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	if errors.As(err, new(state.Unreadable)) && !r.unattended {
@@ -176,6 +179,6 @@ func (r *round) restartEnded(failed *state.Failure) error {
 }
 
 func (r *round) close() {
-	r.turn.Abandon()
+	r.turn.StopRenewing()
 	r.Systemd.Close()
 }

@@ -68,7 +68,7 @@ func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
 		AllowNoDefault: c.AllowNoDefaultPool || verdict.Stops(found...),
 	})
 	l.Online = online
-	choice.Layout, choice.Findings = l, append(found, edges...)
+	choice.Layout, choice.Findings = l, slices.Concat(found, edges)
 	return choice
 }
 

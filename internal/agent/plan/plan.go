@@ -113,6 +113,7 @@ func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held
 				continue
 			}
 			if rival.Explain == nil {
+				// The rival's own findings say why it keeps them.
 				return free, nil, waits
 			}
 			waits = append(waits, overrides.Apply(rival.Explain(busy))...)

@@ -136,7 +136,7 @@ func (t Terminal) Outcome(o *outcome.Outcome) {
 		t.line(red, string(o.Status.State)+": the node is as it was.")
 		return
 	case o.Failed() && o.Restart != outcome.Verified:
-		t.line(red, string(o.Status.State)+": the plan was not carried out.")
+		t.line(red, string(o.Status.State)+": the plan was not carried out in full.")
 		return
 	}
 	text := "Nothing to change."

@@ -16,7 +16,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// IsCordoned reports whether this round keeps new pods off the Node.
+// IsCordoned reports whether Cordon has succeeded in this round, and Uncordon has not followed.
 func (t *Turn) IsCordoned() bool { return t.cordoned }
 
 // Cordon keeps pods from slipping in between the last check and a restart, or

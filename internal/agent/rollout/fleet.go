@@ -3,6 +3,7 @@ package rollout
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -57,13 +58,21 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 	}
 	seen.see(slots)
 	for i := range slots {
-		if standing, reason, _ := seen.judge(&slots[i], time.Now(), findHolder); standing == halting {
+		switch standing, reason, _ := seen.judge(&slots[i], time.Now(), findHolder); {
+		case standing == halting:
 			s.Halted = reason
-		} else if standing != free {
+		case standing == doubtful && s.tellsOfSilent(Holder(&slots[i])):
+			s.Halted = Holder(&slots[i]) + wentSilent
+		case standing != free:
 			s.Restarting = append(s.Restarting, Holder(&slots[i]))
 		}
 	}
 	return s
+}
+
+// tellsOfSilent reports whether a waiting node, which has watched the slot for longer, has halted for its holder.
+func (s Fleet) tellsOfSilent(holder string) bool {
+	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return strings.HasSuffix(n.Reason, ": "+holder+wentSilent) })
 }
 
 // Settled reports whether some agent has reported, and none has work left that

@@ -135,6 +135,7 @@ func (t *Turn) HasFailed() bool { return t.record.Failure != "" }
 // Report returns the result of a turn whose slot is still there, or the zero value. On
 // the Node, it tells the others to halt, or that they may take the slot over.
 func (t *Turn) Report() nodeapi.TurnReport {
+	// A turn of this round that has not failed still has pods to wait for.
 	if !t.HasSlot() || t.record.Slot.Turn == "" || t.begun && !t.HasFailed() {
 		return nodeapi.TurnReport{}
 	}

@@ -27,6 +27,8 @@ import (
 // slotDuration is how long a slot may go unrenewed before its holder counts as silent.
 const slotDuration = 2 * time.Minute
 
+const wentSilent = " went silent during its turn, and has not reported that its change worked"
+
 // conflicts is how a write is tried again after someone else's.
 var conflicts = wait.Backoff{Steps: 5, Duration: 10 * time.Millisecond, Factor: 2}
 
@@ -109,7 +111,7 @@ func (s *Sightings) judge(slot *coordinationv1.Lease, now time.Time, readHolder 
 	case !kube.IsReady(holder):
 		return halting, name + " stopped answering during its restart and is not Ready, so the change may have killed it", nil
 	case silent:
-		return halting, name + " went silent during its turn, and has not reported that its change worked", nil
+		return halting, name + wentSilent, nil
 	}
 	return doubtful, "", nil
 }

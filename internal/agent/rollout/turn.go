@@ -175,9 +175,8 @@ func (t *Turn) stagger(revision string, unattended bool, cause error) finding.Li
 	return found
 }
 
-// Abandon stops renewing the slot of a turn that cannot be ended yet. Unless it is
-// ended in time, that halts the rollout.
-func (t *Turn) Abandon() {
+// StopRenewing lets the slot go stale. Unless the turn is ended in time, that halts the rollout.
+func (t *Turn) StopRenewing() {
 	if t.stopRenewing != nil {
 		t.stopRenewing()
 		t.stopRenewing = nil
@@ -190,7 +189,7 @@ func (t *Turn) End(ctx context.Context) error {
 	if t.stopRenewing != nil && !t.HasFailed() && t.Link.API != nil {
 		t.awaitPods(ctx)
 	}
-	t.Abandon()
+	t.StopRenewing()
 	if t.HasSlot() && t.Link.API != nil {
 		do := t.release(ctx)
 		if t.HasFailed() {

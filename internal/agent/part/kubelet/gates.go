@@ -137,15 +137,19 @@ func (o *Observed) checkPendingEdits(*target) finding.List {
 	} else if o.Last != nil && o.isRepair(o.target(o.Last)) {
 		fallback = o.target(o.Last).next
 	}
-	what := "kubelet's config files changed after it started, and the agent cannot tell how"
-	if !o.running.Assumed {
-		if fallback.Digest() == o.running.Runtime.Rest {
-			return nil
-		}
+	what, remedy := "", "Restart kubelet yourself, or take the edit back"
+	switch now, then := o.runtime(fallback), o.running.Runtime; {
+	case o.running.Assumed:
+		what, remedy = "kubelet's config files changed after it started, and the agent cannot tell how", "Restart kubelet yourself"
+	case now.Rest != then.Rest:
 		what = "someone changed " + cmp.Or(o.changedKeys(fallback), "other settings") + " in kubelet's config after it started"
+	case now.KubeReserved != then.KubeReserved && now.PodCPUs == "" && then.PodCPUs == "":
+		what = "someone changed kubeReserved.cpu in kubelet's config after it started"
+	default:
+		return nil
 	}
 	return finding.List{finding.Error("pending-edits", what+"; the restart would bring that into effect, and no rollback could take it back",
-		"Restart kubelet yourself, or take the edit back; the daemon then goes ahead. If the edit is safe, override pending-edits.")}
+		remedy+"; the daemon then goes ahead. If the edit is safe, override pending-edits.")}
 }
 
 // changedKeys names the keys in which a config differs from the running kubelet's, if

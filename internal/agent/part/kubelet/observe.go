@@ -97,7 +97,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	if undiscovered != nil {
 		faults = append(faults, finding.From(undiscovered, "unit-unreadable", ""))
 	}
-	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, s.Settings, s.Kubelet)
+	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet)
 	inputs, unread := o.readFiles()
 	faults = append(faults, unread...)
 	o.Findings = verdict.Join(faults, misnamed)

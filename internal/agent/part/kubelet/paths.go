@@ -9,10 +9,26 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 const lastResort = "/var/lib/kubelet/config.yaml"
+
+// namedPaths returns the settings. If they are lost, and kubelet's flags are not known
+// either, the file that the agent last wrote stands in for the one that they named.
+func (o *Observed) namedPaths() *config.Config {
+	if !o.SettingsAreLost || o.Kubelet.Known || len(o.State.Owned) == 0 {
+		return o.Settings
+	}
+	c, name := *o.Settings, o.State.Owned[0].Path
+	if path.Base(name) == edit.DropInName {
+		c.KubeletConfigDir = path.Dir(name)
+	} else {
+		c.KubeletConfig = name
+	}
+	return &c
+}
 
 // configPaths returns the file and the directory that kubelet reads. Where its flags
 // are known they beat the settings, and a setting that disagrees is a finding.

@@ -169,6 +169,9 @@ func (o *Observed) restartStep(t *target) plan.Step {
 func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
 	runner := o.part.Runner
 	err := runner.Apply(ctx, j, func(checkpoint []byte) error { return o.checkLatePins(ctx, checkpoint) })
+	if err == nil && j.Restart == nil {
+		runner.Store.Kubelet = cmp.Or(o.startedMeanwhile(t), runner.Store.Kubelet)
+	}
 	if err == nil && o.undoesOthers(t) {
 		runner.Store.Repairs = append(state.LastHour(runner.Store.Repairs, o.Now), o.Now)
 	}
