@@ -84,24 +84,29 @@ func (n *node) check() {
 	}
 }
 
+
 func (n *node) followJournal() {
-	if n.isStale && n.isChanging {
-		var s struct {
-			Journal *struct{}
-			Failed  *state.Failure
-		}
-		if err := json.Unmarshal([]byte(n.Read(state.Path)), &s); err != nil {
-			n.world.fail(n.name, "its state is damaged: "+err.Error())
-		}
-		n.isChanging = s.Journal != nil
-		if s.Failed != nil && !s.Failed.Time.Equal(n.failedAt) {
-			n.world.tell(n.name, "rollback", s.Failed.Cause)
-			n.hasFailed, n.isMending, n.failedAt = true, true, s.Failed.Time
-		}
+	if n.isStale {
+		n.isStale = false
+		n.readState(n.Read(state.Path))
 	}
-	n.isStale = false
 	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
 		n.hasFailed = false
+	}
+}
+
+func (n *node) readState(text string) {
+	n.isChanging = n.isChanging && strings.Contains(text, `"journal"`)
+	if !strings.Contains(text, `"failed"`) {
+		return
+	}
+	var s struct{ Failed state.Failure }
+	if err := json.Unmarshal([]byte(text), &s); err != nil {
+		n.world.fail(n.name, "its state is damaged: "+err.Error())
+	}
+	if !s.Failed.Time.Equal(n.failedAt) {
+		n.world.tell(n.name, "rollback", s.Failed.Cause)
+		n.hasFailed, n.isMending, n.failedAt = true, true, s.Failed.Time
 	}
 }
 
