@@ -84,7 +84,6 @@ func (n *node) check() {
 	}
 }
 
-
 func (n *node) followJournal() {
 	if n.isStale {
 		n.isStale = false
