@@ -290,6 +290,16 @@ func TestRollback(t *testing.T) {
 		}
 		r.wantFinding(r.apply(), "rolled-back", "allocatable CPU is 15 and not 6")
 	})
+	run(t, "nor does an outage that begins later", func(_ *testing.T, r *rig) {
+		r.systemd.Report = func(s fakenode.Status) { s.Allocatable = 15000; r.cluster.Report(s) }
+		time.AfterFunc(10*time.Second, r.cutAPI)
+		r.wantFinding(r.apply("verify-timeout=20s"), "rolled-back", "allocatable CPU is 15 and not 6")
+	})
+	run(t, "in an outage, a kubelet that started on someone else's file verifies nothing", func(_ *testing.T, r *rig) {
+		r.onRestart(func() error { r.cutAPI(); r.Write(mainFile, original); return nil })
+		r.wantFinding(r.apply(fatal), "rolled-back", "someone changed kubelet's files during its restart")
+		r.wantFile(mainFile, original)
+	})
 	run(t, "so is a kubelet that dies after it has reported", func(_ *testing.T, r *rig) {
 		r.systemd.DiesAfter = 4 * time.Second
 		r.wantFinding(r.apply(fatal, "settle=10s"), "rolled-back", "kubelet exited")

@@ -118,7 +118,7 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func([
 	if err != nil {
 		return err
 	}
-	return r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+	return r.verifyNew(ctx, j)
 }
 
 func (r *Runner) write(j *state.Journal) error {

@@ -31,7 +31,7 @@ func (r *Runner) Recover(ctx context.Context) error {
 	case j.Restart != nil && errors.Is(r.Link.Fault, kube.ErrBooting):
 		return finding.Error("change-unfinished", "a change was left open", "The daemon deals with it next.")
 	case isWhole && r.running(j.Restart.Unit) != nil && !r.isUntouched(ctx, j):
-		err = r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+		err = r.verifyNew(ctx, j)
 	}
 	if err = r.conclude(ctx, j, err); errors.Is(err, errInterrupted) {
 		return nil
@@ -176,7 +176,7 @@ func (r *Runner) revive(ctx context.Context, j *state.Journal, resumed bool) (st
 			return errors.Is(err, unit.ErrFailed), err
 		}
 	}
-	if err := r.verify(ctx, restart, restart.OldAllocatable, restart.OldHealthURL); err != nil {
+	if err := r.verify(ctx, restart, restart.OldAllocatable, restart.OldHealthURL); err != nil && !errors.Is(err, errNodeUnread) {
 		return !errors.Is(err, errBlind), err
 	}
 	// Its record is made from the files, which are older than it.

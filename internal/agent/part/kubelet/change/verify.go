@@ -28,6 +28,22 @@ var errNodeUnread = errors.New("the Node cannot be read")
 
 var errStopped = errors.New("someone stopped kubelet before it was verified, and it stays stopped")
 
+// errAllocatable says that the Node has shown another value than was planned.
+var errAllocatable = errors.New("the Node's allocatable CPU is")
+
+// verifyNew verifies kubelet on the change's config. An outage is no fault of the change,
+// but without the Node only the files can show that kubelet was started with it.
+func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
+	err := r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
+	switch {
+	case !errors.Is(err, errNodeUnread) || ctx.Err() != nil:
+		return err
+	case !r.isWritten(j):
+		return fmt.Errorf("someone changed kubelet's files during its restart, and %w", err)
+	}
+	return nil
+}
+
 // verify waits until one process has been up for the settling time and is well.
 // A finished job or one passed health check would not do: both can come just
 // before a crash.
@@ -62,16 +78,14 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 				return nil
 			}
 		}
-		// A call that the deadline cut short says less than the one before it.
-		if ctx.Err() == nil {
+		// A call that the deadline cut short says less than the one before it, and so
+		// does a Node that cannot be read after it has shown a wrong value.
+		saysLess := ctx.Err() != nil || errors.Is(now, errNodeUnread) && errors.Is(lacking, errAllocatable)
+		if !saysLess {
 			lacking = now
 		}
 		select {
 		case <-ctx.Done():
-			if errors.Is(lacking, errNodeUnread) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				// An outage is no fault of the change. The next round that reaches the Node compares allocatable again.
-				return nil
-			}
 			return fmt.Errorf("after %s, %w", restart.Settle+restart.Timeout, lacking)
 		case <-time.After(pollInterval):
 		}
@@ -93,7 +107,7 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *di
 	case !kube.IsCurrent(node, r.Host.BootID(), running.Started):
 		return errors.New("kubelet has not reported to the API server")
 	case kube.Allocatable(node) != want && !recounted(node, restart):
-		return fmt.Errorf("the Node's allocatable CPU is %s and not %s", kube.Allocatable(node), want)
+		return fmt.Errorf("%w %s and not %s", errAllocatable, kube.Allocatable(node), want)
 	case restart.WasReady && !kube.IsReady(node):
 		return errors.New("the Node is no longer Ready")
 	}
