@@ -63,7 +63,10 @@ func New(root string, podEnv bool) (*Host, error) {
 }
 
 // Hostname returns the host's name in lower case.
-func (h *Host) Hostname() string {
+func (h *Host) Hostname() string { return strings.ToLower(h.GivenHostname()) }
+
+// GivenHostname returns the host's name as it was set.
+func (h *Host) GivenHostname() string {
 	// In a pod, procfs shows the name of the reader's own namespace.
 	files := []string{"/proc/sys/kernel/hostname", "/etc/hostname"}
 	if h.InPod {
@@ -71,7 +74,7 @@ func (h *Host) Hostname() string {
 	}
 	for _, file := range files {
 		if data, _ := h.Read(file); len(data) > 0 {
-			return strings.ToLower(strings.TrimSpace(string(data)))
+			return strings.TrimSpace(string(data))
 		}
 	}
 	return ""

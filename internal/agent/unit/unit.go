@@ -1,4 +1,4 @@
-// Package unit drives systemd's units over the system bus.
+// Package unit describes and drives systemd's units over the system bus.
 package unit
 
 import (
@@ -36,6 +36,8 @@ type Status struct {
 type Manager struct {
 	socket string
 	conn   *systemd.Conn
+	// bus is one of conn's connections, for the calls that go-systemd lacks.
+	bus    *dbus.Conn
 	hangUp context.CancelFunc
 }
 
@@ -65,6 +67,7 @@ func (m *Manager) connect(ctx context.Context) error {
 		if err := conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Getuid()))}); err != nil {
 			return nil, err
 		}
+		m.bus = conn
 		return conn, conn.Hello()
 	})
 	if err != nil {
