@@ -69,11 +69,12 @@ linters:
               desc: imports point down the list in docs/architecture.md, and no part imports another
         agent-io:
           list-mode: lax
-          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/audit/**", "!$test"]
+          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/unitfile/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/audit/**", "!$test"]
           deny: *upward
           allow:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-pure:

@@ -4,12 +4,12 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -32,6 +32,7 @@ const lockWait = 5 * time.Second
 // Systemd is the host's systemd, whose connection can be dropped between changes.
 type Systemd interface {
 	change.Systemd
+	distro.Systemd
 	guard.Launcher
 	Close()
 }
@@ -115,19 +116,17 @@ func (a *Agent) Layout(ctx context.Context) (*cpupool.Topology, *layout.Layout, 
 	return v.snapshot.Topology, v.goal.Want, v.inputFindings
 }
 
-// ErrNoRole says that the settings do not ask for a whole kubelet config.
-var ErrNoRole = errors.New("render needs --role master or --role worker")
-
-// Render returns kubelet's whole config, and the findings that bear on its content.
-func (a *Agent) Render(ctx context.Context) ([]byte, finding.List, error) {
-	in := a.readInput()
-	if in.settings.Role == "" && in.settingsFault == nil {
-		return nil, nil, ErrNoRole
-	}
-	v := a.newRound(in).preview(ctx)
+// Render returns kubelet's whole config if the settings give a role, and else the CPU keys
+// alone. The findings are those that bear on the content.
+func (a *Agent) Render(ctx context.Context) ([]byte, finding.List) {
+	v := a.newRound(a.readInput()).preview(ctx)
 	if v.goal.Want == nil {
-		return nil, v.inputFindings, nil
+		return nil, v.inputFindings
 	}
-	data, found := v.kubelet.Render(v.goal.Want)
-	return data, verdict.Join(v.inputFindings, found), nil
+	render := v.kubelet.Keys
+	if v.goal.Want.Role != "" {
+		render = v.kubelet.Render
+	}
+	data, found := render(v.goal.Want)
+	return data, verdict.Join(v.inputFindings, found)
 }

@@ -107,7 +107,7 @@ func TestWhatWouldOverrideUs(t *testing.T) {
 		r.refuse("flag-overrides", []string{"--system-reserved, set in /etc/default/kubelet"})
 	}, "--system-reserved=memory=2Gi")
 	run(t, "a flag that the restart would bring", func(_ *testing.T, r *rig) {
-		r.Write("/etc/default/kubelet", "FLAGS=--config "+mainFile+" --v=2\n")
+		r.Write("/etc/default/kubelet", "FLAGS=--kubeconfig=/etc/kubernetes/kubelet.conf --config "+mainFile+" --v=2\n")
 		r.must(r.agent().Plan(r.t.Context()))
 		r.Write("/etc/default/kubelet", "FLAGS=--config "+mainFile+" --system_reserved memory=2Gi\n")
 		r.refuse("flags-changed", []string{"--system-reserved, set in /etc/default/kubelet"})

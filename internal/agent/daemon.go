@@ -128,7 +128,7 @@ func (r *round) files() (onHost, local []string) {
 
 // boot writes what kubelet should start with, without systemd or the API server.
 func (d *Daemon) boot(ctx context.Context) {
-	if k, _ := distro.Discover(d.Agent.Host, d.Agent.Host.Processes(), ""); k.Running == nil {
+	if distro.FindRunning(d.Agent.Host, "") == nil {
 		_, o := d.round(ctx, true)
 		d.log(o)
 	}
@@ -144,10 +144,11 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 	if c.Observe {
 		d.release()
 	} else if d.unlock == nil {
-		var fault *finding.Finding
-		if d.unlock, fault = d.Agent.lock(ctx, state.DaemonLock, 0); fault != nil {
+		unlock, fault := d.Agent.lock(ctx, state.DaemonLock, 0)
+		if fault != nil {
 			return r, r.lockedOut(*fault)
 		}
+		d.unlock = unlock
 	}
 	return r, r.reconcile(ctx)
 }

@@ -50,7 +50,7 @@ func (a *Agent) Guard(ctx context.Context, atBoot bool) error {
 
 // standIn ends the turn of an agent that has died. The rest is for that agent to publish when it is back.
 func (r *round) standIn(ctx context.Context) error {
-	r.connectAsRecorded()
+	r.connectAsRecorded(ctx)
 	if r.link.ReadNode(ctx); r.link.IsUnused() {
 		r.disarm()
 		return nil

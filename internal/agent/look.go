@@ -124,9 +124,9 @@ func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot,
 	if closely {
 		// The quick way can pass over a second kubelet.
 		s.Workload = &workload.Workload{Processes: r.Host.Processes()}
-		s.Kubelet, undiscovered = distro.Discover(r.Host, s.Workload.Processes, c.KubeletUnit)
+		s.Kubelet, undiscovered = r.finder().Find(ctx, s.Workload.Processes)
 	} else {
-		s.Kubelet, undiscovered = r.discover()
+		s.Kubelet, undiscovered = r.discover(ctx)
 	}
 	r.connect(s.Kubelet.Args.Value("hostname-override"), s.Kubelet.PathFlag("kubeconfig"))
 	s.Node = r.link.ReadNode(ctx)
@@ -142,14 +142,23 @@ func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot,
 }
 
 // discover spares the scan of all processes while the known kubelet lives.
-func (r *round) discover() (distro.Kubelet, error) {
-	if known := r.store.Kubelet; known != nil {
-		k, err := distro.Discover(r.Host, []host.Process{r.Host.Process(known.PID)}, r.settings.KubeletUnit)
-		if k.Running != nil && k.Running.ID == known.ID {
-			return k, err
+func (r *round) discover(ctx context.Context) (distro.Kubelet, error) {
+	if known := r.store.Kubelet; known != nil && r.Host.Process(known.PID).ID() == known.ID {
+		k, err := r.finder().Find(ctx, []host.Process{r.Host.Process(known.PID)})
+		if err == nil && k.Running != nil {
+			return k, nil
 		}
 	}
-	return distro.Discover(r.Host, r.Host.Processes(), r.settings.KubeletUnit)
+	return r.finder().Find(ctx, r.Host.Processes())
+}
+
+// finder asks systemd only on a live host, and never at boot, when the bus may not be up yet.
+func (r *round) finder() distro.Finder {
+	f := distro.Finder{Host: r.Host, Unit: r.settings.KubeletUnit}
+	if r.Host.Live && !r.booting {
+		f.Systemd = r.Systemd
+	}
+	return f
 }
 
 // connect takes the Node's name and the kubeconfig from kubelet, where the settings give none.

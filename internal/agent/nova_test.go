@@ -61,8 +61,11 @@ func TestNova(t *testing.T) {
 		r.Write(config.DefaultFacts, poolsWider)
 		r.mustApply("nova=true")
 		r.Write(config.DefaultFacts, poolsR)
-		r.systemd.Before = func(context.Context, string) error {
-			r.wantAnnotation(nodeapi.NovaAnnotation, sixForVM)
+		r.systemd.Before = func(_ context.Context, call string) error {
+			// The agent also asks for the services when it looks at the node afterwards.
+			if call != "services" {
+				r.wantAnnotation(nodeapi.NovaAnnotation, sixForVM)
+			}
 			return nil
 		}
 		r.wantFinding(r.apply("nova=true", fatal), "rolled-back")

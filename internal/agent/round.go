@@ -60,6 +60,7 @@ func (r *round) guard() guard.Guard {
 
 // preview looks at the node without a lock.
 func (r *round) preview(ctx context.Context) view {
+	defer r.Systemd.Close()
 	var err error
 	r.store, err = state.Open(r.Host)
 	if err = cmp.Or(err, (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
@@ -144,7 +145,7 @@ func (r *round) open(ctx context.Context) {
 		DespiteHealth: r.settings.Override.Has("kubelet-unhealthy"), Log: r.Log,
 	}
 	if r.store.Journal != nil {
-		r.connectAsRecorded()
+		r.connectAsRecorded(ctx)
 		r.note(r.runner.Recover(ctx))
 	}
 	if len(r.stateFaults) > 0 {
@@ -154,12 +155,12 @@ func (r *round) open(ctx context.Context) {
 }
 
 // connectAsRecorded reaches the Node even while kubelet, whose flags lead there, is down.
-func (r *round) connectAsRecorded() {
+func (r *round) connectAsRecorded(ctx context.Context) {
 	nodeName, kubeconfig := r.turn.Contact()
 	if j := r.store.Journal; j != nil && j.Restart != nil {
 		nodeName, kubeconfig = j.Restart.NodeName, j.Restart.Kubeconfig
 	}
-	k, _ := r.discover()
+	k, _ := r.discover(ctx)
 	r.connect(cmp.Or(k.Args.Value("hostname-override"), nodeName), cmp.Or(k.PathFlag("kubeconfig"), kubeconfig))
 }
 

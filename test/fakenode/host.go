@@ -37,6 +37,11 @@ func NewHost(t testing.TB, m Machine) Host {
 	if err := os.CopyFS(root, m.Sysfs()); err != nil {
 		t.Fatal(err)
 	}
+	return HostAt(t, root)
+}
+
+// HostAt returns a directory as it is.
+func HostAt(t testing.TB, root string) Host {
 	return Host{Root: root, clock: &clock{booted: time.Now()}, t: t}
 }
 

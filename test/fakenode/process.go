@@ -11,9 +11,11 @@ import (
 // Process describes an entry of procfs.
 type Process struct {
 	PID, UID int
-	Cgroup   string
-	Argv     []string
-	Env      []string
+	// Parent is 1 if it is left out.
+	Parent int
+	Cgroup string
+	Argv   []string
+	Env    []string
 	// CPUs is the Cpus_allowed_list of the main thread, and Threads that of others, by name.
 	CPUs    string
 	Threads map[string]string
@@ -30,7 +32,7 @@ func PodCgroup(uid string) string {
 func (h Host) Spawn(p Process) {
 	dir, name := fmt.Sprintf("/proc/%d/", p.PID), fmt.Sprintf("%.15s", filepath.Base(p.Argv[0]))
 	status := func(name, cpus string) string {
-		return fmt.Sprintf("Name:\t%s\nPPid:\t1\nUid:\t%d\t%[2]d\t%[2]d\t%[2]d\nCpus_allowed_list:\t%s\n", name, p.UID, cpus)
+		return fmt.Sprintf("Name:\t%s\nPPid:\t%d\nUid:\t%d\t%[3]d\t%[3]d\t%[3]d\nCpus_allowed_list:\t%s\n", name, cmp.Or(p.Parent, 1), p.UID, cpus)
 	}
 	h.Write(dir+"cmdline", strings.Join(p.Argv, "\x00")+"\x00")
 	h.Write(dir+"environ", strings.Join(p.Env, "\x00"))

@@ -1,6 +1,7 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -138,7 +140,8 @@ func (s *Systemd) Adopt(pid, ticks int) {
 }
 
 func (s *Systemd) run(c *kubeletcfg.Config, topology *cpupool.Topology, p Process) {
-	p.Cgroup, p.Argv = "/system.slice/"+s.Unit, append([]string{"/usr/bin/kubelet"}, s.Args...)
+	p.Cgroup = cmp.Or(c.Get("kubeletCgroups").Value, "/system.slice/"+s.Unit)
+	p.Argv = append([]string{"/usr/bin/kubelet"}, s.Args...)
 	s.Config, s.failed, s.pid = c, false, p.PID
 	s.Host.Spawn(p)
 	if s.Report != nil {
@@ -169,6 +172,23 @@ func (s *Systemd) Status(ctx context.Context, _ string) (unit.Status, error) {
 		}
 	})
 	return status, err
+}
+
+// Services implements agent.Systemd. It has always just reloaded the units' files.
+func (s *Systemd) Services(ctx context.Context, names ...string) ([]unit.Service, error) {
+	var services []unit.Service
+	err := s.call(ctx, "services", func() {
+		for _, name := range names {
+			service, err := unitfile.Read(s.Host.Attach(nil), name)
+			if name == s.Unit && s.Config != nil {
+				service.MainPID = uint32(s.pid)
+			}
+			if err == nil && len(service.Files) > 0 {
+				services = append(services, service)
+			}
+		}
+	})
+	return services, err
 }
 
 // ResetFailed implements agent.Systemd.

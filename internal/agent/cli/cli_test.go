@@ -33,18 +33,20 @@ func TestStories(t *testing.T) {
 			return os.CopyFS(filepath.Join(env.WorkDir, "host"), os.DirFS(filepath.Join(examples, "host")))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"agent": func(ts *testscript.TestScript, _ bool, args []string) {
-				status := cli.Main(context.Background(), cli.Process{Args: args[1:], Getenv: ts.Getenv, Stdout: ts.Stdout(), Stderr: ts.Stderr()})
-				if fmt.Sprint(status) != args[0] {
-					ts.Fatalf("exit status %d", status)
-				}
-			},
+			"agent": agentCommand,
 			// Procfs parts arguments by NUL, which a txtar cannot hold.
 			"cmdline": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs("host/proc/"+args[0]+"/cmdline"), []byte(strings.Join(args[1:], "\x00")), 0o644))
 			},
 		},
 	})
+}
+
+func agentCommand(ts *testscript.TestScript, _ bool, args []string) {
+	status := cli.Main(context.Background(), cli.Process{Args: args[1:], Getenv: ts.Getenv, Stdout: ts.Stdout(), Stderr: ts.Stderr()})
+	if fmt.Sprint(status) != args[0] {
+		ts.Fatalf("exit status %d", status)
+	}
 }
 
 func run(t *testing.T, h fakenode.Host, args ...string) (stdout string, status int) {

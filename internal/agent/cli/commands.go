@@ -79,22 +79,22 @@ func (a *app) revert() *cobra.Command {
 
 func (a *app) render() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "render",
-		Short:   "Print the whole kubelet config for a role",
-		Example: "  kubelet-cpu-agent render --host-root examples/host --config examples/whole-file.yaml --role worker",
+		Use:   "render",
+		Short: "Print the keys to paste, or the whole kubelet config for a role",
+		Example: `  kubelet-cpu-agent render --host-root examples/host
+  kubelet-cpu-agent render --host-root examples/host --config examples/whole-file.yaml --role worker`,
 	}
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
-		data, found, err := ag.Render(ctx)
-		if err != nil {
-			return err
-		}
-		if a.terminal(a.Stderr).Findings(found); verdict.Stops(found...) {
+		data, found := ag.Render(ctx)
+		a.terminal(a.Stderr).Findings(found)
+		if verdict.Stops(found...) {
 			return exitFailed
 		}
 		if a.output != "json" {
-			_, err = a.Stdout.Write(data)
+			_, err := a.Stdout.Write(data)
 			return asFailure(err)
 		}
+		var err error
 		if !json.Valid(data) {
 			data, err = sigsyaml.YAMLToJSON(data)
 		}

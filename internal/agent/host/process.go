@@ -19,6 +19,8 @@ import (
 // gone, which can happen at any time.
 type Process struct {
 	PID int
+	// Cgroup is its place in the hierarchy that systemd manages.
+	Cgroup string
 	// Unit is the system service that it belongs to, if any.
 	Unit string
 	// InPod says that it is in a pod's cgroup; PodUID is that pod's.
@@ -65,6 +67,9 @@ func (h *Host) Process(pid int) Process {
 			continue
 		}
 		controllers, group := fields[1], fields[2]
+		if controllers == "name=systemd" || controllers == "" && p.Cgroup == "" {
+			p.Cgroup = group
+		}
 		// A static pod's UID is a hash of 32 digits.
 		if uid := podCgroup.FindStringSubmatch(group); uid != nil && len(uid[1]) >= 32 {
 			p.InPod, p.PodUID = true, strings.ReplaceAll(uid[1], "_", "-")
@@ -103,14 +108,15 @@ func (p Process) Argv() []string {
 	return argv
 }
 
-// Getenv returns a variable that the process was started with.
-func (p Process) Getenv(name string) (string, bool) {
+// Environ returns the variables that the process was started with.
+func (p Process) Environ() map[string]string {
+	env := map[string]string{}
 	for pair := range strings.SplitSeq(p.read("environ"), "\x00") {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value, true
+		if name, value, ok := strings.Cut(pair, "="); ok {
+			env[name] = value
 		}
 	}
-	return "", false
+	return env
 }
 
 func statusField(status, name string) string {
@@ -129,6 +135,12 @@ func (p Process) Parent() int {
 func (p Process) WorkDir() string {
 	dir, _ := p.host.Disk.Readlink(p.path("cwd"))
 	return dir
+}
+
+// Program returns the name of the file that the process runs, or "".
+func (p Process) Program() string {
+	name, _ := p.host.Disk.Readlink(p.path("exe"))
+	return name
 }
 
 // IsRoot checks the real and the effective user, which a setuid program parts.

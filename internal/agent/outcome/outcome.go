@@ -58,11 +58,14 @@ type Step struct {
 
 // Kubelet is what kubelet runs with, and how that compares with a layout.
 type Kubelet struct {
-	Unit                string
+	// Distribution is "" for a kubelet that shows no sign of one.
+	Distribution, Unit  string
 	Version             kubeletcfg.Version
 	MainFile, DropInDir string
 	// PID is 0 if no kubelet runs.
 	PID int
+	// Unseen says that one may run all the same, and FlagsUnknown that Want is no promise.
+	Unseen, FlagsUnknown bool
 	// Allocatable is that of the kubelet that runs, and Want that of the layout.
 	Allocatable, Want cpupool.Millicores
 	// Revision identifies the layout, with all that kubelet's files take from the settings.

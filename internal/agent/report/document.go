@@ -13,12 +13,14 @@ import (
 // Document is the JSON output of plan, apply and revert. Every key is there even
 // after a refusal, and no list or map is null.
 type Document struct {
-	Topology    Topology            `json:"topology"`
-	Kubelet     Kubelet             `json:"kubelet"`
-	Source      string              `json:"source"`
-	Pools       nodeapi.Pools       `json:"pools"`
-	Reservation nodeapi.Reservation `json:"reservation"`
-	Changes     []Change            `json:"changes"`
+	Topology Topology `json:"topology"`
+	Kubelet  Kubelet  `json:"kubelet"`
+	// Distribution is "" for a kubelet that shows no sign of one.
+	Distribution string              `json:"distribution"`
+	Source       string              `json:"source"`
+	Pools        nodeapi.Pools       `json:"pools"`
+	Reservation  nodeapi.Reservation `json:"reservation"`
+	Changes      []Change            `json:"changes"`
 	// Steps are those that were taken, or for plan those that apply would take.
 	Steps           []outcome.Step `json:"steps"`
 	RestartRequired bool           `json:"restartRequired"`
@@ -58,9 +60,9 @@ type Change struct {
 func NewDocument(o *outcome.Outcome) Document {
 	k := o.Before
 	d := Document{
-		Topology: Topology{NUMANodes: map[string]string{}, Siblings: []string{}},
-		Kubelet:  Kubelet{Running: k.IsRunning(), Unit: k.Unit, Version: string(k.Version), Config: k.MainFile, ConfigDir: k.DropInDir},
-		Pools:    nodeapi.Pools{}, Changes: []Change{}, Steps: append([]outcome.Step{}, o.Steps...), RestartRequired: k.RestartRequired,
+		Topology:     Topology{NUMANodes: map[string]string{}, Siblings: []string{}},
+		Kubelet:      Kubelet{Running: k.IsRunning(), Unit: k.Unit, Version: string(k.Version), Config: k.MainFile, ConfigDir: k.DropInDir},
+		Distribution: k.Distribution, Pools: nodeapi.Pools{}, Changes: []Change{}, Steps: append([]outcome.Step{}, o.Steps...), RestartRequired: k.RestartRequired,
 		Restart: o.Restart, Findings: append(finding.List{}, o.Findings...), Status: o.Status,
 	}
 	for _, f := range o.Changes() {

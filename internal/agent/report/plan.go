@@ -48,10 +48,8 @@ func (t Terminal) machine(o *outcome.Outcome) {
 		shape = append(shape, "isolated "+top.Isolated.String())
 	}
 	t.heading("Machine", strings.Join(shape, ", "))
-	if k := o.Before; k.IsRunning() {
-		t.heading("Kubelet", fmt.Sprintf("%s, PID %d in %s", cmp.Or(string(k.Version), "version unknown"), k.PID, k.Unit))
-	} else if k.Unit != "" {
-		t.heading("Kubelet", k.Unit+", not running")
+	if text := describeKubelet(o.Before); text != "" {
+		t.heading("Kubelet", text)
 	}
 	if o.Layout != nil {
 		t.heading("Pools  ", "from "+o.Layout.Record.Source)
@@ -60,6 +58,24 @@ func (t Terminal) machine(o *outcome.Outcome) {
 	}
 	t.gap()
 }
+
+func describeKubelet(k outcome.Kubelet) string {
+	var parts []string
+	if k.Distribution != "" {
+		parts = append(parts, k.Distribution)
+	}
+	switch version := cmp.Or(string(k.Version), "version unknown"); {
+	case k.IsRunning():
+		parts = append(parts, version, fmt.Sprintf("PID %d in %s", k.PID, cmp.Or(k.Unit, "no unit")))
+	case k.Unit != "" && k.Unseen:
+		parts = append(parts, k.Unit, "not found")
+	case k.Unit != "":
+		parts = append(parts, k.Unit, "not running")
+	}
+	return strings.Join(parts, ", ")
+}
+
+const noPromise = "Kubelet's flags are not known, so neither is its allocatable CPU."
 
 func (t Terminal) formula(r cpupool.Reservation) {
 	for _, line := range table([][]string{
@@ -116,6 +132,8 @@ func (t Terminal) Intent(o *outcome.Outcome) {
 		t.line(red, stopped+": apply would take only the numbered steps.")
 	case o.Failed():
 		t.line(red, stopped+": apply would change nothing.")
+	case k.FlagsUnknown:
+		t.line(bold, fmt.Sprintf("To do: write %s. %s", files, noPromise))
 	case k.RestartRequired && o.Settings.MayRestart():
 		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s.", files, k.Allocatable, k.Want))
 	case len(o.Steps) > 0 || k.RestartRequired:
@@ -149,6 +167,8 @@ func (t Terminal) Outcome(o *outcome.Outcome) {
 	case o.Layout == nil && !o.Acted():
 	case o.Restart != "":
 		text += fmt.Sprintf(" Kubelet was restarted and verified; allocatable CPU is %s.", k.Allocatable)
+	case k.FlagsUnknown:
+		text += " " + noPromise
 	case !k.IsRunning():
 		text += fmt.Sprintf(" No kubelet runs; it will start with allocatable CPU %s.", k.Want)
 	case k.RestartRequired:

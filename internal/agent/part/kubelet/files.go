@@ -44,19 +44,11 @@ func (o *Observed) sources(writes []state.File) kubeletcfg.Sources {
 	return s
 }
 
-// fileFor returns the file that takes a layout's keys.
-func (o *Observed) fileFor(l *layout.Layout) string {
-	// On 1.28 a drop-in resets each field that it omits.
-	minor := o.version.Minor()
-	usable := o.dropInDir != "" && (minor >= 29 || minor == 0 && !o.Kubelet.AlphaDropIns)
-	if o.mainFile == "" || usable && !l.Record.WholeFile {
-		return path.Join(o.dropInDir, edit.DropInName)
-	}
-	return o.mainFile
-}
-
 // editFiles returns the writes for a layout, or for nil those that take the agent's keys away.
 func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
+	if owned := o.checkOwner(l); len(owned) > 0 {
+		return fileEdit{}, owned
+	}
 	var e fileEdit
 	var name string
 	var keys []kubeletcfg.Assignment
@@ -68,8 +60,9 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 	if err == nil && l != nil {
 		var mine state.File
 		if l.Role != "" {
-			var whole wholeFile
-			if whole, found = o.wholeFileFor(l, name); whole.data == nil {
+			whole, faults := o.wholeFileFor(l, name)
+			found = faults
+			if whole.data == nil {
 				return e, found
 			}
 			e.template = whole.digest
@@ -77,7 +70,9 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 		} else {
 			mine, err = o.setKeys(name, keys, l.Record.WholeFile)
 		}
-		writes, e.owned = append(writes, state.File{Path: name, Before: o.files[name], After: mine.After}), []state.File{mine}
+		// The keys reach their new file before they leave the old, in case kubelet starts in between.
+		writes = slices.Insert(writes, 0, state.File{Path: name, Before: o.files[name], After: mine.After})
+		e.owned = []state.File{mine}
 	}
 	if err != nil {
 		return e, append(found, o.cannotEdit(err)...)
@@ -88,13 +83,15 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 	if len(e.writes) > 0 {
 		next, faults = o.parser.load(o.sources(e.writes))
 	}
-	if found = append(found, faults...); o.stops(faults) {
+	found = append(found, faults...)
+	if o.stops(faults) {
 		return e, found
 	}
 	found = append(found, o.checkLastWord(next, name, keys)...)
 	// A file that already means the same is not written, however it is spelt.
 	isHeld := !slices.ContainsFunc(keys, func(a kubeletcfg.Assignment) bool { return !o.current.Holds(a) })
-	if l != nil && isHeld && len(o.currentFaults.Errors()) <= len(faults.Errors()) && (next == o.current || o.runtime(o.current) == o.runtime(next)) {
+	isMoving := slices.ContainsFunc(o.State.Owned, func(f state.File) bool { return f.Path == o.mainFile && name != o.mainFile })
+	if l != nil && isHeld && !isMoving && len(o.currentFaults.Errors()) <= len(faults.Errors()) && (next == o.current || o.runtime(o.current) == o.runtime(next)) {
 		e.writes, e.owned = nil, o.State.Owned
 	}
 	missing := o.checkMainFile(l)
@@ -137,10 +134,11 @@ func (o *Observed) ownedEdit(name string) (state.File, bool) {
 func (o *Observed) replace(name string, content []byte) (state.File, error) {
 	mine := state.File{Path: name, Before: o.files[name], After: content}
 	if old, isOwned := o.ownedEdit(name); isOwned {
-		var err error
-		if mine.Before, err = edit.Without(old, o.files[name]); err != nil {
+		before, err := edit.Without(old, o.files[name])
+		if err != nil {
 			return mine, fmt.Errorf("%s: %w", name, err)
 		}
+		mine.Before = before
 	}
 	return mine, nil
 }
@@ -170,7 +168,8 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 			start = edit.OrBlank(name, mine.Before)
 		}
 	}
-	if mine.After, err = o.parser.edit(start, keys); err != nil {
+	mine.After, err = o.parser.edit(start, keys)
+	if err != nil {
 		return mine, fmt.Errorf("%s: %w", name, err)
 	}
 	return mine, nil
@@ -191,7 +190,7 @@ func (o *Observed) checkMainFile(l *layout.Layout) finding.List {
 		return nil
 	case o.running != nil || o.hasRunPods():
 		return finding.List{finding.Error("config-missing", "kubelet's config "+o.mainFile+" is missing, so kubelet would not start again",
-			"Put it back, as with: kubeadm upgrade node phase kubelet-config.")}
+			cmp.Or(o.Kubelet.Distribution.RestoreStep, "Put it back."))}
 	}
 	return finding.List{finding.Warning("config-missing", "kubelet's config "+o.mainFile+" does not exist yet",
 		"Pass --kubelet-config if it lies elsewhere. When an installer writes it, run puts the CPU keys back.")}
@@ -206,7 +205,7 @@ func (o *Observed) checkLastWord(next *kubeletcfg.Config, name string, keys []ku
 		case s.FromFlag():
 			found = append(found, finding.Error("flag-overrides",
 				fmt.Sprintf("%s overrides %s in every config file", o.origin(s), a.Key),
-				"Move the flag's values into kubelet's config file, remove the flag, and restart kubelet."))
+				cmp.Or(o.Kubelet.Distribution.FlagStep, "Move the flag's values into kubelet's config file, remove the flag, and restart kubelet.")))
 		default:
 			found = append(found, finding.Error("drop-in-overrides",
 				fmt.Sprintf("%s is read after %s and overrides %s", cmp.Or(s.Origin, "a drop-in that holds a null"), name, a.Key),
@@ -221,10 +220,7 @@ func (o *Observed) origin(s kubeletcfg.Setting) string {
 	if !s.FromFlag() {
 		return s.Origin
 	}
-	if file := o.Kubelet.FlagFile(s.Origin); file != "" {
-		return fmt.Sprintf("kubelet's flag %s, set in %s,", s.Origin, file)
-	}
-	return "kubelet's flag " + s.Origin
+	return o.Kubelet.DescribeFlag(s.Origin)
 }
 
 // undoing returns the writes that take edits back from the files as they are now.

@@ -23,7 +23,7 @@ type gate func(*Observed, *target) finding.List
 func (o *Observed) checkGates(t *target) finding.List {
 	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods}
 	if o.restarts(t) {
-		gates = append(gates, (*Observed).checkRestartLimit, (*Observed).checkUnit, (*Observed).checkPendingFlags, (*Observed).checkPendingEdits)
+		gates = append(gates, (*Observed).checkRestartLimit, (*Observed).checkUnit, (*Observed).checkWayBack, (*Observed).checkDeletedCheckpoint, (*Observed).checkPendingEdits)
 	}
 	var found finding.List
 	for _, check := range gates {
@@ -95,41 +95,8 @@ func (o *Observed) checkRestartLimit(t *target) finding.List {
 		fmt.Sprintf("Wait until %s, or raise --max-restarts-per-hour.", restarts[len(restarts)-limit].Add(time.Hour).UTC().Format("15:04 MST")))}
 }
 
-// checkUnit finds what else a restart of the unit would do.
-func (o *Observed) checkUnit(*target) finding.List {
-	var found finding.List
-	k := o.Kubelet
-	if k.SharesUnit() && o.Settings.KubeletUnit == "" {
-		found = append(found, finding.Error("shared-unit", "kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
-			"Pass --kubelet-unit "+k.Unit+" to allow it, or --restart never."))
-	}
-	if o.pods != nil && o.pods.binaryReplaced {
-		found = append(found, finding.Error("binary-replaced", k.Binary+" is not the kubelet that runs, so a restart would also be an upgrade",
-			"Finish the upgrade by restarting kubelet yourself; the agent then goes on."))
-	}
-	return found
-}
-
-// checkPendingFlags finds flags that someone has put into the unit and that the
-// restart would bring into effect. No other gate has seen them, and no rollback
-// could take them back.
-func (o *Observed) checkPendingFlags(*target) finding.List {
-	k := o.Kubelet
-	// For k3s and RKE2, UnitArgs are only a part of the flags.
-	if k.UnitArgs == nil || k.SharesUnit() {
-		return nil
-	}
-	var found finding.List
-	for _, flag := range k.Args.Differences(k.UnitArgs) {
-		found = append(found, finding.Error("flags-changed",
-			o.origin(kubeletcfg.Setting{Origin: flag})+" has changed since kubelet started, and the restart would bring that into effect",
-			"Restart kubelet yourself, or take the change back; the daemon then goes ahead."))
-	}
-	return found
-}
-
-// checkPendingEdits does the same for kubelet's files. It compares kubelet with the
-// config that a rollback would land on, which must be known to work.
+// checkPendingEdits finds edits of kubelet's files that the restart would bring into effect.
+// It compares kubelet with the config that a rollback would land on, which must be known to work.
 func (o *Observed) checkPendingEdits(*target) finding.List {
 	fallback := o.current
 	if u := o.unverified(); u != nil {

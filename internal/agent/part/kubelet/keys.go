@@ -24,6 +24,14 @@ func (o *Observed) KubeReserved() cpupool.Millicores {
 			return c.CPU().KubeReserved
 		}
 	}
+	return o.presentKubeReserved()
+}
+
+// presentKubeReserved takes the last value that was seen over that of the files, where an unknown flag may override them.
+func (o *Observed) presentKubeReserved() cpupool.Millicores {
+	if last := o.State.Applied; o.Kubelet.Unknown != nil && last != nil && !last.SetsKubeReserved {
+		return last.KubeReserved
+	}
 	return o.current.CPU().KubeReserved
 }
 
@@ -38,7 +46,8 @@ func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
 	r, reserved := l.Online.Reservation, o.Topology.Online.Difference(defaultPool(l))
 	if l.Record.Reserve == config.ReserveCount || reserved.IsEmpty() {
 		set(kubeletcfg.SystemReservedCPU, r.SystemReserved.String())
-		if l.Record.WholeFile || o.without(o.State.Owned).CPU().KubeReserved != r.KubeReserved {
+		isKubeletsOwn := o.Kubelet.Unknown != nil && !l.Record.SetsKubeReserved
+		if l.Record.WholeFile || !isKubeletsOwn && o.without(o.State.Owned).CPU().KubeReserved != r.KubeReserved {
 			set(kubeletcfg.KubeReservedCPU, r.KubeReserved.String())
 		}
 	} else {

@@ -59,6 +59,8 @@ type Observed struct {
 	// running is nil if no kubelet runs. nodeIsCurrent says that the Node's status comes from it.
 	running       *state.Kubelet
 	nodeIsCurrent bool
+	// isUnseen says that a kubelet may run although running is nil.
+	isUnseen bool
 
 	// podDirs counts the pods that kubelet keeps files for.
 	podDirs          int
@@ -66,6 +68,8 @@ type Observed struct {
 	addresses        map[string][]netip.Addr
 	// pods is nil without a workload in the snapshot.
 	pods *pods
+	// staged holds what else a restart would bring into effect. It is read with the pods.
+	staged finding.List
 
 	// Last is the layout that kubelet was last brought to, or nil.
 	Last *layout.Layout
@@ -95,8 +99,9 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 
 	var misnamed, faults finding.List
 	if undiscovered != nil {
-		faults = append(faults, finding.From(undiscovered, "unit-unreadable", ""))
+		faults = append(faults, finding.From(undiscovered, "kubelet-unseen", ""))
 	}
+	o.isUnseen = undiscovered != nil && s.Kubelet.Running == nil
 	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet)
 	inputs, unread := o.readFiles()
 	faults = append(faults, unread...)
@@ -108,7 +113,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	if o.running != nil && o.running.Runtime.Rest == o.current.Digest() {
 		p.Memory.loaded = o.current
 	}
-	o.Last = layout.Last(s, o.current.CPU().KubeReserved)
+	o.Last = layout.Last(s, o.presentKubeReserved())
 	podDirs, _ := p.Host.List(path.Join(s.Kubelet.RootDir(), "pods"))
 	o.podDirs = len(podDirs)
 	if s.Settings.Role != "" {
@@ -116,7 +121,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 		o.addresses, _ = p.Host.Addresses()
 	}
 	if s.Workload != nil {
-		o.pods = o.readPods()
+		o.pods, o.staged = o.readPods(), s.Kubelet.Pending(ctx, p.Host, o.version)
 	}
 	return o
 }
@@ -206,8 +211,7 @@ func (o *Observed) seeRunning(inputs []string) *state.Kubelet {
 	} else {
 		// Start times are coarse, and kubelet takes longer than this to get to its files.
 		const margin = 50 * time.Millisecond
-		inputs = slices.DeleteFunc(inputs, o.Kubelet.WritesAtStart)
-		filesAreNewer := !process.Started.IsZero() && o.part.Host.ChangedSince(process.Started.Add(margin), inputs...)
+		filesAreNewer := !process.Started.IsZero() && o.part.Host.ChangedSince(process.Started.Add(margin), o.Kubelet.Inputs(inputs)...)
 		running = state.Kubelet{PID: process.PID, ID: process.ID, Runtime: o.runtime(o.current), Assumed: filesAreNewer}
 	}
 	running.Version = o.version
@@ -223,5 +227,5 @@ func (o *Observed) Running() *state.Kubelet { return o.running }
 // AwaitsStart reports whether kubelet is down on a node that has been in use, so that
 // nothing could verify a new layout or tell what it does to the pods.
 func (o *Observed) AwaitsStart() bool {
-	return o.running == nil && (o.hasRunPods() || o.State.Applied != nil && o.State.Applied.Verified)
+	return o.running == nil && !o.isUnseen && (o.hasRunPods() || o.State.Applied != nil && o.State.Applied.Verified)
 }

@@ -4,25 +4,34 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 const lastResort = "/var/lib/kubelet/config.yaml"
 
-// namedPaths returns the settings. If they are lost, and kubelet's flags are not known
-// either, the file that the agent last wrote stands in for the one that they named.
+// dropInsBeta is the first version that takes --config-dir without being asked twice.
+const dropInsBeta = 30
+
+// namedPaths returns the settings. Where neither they nor kubelet's flags can say which
+// file it reads, the one that the agent last wrote stands in.
 func (o *Observed) namedPaths() *config.Config {
-	if !o.SettingsAreLost || o.Kubelet.Known || len(o.State.Owned) == 0 {
+	c := *o.Settings
+	isUnnamed := o.SettingsAreLost || o.Kubelet.Unknown != nil && c.KubeletConfig == "" && c.KubeletConfigDir == ""
+	if !isUnnamed || o.Kubelet.Known || len(o.State.Owned) == 0 {
 		return o.Settings
 	}
-	c, name := *o.Settings, o.State.Owned[0].Path
-	if path.Base(name) == edit.DropInName {
+	if name := o.State.Owned[0].Path; edit.IsDropIn(name) {
 		c.KubeletConfigDir = path.Dir(name)
 	} else {
 		c.KubeletConfig = name
@@ -33,7 +42,7 @@ func (o *Observed) namedPaths() *config.Config {
 // configPaths returns the file and the directory that kubelet reads. Where its flags
 // are known they beat the settings, and a setting that disagrees is a finding.
 func configPaths(h *host.Host, c *config.Config, k distro.Kubelet) (file, dir string, found finding.List) {
-	if c.KubeletUnit != "" && k.Running != nil && k.Unit != c.KubeletUnit {
+	if c.KubeletUnit != "" && k.Running != nil && k.Unit != "" && k.Unit != c.KubeletUnit {
 		found = append(found, finding.Error("wrong-unit",
 			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct --kubelet-unit, or leave it out."))
 	}
@@ -57,12 +66,16 @@ func configPaths(h *host.Host, c *config.Config, k distro.Kubelet) (file, dir st
 	}
 	file, dir = choose("config", c.KubeletConfig, file), choose("config-dir", c.KubeletConfigDir, dir)
 	switch {
+	case k.Unknown != nil && file == "" && dir == "":
+		return "", "", append(found, *k.Unknown)
 	case file == "" && !k.Known && (dir == "" || h.Exists(lastResort)):
 		file = lastResort
-	case file == "" && dir == "":
+	case file == "" && dir == "" && k.Unit != "":
 		found = append(found, finding.Error("no-config-file",
-			"the kubelet of "+k.Unit+" has neither --config nor --config-dir, so it would read nothing that the agent writes",
-			"Give kubelet a config file. k3s and RKE2 have a drop-in directory from 1.32."))
+			"the kubelet of "+k.Unit+" has neither --config nor --config-dir, so it would read nothing that the agent writes", k.DropInStep()))
+	}
+	if k.Unknown != nil {
+		found = append(found, finding.Warning(k.Unknown.Code, k.Unknown.Message, "The agent reads the flags from kubelet's process, once there is one."))
 	}
 	return file, dir, found
 }
@@ -71,4 +84,56 @@ func samePath(h *host.Host, a, b string) bool {
 	localA, errA := h.Path(a)
 	localB, errB := h.Path(b)
 	return errA == nil && errB == nil && localA == localB
+}
+
+// fileFor returns the file that takes a layout's keys.
+func (o *Observed) fileFor(l *layout.Layout) string {
+	// On 1.28 a drop-in resets each field that it omits.
+	minor := o.version.Minor()
+	usable := o.dropInDir != "" && (minor >= 29 || minor == 0 && !o.Kubelet.AlphaDropIns)
+	if o.mainFile != "" && (!usable || l.Record.WholeFile) {
+		return o.mainFile
+	}
+	late := path.Join(o.dropInDir, edit.LateDropInName)
+	if slices.ContainsFunc(o.State.Owned, func(f state.File) bool { return f.Path == late }) || o.hasUnnumberedRival(l) {
+		return late
+	}
+	return path.Join(o.dropInDir, edit.DropInName)
+}
+
+// hasUnnumberedRival reports whether a drop-in overrides a key of the agent's only because
+// letters sort after digits. One with a higher number is meant to, and is a finding.
+func (o *Observed) hasUnnumberedRival(l *layout.Layout) bool {
+	return slices.ContainsFunc(o.dropIns, func(f kubeletcfg.File) bool {
+		if name := path.Base(f.Path); path.Dir(f.Path) != o.dropInDir || name[0] <= '9' || name >= edit.LateDropInName {
+			return false
+		}
+		alone, _ := o.parser.load(kubeletcfg.Sources{DropIns: []kubeletcfg.File{f}})
+		return slices.ContainsFunc(o.assignments(l), func(a kubeletcfg.Assignment) bool { return alone.Get(a.Key).Value != "" && !alone.Holds(a) })
+	})
+}
+
+// checkOwner refuses a main file that is the distribution's alone.
+func (o *Observed) checkOwner(l *layout.Layout) finding.List {
+	d := o.Kubelet.Distribution
+	if l == nil || d.Owner == "" || o.fileFor(l) != o.mainFile {
+		return nil
+	}
+	remedy := o.Kubelet.DropInStep()
+	if l.Record.WholeFile {
+		remedy = "Leave --role out."
+	}
+	return finding.List{finding.Error("config-managed", fmt.Sprintf("on %s the agent does not write %s: %s", d.Name, o.mainFile, d.Owner), remedy)}
+}
+
+// adviseDropIn says how to keep the keys from being lost, in the plan that first puts them into a file which others rewrite.
+func (o *Observed) adviseDropIn(t *target) finding.List {
+	d, minor := o.Kubelet.Distribution, o.version.Minor()
+	isFirstWrite := t.layout != nil && len(t.writes) > 0 && len(o.State.Owned) == 0
+	if !isFirstWrite || d.Rewrites == "" || o.dropInDir != "" || t.record.WholeFile || minor != 0 && minor < dropInsBeta || verdict.Stops(t.hazards...) {
+		return nil
+	}
+	return finding.List{finding.Warning("drop-in-advised",
+		fmt.Sprintf("%s writes %s anew %s, and a kubelet that starts before the agent has put its keys back offers pods too many CPUs", d.Name, o.mainFile, d.Rewrites),
+		o.Kubelet.DropInStep()+" The agent then moves its keys into a drop-in, with no further restart.")}
 }

@@ -47,7 +47,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 		refuse := func(context.Context) error { return verdict.Join(t.hazards, o.Findings).Errors()[0] }
 		return plan.Proposal{Findings: t.hazards, Steps: []plan.Step{{ID: "kubelet: write", Phase: plan.Restart, Changes: t.writes, Do: refuse}}}
 	}
-	p := plan.Proposal{Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkFight(t))}
+	p := plan.Proposal{Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkFight(t), o.adviseDropIn(t))}
 	switch {
 	case t.isDue():
 		p.Findings = append(p.Findings, o.checkGates(t)...)

@@ -28,12 +28,11 @@ type pods struct {
 	static int
 	// tasks holds, by UID, the pods that have a process. The threads are read only
 	// where strict may apply.
-	tasks          map[string][]host.Thread
-	binaryReplaced bool
+	tasks map[string][]host.Thread
 }
 
 func (o *Observed) readPods() *pods {
-	p := &pods{active: o.Workload.ActivePods(), tasks: map[string][]host.Thread{}, binaryReplaced: o.Kubelet.BinaryReplaced(o.part.Host)}
+	p := &pods{active: o.Workload.ActivePods(), tasks: map[string][]host.Thread{}}
 	if dir := o.current.Get("staticPodPath").Value; dir != "" {
 		if !path.IsAbs(dir) {
 			dir = path.Join(path.Dir(o.mainFile), dir)

@@ -43,12 +43,11 @@ func (o *Observed) recordStep(t *target) plan.Step {
 // startedMeanwhile returns the record of a kubelet that someone started between the look
 // and the target's writes, or nil. The agent's own write would later pass for a pending edit.
 func (o *Observed) startedMeanwhile(t *target) *state.Kubelet {
-	h := o.part.Host
-	k, _ := distro.Discover(h, h.Processes(), o.Settings.KubeletUnit)
-	if k.Running == nil || o.running != nil && k.Running.ID == o.running.ID || o.current.Digest() != t.next.Digest() {
+	now := distro.FindRunning(o.part.Host, o.Settings.KubeletUnit)
+	if now == nil || o.running != nil && now.ID == o.running.ID || o.current.Digest() != t.next.Digest() {
 		return nil
 	}
-	return &state.Kubelet{PID: k.Running.PID, ID: k.Running.ID, Runtime: o.runtime(o.current)}
+	return &state.Kubelet{PID: now.PID, ID: now.ID, Runtime: o.runtime(o.current)}
 }
 
 // undoRecord extends the record of unverified writes by those of a target.

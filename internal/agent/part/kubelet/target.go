@@ -124,12 +124,15 @@ func (o *Observed) attempt(t *target) string {
 // isUnproven reports whether kubelet may not have read the files that give it these
 // values. The Node can vouch for a count, but equal allocatable proves nothing else.
 func (o *Observed) isUnproven(r state.Runtime) bool {
-	return o.running != nil && o.running.Assumed && (!o.nodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
+	return o.running != nil && (o.running.Assumed || o.Kubelet.Unknown != nil) && (!o.nodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
 }
 
 // Describe returns kubelet as it is.
 func (o *Observed) Describe() outcome.Kubelet {
-	k := outcome.Kubelet{Unit: o.Kubelet.Unit, Version: o.version, MainFile: o.mainFile, DropInDir: o.dropInDir}
+	k := outcome.Kubelet{
+		Distribution: o.Kubelet.Distribution.Name, Unit: o.Kubelet.Unit, Version: o.version, MainFile: o.mainFile, DropInDir: o.dropInDir,
+		Unseen: o.isUnseen, FlagsUnknown: o.Kubelet.Unknown != nil || !o.Kubelet.Known && o.part.Host.Live,
+	}
 	if o.running != nil {
 		k.PID, k.Allocatable = o.running.PID, o.running.Runtime.Allocatable
 	}

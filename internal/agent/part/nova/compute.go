@@ -37,8 +37,9 @@ func asCompute(p host.Process) (compute, bool) {
 		return compute{}, false
 	}
 	n := compute{PID: p.PID, PodUID: p.PodUID, Unit: p.Unit, Started: p.Started()}
-	dedicated, hasDedicated := p.Getenv(dedicatedSetVariable)
-	shared, hasShared := p.Getenv("OS_COMPUTE__CPU_SHARED_SET")
+	env := p.Environ()
+	dedicated, hasDedicated := env[dedicatedSetVariable]
+	shared, hasShared := env["OS_COMPUTE__CPU_SHARED_SET"]
 	n.FromEnv = hasDedicated || hasShared
 	// The controller writes "none" for a Node without sets, which reads as no CPUs.
 	n.Dedicated, _ = cpupool.ParseList(dedicated)

@@ -50,8 +50,7 @@ type Runner struct {
 func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 	status, err := r.Systemd.Status(ctx, restart.Unit)
 	if err != nil {
-		return finding.Error("bus-unavailable", fmt.Sprintf("cannot ask systemd about %s: %s", restart.Unit, err),
-			"Check that D-Bus runs, and in a pod that the host's /run/dbus is mounted under the host root. Or use --restart never.")
+		return distro.BusUnavailable(restart.Unit, err)
 	}
 	if status.Active != "active" || status.Busy {
 		return finding.Error("kubelet-unsettled", fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
@@ -201,10 +200,7 @@ func (r *Runner) remember(restart *state.Restart) {
 	}
 }
 
-func (r *Runner) running(unit string) *distro.Running {
-	k, _ := distro.Discover(r.Host, r.Host.Processes(), unit)
-	return k.Running
-}
+func (r *Runner) running(unit string) *distro.Running { return distro.FindRunning(r.Host, unit) }
 
 // end closes the journal, and clears away what only it needed.
 func (r *Runner) end(j *state.Journal) error {

@@ -12,8 +12,16 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
-// DropInName sorts after the drop-ins of distributions.
-const DropInName = "90-kubelet-cpu-agent.conf"
+// DropInName sorts after the numbered drop-ins of distributions, and LateDropInName after the others too.
+const (
+	DropInName     = "90-kubelet-cpu-agent.conf"
+	LateDropInName = "zz-kubelet-cpu-agent.conf"
+)
+
+// IsDropIn reports whether a file is the agent's own drop-in.
+func IsDropIn(name string) bool {
+	return path.Base(name) == DropInName || path.Base(name) == LateDropInName
+}
 
 // WholeFileHeader begins a file that the agent has written whole.
 const WholeFileHeader = "# Written by kubelet-cpu-agent for the role "
@@ -22,7 +30,7 @@ const WholeFileHeader = "# Written by kubelet-cpu-agent for the role "
 // others' later edits kept.
 func Without(edit state.File, current []byte) ([]byte, error) {
 	switch {
-	case host.Same(current, edit.After) || path.Base(edit.Path) == DropInName && edit.Before == nil && !isConfig(current):
+	case host.Same(current, edit.After) || IsDropIn(edit.Path) && edit.Before == nil && !isConfig(current):
 		return edit.Before, nil
 	case current == nil || edit.After == nil || host.Same(current, edit.Before) || host.Same(edit.After, edit.Before):
 		return current, nil
@@ -68,7 +76,7 @@ func OrBlank(name string, data []byte) []byte {
 	switch {
 	case data != nil:
 		return data
-	case path.Base(name) == DropInName:
+	case IsDropIn(name):
 		return []byte("# Written by kubelet-cpu-agent from the node's CPU pools.\n" + kubeletcfg.Header)
 	case IsJSON(name):
 		return []byte("{\n  \"apiVersion\": \"kubelet.config.k8s.io/v1beta1\",\n  \"kind\": \"KubeletConfiguration\"\n}\n")

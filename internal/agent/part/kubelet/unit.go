@@ -1,0 +1,43 @@
+package kubelet
+
+import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// checkUnit finds what else a restart of kubelet's unit would do.
+func (o *Observed) checkUnit(*target) finding.List {
+	var found finding.List
+	k := o.Kubelet
+	if k.SharesUnit() && o.Settings.KubeletUnit == "" {
+		found = append(found, finding.Error("shared-unit", "kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
+			"Pass --kubelet-unit "+k.Unit+" to allow it, or --restart never."))
+	}
+	return verdict.Join(found, o.staged)
+}
+
+// checkWayBack keeps a unit running that would not come back by itself.
+func (o *Observed) checkWayBack(*target) finding.List {
+	if !o.Kubelet.StartNeedsAPI() || o.Node != nil {
+		return nil
+	}
+	f := finding.Error("start-needs-api", o.Kubelet.Unit+" starts kubelet only once it has reached a server, and the Node cannot be read",
+		"The daemon goes ahead once the API server answers.")
+	if !o.part.Host.Live {
+		return verdict.AsWarnings(f)
+	}
+	return finding.List{f}
+}
+
+// checkDeletedCheckpoint is for a unit that clears kubelet's record of pinned CPUs at each start, as OpenShift's does.
+func (o *Observed) checkDeletedCheckpoint(*target) finding.List {
+	if o.checkpoint.Data == nil || !o.Kubelet.DeletesAtStart(o.checkpoint.Path) {
+		return nil
+	}
+	checkpoint, _ := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
+	if pinned := o.pinnedPods(checkpoint); len(pinned) > 0 {
+		return finding.List{losesPins(o.Kubelet.Unit+" deletes "+o.checkpoint.Path+" at each start, which", pinned)}
+	}
+	return nil
+}
