@@ -65,13 +65,15 @@ func parseRequest(name string, n *yaml.Node) (cpupool.Request, error) {
 	r := cpupool.Request{Name: name}
 	ways, per := 0, ""
 	cpus := oneOrMany(func(text string) (err error) {
-		switch ways++; strings.ToLower(text) {
+		ways++
+		switch strings.ToLower(text) {
 		case "rest":
 			r.Rest = true
 		case "isolated":
 			r.Isolated = true
 		default:
-			if r.CPUs, err = cpupool.ParseList(text); err == nil && r.CPUs.IsEmpty() {
+			r.CPUs, err = cpupool.ParseList(text)
+			if err == nil && r.CPUs.IsEmpty() {
 				err = errors.New("it lists no CPU")
 			}
 		}
@@ -92,7 +94,8 @@ func parseRequest(name string, n *yaml.Node) (cpupool.Request, error) {
 		}),
 		"percent": scalar(func(text string) (err error) {
 			ways++
-			if r.Percent, err = atLeast(1)(strings.TrimSuffix(text, "%")); err != nil || r.Percent > 100 {
+			r.Percent, err = atLeast(1)(strings.TrimSuffix(text, "%"))
+			if err != nil || r.Percent > 100 {
 				return errors.New("want a whole number from 1 to 100")
 			}
 			return nil
