@@ -18,37 +18,78 @@ type Checkpoint struct {
 	shared cpuset.CPUSet
 	// Pinned holds the CPUs that each pod, by UID, has to itself.
 	Pinned map[string]cpuset.CPUSet
+	// Containers holds those of each container, by its pod's UID and its name.
+	Containers map[string]map[string]cpuset.CPUSet
+}
+
+// ErrNoSharedCPUs is the conflict of a checkpoint that suits kubelet's settings, but in
+// which every CPU is pinned. Under strict-cpu-reservation kubelet writes such a file itself.
+var ErrNoSharedCPUs = errors.New("pinned pods hold all of its CPUs, and kubelet refuses an empty shared set")
+
+// checkpointFile has PodEntries from kubelet 1.36. From 1.37 Data holds the whole of it
+// once more, and the fields beside Data are only what an older kubelet can read.
+type checkpointFile struct {
+	PolicyName    string                       `json:"policyName"`
+	DefaultCPUSet string                       `json:"defaultCpuSet"`
+	Entries       map[string]map[string]string `json:"entries"`
+	PodEntries    map[string]struct {
+		CPUSet string `json:"cpuSet"`
+	} `json:"podEntries"`
+	Data string `json:"data"`
+}
+
+func decodeCheckpoint(data []byte) (checkpointFile, error) {
+	var outer, inner checkpointFile
+	if err := json.Unmarshal(data, &outer); err != nil || outer.Data == "" {
+		return outer, err
+	}
+	err := json.Unmarshal([]byte(outer.Data), &inner)
+	return inner, err
 }
 
 // ParseCheckpoint reads cpu_manager_state. It does not verify the checksum,
 // which depends on kubelet's internal type names.
 func ParseCheckpoint(data []byte) (*Checkpoint, error) {
-	var file struct {
-		PolicyName    string                       `json:"policyName"`
-		DefaultCPUSet string                       `json:"defaultCpuSet"`
-		Entries       map[string]map[string]string `json:"entries"`
-	}
-	if err := json.Unmarshal(data, &file); err != nil {
+	file, err := decodeCheckpoint(data)
+	if err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
 	}
 	if file.PolicyName == "" {
 		return nil, errors.New("it is corrupt: it names no policy")
 	}
 	shared, err := cpupool.ParseList(file.DefaultCPUSet)
-	c := &Checkpoint{static: file.PolicyName == "static", shared: shared, Pinned: map[string]cpuset.CPUSet{}}
-	total := 0
-	for pod, containers := range file.Entries {
-		for _, list := range containers {
-			cpus, listErr := cpupool.ParseList(list)
-			// Containers of one pod can share CPUs, but no real file comes near this.
-			if total += cpus.Size(); listErr != nil || total > 1<<17 {
-				return nil, fmt.Errorf("it is corrupt: pod %.40q has the CPUs %.40q", pod, list)
-			}
-			c.Pinned[pod] = cpus.Union(c.Pinned[pod])
-		}
-	}
 	if err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
+	}
+	c := &Checkpoint{
+		static: file.PolicyName == "static", shared: shared,
+		Pinned: map[string]cpuset.CPUSet{}, Containers: map[string]map[string]cpuset.CPUSet{},
+	}
+	total := 0
+	pin := func(pod, list string) (cpuset.CPUSet, error) {
+		cpus, err := cpupool.ParseList(list)
+		total += cpus.Size()
+		// Containers of one pod can share CPUs, but no real file comes near this.
+		if err != nil || total > 1<<17 {
+			return cpus, fmt.Errorf("it is corrupt: pod %.40q has the CPUs %.40q", pod, list)
+		}
+		c.Pinned[pod] = cpus.Union(c.Pinned[pod])
+		return cpus, nil
+	}
+	for pod, containers := range file.Entries {
+		c.Containers[pod] = map[string]cpuset.CPUSet{}
+		for name, list := range containers {
+			cpus, err := pin(pod, list)
+			if err != nil {
+				return nil, err
+			}
+			c.Containers[pod][name] = cpus
+		}
+	}
+	for pod, entry := range file.PodEntries {
+		if _, err := pin(pod, entry.CPUSet); err != nil {
+			return nil, err
+		}
 	}
 	return c, nil
 }
@@ -72,6 +113,9 @@ func (c *Checkpoint) Conflict(cpu CPU, online cpuset.CPUSet) error {
 	}
 	if have := c.shared.Union(pinned); !have.Equals(want) {
 		return fmt.Errorf("it gives pods CPUs %s, and kubelet would expect %s", have, want)
+	}
+	if c.shared.IsEmpty() {
+		return ErrNoSharedCPUs
 	}
 	return nil
 }
