@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 
@@ -14,7 +13,6 @@ import (
 	sigsjson "sigs.k8s.io/json"
 	sigsyaml "sigs.k8s.io/yaml"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -140,57 +138,4 @@ func typeHint(err error) string {
 	default:
 		return strings.TrimPrefix(text, "json: ")
 	}
-}
-
-// check finds values that load, and then stop kubelet.
-func (c *Config) check(v Version) finding.List {
-	var found finding.List
-	reject := func(t *tree, cause, remedy string) {
-		found = append(found, finding.Error("config-rejected", t.origin+": "+cause, remedy))
-	}
-	for _, field := range []string{"systemReserved", "kubeReserved"} {
-		for _, name := range c.root.at(field).keys() {
-			t := c.root.at(field, name)
-			if !slices.Contains([]string{"cpu", "memory", "ephemeral-storage", "pid"}, name) {
-				reject(t, fmt.Sprintf("%s has %.40q, which kubelet cannot reserve", field, name),
-					"Use cpu, memory, ephemeral-storage or pid, in lower case.")
-			} else if _, err := cpupool.ParseMillicores(t.text()); name == "cpu" && err != nil {
-				reject(t, fmt.Sprintf("%s.cpu: %s", field, err), "Correct the value.")
-			}
-		}
-	}
-	if t := c.root.at(string(ReservedSystemCPUs)); t.text() != "" {
-		if _, err := parseReserved(t.text()); err != nil {
-			reject(t, fmt.Sprintf("%s: %s", ReservedSystemCPUs, err), "Correct the value.")
-		}
-		for _, field := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
-			if cgroup := c.root.at(field); cgroup.text() != "" {
-				found = append(found, finding.Error("reserved-cgroup",
-					fmt.Sprintf("%s sets %s, and kubelet does not start with that beside %s", cgroup.origin, field, ReservedSystemCPUs),
-					"Use --reserve count, or remove "+field+"."))
-			}
-		}
-	}
-	if t := c.root.at(string(CPUManagerPolicy)); !slices.Contains([]string{"", "none", "static"}, t.text()) {
-		reject(t, fmt.Sprintf("%s is %.40q", CPUManagerPolicy, t.text()), "Use none or static, in lower case.")
-	} else if cpu := c.CPU(); cpu.Static && cpu.Reserved.IsEmpty() && cpu.SystemReserved+cpu.KubeReserved == 0 {
-		reject(t, "the static CPU manager policy needs a reservation above zero", "Keep a CPU out of the default pool.")
-	}
-	for _, name := range c.root.at("featureGates").keys() {
-		t := c.root.at("featureGates", name)
-		if cause := rejectedGate(v, name, t); cause != "" {
-			reject(t, cause, "Remove it from featureGates.")
-		}
-	}
-	return found
-}
-
-func rejectedGate(v Version, name string, value *tree) string {
-	if v.Minor() == 0 {
-		return ""
-	}
-	if cause := gateRejection(v.Minor(), name, value.literal == "true"); cause != "" {
-		return fmt.Sprintf("feature gate %.80s: %s", name, cause)
-	}
-	return ""
 }

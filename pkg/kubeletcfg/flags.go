@@ -19,10 +19,10 @@ func (a Args) Value(name string) string {
 }
 
 // Differences returns the flags, as "--name", whose values differ and that bear
-// on CPUs, on cgroups or on where kubelet's files are.
+// on CPUs, on cgroups, on which pods kubelet admits or on where its files are.
 func (a Args) Differences(other Args) []string {
 	names := []string{"config", "config-dir", "root-dir"}
-	for _, flag := range knownFlags {
+	for _, flag := range slices.Concat(digestedFlags, admissionFlags) {
 		names = append(names, flag.name)
 	}
 	var differ []string
@@ -62,13 +62,19 @@ const (
 	mapFlag
 	// gatesFlag is the one map that is merged with the files' key by key.
 	gatesFlag
+	// thresholdsFlag is a mapFlag whose pairs read signal<amount.
+	thresholdsFlag
+	listFlag
 )
 
-// knownFlags are the flags that bear on CPUs, or on finding kubelet's parts.
-var knownFlags = []struct {
+type knownFlag struct {
 	name, field string
 	kind        flagKind
-}{
+}
+
+// digestedFlags bear on CPUs, or on finding kubelet's parts. They are part of Digest,
+// which nodes store, so one more here would make an unchanged node look edited.
+var digestedFlags = []knownFlag{
 	{"system-reserved", "systemReserved", mapFlag},
 	{"kube-reserved", "kubeReserved", mapFlag},
 	{"reserved-cpus", "reservedSystemCPUs", stringFlag},
@@ -86,23 +92,25 @@ var knownFlags = []struct {
 	{"pod-manifest-path", "staticPodPath", stringFlag},
 }
 
-// over returns the settings of the files with the flags laid over them.
-func (a Args) over(files *tree) *tree {
-	for _, flag := range knownFlags {
+// admissionFlags bear on which pods kubelet admits, and are no part of Digest.
+var admissionFlags = []knownFlag{
+	{"topology-manager-policy", "topologyManagerPolicy", stringFlag},
+	{"topology-manager-scope", "topologyManagerScope", stringFlag},
+	{"memory-manager-policy", "memoryManagerPolicy", stringFlag},
+	{"max-pods", "maxPods", stringFlag},
+	{"pods-per-core", "podsPerCore", stringFlag},
+	{"eviction-hard", "evictionHard", thresholdsFlag},
+	{"enforce-node-allocatable", "enforceNodeAllocatable", listFlag},
+}
+
+// over returns the settings of the files with these flags laid over them.
+func (a Args) over(files *tree, flags []knownFlag) *tree {
+	for _, flag := range flags {
 		values := a.values(flag.name)
 		if len(values) == 0 {
 			continue
 		}
-		origin := "--" + flag.name
-		value := flagLeaf(flag.kind, values[len(values)-1], origin)
-		if flag.kind == mapFlag || flag.kind == gatesFlag {
-			value = &tree{fields: map[string]*tree{}, origin: origin}
-			for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {
-				if key, text, ok := strings.Cut(pair, "="); ok {
-					value.fields[strings.TrimSpace(key)] = flagLeaf(flag.kind, strings.TrimSpace(text), origin)
-				}
-			}
-		}
+		value := flag.parse(values)
 		if flag.kind == gatesFlag {
 			value.origin = ""
 			value = files.at(flag.field).merged(value, nil)
@@ -110,6 +118,31 @@ func (a Args) over(files *tree) *tree {
 		files = files.with([]string{flag.field}, value)
 	}
 	return files
+}
+
+// parse joins the values of a repeated map or list. Of any other flag, the last one counts.
+func (f knownFlag) parse(values []string) *tree {
+	origin, items := "--"+f.name, strings.Split(strings.Join(values, ","), ",")
+	separator := "="
+	switch f.kind {
+	case stringFlag, boolFlag:
+		return flagLeaf(f.kind, values[len(values)-1], origin)
+	case listFlag:
+		items = slices.DeleteFunc(items, func(item string) bool { return item == "" })
+		for i, item := range items {
+			items[i] = quote(item)
+		}
+		return &tree{literal: "[" + strings.Join(items, ",") + "]", origin: origin}
+	case thresholdsFlag:
+		separator = "<"
+	}
+	value := &tree{fields: map[string]*tree{}, origin: origin}
+	for _, pair := range items {
+		if key, text, ok := strings.Cut(pair, separator); ok {
+			value.fields[strings.TrimSpace(key)] = flagLeaf(f.kind, strings.TrimSpace(text), origin)
+		}
+	}
+	return value
 }
 
 func flagLeaf(kind flagKind, text, origin string) *tree {

@@ -32,6 +32,8 @@ type Sources struct {
 // Config is the config that kubelet would start with.
 type Config struct {
 	root *tree
+	// digested is root without the flags that Digest leaves out.
+	digested *tree
 	// A plan asks for these many times.
 	cpu    CPU
 	digest string
@@ -62,7 +64,8 @@ func Load(s Sources) (*Config, finding.List) {
 		dropIn, faults := loadFile(file, true)
 		root, found = root.merged(dropIn, keep), append(found, faults...)
 	}
-	c := &Config{root: s.Args.over(root)}
+	digested := s.Args.over(root, digestedFlags)
+	c := &Config{root: s.Args.over(digested, admissionFlags), digested: digested}
 	sum := sha256.Sum256([]byte(c.rest().json()))
 	c.cpu, c.digest = c.readCPU(), hex.EncodeToString(sum[:8])
 	return c, append(found, c.check(s.Version)...)
@@ -89,6 +92,17 @@ func (c *Config) Get(key Key) Setting {
 		return Setting{Origin: parent.origin}
 	}
 	return Setting{}
+}
+
+// EvictionHard returns the hard threshold of "memory.available" or "nodefs.available",
+// or "" if there is none. A config that names any threshold loses the default of the others.
+func (c *Config) EvictionHard(signal string) string {
+	thresholds := c.root.at("evictionHard")
+	keepsDefaults := c.Get("mergeDefaultEvictionSettings").Value == "true" && !c.Get("evictionHard").FromFlag()
+	if given := thresholds.at(signal); given != nil || thresholds.isObject() && !keepsDefaults {
+		return given.text()
+	}
+	return map[string]string{"memory.available": "100Mi", "nodefs.available": "10%"}[signal]
 }
 
 // Holds reports whether the config already means what a asks for.
@@ -134,11 +148,12 @@ func (c CPU) Allocatable(online cpuset.CPUSet) cpupool.Millicores {
 }
 
 // Digest identifies all settings except the reservations that CPU returns.
-// Layout, comments and the order of keys do not change it.
+// Layout, comments and the order of keys do not change it. Of the flags, it
+// covers those that bear on CPUs, on cgroups and on finding kubelet's parts.
 func (c *Config) Digest() string { return c.digest }
 
 func (c *Config) rest() *tree {
-	rest := c.root
+	rest := c.digested
 	for _, key := range []Key{SystemReservedCPU, KubeReservedCPU, ReservedSystemCPUs} {
 		rest = rest.with(key.path(), nil)
 		if parent := key.path()[:1]; len(rest.at(parent...).keys()) == 0 {
