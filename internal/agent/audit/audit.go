@@ -128,7 +128,7 @@ func reach(h *host.Host, t *cpupool.Topology) (pods, guests reaches) {
 			continue
 		}
 		name := cmp.Or(names[p.PodUID], p.PodUID, fmt.Sprintf("of PID %d", p.PID))
-		if !p.InPod || t.Online.IsSubsetOf(pods[name]) || workload.IsSandbox(p) {
+		if !p.InPod || t.Online.IsSubsetOf(pods[name]) || workload.IsRuntimeHelper(p) {
 			continue
 		}
 		for _, thread := range p.Threads() {

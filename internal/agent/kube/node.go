@@ -87,6 +87,9 @@ func IsReady(node *corev1.Node) bool {
 	return node != nil && readyCondition(node).Status == corev1.ConditionTrue
 }
 
+// LastReport returns when kubelet last reported the Node's readiness, by the node's clock.
+func LastReport(node *corev1.Node) time.Time { return readyCondition(node).LastHeartbeatTime.Time }
+
 // IsCurrent reports whether the Node's status comes from the kubelet that
 // started at this time of this boot, and not from one before it. Both times
 // come from the node's clock. With a zero time, any status counts.
@@ -97,5 +100,5 @@ func IsCurrent(node *corev1.Node, bootID string, started time.Time) bool {
 	if _, reported := node.Status.Allocatable[corev1.ResourceCPU]; !reported || started.IsZero() {
 		return reported
 	}
-	return node.Status.NodeInfo.BootID == bootID && !readyCondition(node).LastHeartbeatTime.Time.Before(started.Truncate(time.Second))
+	return node.Status.NodeInfo.BootID == bootID && !LastReport(node).Before(started.Truncate(time.Second))
 }

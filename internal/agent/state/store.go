@@ -11,6 +11,8 @@ const (
 	Path = Dir + "/state.json"
 	// TurnPath holds the node's turn in a rollout.
 	TurnPath = Dir + "/turn.json"
+	// PodsPath holds the pods that must outlive the restart that is under way.
+	PodsPath = Dir + "/pods.json"
 	// OldCheckpoint is the cpu_manager_state that was last set aside.
 	OldCheckpoint = Dir + "/cpu_manager_state.old"
 	// GuardProgram is the copy of the agent that the rollback guard runs.
@@ -40,7 +42,7 @@ func Open(h *host.Host) (*Store, error) {
 // if nothing else is in it.
 func Erase(h *host.Host) error {
 	// The locks go last: a guard takes a missing lock to mean that all is gone.
-	for _, name := range []string{GuardProgram, OldCheckpoint, TurnPath, Path, DaemonLock, ChangeLock} {
+	for _, name := range []string{GuardProgram, OldCheckpoint, PodsPath, TurnPath, Path, DaemonLock, ChangeLock} {
 		if err := h.Remove(name); err != nil {
 			return err
 		}

@@ -7,11 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 // IsActive reports whether a pod holds its resources, as one that is being
@@ -35,23 +33,6 @@ func LocalUID(pod *corev1.Pod) string {
 // Name returns namespace/name.
 func Name(pod *corev1.Pod) string { return cmp.Or(pod.Namespace, "default") + "/" + pod.Name }
 
-// CPURequest counts as kubelet does: init containers, sidecars, overhead,
-// pod-level requests, and the larger side of a resize that is under way.
-func CPURequest(pod *corev1.Pod) cpupool.Millicores {
-	// No API server has defaulted a static pod's requests to its limits.
-	pod = pod.DeepCopy()
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			r := &containers[i].Resources
-			if _, given := r.Requests[corev1.ResourceCPU]; !given {
-				r.Requests = corev1.ResourceList{corev1.ResourceCPU: *r.Limits.Cpu()}
-			}
-		}
-	}
-	requests := resource.PodRequests(pod, resource.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true})
-	return cpupool.Millicores(requests.Cpu().MilliValue())
-}
-
 // IsReady reports whether the pod passes its readiness probes.
 func IsReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -64,9 +45,14 @@ func IsMirror(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
-// IsSandbox reports whether the process only holds a pod's namespaces open. It
-// sleeps for good, and kubelet never confines it.
-func IsSandbox(p host.Process) bool { return p.Name() == "pause" }
+// IsStatic reports whether the pod comes from a manifest on the node, with or without a mirror.
+func IsStatic(pod *corev1.Pod) bool { return IsMirror(pod) || pod.Spec.NodeName == "" }
+
+// IsRuntimeHelper reports whether the container runtime keeps the process in a pod's cgroup:
+// the sandbox, or CRI-O's monitor of a container. They sleep, and kubelet never confines them.
+func IsRuntimeHelper(p host.Process) bool {
+	return slices.Contains([]string{"pause", "conmon", "conmonrs"}, p.Name())
+}
 
 // PodNames returns namespace/name by pod UID, from the names of the pods' log
 // directories, so that it works without the API server.

@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,6 +44,10 @@ func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
 	switch {
 	case o.running != nil && !t.restartRequired:
 		return nil, finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running: it repairs the file as soon as kubelet is down.")}
+	case o.running == nil && errors.Is(conflict, kubeletcfg.ErrNoSharedCPUs):
+		// Kubelet cannot come back in any other way, and it pins the same pods again in the same pool.
+		return aside, finding.List{finding.Warning("checkpoint-stale", cause+"; without the file, kubelet pins those pods again, perhaps to other CPUs",
+			"Keep one CPU of the default pool free of pinned pods.")}
 	case o.running != nil && !o.restarts(t):
 		found = append(found, finding.Error("checkpoint-needs-stop", cause+"; it can be set aside only while kubelet is stopped",
 			"Use --restart auto, or stop kubelet and run apply."))
@@ -67,7 +72,7 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 	var names []string
 	if checkpoint == nil {
 		for _, pod := range o.pods.active {
-			if o.current.CPU().Static && pod.Status.QOSClass == corev1.PodQOSGuaranteed && workload.CPURequest(pod) >= 1000 {
+			if o.current.CPU().Static && workload.QOSClass(pod) == corev1.PodQOSGuaranteed && workload.CPURequest(pod) >= 1000 {
 				names = append(names, workload.Name(pod))
 			}
 		}
@@ -114,5 +119,9 @@ func (o *Observed) checkLatePins(ctx context.Context, data []byte) error {
 // checkpointDisagrees reports whether kubelet's checkpoint was written under other settings than its files have now.
 func (o *Observed) checkpointDisagrees() bool {
 	checkpoint, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
-	return err == nil && checkpoint.Conflict(o.current.CPU(), o.Topology.Online) != nil
+	if err != nil {
+		return false
+	}
+	conflict := checkpoint.Conflict(o.current.CPU(), o.Topology.Online)
+	return conflict != nil && !errors.Is(conflict, kubeletcfg.ErrNoSharedCPUs)
 }

@@ -21,7 +21,7 @@ type gate func(*Observed, *target) finding.List
 
 // checkGates returns what stands between a target and a change.
 func (o *Observed) checkGates(t *target) finding.List {
-	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods}
+	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods, (*Observed).checkMemoryManager}
 	if o.restarts(t) {
 		gates = append(gates, (*Observed).checkRestartLimit, (*Observed).checkUnit, (*Observed).checkWayBack, (*Observed).checkDeletedCheckpoint, (*Observed).checkPendingEdits)
 	}

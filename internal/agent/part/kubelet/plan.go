@@ -168,6 +168,9 @@ func (o *Observed) restartStep(t *target) plan.Step {
 
 func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
 	runner := o.part.Runner
+	if err := runner.Expect(j, o.survivors(t)); err != nil {
+		return err
+	}
 	err := runner.Apply(ctx, j, func(checkpoint []byte) error { return o.checkLatePins(ctx, checkpoint) })
 	if err == nil && j.Restart == nil {
 		runner.Store.Kubelet = cmp.Or(o.startedMeanwhile(t), runner.Store.Kubelet)

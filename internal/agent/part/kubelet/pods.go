@@ -17,7 +17,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -28,11 +27,14 @@ type pods struct {
 	static int
 	// tasks holds, by UID, the pods that have a process. The threads are read only
 	// where strict may apply.
-	tasks map[string][]host.Thread
+	tasks   map[string][]host.Thread
+	devices workload.Devices
+	machine machine
 }
 
 func (o *Observed) readPods() *pods {
 	p := &pods{active: o.Workload.ActivePods(), tasks: map[string][]host.Thread{}}
+	p.devices, p.machine = workload.ReadDevices(o.part.Host), readMachine(o.part.Host, o.Kubelet.RootDir())
 	if dir := o.current.Get("staticPodPath").Value; dir != "" {
 		if !path.IsAbs(dir) {
 			dir = path.Join(path.Dir(o.mainFile), dir)
@@ -54,7 +56,7 @@ func (o *Observed) readPods() *pods {
 			continue
 		}
 		tasks := p.tasks[process.PodUID]
-		if mayBeStrict && !workload.IsSandbox(process) {
+		if mayBeStrict && !workload.IsRuntimeHelper(process) {
 			tasks = append(tasks, process.Threads()...)
 		}
 		p.tasks[process.PodUID] = tasks
@@ -72,31 +74,6 @@ func (o *Observed) podsAreKnown() bool {
 	return o.Workload.Unlisted == nil || standalone || o.running == nil && !o.hasRunPods()
 }
 
-// checkPods finds the pods that kubelet would fail when it admits them again.
-func (o *Observed) checkPods(t *target) finding.List {
-	want := t.runtime.Allocatable
-	shrinks := t.isNew && want < o.runtime(o.current).Allocatable
-	if o.running != nil {
-		shrinks = want < o.running.Runtime.Allocatable
-	}
-	if o.pods == nil || !t.restartRequired && !shrinks {
-		return nil
-	}
-	found := slices.Concat(o.checkUnlisted(t, shrinks), checkFit(o.pods.active, want))
-	var stale []string
-	for _, pod := range o.pods.active {
-		if o.Node != nil && pod.Spec.NodeName != "" && !workload.Selects(pod, o.Node) {
-			stale = append(stale, workload.Name(pod))
-		}
-	}
-	if len(stale) > 0 && t.restartRequired {
-		found = append(found, finding.Error("pod-selector-stale",
-			"any restart of kubelet would fail pods that select labels which the Node no longer has: "+verdict.List(stale),
-			"Put the labels back, or move the pods."))
-	}
-	return found
-}
-
 // checkUnlisted lets a list that failed open no gate. Only a saved host, which
 // has no API server to ask, may plan a growth without one.
 func (o *Observed) checkUnlisted(t *target, shrinks bool) finding.List {
@@ -111,30 +88,6 @@ func (o *Observed) checkUnlisted(t *target, shrinks bool) finding.List {
 			fmt.Sprintf("the node's pods cannot be listed to see whether a restart of kubelet would fail one: %s", cause), remedy)}
 	}
 	return nil
-}
-
-func checkFit(pods []*corev1.Pod, allocatable cpupool.Millicores) finding.List {
-	var total, admitted cpupool.Millicores
-	var failing, others []string
-	for _, pod := range pods {
-		request := workload.CPURequest(pod)
-		entry := fmt.Sprintf("%s (%s)", workload.Name(pod), request)
-		total += request
-		if admitted+request > allocatable {
-			failing = append(failing, entry)
-		} else if request > 0 {
-			admitted, others = admitted+request, append(others, entry)
-		}
-	}
-	if len(failing) == 0 {
-		return nil
-	}
-	message := fmt.Sprintf("pods request %s CPUs and only %s would be allocatable, so kubelet would fail %s", total, allocatable, verdict.List(failing))
-	if len(others) > 0 {
-		message += "; the rest goes to " + verdict.List(others)
-	}
-	return finding.List{finding.Error("pods-do-not-fit", message,
-		fmt.Sprintf("Move pods that request %s CPUs off the node; the daemon then goes ahead.", total-allocatable))}
 }
 
 // checkFencedTasks finds pods that pin themselves outside the allowed CPUs, as Open

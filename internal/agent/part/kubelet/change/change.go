@@ -214,6 +214,7 @@ func (r *Runner) end(j *state.Journal) error {
 		r.Store.Journal = j
 		return unfinished(err)
 	}
+	r.forgetPods(j)
 	return nil
 }
 

@@ -33,7 +33,8 @@ func (r *Runner) Recover(ctx context.Context) error {
 	case isWhole && r.running(j.Restart.Unit) != nil && !r.isUntouched(ctx, j):
 		err = r.verifyNew(ctx, j)
 	}
-	if err = r.conclude(ctx, j, err); errors.Is(err, errInterrupted) {
+	err = r.conclude(ctx, j, err)
+	if errors.Is(err, errInterrupted) {
 		return nil
 	}
 	return err
@@ -119,9 +120,11 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 		return cmp.Or(r.end(j), cause)
 	}
 	failed := *j.Undoing
-	switch stuck, err := r.revive(ctx, j, resumed); {
+	switch stuck, err := r.restartOnOldConfig(ctx, j, resumed); {
 	case ctx.Err() != nil:
 		return interrupted()
+	case errors.Is(err, errRestartHarms):
+		return postponed(&failed, err)
 	case err != nil && !stuck:
 		return unfinished(err)
 	case err != nil:
@@ -160,9 +163,9 @@ func (r *Runner) restore(j *state.Journal) error {
 	return errors.Join(errs...)
 }
 
-// revive brings kubelet back on the old files. Stuck says that the fault lies
-// with kubelet, so that another try would not help.
-func (r *Runner) revive(ctx context.Context, j *state.Journal, resumed bool) (stuck bool, err error) {
+// restartOnOldConfig brings kubelet back on the old files. Stuck says that the fault
+// lies with kubelet, so that another try would not help.
+func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resumed bool) (stuck bool, err error) {
 	restart := j.Restart
 	status, err := r.Systemd.Status(ctx, restart.Unit)
 	if err != nil {
@@ -172,11 +175,14 @@ func (r *Runner) revive(ctx context.Context, j *state.Journal, resumed bool) (st
 		return false, r.restoreCheckpoint(j)
 	}
 	if !resumed || !r.startedOnOldFiles(j) {
+		if err := r.checkSecondRestart(ctx, j, status); err != nil {
+			return false, err
+		}
 		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoint(j) }); err != nil {
 			return errors.Is(err, unit.ErrFailed), err
 		}
 	}
-	if err := r.verify(ctx, restart, restart.OldAllocatable, restart.OldHealthURL); err != nil && !errors.Is(err, errNodeUnread) {
+	if err := r.verify(ctx, restart, expectation{allocatable: restart.OldAllocatable, healthURL: restart.OldHealthURL}); err != nil && !errors.Is(err, errNodeUnread) {
 		return !errors.Is(err, errBlind), err
 	}
 	// Its record is made from the files, which are older than it.
@@ -194,8 +200,9 @@ func (r *Runner) startedOnOldFiles(j *state.Journal) bool {
 	}
 	var changed []string
 	for _, f := range j.Files {
+		changed = append(changed, f.Path)
 		// A file that was removed shows only in its directory.
-		if changed = append(changed, f.Path); f.Before == nil {
+		if f.Before == nil {
 			changed = append(changed, path.Dir(f.Path))
 		}
 	}

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,28 +32,47 @@ var errStopped = errors.New("someone stopped kubelet before it was verified, and
 // errAllocatable says that the Node has shown another value than was planned.
 var errAllocatable = errors.New("the Node's allocatable CPU is")
 
-// verifyNew verifies kubelet on the change's config. An outage is no fault of the change,
-// but without the Node only the files can show that kubelet was started with it.
-func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
-	err := r.verify(ctx, j.Restart, j.Restart.New.Allocatable, j.Restart.NewHealthURL)
-	switch {
-	case !errors.Is(err, errNodeUnread) || ctx.Err() != nil:
-		return err
-	case !r.isWritten(j):
-		return fmt.Errorf("someone changed kubelet's files during its restart, and %w", err)
-	}
-	return nil
+// expectation is what a verification waits for.
+type expectation struct {
+	allocatable cpupool.Millicores
+	healthURL   string
+	// replaces is the ID of a kubelet process that does not count, if any.
+	replaces string
+	// meanwhile, if set, is called at each poll.
+	meanwhile func(context.Context)
 }
 
-// verify waits until one process has been up for the settling time and is well.
+// verifyNew verifies kubelet on the change's config, and then its pods. An outage is no fault
+// of the change, but without the Node only the files can show that kubelet was started with it.
+func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
+	pods := r.watchPods(j)
+	err := r.verify(ctx, j.Restart, expectation{
+		allocatable: j.Restart.New.Allocatable, healthURL: j.Restart.NewHealthURL, replaces: j.Restart.Old.ID, meanwhile: pods.glance,
+	})
+	switch {
+	case err == nil:
+		err = pods.await(ctx)
+	case !errors.Is(err, errNodeUnread) || ctx.Err() != nil:
+	case !r.isWritten(j):
+		err = fmt.Errorf("someone changed kubelet's files during its restart, and %w", err)
+	default:
+		err = nil
+	}
+	lost := pods.losses()
+	if err != nil && lost != nil {
+		return fmt.Errorf("%w; and %w", err, lost)
+	}
+	return cmp.Or(err, lost)
+}
+
+// verify waits until one kubelet process has been up for the settling time and is well.
 // A finished job or one passed health check would not do: both can come just
 // before a crash.
-func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupool.Millicores, healthURL string) error {
+func (r *Runner) verify(ctx context.Context, restart *state.Restart, want expectation) error {
 	ctx, cancel := context.WithTimeout(ctx, restart.Settle+restart.Timeout)
 	defer cancel()
-	var first unit.Status
-	var since time.Time
-	var running *distro.Running
+	var first *unit.Status
+	var seen sighting
 	for lacking := errBlind; ; {
 		var now error
 		switch status, err := r.Systemd.Status(ctx, restart.Unit); {
@@ -64,19 +84,18 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 			return fmt.Errorf("kubelet exited, and %s is %s (%s)", restart.Unit, status.Active, status.Sub)
 		case status.Active != "active":
 			now = fmt.Errorf("%s is still %s", restart.Unit, status.Active)
-		case since.IsZero():
-			first, since, now = status, time.Now(), errors.New("kubelet has only just started")
-		case status.MainPID != first.MainPID:
+		case first != nil && status.MainPID != first.MainPID:
 			return fmt.Errorf("kubelet exited, and %s started it again", restart.Unit)
-		case time.Since(since) < restart.Settle:
-			now = lacking
 		default:
-			if running == nil {
-				running = r.running(restart.Unit)
+			first = &status
+			seen = r.follow(seen, restart.Unit, want.replaces)
+			now = seen.unsettled(restart)
+			if now == nil {
+				now = r.isWell(ctx, restart, seen.process, want)
 			}
-			if now = r.isWell(ctx, restart, running, want, healthURL); now == nil && ctx.Err() == nil {
-				return nil
-			}
+		}
+		if now == nil && ctx.Err() == nil {
+			return nil
 		}
 		// A call that the deadline cut short says less than the one before it, and so
 		// does a Node that cannot be read after it has shown a wrong value.
@@ -84,20 +103,64 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want cpupoo
 		if !saysLess {
 			lacking = now
 		}
-		select {
-		case <-ctx.Done():
+		if want.meanwhile != nil {
+			want.meanwhile(ctx)
+		}
+		if !pause(ctx, pollInterval) {
 			return fmt.Errorf("after %s, %w", restart.Settle+restart.Timeout, lacking)
-		case <-time.After(pollInterval):
 		}
 	}
 }
 
-func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *distro.Running, want cpupool.Millicores, healthURL string) error {
-	if err := r.health(ctx, healthURL); err != nil {
-		return fmt.Errorf("kubelet is not healthy: %w", err)
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
-	if running == nil {
-		return fmt.Errorf("no kubelet runs in %s", restart.Unit)
+}
+
+// sighting is the kubelet process that a verification follows.
+type sighting struct {
+	// process is nil while none runs. Since is when it was first seen.
+	process *distro.Running
+	since   time.Time
+	// exits counts the processes that came before it.
+	exits int
+}
+
+// follow starts the settling time anew for each process. Under a supervisor, as in RKE2 and
+// k0s, the unit shows nothing of an exit, and one exit while the runtime starts is usual.
+func (r *Runner) follow(seen sighting, unit, replaces string) sighting {
+	if p := seen.process; p != nil {
+		if r.Host.Process(p.PID).ID() == p.ID {
+			return seen
+		}
+		seen = sighting{exits: seen.exits + 1}
+	}
+	if running := r.running(unit); running != nil && running.ID != replaces {
+		seen.process, seen.since = running, time.Now()
+	}
+	return seen
+}
+
+func (s sighting) unsettled(restart *state.Restart) error {
+	switch {
+	case s.process != nil && time.Since(s.since) >= max(restart.Settle, pollInterval):
+		return nil
+	case s.exits > 0:
+		return fmt.Errorf("kubelet does not stay up for %s inside %s (exits seen: %d)", restart.Settle, restart.Unit, s.exits)
+	case s.process == nil:
+		return fmt.Errorf("no new kubelet runs in %s", restart.Unit)
+	}
+	return errors.New("kubelet has only just started")
+}
+
+func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *distro.Running, want expectation) error {
+	if err := r.health(ctx, want.healthURL); err != nil {
+		return fmt.Errorf("kubelet is not healthy: %w", err)
 	}
 	switch node := r.Link.ReadNode(ctx); {
 	case node == nil && r.Link.API != nil && restart.WasReady:
@@ -106,8 +169,8 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *di
 		return nil
 	case !kube.IsCurrent(node, r.Host.BootID(), running.Started):
 		return errors.New("kubelet has not reported to the API server")
-	case kube.Allocatable(node) != want && !recounted(node, restart):
-		return fmt.Errorf("%w %s and not %s", errAllocatable, kube.Allocatable(node), want)
+	case kube.Allocatable(node) != want.allocatable && !recounted(node, restart):
+		return fmt.Errorf("%w %s and not %s", errAllocatable, kube.Allocatable(node), want.allocatable)
 	case restart.WasReady && !kube.IsReady(node):
 		return errors.New("the Node is no longer Ready")
 	}

@@ -1,0 +1,171 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+)
+
+const (
+	// listInterval is how long a rejected pod shows at the least: kubelet's housekeeping, which
+	// kills it, runs that often. Its controller may delete it at any time after that.
+	listInterval = 2 * time.Second
+	// admissionLag covers the 5 seconds for which kubelet's main loop may sleep on after the Node is Ready.
+	admissionLag = 6 * time.Second
+	// reasonLag covers the 10 seconds after which kubelet sends a status that it had held back.
+	reasonLag = 15 * time.Second
+)
+
+func changeID(j *state.Journal) string { return j.Restart.Old.ID + " " + j.Attempt }
+
+// Expect saves those of the pods that run, for the change's verification to look for. It comes before Apply.
+func (r *Runner) Expect(j *state.Journal, pods []*corev1.Pod) error {
+	if j.Restart == nil {
+		return nil
+	}
+	r.forgetPods(j)
+	w := r.watchPods(j)
+	w.record = state.Pods{Version: state.PodsVersion, Change: changeID(j)}
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			w.record.Running = append(w.record.Running, admission.Note(pod))
+		}
+	}
+	if len(w.record.Running) == 0 {
+		return nil
+	}
+	if err := w.file.Save(); err != nil {
+		return state.WriteFailed(err)
+	}
+	return nil
+}
+
+// forgetPods may fail, since the next restart replaces the file.
+func (r *Runner) forgetPods(j *state.Journal) {
+	if j.Restart != nil && r.Host.Exists(state.PodsPath) {
+		_ = r.Host.Remove(state.PodsPath)
+	}
+}
+
+// podWatch follows the pods that must outlive a restart.
+type podWatch struct {
+	*Runner
+	restart *state.Restart
+	record  state.Pods
+	file    *state.Versioned[state.Pods]
+	// listed is the time of the last try, and wasted is what the failed ones have taken.
+	listed time.Time
+	wasted time.Duration
+}
+
+// watchPods has no pods to follow in a change that an older agent began.
+func (r *Runner) watchPods(j *state.Journal) *podWatch {
+	w := &podWatch{Runner: r, restart: j.Restart, record: state.Pods{Version: state.PodsVersion}}
+	var err error
+	w.file, err = state.OpenVersioned(r.Host, state.PodsPath, &w.record)
+	if err != nil {
+		r.Log.Warn("cannot read which pods ran before the restart", "error", err)
+	}
+	if w.record.Change != changeID(j) {
+		w.record.Running = nil
+	}
+	return w
+}
+
+func (w *podWatch) isIdle() bool { return len(w.record.Running) == 0 || w.Link.API == nil }
+
+// list lists the pods, and records which of them are lost.
+func (w *podWatch) list(ctx context.Context) ([]corev1.Pod, error) {
+	w.listed = time.Now()
+	pods, err := w.Link.API.Pods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i := range pods {
+		before := w.find(&pods[i])
+		if before == nil || before.Why != "" {
+			continue
+		}
+		if isLost, why := admission.Fate(*before, &pods[i]); isLost {
+			before.Lost, before.Why = true, fmt.Sprintf("%.300s", why)
+		}
+	}
+	// A full disk must not hide a loss from this process too.
+	_ = w.file.Save()
+	return pods, nil
+}
+
+func (w *podWatch) find(pod *corev1.Pod) *state.Pod {
+	if i := slices.IndexFunc(w.record.Running, func(p state.Pod) bool { return p.UID == pod.UID }); i >= 0 {
+		return &w.record.Running[i]
+	}
+	return nil
+}
+
+// glance lists the pods while kubelet settles. An API server that hangs must not use
+// up the time of kubelet's own verification, so failures get a quarter of it.
+func (w *podWatch) glance(ctx context.Context) {
+	left := w.restart.Timeout/4 - w.wasted
+	if w.isIdle() || left <= 0 || time.Since(w.listed) < listInterval {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	if _, err := w.list(ctx); err != nil {
+		w.wasted += time.Since(w.listed)
+	}
+}
+
+// await lists the pods once a verified kubelet has had time to admit them, and again while a loss lacks its
+// reason. A list that fails for the whole of the timeout is an outage, and no fault of the change.
+func (w *podWatch) await(parent context.Context) error {
+	if w.isIdle() {
+		return nil
+	}
+	lag := min(admissionLag, w.restart.Settle)
+	if node := w.Link.Node; node != nil {
+		lag -= max(0, w.Host.Now().Sub(kube.LastReport(node)))
+	}
+	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.restart.Timeout)
+	defer cancel()
+	var err error
+	for start := time.Now(); pause(ctx, lag); lag = listInterval {
+		_, err = w.list(ctx)
+		lacksReason := slices.ContainsFunc(w.record.Running, func(p state.Pod) bool { return p.Lost && p.Why == "" })
+		if lacksReason && time.Since(start) > reasonLag || !lacksReason && (err == nil || w.losses() != nil) {
+			break
+		}
+	}
+	if err != nil {
+		w.Log.Warn("cannot list the pods to see whether all have outlived the restart", "error", err)
+	}
+	return parent.Err()
+}
+
+// losses names the pods that the new kubelet has failed, or returns nil.
+func (w *podWatch) losses() error {
+	unexplained := "rejected; its Events say why"
+	if node := w.Link.Node; node != nil && len(admission.Pressure(node)) > 0 {
+		unexplained = "rejected while the Node has " + verdict.List(admission.Pressure(node))
+	}
+	var lost []string
+	for _, pod := range w.record.Running {
+		if pod.Lost {
+			lost = append(lost, fmt.Sprintf("%s (%s)", pod.Name, cmp.Or(pod.Why, unexplained)))
+		}
+	}
+	if len(lost) == 0 {
+		return nil
+	}
+	return errors.New("the restarted kubelet failed pods that were running: " + verdict.List(lost))
+}

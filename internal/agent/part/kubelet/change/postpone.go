@@ -1,0 +1,70 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+var errRestartHarms = errors.New("kubelet stays on the new config for now")
+
+// checkSecondRestart keeps a rollback from failing the pods that have outlived the first
+// restart. Only a kubelet that works is worth keeping: any other is restarted at once.
+func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, status unit.Status) error {
+	w := r.watchPods(j)
+	if w.isIdle() || !r.works(ctx, j.Restart, status) {
+		return nil
+	}
+	node := r.Link.ReadNode(ctx)
+	if node != nil && j.Restart.WasReady && !kube.IsReady(node) {
+		return nil
+	}
+	var now workload.Workload
+	now.Unlisted = r.Link.Fault
+	if node != nil {
+		now.Pods, now.Unlisted = w.list(ctx)
+	}
+	switch {
+	case now.Unlisted != nil && w.losses() != nil:
+		return fmt.Errorf("%w, because the agent cannot see whether a second restart would fail more pods: %w", errRestartHarms, now.Unlisted)
+	case now.Unlisted != nil:
+		return nil
+	}
+	pods := slices.DeleteFunc(now.ActivePods(), func(pod *corev1.Pod) bool {
+		before := w.find(pod)
+		return before != nil && before.Lost
+	})
+	// Kubelet may admit pods before it has corrected the Node, so the new allocatable still counts.
+	for _, objection := range slices.Concat(admission.CheckMoment(node, workload.ReadDevices(r.Host), pods),
+		admission.CheckSelectors(node, pods), admission.CheckFit(node.Status.Allocatable, pods)) {
+		if slices.ContainsFunc(objection.Pods, func(pod *corev1.Pod) bool { return w.find(pod) != nil }) {
+			return fmt.Errorf("%w: %s", errRestartHarms, objection.Finding.Message)
+		}
+	}
+	return nil
+}
+
+// works reports whether a kubelet has been up for the settling time, and is healthy.
+func (r *Runner) works(ctx context.Context, restart *state.Restart, status unit.Status) bool {
+	if status.Active != "active" || status.Busy {
+		return false
+	}
+	running := r.running(restart.Unit)
+	return running != nil && r.Host.Now().Sub(running.Started) >= restart.Settle && r.health(ctx, restart.NewHealthURL) == nil
+}
+
+// postponed describes a rollback whose journal stays open, so that the guard and the daemon try again.
+func postponed(failed *state.Failure, why error) finding.Finding {
+	return finding.Error("rollback-waits", fmt.Sprintf("revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
+		"The Node stays cordoned, and the agent restarts kubelet once that is safe. To go ahead regardless, restart kubelet yourself.")
+}
