@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Regenerates pkg/kubeletcfg/gates.txt by probing real kubelets. Run it after
-# adding a version here. conda-forge has no 1.19 and no 1.26 to 1.28.
+# adding a version here. conda-forge has no 1.19 and no 1.26 to 1.28. Then take
+# that version's rows out of pkg/kubeletcfg/gates_published.txt.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -1,6 +1,7 @@
 package kubeletcfg
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"slices"
@@ -12,6 +13,11 @@ import (
 //
 //go:embed gates.txt
 var gateTable string
+
+// gateChanges is what Kubernetes' own list says of later minors, whose kubelets could not be probed.
+//
+//go:embed gates_published.txt
+var gateChanges string
 
 const (
 	gateUnknown     = '.'
@@ -27,10 +33,7 @@ const (
 // gate setting. It returns "" if kubelet accepts it, and whenever that is in
 // doubt: leaving out a gate that works changes the node without cause.
 func gateRejection(minor int, name string, value bool) string {
-	cause := gateDocumentedCause(minor, name, value)
-	if cause == "" {
-		cause = gateLookup(name).cause(minor, value)
-	}
+	cause := cmp.Or(gateDocumentedCause(minor, name, value), gatePublishedCause(minor, name, value), gateLookup(name).cause(minor, value))
 	if cause == "" {
 		return ""
 	}
@@ -47,6 +50,24 @@ func gateDocumentedCause(minor int, name string, value bool) string {
 		return "no longer knows it"
 	}
 	return ""
+}
+
+// gatePublishedCause judges by the gate's last change up to this minor.
+func gatePublishedCause(minor int, name string, value bool) string {
+	cause := ""
+	for line := range strings.Lines(gateChanges) {
+		row := strings.Fields(line)
+		if len(row) != 3 || row[2] != name || Version("v"+row[0]).Minor() > minor {
+			continue
+		}
+		switch mark := row[1][0]; {
+		case mark == gateUnknown:
+			cause = "no longer knows it"
+		case mark == gateLockedTrue && !value, mark == gateLockedFalse && value:
+			cause = fmt.Sprintf("locks it to %t", !value)
+		}
+	}
+	return cause
 }
 
 // gateHistory has one gate's mark in each of the probed minors, oldest first.

@@ -45,6 +45,14 @@ func TestGateRejection(t *testing.T) {
 
 		{14, "ExperimentalCriticalPodAnnotation", true, ""},
 		{25, "ExperimentalCriticalPodAnnotation", true, "kubelet 1.25 no longer knows it"},
+		{34, "InPlacePodVerticalScaling", false, ""},
+		{35, "InPlacePodVerticalScaling", false, "kubelet 1.35 locks it to true"},
+		{37, "InPlacePodVerticalScaling", true, ""},
+		{36, "GitRepoVolumeDriver", true, "kubelet 1.36 locks it to false"},
+		{35, "MemoryManager", true, ""},
+		{36, "MemoryManager", true, "kubelet 1.36 no longer knows it"},
+		{36, "SidecarContainers", true, ""},
+		{37, "SidecarContainers", true, "kubelet 1.37 no longer knows it"},
 		{35, "NewerThanTheTable", true, ""},
 		{0, "CPUManager", false, ""},
 	} {
@@ -83,5 +91,22 @@ func TestGateRejectionAgreesWithEveryProbe(t *testing.T) {
 	}
 	if rows < 300 {
 		t.Errorf("the table has only %d gates", rows)
+	}
+}
+
+// A row that a probe contradicts or has overtaken must go.
+func TestPublishedGatesFollowTheProbes(t *testing.T) {
+	probed := gateLookup("CPUManager").minors
+	for line := range strings.Lines(gateChanges) {
+		row := strings.Fields(line)
+		if row[0] == "#" {
+			continue
+		}
+		if len(row) != 3 || Version("v"+row[0]).Minor() <= probed[len(probed)-1] || !strings.Contains("TF.", row[1]) {
+			t.Fatalf("the row %q is malformed, or of a minor that was probed", line)
+		}
+		if marks := gateLookup(row[2]).marks; strings.HasSuffix(marks, ".") || row[1] != "." && strings.ContainsAny(marks, "TF") {
+			t.Errorf("the row %q does not follow from the marks %s", line, marks)
+		}
 	}
 }
