@@ -118,6 +118,8 @@ func TestSameVerdictOnOddFiles(t *testing.T) {
 		"a locked gate":        header + "featureGates: {CPUManager: false}",
 		"a gate at its lock":   header + "featureGates: {CPUManager: true}",
 		"no kind":              "maxPods: 1",
+		"enforced, no cgroup":  header + "enforceNodeAllocatable: [pods, kube-reserved]",
+		"enforced in a cgroup": header + "enforceNodeAllocatable: [pods, system-reserved]\nsystemReservedCgroup: /system.slice",
 		"JSON, a key twice":    asJSON + `, "kubeReserved": {"cpu": "1"}, "kubeReserved": {"memory": "1Gi"}}`,
 		"JSON, a stray comma":  asJSON + ",}",
 	}
@@ -142,6 +144,36 @@ func TestSameVerdictOnOddFiles(t *testing.T) {
 				wantSameVerdict(t, version, "drop-in: "+name, h, "--kubelet-config-dir", dropInDir)
 			}
 		})
+	}
+}
+
+func TestSameVerdictOnEnforcement(t *testing.T) {
+	const enforced = "enforceNodeAllocatable: [system-reserved]"
+	eachKubelet(t, func(t *testing.T, version string, _ int) {
+		for _, c := range []struct{ config, flag string }{
+			{enforced, "--v=5"},
+			{enforced, "--system-reserved-cgroup=/system.slice"},
+			{enforced, "--enforce-node-allocatable="},
+			{"", "--enforce-node-allocatable=pods,kube-reserved"},
+			{"enforceNodeAllocatable: [system-reserved-compressible]", "--v=5"},
+		} {
+			text := []byte(kubeletcfg.Header + c.config)
+			_, found := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: text}, Args: []string{c.flag}})
+			if got := loader.Load(t, version, loader.Input{Config: text, Flags: []string{c.flag}}); got.Accepted != (len(found) == 0) {
+				t.Errorf("%v: the agent says %v, and kubelet accepts: %t\n%.1500s", c, found, got.Accepted, got.Log)
+			}
+		}
+	})
+}
+
+// Only the oldest kubelet gets as far as building its CPU manager without a runtime.
+func TestKubeletRejectsOptionsWithoutStatic(t *testing.T) {
+	const text = kubeletcfg.Header + "featureGates: {DevicePlugins: false}\ncpuManagerPolicyOptions: {full-pcpus-only: \"false\"}"
+	if got := loader.Load(t, loader.Oldest, loader.Input{Config: []byte(text)}); !strings.Contains(got.Log, "None policy: received unsupported options") {
+		t.Errorf("kubelet does not mind:\n%s", got.Log)
+	}
+	if doc := command(t, newHost(t, text), "plan", "--kubelet-version", loader.Oldest); !doc.Findings.Errors().Has("config-rejected") {
+		t.Errorf("the agent says %v", doc.Findings)
 	}
 }
 

@@ -37,7 +37,7 @@ func (m Machine) Allocatable(c *kubeletcfg.Config) corev1.ResourceList {
 	}
 	for name, taken := range map[corev1.ResourceName]int64{corev1.ResourceMemory: hugePages, corev1.ResourceEphemeralStorage: 0} {
 		if capacity, isKnown := m.Capacity[name]; isKnown {
-			offered[name] = *resource.NewQuantity(max(0, capacity.Value()-taken-m.Reserved(c, name)), resource.BinarySI)
+			offered[name] = *resource.NewQuantity(max(0, capacity.Value()-taken-m.reserved(c, name)), resource.BinarySI)
 		}
 	}
 	return offered
@@ -54,8 +54,8 @@ func (m Machine) maxPods(c *kubeletcfg.Config) int64 {
 	return limit
 }
 
-// Reserved returns the bytes of memory or of ephemeral storage that a config keeps from pods.
-func (m Machine) Reserved(c *kubeletcfg.Config, name corev1.ResourceName) int64 {
+// reserved returns the bytes of memory or of ephemeral storage that a config keeps from pods.
+func (m Machine) reserved(c *kubeletcfg.Config, name corev1.ResourceName) int64 {
 	reserved := parseBytes(c.Get(kubeletcfg.Key("systemReserved."+name)).Value) + parseBytes(c.Get(kubeletcfg.Key("kubeReserved."+name)).Value)
 	if m.IgnoresEviction {
 		return reserved
