@@ -34,6 +34,7 @@ type Config struct {
 	root *tree
 	// digested is root without the flags that Digest leaves out.
 	digested *tree
+	mainPath string
 	// A plan asks for these many times.
 	cpu    CPU
 	digest string
@@ -65,7 +66,7 @@ func Load(s Sources) (*Config, finding.List) {
 		root, found = root.merged(dropIn, keep), append(found, faults...)
 	}
 	digested := s.Args.over(root, digestedFlags)
-	c := &Config{root: s.Args.over(digested, admissionFlags), digested: digested}
+	c := &Config{root: s.Args.over(digested, admissionFlags), digested: digested, mainPath: mainPath}
 	sum := sha256.Sum256([]byte(c.rest().json()))
 	c.cpu, c.digest = c.readCPU(), hex.EncodeToString(sum[:8])
 	return c, append(found, c.check(s.Version)...)
@@ -95,11 +96,13 @@ func (c *Config) Get(key Key) Setting {
 }
 
 // EvictionHard returns the hard threshold of "memory.available" or "nodefs.available",
-// or "" if there is none. A config that names any threshold loses the default of the others.
+// or "" if there is none. A flag or a main file that names any threshold loses the
+// defaults of the others. A drop-in does not, because kubelet has filled them in by then.
 func (c *Config) EvictionHard(signal string) string {
 	thresholds := c.root.at("evictionHard")
-	keepsDefaults := c.Get("mergeDefaultEvictionSettings").Value == "true" && !c.Get("evictionHard").FromFlag()
-	if given := thresholds.at(signal); given != nil || thresholds.isObject() && !keepsDefaults {
+	first, merges := c.Get("evictionHard"), c.Get("mergeDefaultEvictionSettings").Value == "true"
+	losesDefaults := thresholds.isObject() && (first.FromFlag() || first.Origin == c.mainPath && !merges)
+	if given := thresholds.at(signal); given != nil || losesDefaults {
 		return given.text()
 	}
 	return map[string]string{"memory.available": "100Mi", "nodefs.available": "10%"}[signal]

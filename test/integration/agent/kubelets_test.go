@@ -5,6 +5,7 @@ package agent
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -161,6 +162,41 @@ func TestSameVerdictOnEnforcement(t *testing.T) {
 			_, found := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: text}, Args: []string{c.flag}})
 			if got := loader.Load(t, version, loader.Input{Config: text, Flags: []string{c.flag}}); got.Accepted != (len(found) == 0) {
 				t.Errorf("%v: the agent says %v, and kubelet accepts: %t\n%.1500s", c, found, got.Accepted, got.Log)
+			}
+		}
+	})
+}
+
+func TestSameEvictionThresholds(t *testing.T) {
+	const memory = "evictionHard: {memory.available: 1Gi}\n"
+	dumped := regexp.MustCompile(`"nodefs.available": "(.*)"`)
+	eachKubelet(t, func(t *testing.T, version string, minor int) {
+		for _, c := range []struct {
+			since              int
+			main, dropIn, flag string
+		}{
+			{29, "", "", "--v=5"},
+			{29, memory, "", "--v=5"},
+			{29, "", memory, "--v=5"},
+			{29, memory, "evictionHard: {pid.available: 5%}", "--v=5"},
+			{29, "", "", "--eviction-hard=memory.available<1Gi"},
+			{29, memory, "", "--eviction-hard=nodefs.available<5%"},
+			{33, memory + "mergeDefaultEvictionSettings: true", "", "--v=5"},
+		} {
+			if minor < c.since {
+				continue
+			}
+			main, dropIn := []byte(kubeletcfg.Header+c.main), []byte(kubeletcfg.Header+c.dropIn)
+			config, _ := kubeletcfg.Load(kubeletcfg.Sources{
+				Main: &kubeletcfg.File{Path: "/main", Data: main}, DropIns: []kubeletcfg.File{{Path: "/a.conf", Data: dropIn}}, Args: []string{c.flag},
+			})
+			got := loader.Load(t, version, loader.Input{Config: main, DropIns: map[string][]byte{"a.conf": dropIn}, Flags: []string{c.flag}})
+			want := ""
+			if match := dumped.FindStringSubmatch(got.Log); match != nil {
+				want = match[1]
+			}
+			if have := config.EvictionHard("nodefs.available"); !got.Accepted || have != want {
+				t.Errorf("%v: the agent says %q, and kubelet %q; it accepts: %t", c, have, want, got.Accepted)
 			}
 		}
 	})
