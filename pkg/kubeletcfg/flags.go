@@ -44,7 +44,8 @@ func (a Args) values(name string) []string {
 			continue
 		}
 		if !hasValue {
-			if value = "true"; i+1 < len(a) && !strings.HasPrefix(a[i+1], "-") {
+			value = "true"
+			if i+1 < len(a) && !strings.HasPrefix(a[i+1], "-") {
 				value = a[i+1]
 			}
 		}

@@ -102,7 +102,7 @@ func TestPublishedGatesFollowTheProbes(t *testing.T) {
 		if row[0] == "#" {
 			continue
 		}
-		if len(row) != 3 || Version("v"+row[0]).Minor() <= probed[len(probed)-1] || !strings.Contains("TF.", row[1]) {
+		if len(row) != 3 || Version("v"+row[0]).Minor() <= probed[len(probed)-1] || strings.Trim(row[1], "TF.") != "" {
 			t.Fatalf("the row %q is malformed, or of a minor that was probed", line)
 		}
 		if marks := gateLookup(row[2]).marks; strings.HasSuffix(marks, ".") || row[1] != "." && strings.ContainsAny(marks, "TF") {

@@ -145,7 +145,8 @@ func (t *tree) with(path []string, value *tree) *tree {
 		out.origin = t.origin
 		maps.Copy(out.fields, t.fields)
 	}
-	if out.fields[path[0]] = t.at(path[0]).with(path[1:], value); out.fields[path[0]] == nil {
+	out.fields[path[0]] = t.at(path[0]).with(path[1:], value)
+	if out.fields[path[0]] == nil {
 		delete(out.fields, path[0])
 	}
 	return out
@@ -168,7 +169,8 @@ func (t *tree) merged(over *tree, keep func(under *tree) bool) *tree {
 		out.origin, out.fields = t.origin, maps.Clone(t.fields)
 	}
 	for key, value := range over.fields {
-		if out.fields[key] = t.at(key).merged(value, keep); out.fields[key] == nil {
+		out.fields[key] = t.at(key).merged(value, keep)
+		if out.fields[key] == nil {
 			delete(out.fields, key)
 		}
 	}

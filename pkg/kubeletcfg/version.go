@@ -15,7 +15,8 @@ var versionSyntax = regexp.MustCompile(`^v1\.([1-9]\d{0,2})(\.\d+)?([-+][\w.+-]*
 // ParseVersion reads "1.34", "v1.34.3+k3s1" or the output of kubelet --version.
 func ParseVersion(text string) (Version, error) {
 	v := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "kubernetes ")
-	if v = "v" + strings.TrimPrefix(v, "v"); !versionSyntax.MatchString(v) {
+	v = "v" + strings.TrimPrefix(v, "v")
+	if !versionSyntax.MatchString(v) {
 		return "", fmt.Errorf("%.40q is not a kubelet version such as 1.34", text)
 	}
 	return Version(v), nil

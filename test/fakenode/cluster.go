@@ -114,7 +114,8 @@ func (c *Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
 	merge := func(into map[string]string, changes map[string]*string) {
 		for key, value := range changes {
-			if delete(into, key); value != nil {
+			delete(into, key)
+			if value != nil {
 				into[key] = *value
 			}
 		}

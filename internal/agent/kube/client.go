@@ -90,7 +90,8 @@ func (c *Client) Nodes(ctx context.Context, selector string) ([]corev1.Node, err
 		if err != nil {
 			return nil, err
 		}
-		if nodes, next = append(nodes, page.Items...), page.Continue; next == "" {
+		nodes, next = append(nodes, page.Items...), page.Continue
+		if next == "" {
 			return nodes, nil
 		}
 	}

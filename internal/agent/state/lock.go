@@ -31,7 +31,8 @@ func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock f
 	}
 	// Only the first try may create the file, or a waiter would bring it back after a revert.
 	for ; err == nil; create = false {
-		if unlock, err = h.Disk.TryLock(local, create); unlock != nil || err != nil {
+		unlock, err = h.Disk.TryLock(local, create)
+		if unlock != nil || err != nil {
 			break
 		}
 		select {

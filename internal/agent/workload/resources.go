@@ -49,7 +49,7 @@ func AsAllocated(pod *corev1.Pod) *corev1.Pod {
 
 func isResizePending(pod *corev1.Pod) bool {
 	// Before 1.33 a field said so, and not a condition.
-	return slices.Contains([]corev1.PodResizeStatus{corev1.PodResizeStatusDeferred, corev1.PodResizeStatusInfeasible}, pod.Status.Resize) ||
+	return pod.Status.Resize == corev1.PodResizeStatusDeferred || pod.Status.Resize == corev1.PodResizeStatusInfeasible ||
 		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodResizePending && c.Status == corev1.ConditionTrue
 		})
