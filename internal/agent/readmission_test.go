@@ -208,6 +208,18 @@ func TestPodsAreVerified(t *testing.T) {
 		r.onNextStart(r.rejectFirstPod)
 		r.mustApply("override=pods-do-not-fit")
 	})
+	run(t, "a loss that an override has only risked", func(_ *testing.T, r *rig) {
+		r.addRunningPod("web", "1")
+		r.setPressure(corev1.NodeDiskPressure)
+		r.onNextStart(r.rejectFirstPod)
+		r.wantFinding(r.apply("override=node-pressure"), "rolled-back", "ns/web")
+	})
+	run(t, "a loss to the rollback's own restart", func(_ *testing.T, r *rig) {
+		r.addRunningPod("web", "1")
+		// The first kubelet dies before it reports.
+		r.onNextStart(r.rejectFirstPod)
+		r.wantFinding(r.apply(fatal), "rolled-back", "kubelet exited", "on the old config", "ns/web")
+	})
 	run(t, "pods that cannot be listed are waited for, and no fault", func(t *testing.T, r *rig) {
 		r.addRunningPod("web", "1").Spec.RestartPolicy = corev1.RestartPolicyNever
 		r.onNextStart(func() { r.onCall("pods", func() error { return errDown }) })

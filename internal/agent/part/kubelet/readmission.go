@@ -34,25 +34,30 @@ func (o *Observed) changesNextStart(t *target) bool {
 
 // objections leaves out what passes by itself, unless it is the agent that restarts kubelet, and now.
 func (o *Observed) objections(t *target) admission.Objections {
+	if !o.restarts(t) {
+		return o.lastingObjections(t)
+	}
+	return slices.Concat(o.lastingObjections(t), admission.CheckMoment(o.Node, o.pods.devices, o.pods.active), o.checkThresholds(t))
+}
+
+// lastingObjections are those that only moving a pod, or another input, takes away.
+func (o *Observed) lastingObjections(t *target) admission.Objections {
 	pods := o.pods.active
 	found := slices.Concat(admission.CheckFit(o.machine().Allocatable(t.next), pods),
 		admission.CheckPins(t.next, o.version, o.Topology, o.keptCheckpoint(t), pods))
 	if t.restartRequired {
 		found = append(found, admission.CheckSelectors(o.Node, pods)...)
 	}
-	if o.restarts(t) {
-		found = slices.Concat(found, admission.CheckMoment(o.Node, o.pods.devices, pods), o.checkThresholds(t))
-	}
 	return found
 }
 
-// survivors returns the pods that must outlive the target's restart. A pod that kubelet is
-// expected to reject is not among them: a restart goes ahead then only if someone has accepted that.
+// survivors returns the pods that must outlive the target's restart. To override a refusal is to
+// accept the loss of the pods that it names. To override a wait is only to hope that none is lost.
 func (o *Observed) survivors(t *target) []*corev1.Pod {
 	if o.pods == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(o.pods.active), o.objections(t).Rejects)
+	return slices.DeleteFunc(slices.Clone(o.pods.active), o.lastingObjections(t).Rejects)
 }
 
 // machine takes from the Node what the host does not show.

@@ -152,6 +152,11 @@ func (w *podWatch) await(parent context.Context) error {
 	return parent.Err()
 }
 
+// passOverLost leaves only the pods that are not known to be lost yet.
+func (w *podWatch) passOverLost() {
+	w.record.Running = slices.DeleteFunc(w.record.Running, func(p state.Pod) bool { return p.Lost })
+}
+
 // losses names the pods that the new kubelet has failed, or returns nil.
 func (w *podWatch) losses() error {
 	unexplained := "rejected; its Events say why"

@@ -119,8 +119,10 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 		}
 		return cmp.Or(r.end(j), cause)
 	}
+	firstCause := j.Undoing.Cause
+	stuck, err := r.restartOnOldConfig(ctx, j, resumed)
 	failed := *j.Undoing
-	switch stuck, err := r.restartOnOldConfig(ctx, j, resumed); {
+	switch {
 	case ctx.Err() != nil:
 		return interrupted()
 	case errors.Is(err, errRestartHarms):
@@ -129,7 +131,7 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 		return unfinished(err)
 	case err != nil:
 		failed.Stuck, failed.Log = err.Error(), r.Host.UnitLog(ctx, j.Restart.Unit)
-	case errors.As(cause, new(calledOff)):
+	case errors.As(cause, new(calledOff)) && failed.Cause == firstCause:
 		return cmp.Or(r.end(j), cause)
 	}
 	return cmp.Or[error](r.endInFailure(j, &failed), failed.Finding())
@@ -163,8 +165,8 @@ func (r *Runner) restore(j *state.Journal) error {
 	return errors.Join(errs...)
 }
 
-// restartOnOldConfig brings kubelet back on the old files. Stuck says that the fault
-// lies with kubelet, so that another try would not help.
+// restartOnOldConfig brings kubelet back on the old files, and adds any pod that this costs to the
+// failure's cause. Stuck says that the fault lies with kubelet, so that another try would not help.
 func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resumed bool) (stuck bool, err error) {
 	restart := j.Restart
 	status, err := r.Systemd.Status(ctx, restart.Unit)
@@ -182,8 +184,17 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resum
 			return errors.Is(err, unit.ErrFailed), err
 		}
 	}
-	if err := r.verify(ctx, restart, expectation{allocatable: restart.OldAllocatable, healthURL: restart.OldHealthURL}); err != nil && !errors.Is(err, errNodeUnread) {
+	pods := r.watchPods(j)
+	pods.passOverLost()
+	err = r.verify(ctx, restart, expectation{allocatable: restart.OldAllocatable, healthURL: restart.OldHealthURL, meanwhile: pods.glance})
+	if err == nil {
+		err = pods.await(ctx)
+	}
+	if err != nil && !errors.Is(err, errNodeUnread) {
 		return !errors.Is(err, errBlind), err
+	}
+	if lost := pods.losses(); lost != nil {
+		j.Undoing.Cause += "; and on the old config " + lost.Error()
 	}
 	// Its record is made from the files, which are older than it.
 	r.Store.Kubelet = nil
