@@ -70,7 +70,7 @@ func (r *rig) rejectFirstPod() {
 	r.cluster.PodList[0].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "UnexpectedAdmissionError", Message: "Pod was rejected: no reason"}
 }
 
-// blankFirstPod is what a rejection shows until kubelet has killed the containers.
+// blankFirstPod is what a rejection first shows.
 func (r *rig) blankFirstPod() {
 	r.cluster.PodList[0].Status = corev1.PodStatus{Phase: corev1.PodRunning}
 }
@@ -176,9 +176,9 @@ func TestPodsAreVerified(t *testing.T) {
 			t.Errorf("the slots are %v", r.cluster.Server.Leases)
 		}
 	})
-	run(t, "the reason comes late", func(_ *testing.T, r *rig) {
+	run(t, "the reason follows the first sign", func(_ *testing.T, r *rig) {
 		r.addRunningPod("web", "1")
-		r.afterNextStart(podEvent{9 * time.Second, r.blankFirstPod}, podEvent{19 * time.Second, r.rejectFirstPod})
+		r.afterNextStart(podEvent{time.Second, r.blankFirstPod}, podEvent{6 * time.Second, r.rejectFirstPod})
 		r.wantFinding(r.apply(patient...), "rolled-back", "no reason")
 	})
 	run(t, "its controller deletes it while kubelet settles", func(_ *testing.T, r *rig) {

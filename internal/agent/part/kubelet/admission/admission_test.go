@@ -238,6 +238,7 @@ func TestFate(t *testing.T) {
 		listed  = "containerStatuses: [{name: c}], "
 		asIs    = listed + "conditions: [{type: PodScheduled, lastTransitionTime: '2025-01-01T00:00:00Z'}]"
 		redated = listed + "conditions: [{type: PodScheduled, lastTransitionTime: '2025-06-01T00:00:00Z'}]"
+		failing = ", {type: ContainersReady, status: 'False', reason: PodFailed}]}"
 		job     = "spec: {restartPolicy: Never}, "
 		deleted = "metadata: {deletionTimestamp: '2025-06-01T00:00:00Z'}, "
 	)
@@ -251,6 +252,8 @@ func TestFate(t *testing.T) {
 		{"rejected", "status: {phase: Failed, reason: OutOfcpu, message: 'Pod was rejected: no room'}", true, "OutOfcpu: Pod was rejected: no room"},
 		{"rejected, and deleted by its controller", deleted + "status: {phase: Failed, reason: NodeAffinity}", true, "NodeAffinity"},
 		{"rejected, and not yet killed", "status: {phase: Running}", true, ""},
+		{"rejected, and in its grace period", "status: {phase: Running, " + strings.TrimSuffix(redated, "]") + failing, true, ""},
+		{"a Job that is crashing", job + "status: {phase: Running, " + strings.TrimSuffix(asIs, "]") + failing, false, ""},
 		{"rejected, and exited with 0", "spec: {restartPolicy: Always}, status: {phase: Succeeded, " + asIs + "}", true, ""},
 		{"a rejected Job that exited with 0", job + "status: {phase: Succeeded, " + redated + "}", true, ""},
 		{"preempted", "status: {phase: Failed, reason: Preempting, " + asIs + "}", true, "Preempting"},

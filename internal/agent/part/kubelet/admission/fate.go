@@ -40,13 +40,23 @@ func Fate(before state.Pod, pod *corev1.Pod) (isLost bool, why string) {
 		return false, ""
 	case before.HadContainers && len(status.ContainerStatuses) == 0:
 		return true, ""
-	case workload.IsActive(pod) || workload.IsMirror(pod):
+	case workload.IsMirror(pod):
 		// A mirror also ends when someone removes or changes the manifest.
 		return false, ""
 	}
 	// The replaced status has no conditions, so kubelet dates them anew when it next reports.
 	wasReplaced := !before.Scheduled.IsZero() && !scheduled(pod).Equal(before.Scheduled)
+	if workload.IsActive(pod) {
+		return wasReplaced && isEnding(status), ""
+	}
 	return wasReplaced || !canEnd(pod, status.Phase), ""
+}
+
+// isEnding reports whether kubelet has given the pod up, while its containers use their grace period.
+func isEnding(status corev1.PodStatus) bool {
+	return slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.ContainersReady && (c.Reason == "PodFailed" || c.Reason == "PodCompleted")
+	})
 }
 
 // isOwnDoing reports whether any kubelet would have failed the pod: for its deadline,

@@ -22,8 +22,6 @@ const (
 	listInterval = 2 * time.Second
 	// admissionLag covers the 5 seconds for which kubelet's main loop may sleep on after the Node is Ready.
 	admissionLag = 6 * time.Second
-	// reasonLag covers the 10 seconds after which kubelet sends a status that it had held back.
-	reasonLag = 15 * time.Second
 )
 
 func changeID(j *state.Journal) string { return j.Restart.Old.ID + " " + j.Attempt }
@@ -126,8 +124,9 @@ func (w *podWatch) glance(ctx context.Context) {
 	}
 }
 
-// await lists the pods once a verified kubelet has had time to admit them, and again while a loss lacks its
-// reason. A list that fails for the whole of the timeout is an outage, and no fault of the change.
+// await lists the pods once a verified kubelet has had time to admit them. It does not wait for the reason
+// of a loss, since a rollback within a pod's grace period can still save it. A list that fails for the whole
+// of the timeout is an outage, and no fault of the change.
 func (w *podWatch) await(parent context.Context) error {
 	if w.isIdle() {
 		return nil
@@ -139,10 +138,9 @@ func (w *podWatch) await(parent context.Context) error {
 	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.restart.Timeout)
 	defer cancel()
 	var err error
-	for start := time.Now(); pause(ctx, lag); lag = listInterval {
+	for ; pause(ctx, lag); lag = listInterval {
 		_, err = w.list(ctx)
-		lacksReason := slices.ContainsFunc(w.record.Running, func(p state.Pod) bool { return p.Lost && p.Why == "" })
-		if lacksReason && time.Since(start) > reasonLag || !lacksReason && (err == nil || w.losses() != nil) {
+		if err == nil || w.losses() != nil {
 			break
 		}
 	}
