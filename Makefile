@@ -7,6 +7,9 @@ TESTFLAGS ?=
 
 SEEDS ?= 10000
 
+# Another kubelet for the lab, as in: make lab KUBELET=1.29.4
+KUBELET ?=
+
 # What "make dist" builds for, and where it puts the results.
 ARCHES ?= amd64 arm64
 DIST ?= dist
@@ -75,8 +78,9 @@ bench: lab-tools ## Measure the programs beside their peers; about 20 minutes, b
 	@cat .cache/bench.md
 
 lab: build lab-tools ## Boot that node with the agent on it, and leave it up until Ctrl-C
+	$(if $(KUBELET),hack/tools.sh 'kubelet-$(KUBELET)')
 	go test -c -tags lab -o .cache/lab.test ./test/lab
-	hack/isolated.sh .cache/lab.test -test.run '^TestPlayground$$'
+	hack/isolated.sh .cache/lab.test -test.run '^TestPlayground$$' -kubelet '$(KUBELET)'
 
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint

@@ -13,7 +13,8 @@ usage() {
 usage: hack/tools.sh NAME...
 
 programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
-          kubelet-VERSION helm3 helm4 kustomize golangci-lint prometheus promtool
+          kubelet-VERSION kubeadm-VERSION
+          helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
           busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
@@ -112,14 +113,14 @@ provide() {
 		adopt "$name" "$name" "v$kubernetes\$" --version || conda "$name" "$name" kubernetes-server $kubernetes ;;
 	kubectl)
 		adopt kubectl kubectl "v$kubernetes\$" version --client || conda kubectl kubectl kubernetes-client $kubernetes ;;
-	kubelet-1.*)
+	kubelet-1.* | kubeadm-1.*)
 		# PATH is searched by the versioned name only: a plain kubelet there
 		# belongs to this machine, and this script often runs as root.
-		version=${name#kubelet-}
+		version=${name#*-}
 		if command -v "$name" >/dev/null; then
 			link "$name" "$(command -v "$name")"
 		else
-			conda "$name" kubelet kubernetes-node "$version"
+			conda "$name" "${name%%-*}" kubernetes-node "$version"
 		fi ;;
 	helm3)
 		adopt helm3 helm '^v3\.19\.' version --short || conda helm3 helm kubernetes-helm 3.19.0 ;;
@@ -169,7 +170,9 @@ expand() {
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
 		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
-		lab) expand ip controlplane kubelet-$kubernetes busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
+		lab)
+			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes
+			expand busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
 		*) echo "$name" ;;
 		esac
 	done

@@ -26,6 +26,9 @@ import (
 // guest/ repeat it, and the node's name.
 const NodeIP = "10.96.0.15"
 
+// DefaultKubelet is the control plane's version.
+const DefaultKubelet = "1.34.3"
+
 const (
 	nodeName = "lab"
 	// Emulation on a busy machine is slow; this only bounds a hang.
@@ -41,6 +44,9 @@ type File struct {
 
 // Options says how the guest differs from a plain node at its first boot.
 type Options struct {
+	// Kubelet is a version that hack/tools.sh has installed, or "" for
+	// DefaultKubelet. The control plane's version does not follow it.
+	Kubelet string
 	// Files, by absolute path, add to the guest's own or replace them.
 	Files map[string]File
 	// Enable names units to enable, as their [Install] sections say.

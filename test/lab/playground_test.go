@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,10 +22,13 @@ KillSignal=SIGHUP
 WantedBy=multi-user.target
 `
 
+var kubeletVersion = flag.String("kubelet", "", "the version of kubelet, if not the default")
+
 // TestPlayground is "make lab". It is a test only because the lab's life is
 // tied to one.
 func TestPlayground(t *testing.T) {
 	opts := Options{
+		Kubelet: *kubeletVersion,
 		Files: map[string]File{
 			"/usr/local/bin/busybox":                executable(t, tools.Path(t, "busybox")),
 			"/etc/systemd/system/lab-shell.service": {Data: fmt.Appendf(nil, shellUnit, telnetPort)},

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"maps"
@@ -24,7 +25,7 @@ func writeSeed(t testing.TB, cluster *controlplane.Cluster, opts Options) string
 	cert, key := cluster.ClientCertificate(t, "system:node:"+nodeName, "system:nodes")
 	files := staticFiles(t)
 	maps.Copy(files, map[string]File{
-		"/usr/bin/kubelet":           executable(t, tools.Path(t, "kubelet-1.34.3")),
+		"/usr/bin/kubelet":           executable(t, tools.Path(t, "kubelet-"+cmp.Or(opts.Kubelet, DefaultKubelet))),
 		"/usr/local/sbin/lab-guestd": executable(t, tools.Build(t, "./test/lab/guestd")),
 		"/etc/kubernetes/pki/ca.crt": {Data: cluster.CA()},
 		clientCertificate:            {Data: slices.Concat(cert, key), Mode: 0o600},
