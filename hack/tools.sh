@@ -16,7 +16,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           kubelet-VERSION kubeadm-VERSION
           helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
-          busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
+          cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
 groups:   controlplane kubelets integration lab bench
 
@@ -146,6 +146,8 @@ provide() {
 		adopt "$name" "$name" version --version || unpack "$name" "$name" "bin/$name" ;;
 	time)
 		adopt time /usr/bin/time GNU --version || apt_install time time /usr/bin/time ;;
+	cni-*)
+		unpack "$name" containernetworking-plugins "lib/cni/${name#cni-}" ;;
 	busybox)
 		adopt_static_busybox || unpack busybox busybox-static bin/busybox ;;
 	debootstrap)
@@ -172,7 +174,7 @@ expand() {
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)
 			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes
-			expand busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
+			expand cni-{ptp,host-local,loopback} busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
 		*) echo "$name" ;;
 		esac
 	done

@@ -22,7 +22,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 )
 
-// NodeIP is the address of eth0, the guest's only interface. The files under
+// NodeIP is the address of eth0, the guest's only way out. The files under
 // guest/ repeat it, and the node's name.
 const NodeIP = "10.96.0.15"
 

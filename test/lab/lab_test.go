@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 )
 
@@ -63,12 +66,37 @@ func TestLab(t *testing.T) {
 		exec := func(script string) string {
 			return strings.TrimSpace(node.Cluster.Kubectl(t, "", "exec", pod.Name, "--", "sh", "-c", script))
 		}
-		// Busybox has no TLS to speak of, so the guest, whose network the pod
-		// shares, makes the call with what the pod was given.
+		// Busybox has no TLS to speak of, so the guest makes the call, from the
+		// pod's network and with what the pod was given.
 		const secrets = "/var/run/secrets/kubernetes.io/serviceaccount"
 		node.Put(t, "/run/pod-ca.crt", []byte(exec("cat "+secrets+"/ca.crt")), 0o600)
-		expect(t, fmt.Sprintf("curl -fsS --cacert /run/pod-ca.crt -H 'Authorization: Bearer %s' https://%s/api | jq -r .kind",
-			exec("cat "+secrets+"/token"), exec("echo $KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT")), "APIVersions")
+		_, container, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
+		pid := node.Run(t, "ctr -n k8s.io tasks ls | awk '/"+container+"/ { print $2 }'")
+		expect(t, fmt.Sprintf("nsenter --net --target %s curl -fsS -m 60 --cacert /run/pod-ca.crt -H 'Authorization: Bearer %s' https://%s/api | jq -r .kind",
+			pid, exec("cat "+secrets+"/token"), exec("echo $KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT")), "APIVersions")
+	})
+
+	t.Run("pods reach each other", func(t *testing.T) {
+		serve := func(name string) *corev1.Pod {
+			pod := lab.Pod(name, "100m")
+			pod.Spec.Containers[0].Command = []string{"sh", "-ec",
+				"hostname >/tmp/name; httpd -p 8080 -h /tmp; trap 'exit 0' TERM; sleep 2147483647 & wait"}
+			pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+				PeriodSeconds: 1,
+				ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(8080)}},
+			}
+			return node.StartPod(t, pod)
+		}
+		left, right := serve("left"), serve("right")
+		if a, b := left.Status.PodIP, right.Status.PodIP; a == b || a == lab.NodeIP || b == lab.NodeIP {
+			t.Fatalf("the pods have the addresses %q and %q, want one of its own for each", a, b)
+		}
+		for from, to := range map[string]*corev1.Pod{left.Name: right, right.Name: left} {
+			got := node.Cluster.Kubectl(t, "", "exec", from, "--", "wget", "-qO-", "http://"+to.Status.PodIP+":8080/name")
+			if got != to.Name+"\n" {
+				t.Errorf("%s called %s, and %q answered", from, to.Name, got)
+			}
+		}
 	})
 
 	t.Run("CPU hotplug", func(t *testing.T) {

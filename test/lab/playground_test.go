@@ -62,7 +62,7 @@ Node %q is Ready. From another terminal:
   kubectl:
     %[2]s %[5]s --kubeconfig %s get nodes
 
-Pods need hostNetwork and the image %s. Ctrl-C ends the lab.
+The only image for pods is %s. Ctrl-C ends the lab.
 `, node.Name, enter, tools.Path(t, "busybox"), telnetPort, tools.Path(t, "kubectl"), node.Cluster.AdminKubeconfig(), BusyboxImage)
 	<-ctx.Done()
 }

@@ -11,13 +11,11 @@ import (
 )
 
 // Pod returns a busybox pod in the default namespace that requests this much
-// CPU, for a test to change before StartPod. The guest has no pod network, so
-// every pod must use the host's.
+// CPU, for a test to change before StartPod.
 func Pod(name, cpu string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
 		Spec: corev1.PodSpec{
-			HostNetwork: true,
 			Containers: []corev1.Container{{
 				Name:            "main",
 				Image:           BusyboxImage,

@@ -32,6 +32,9 @@ func writeSeed(t testing.TB, cluster *controlplane.Cluster, opts Options) string
 		// The disk's init script runs this once it has unpacked the archive.
 		"/var/lib/lab-first-boot": {Data: []byte("systemctl --quiet --root=/ enable lab-network lab-guestd kubelet " + strings.Join(opts.Enable, " "))},
 	})
+	for _, plugin := range []string{"ptp", "host-local", "loopback"} {
+		files["/opt/cni/bin/"+plugin] = executable(t, tools.Path(t, "cni-"+plugin))
+	}
 	maps.Copy(files, opts.Files)
 
 	a := newArchive(t)
