@@ -3,6 +3,8 @@ package lab
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -23,6 +25,10 @@ const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=tt
 	// These only cost time here.
 	" mitigations=off cryptomgr.notests audit=0 apparmor=0 init_on_alloc=0"
 
+// powerCycle starts a new QEMU whenever the guest reboots, because a guest has
+// been seen not to come back from a reset within one process. QEMU dies with the shell.
+const powerCycle = `while setpriv --pdeathsig KILL "$@"; do :; done`
+
 func startVM(t testing.TB, seed string) *process.Process {
 	t.Helper()
 	if _, err := os.Stat(tools.Cache(t, "lab", "stamp")); err != nil {
@@ -34,8 +40,8 @@ func startVM(t testing.TB, seed string) *process.Process {
 	for _, port := range []int{wire.Port, kubeletPort, telnetPort} {
 		network += fmt.Sprintf(",hostfwd=tcp:127.0.0.1:%d-%s:%[1]d", port, NodeIP)
 	}
-	return process.Start(t, tools.Path(t, "qemu-system-x86_64"),
-		"-nodefaults", "-display", "none", "-serial", "stdio",
+	return process.Start(t, "/bin/sh", "-c", powerCycle, "sh", tools.Path(t, "qemu-system-x86_64"),
+		"-no-reboot", "-nodefaults", "-display", "none", "-serial", "stdio",
 		"-accel", "tcg,thread=multi",
 		// With "-cpu max" the guest sees no sibling threads.
 		"-cpu", "Nehalem,+rdrand", "-smp", "8,sockets=2,cores=2,threads=2",
@@ -43,14 +49,25 @@ func startVM(t testing.TB, seed string) *process.Process {
 		"-object", "memory-backend-ram,id=m0,size=1536M", "-numa", "node,nodeid=0,cpus=0-3,memdev=m0",
 		"-object", "memory-backend-ram,id=m1,size=1536M", "-numa", "node,nodeid=1,cpus=4-7,memdev=m1",
 		"-kernel", tools.Cache(t, "lab", "vmlinuz"), "-append", kernelArgs,
-		"-drive", drive("root", tools.Cache(t, "lab", "root.img")),
+		"-drive", drive("root", copyDisk(t)),
 		"-drive", drive("seed", seed),
 		"-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=seed",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 	)
 }
 
-// drive keeps the guest's writes in a temporary file that ends with QEMU.
+// copyDisk returns a disk that outlasts one QEMU, as a snapshot would not.
+func copyDisk(t testing.TB) string {
+	t.Helper()
+	disk := filepath.Join(t.TempDir(), "root.img")
+	// Nine tenths of the image are holes, which cp keeps.
+	if out, err := exec.Command("cp", "--reflink=auto", tools.Cache(t, "lab", "root.img"), disk).CombinedOutput(); err != nil {
+		t.Fatalf("copy the lab's disk: %v\n%s", err, out)
+	}
+	return disk
+}
+
+// drive never syncs the file, which ends with the test.
 func drive(id, path string) string {
-	return "if=none,format=raw,snapshot=on,id=" + id + ",file=" + strings.ReplaceAll(path, ",", ",,")
+	return "if=none,format=raw,cache=unsafe,id=" + id + ",file=" + strings.ReplaceAll(path, ",", ",,")
 }
