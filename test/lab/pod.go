@@ -28,6 +28,16 @@ func Pod(name, cpu string) *corev1.Pod {
 	}
 }
 
+// GuaranteedPod is Pod with limits that equal its requests, so that a static CPU
+// manager pins it if cpus is a whole number.
+func GuaranteedPod(name, cpus string) *corev1.Pod {
+	pod := Pod(name, cpus)
+	resources := &pod.Spec.Containers[0].Resources
+	resources.Requests[corev1.ResourceMemory] = resource.MustParse("64Mi")
+	resources.Limits = resources.Requests.DeepCopy()
+	return pod
+}
+
 // RunPod starts Pod(name, cpu).
 func (n *Node) RunPod(t testing.TB, name, cpu string) *corev1.Pod {
 	t.Helper()

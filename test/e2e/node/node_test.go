@@ -23,6 +23,7 @@ import (
 
 const (
 	kubeletConfig    = "/var/lib/kubelet/config.yaml"
+	checkpoint       = "/var/lib/kubelet/cpu_manager_state"
 	unitFile         = "systemd/kubelet-cpu-agent.service"
 	installedProgram = "/usr/local/bin/kubelet-cpu-agent"
 	installedUnit    = "/etc/systemd/system/kubelet-cpu-agent.service"
@@ -50,7 +51,28 @@ func boot(t testing.TB) node {
 }
 
 func bootWith(t testing.TB, program, unit string) node {
-	n := node{lab.Start(t, lab.Options{
+	return bootFrom(t, withAgent(t, program, unit))
+}
+
+// bootBrisk is boot with a kubelet of this version and config. Its agent resyncs
+// often, so that a test waits less for a round, and has these variables too.
+func bootBrisk(t testing.TB, version, kubeletFile string, variables ...string) node {
+	opts := withAgent(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
+	opts.Kubelet = version
+	opts.Files[kubeletConfig] = lab.File{Data: []byte(kubeletFile)}
+	opts.Files[installedUnit+".d/brisk.conf"] = lab.File{
+		Data: []byte("[Service]\nEnvironment=KUBELET_CPU_AGENT_RESYNC=3s " + strings.Join(variables, " ") + "\n"),
+	}
+	return bootFrom(t, opts)
+}
+
+// plainConfig returns the config that the lab's kubelet comes with.
+func plainConfig(t testing.TB) string {
+	return string(read(t, tools.Repo(t, "test/lab/guest", kubeletConfig)))
+}
+
+func withAgent(t testing.TB, program, unit string) lab.Options {
+	return lab.Options{
 		Files: map[string]lab.File{
 			installedProgram:    {Data: read(t, program), Mode: 0o755},
 			installedUnit:       {Data: read(t, unit)},
@@ -58,7 +80,11 @@ func bootWith(t testing.TB, program, unit string) node {
 			config.DefaultPath:  {Data: []byte(settings)},
 		},
 		Enable: []string{"kubelet-cpu-agent.service"},
-	})}
+	}
+}
+
+func bootFrom(t testing.TB, opts lab.Options) node {
+	n := node{lab.Start(t, opts)}
 	t.Cleanup(func() {
 		if t.Failed() {
 			log, _ := n.Try("journalctl -u 'kubelet-cpu-agent*' -n 80 --no-pager | cut -c1-900; kubelet-cpu-agent status --local")

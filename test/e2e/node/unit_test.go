@@ -10,7 +10,6 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 const wholeFile = `role: worker
@@ -158,8 +157,7 @@ func TestUnit(t *testing.T) {
 	})
 	step(t, "revert restores the original bytes", func(t *testing.T) {
 		n.Run(t, "kubelet-cpu-agent revert")
-		original := read(t, tools.Repo(t, "test/lab/guest", kubeletConfig))
-		if got := n.Run(t, "cat "+kubeletConfig+"; echo end"); got != string(original)+"end" {
+		if got := n.Run(t, "cat "+kubeletConfig+"; echo end"); got != plainConfig(t)+"end" {
 			t.Errorf("kubelet's config is:\n%s", got)
 		}
 		n.await(t, "", "", "8")

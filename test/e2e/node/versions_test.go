@@ -1,0 +1,91 @@
+//go:build e2e
+
+package node
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
+)
+
+const shortSettle = "KUBELET_CPU_AGENT_SETTLE=3s"
+
+// TestVersions gives each kubelet a boot of its own, so that none starts from
+// the checkpoints and cgroups of another.
+func TestVersions(t *testing.T) {
+	for _, version := range []string{"1.29.4", "1.32.3", "1.34.3"} {
+		t.Run(version, func(t *testing.T) {
+			n := bootBrisk(t, version, plainConfig(t), shortSettle)
+			if got := n.object(t).Status.NodeInfo.KubeletVersion; !strings.HasPrefix(got, "v"+version) {
+				t.Fatalf("the Node's kubelet is %s", got)
+			}
+			n.changeAndRollBack(t, plainConfig(t))
+		})
+	}
+
+	t.Run("moved by kubeletCgroups", func(t *testing.T) {
+		kubeletFile := plainConfig(t) + "kubeletCgroups: /systemd/system.slice\n"
+		n := bootBrisk(t, lab.DefaultKubelet, kubeletFile, shortSettle)
+		step(t, "the agent finds kubelet outside its unit's cgroup", func(t *testing.T) {
+			n.awaitMoved(t)
+			n.Run(t, "kubelet-cpu-agent plan -o json | jq -e .kubelet.running")
+		})
+		n.changeAndRollBack(t, kubeletFile)
+		step(t, "strict leaves the live checkpoint alone", n.keepLiveCheckpoint)
+	})
+}
+
+func (n node) awaitMoved(t *testing.T) {
+	t.Helper()
+	n.awaitScript(t, "grep -x 0::/systemd/system.slice /proc/$(systemctl show -P MainPID kubelet)/cgroup")
+}
+
+// changeAndRollBack takes a new node to two CPUs for pods, and ends with a rollback.
+func (n node) changeAndRollBack(t *testing.T, kubeletFile string) {
+	n.awaitApplied(t, "4")
+	pod := n.RunPod(t, "steady", "500m")
+
+	step(t, "new pools restart kubelet once", func(t *testing.T) {
+		n.Put(t, config.DefaultFacts, []byte(twoForPods), 0o644)
+		n.awaitApplied(t, "2")
+		n.wantStarts(t, 2)
+		n.wantUndisturbed(t, pod)
+	})
+	step(t, "a config that kubelet dies of is rolled back", func(t *testing.T) {
+		good := n.Run(t, "cat "+kubeletConfig)
+		template := kubeletFile + "tlsCertFile: /missing.pem\ntlsPrivateKeyFile: /missing.key"
+		whole := "role: worker\nkubelet:\n  common:\n    " + strings.ReplaceAll(template, "\n", "\n    ") + "\n"
+		n.Put(t, config.DefaultPath, []byte(settings+whole), 0o644)
+		n.await(t, nodeapi.RolledBack, "kubelet exited", "2")
+		if now := n.Run(t, "cat "+kubeletConfig); now != good {
+			t.Errorf("kubelet's config is:\n%s", now)
+		}
+		n.WaitReady(t)
+		n.awaitRounds(t)
+		n.wantStarts(t, 4)
+		n.wantUndisturbed(t, pod)
+	})
+}
+
+// keepLiveCheckpoint asks for pools that the checkpoint does not fit. An agent
+// that took kubelet for stopped would set the file aside.
+func (n node) keepLiveCheckpoint(t *testing.T) {
+	n.reconfigure(t, "reserve: strict\n", "2")
+	n.awaitMoved(t)
+	pod := n.StartPod(t, lab.GuaranteedPod("pinned", "1"))
+	before, starts := n.Run(t, "cat "+checkpoint), n.starts(t)
+	wantContains(t, before, string(pod.UID))
+
+	n.Put(t, config.DefaultFacts, []byte(fourForPods), 0o644)
+	n.await(t, nodeapi.Blocked, "pinned-pods", "2")
+	// Unlike the daemon, apply gives a stopped kubelet new pools.
+	wantContains(t, n.Run(t, "systemctl stop kubelet-cpu-agent; kubelet-cpu-agent apply || echo exit $?"), "pinned-pods", "default/pinned", "exit 1")
+	if after := n.Run(t, "cat "+checkpoint); after != before {
+		t.Errorf("the checkpoint went from %s to %s", before, after)
+	}
+	n.wantStarts(t, starts)
+	n.wantUndisturbed(t, pod)
+}
