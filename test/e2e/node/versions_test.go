@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
@@ -49,10 +51,17 @@ func (n node) changeAndRollBack(t *testing.T, kubeletFile string) {
 	pod := n.RunPod(t, "steady", "500m")
 
 	step(t, "new pools restart kubelet once", func(t *testing.T) {
+		n.StartPod(t, jobThatEndsWithKubelet())
 		n.Put(t, config.DefaultFacts, []byte(twoForPods), 0o644)
 		n.awaitApplied(t, "2")
 		n.wantStarts(t, 2)
 		n.wantUndisturbed(t, pod)
+		eventually(t, func() string {
+			if phase := n.pod(t, "job").Status.Phase; phase != corev1.PodSucceeded {
+				return "the job is " + string(phase)
+			}
+			return ""
+		})
 	})
 	step(t, "a config that kubelet dies of is rolled back", func(t *testing.T) {
 		good := n.Run(t, "cat "+kubeletConfig)
@@ -68,6 +77,14 @@ func (n node) changeAndRollBack(t *testing.T, kubeletFile string) {
 		n.wantStarts(t, 4)
 		n.wantUndisturbed(t, pod)
 	})
+}
+
+// jobThatEndsWithKubelet finishes by itself during the restart, which must not pass for a pod that kubelet has failed.
+func jobThatEndsWithKubelet() *corev1.Pod {
+	pod := lab.Pod("job", "100m")
+	pod.Spec.HostPID, pod.Spec.RestartPolicy = true, corev1.RestartPolicyNever
+	pod.Spec.Containers[0].Command = []string{"sh", "-ec", "pid=$(pidof -s kubelet); while [ -d /proc/$pid ]; do sleep 1; done"}
+	return pod
 }
 
 // keepLiveCheckpoint asks for pools that the checkpoint does not fit. An agent
