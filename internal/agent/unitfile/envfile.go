@@ -72,7 +72,7 @@ func readQuoted(text string) (value, rest string) {
 		switch escaped := text[1:size]; {
 		case size == 1 && text[0] != '\\':
 			out.WriteByte(text[0])
-		case strings.Contains("\"\\`$", escaped):
+		case escaped == "" || strings.ContainsAny(escaped, "\"\\`$"):
 			out.WriteString(escaped)
 		case escaped != "\n":
 			out.WriteString(text[:size])

@@ -41,11 +41,11 @@ func set(s *unit.Service, key, value string, specifiers specifiers) (err error) 
 		s.Start, err = addCommands(s.Start, value, specifiers)
 	case "ExecStartPre":
 		// These only add to what is known, so one that cannot be read is kept as text.
-		prepare, unreadable := addCommands(s.Prepare, value, specifiers)
-		if unreadable != nil {
-			prepare = append(s.Prepare, unit.Exec{Argv: strings.Fields(value)})
+		if prepare, unreadable := addCommands(s.Prepare, value, specifiers); unreadable == nil {
+			s.Prepare = prepare
+		} else {
+			s.Prepare = append(s.Prepare, unit.Exec{Argv: strings.Fields(value)})
 		}
-		s.Prepare = prepare
 	case "Environment":
 		s.Environment, err = addWords(s.Environment, value, specifiers)
 	case "UnsetEnvironment":
