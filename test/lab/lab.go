@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -33,6 +34,8 @@ const (
 	nodeName = "lab"
 	// Emulation on a busy machine is slow; this only bounds a hang.
 	patience = 5 * time.Minute
+	// bootPatience is more than a busy machine needs to get the guest to answer.
+	bootPatience = 150 * time.Second
 )
 
 // File is a file in the guest, owned by root.
@@ -59,7 +62,8 @@ type Node struct {
 	// Name is the name of its Node object, and its host name.
 	Name string
 
-	vm *process.Process
+	vm      *process.Process
+	pidFile string
 }
 
 // Start returns once the Node is Ready, and ends the lab when t ends.
@@ -70,7 +74,8 @@ func Start(t testing.TB, opts Options) *Node {
 		Scheduler: true, ControllerManager: true, NodeLifecycle: true, Port: 443,
 	})}
 	n.Cluster.Route(fmt.Sprintf("%s:%d", NodeIP, kubeletPort), fmt.Sprintf("127.0.0.1:%d", kubeletPort))
-	n.vm = startVM(t, writeSeed(t, n.Cluster, opts))
+	n.pidFile = filepath.Join(t.TempDir(), "qemu.pid")
+	n.vm = startVM(t, writeSeed(t, n.Cluster, opts), n.pidFile)
 	n.awaitBoot(t, "")
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -131,13 +136,21 @@ func checkReady(node *corev1.Node, bootID string) error {
 
 const readBootID = "cat /proc/sys/kernel/random/boot_id"
 
+// awaitBoot resets the guest once if it stays silent, because an emulated guest now
+// and then hangs before systemd has started.
 func (n *Node) awaitBoot(t testing.TB, previous string) {
 	t.Helper()
-	n.vm.Await(t, "the guest to boot", patience, func(ctx context.Context) error {
+	heard, wasReset := time.Now(), false
+	n.vm.Await(t, "the guest to boot", bootPatience+patience, func(ctx context.Context) error {
+		if !wasReset && time.Since(heard) > bootPatience {
+			wasReset = true
+			t.Logf("the guest has been silent for %s, and is reset (error: %v)", bootPatience, pressReset(n.pidFile))
+		}
 		// QEMU accepts a connection before the guest can, and then retries
 		// slowly, so a short attempt finds the guest sooner.
 		id, err := n.try(ctx, 2*time.Second, readBootID)
 		if err == nil && id == previous {
+			heard = time.Now()
 			return errors.New("it has not gone down")
 		}
 		return err

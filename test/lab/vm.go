@@ -5,7 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
@@ -25,11 +27,11 @@ const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=tt
 	// These only cost time here.
 	" mitigations=off cryptomgr.notests audit=0 apparmor=0 init_on_alloc=0"
 
-// powerCycle starts a new QEMU whenever the guest reboots, because a guest has
-// been seen not to come back from a reset within one process. QEMU dies with the shell.
+// powerCycle starts a new QEMU whenever the last has ended in good order: at a reboot
+// of the guest, or at pressReset. QEMU dies with the shell.
 const powerCycle = `while setpriv --pdeathsig KILL "$@"; do :; done`
 
-func startVM(t testing.TB, seed string) *process.Process {
+func startVM(t testing.TB, seed, pidFile string) *process.Process {
 	t.Helper()
 	if _, err := os.Stat(tools.Cache(t, "lab", "stamp")); err != nil {
 		tools.Missing(t, "the lab's disk is not built: run hack/tools.sh lab && hack/rootfs.sh")
@@ -41,7 +43,7 @@ func startVM(t testing.TB, seed string) *process.Process {
 		network += fmt.Sprintf(",hostfwd=tcp:127.0.0.1:%d-%s:%[1]d", port, NodeIP)
 	}
 	return process.Start(t, "/bin/sh", "-c", powerCycle, "sh", tools.Path(t, "qemu-system-x86_64"),
-		"-no-reboot", "-nodefaults", "-display", "none", "-serial", "stdio",
+		"-no-reboot", "-pidfile", pidFile, "-nodefaults", "-display", "none", "-serial", "stdio",
 		"-accel", "tcg,thread=multi",
 		// With "-cpu max" the guest sees no sibling threads.
 		"-cpu", "Nehalem,+rdrand", "-smp", "8,sockets=2,cores=2,threads=2",
@@ -54,6 +56,19 @@ func startVM(t testing.TB, seed string) *process.Process {
 		"-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=seed",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 	)
+}
+
+// pressReset ends the QEMU that has written the file.
+func pressReset(pidFile string) error {
+	text, err := os.ReadFile(pidFile)
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	return syscall.Kill(pid, syscall.SIGTERM)
 }
 
 // copyDisk returns a disk that outlasts one QEMU, as a snapshot would not.

@@ -118,7 +118,9 @@ func TestWhichProcessIsKubelet(t *testing.T) {
 		"stopped":                    {plain, nil, nil, "0 kubelet.service"},
 		"stopped under a supervisor": {k0s, main("k0sworker"), []process{{PID: 7, Cgroup: "/system.slice/k0sworker.service", Argv: argv("k0s worker")}}, "0 k0sworker.service k0s"},
 		"stopped, behind a script":   {script, nil, nil, "0 kubelet.service flags-unknown"},
-		"under another name":         {plain, main("kubelet"), []process{{PID: 7, Cgroup: inUnit, Argv: argv("node-agent")}}, "0 kubelet.service kubelet-unseen"},
+		"stopped, behind a wrapper and a script": {files{units + "kubelet.service": "[Service]\nExecStart=/usr/bin/nice -n 5 /opt/run.sh kubelet --config=/c\n"}, nil, nil,
+			"0 kubelet.service flags-unknown"},
+		"under another name": {plain, main("kubelet"), []process{{PID: 7, Cgroup: inUnit, Argv: argv("node-agent")}}, "0 kubelet.service kubelet-unseen"},
 
 		"a user's":             {plain, nil, []process{{PID: 7, UID: 1000, Cgroup: "/user.slice/a.scope", Argv: kubelet}}, "0 kubelet.service"},
 		"a pod's":              {plain, nil, []process{{PID: 7, Cgroup: "/../../pod11111111-2222-3333-4444-555555555555/abc" + inUnit, Argv: kubelet}}, "0 kubelet.service"},

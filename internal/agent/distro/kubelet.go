@@ -67,12 +67,19 @@ func (k Kubelet) DeletesAtStart(file string) bool {
 	return false
 }
 
+// DropInsFrom is the first minor version that takes --config-dir without a variable to allow it.
+const DropInsFrom = 30
+
 // DropInStep says how to give this kubelet a --config-dir.
-func (k Kubelet) DropInStep() string {
-	if step := k.Distribution.dropInStep; step != nil {
-		return step(k)
+func (k Kubelet) DropInStep(v kubeletcfg.Version) string {
+	step := "Run mkdir -p " + usualDropInDir + ", add --config-dir=" + usualDropInDir + " to kubelet's flags, and restart kubelet."
+	if own := k.Distribution.dropInStep; own != nil {
+		step = own(k)
 	}
-	return "Run mkdir -p " + usualDropInDir + ", add --config-dir=" + usualDropInDir + " to kubelet's flags, and restart kubelet."
+	if v.Minor() < DropInsFrom {
+		return "This takes kubelet 1.30 or later; an older one would not start. " + step
+	}
+	return step
 }
 
 const usualDropInDir = "/etc/kubernetes/kubelet.conf.d"

@@ -8,5 +8,4 @@ var openShift = Distribution{
 	PasteInto:   "a KubeletConfig for the node's machine config pool",
 	PasteUnder:  []string{"spec", "kubeletConfig"},
 	signs:       []string{"/etc/machine-config-daemon"},
-	dropInStep:  always("Run render, and paste its keys into a KubeletConfig for the node's machine config pool."),
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -115,6 +116,9 @@ func flagsUnknown(unit string, cause error) *finding.Finding {
 // transparent are the wrappers that run the rest of their command line as it is.
 var transparent = []string{"chrt", "env", "hyperkube", "ionice", "kube-log-runner", "kubensenter", "kubenswrapper", "nice", "nohup", "numactl", "prlimit", "setsid", "taskset"}
 
+// A wrapper's options are flags, assignments and numbers. Any other word may be one more program.
+var wrapperOption = regexp.MustCompile(`^(-|\d|\w+=)`)
+
 // interpret works out what a unit's command gives kubelet.
 func interpret(h *host.Host, c unitfile.Command) (Distribution, start, error) {
 	for i, word := range c.Argv {
@@ -127,13 +131,14 @@ func interpret(h *host.Host, c unitfile.Command) (Distribution, start, error) {
 		if isKubeletProgram(word) && (len(c.Argv) == 1 || strings.HasPrefix(c.Argv[1], "-")) {
 			return Distribution{}, start{program: c.Argv[0], args: c.Argv[1:], workDir: c.WorkDir, env: c.Env}, nil
 		}
-		if i == 0 && !slices.Contains(transparent, path.Base(word)) {
+		isOption := i > 0 && wrapperOption.MatchString(word)
+		if !isOption && !slices.Contains(transparent, path.Base(word)) {
 			break
 		}
 	}
 	// An edit of a script would ride along with a restart, as one of the unit would.
 	scripts := slices.DeleteFunc(slices.Clone(c.Argv), func(word string) bool { return !isScript(h, word) })
-	return Distribution{}, start{settings: scripts}, fmt.Errorf("it starts %s, which is not kubelet", c.Argv[0])
+	return Distribution{}, start{settings: scripts}, fmt.Errorf("it starts %s, and not kubelet itself", c.Argv[0])
 }
 
 func isScript(h *host.Host, name string) bool {

@@ -102,7 +102,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 		faults = append(faults, finding.From(undiscovered, "kubelet-unseen", ""))
 	}
 	o.isUnseen = undiscovered != nil && s.Kubelet.Running == nil
-	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet)
+	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet, o.version)
 	inputs, unread := o.readFiles()
 	faults = append(faults, unread...)
 	o.Findings = verdict.Join(faults, misnamed)

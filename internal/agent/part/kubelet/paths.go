@@ -20,9 +20,6 @@ import (
 
 const lastResort = "/var/lib/kubelet/config.yaml"
 
-// dropInsBeta is the first version that takes --config-dir without being asked twice.
-const dropInsBeta = 30
-
 // namedPaths returns the settings. Where neither they nor kubelet's flags can say which
 // file it reads, the one that the agent last wrote stands in.
 func (o *Observed) namedPaths() *config.Config {
@@ -41,7 +38,7 @@ func (o *Observed) namedPaths() *config.Config {
 
 // configPaths returns the file and the directory that kubelet reads. Where its flags
 // are known they beat the settings, and a setting that disagrees is a finding.
-func configPaths(h *host.Host, c *config.Config, k distro.Kubelet) (file, dir string, found finding.List) {
+func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.Version) (file, dir string, found finding.List) {
 	if c.KubeletUnit != "" && k.Running != nil && k.Unit != "" && k.Unit != c.KubeletUnit {
 		found = append(found, finding.Error("wrong-unit",
 			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct --kubelet-unit, or leave it out."))
@@ -72,7 +69,7 @@ func configPaths(h *host.Host, c *config.Config, k distro.Kubelet) (file, dir st
 		file = lastResort
 	case file == "" && dir == "" && k.Unit != "":
 		found = append(found, finding.Error("no-config-file",
-			"the kubelet of "+k.Unit+" has neither --config nor --config-dir, so it would read nothing that the agent writes", k.DropInStep()))
+			"the kubelet of "+k.Unit+" has neither --config nor --config-dir, so it would read nothing that the agent writes", k.DropInStep(v)))
 	}
 	if k.Unknown != nil {
 		found = append(found, finding.Warning(k.Unknown.Code, k.Unknown.Message, "The agent reads the flags from kubelet's process, once there is one."))
@@ -119,9 +116,11 @@ func (o *Observed) checkOwner(l *layout.Layout) finding.List {
 	if l == nil || d.Owner == "" || o.fileFor(l) != o.mainFile {
 		return nil
 	}
-	remedy := o.Kubelet.DropInStep()
+	remedy := o.Kubelet.DropInStep(o.version)
 	if l.Record.WholeFile {
 		remedy = "Leave --role out."
+	} else if d.PasteInto != "" {
+		remedy = "Run render, and paste its keys into " + d.PasteInto + "."
 	}
 	return finding.List{finding.Error("config-managed", fmt.Sprintf("on %s the agent does not write %s: %s", d.Name, o.mainFile, d.Owner), remedy)}
 }
@@ -130,10 +129,10 @@ func (o *Observed) checkOwner(l *layout.Layout) finding.List {
 func (o *Observed) adviseDropIn(t *target) finding.List {
 	d, minor := o.Kubelet.Distribution, o.version.Minor()
 	isFirstWrite := t.layout != nil && len(t.writes) > 0 && len(o.State.Owned) == 0
-	if !isFirstWrite || d.Rewrites == "" || o.dropInDir != "" || t.record.WholeFile || minor != 0 && minor < dropInsBeta || verdict.Stops(t.hazards...) {
+	if !isFirstWrite || d.Rewrites == "" || o.dropInDir != "" || t.record.WholeFile || minor != 0 && minor < distro.DropInsFrom || verdict.Stops(t.hazards...) {
 		return nil
 	}
 	return finding.List{finding.Warning("drop-in-advised",
 		fmt.Sprintf("%s writes %s anew %s, and a kubelet that starts before the agent has put its keys back offers pods too many CPUs", d.Name, o.mainFile, d.Rewrites),
-		o.Kubelet.DropInStep()+" The agent then moves its keys into a drop-in, with no further restart.")}
+		o.Kubelet.DropInStep(o.version)+" The agent then moves its keys into a drop-in, with no further restart.")}
 }
