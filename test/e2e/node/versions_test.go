@@ -83,7 +83,7 @@ func (n node) changeAndRollBack(t *testing.T, kubeletFile string) {
 func jobThatEndsWithKubelet() *corev1.Pod {
 	pod := lab.Pod("job", "100m")
 	pod.Spec.HostPID, pod.Spec.RestartPolicy = true, corev1.RestartPolicyNever
-	pod.Spec.Containers[0].Command = []string{"sh", "-ec", "pid=$(pidof -s kubelet); while [ -d /proc/$pid ]; do sleep 1; done"}
+	pod.Spec.Containers[0].Command = []string{"sh", "-ec", "pids=$(pidof kubelet); while [ -d /proc/${pids##* } ]; do sleep 1; done"}
 	return pod
 }
 
