@@ -93,11 +93,7 @@ type Status struct {
 // ParseStatus returns the status among a Node's annotations, which is the zero
 // one if there is none or it cannot be read.
 func ParseStatus(annotations map[string]string) Status {
-	var s Status
-	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
-		return Status{}
-	}
-	return s
+	return parseStatusAnnotation(annotations).Status
 }
 
 // TurnReport is the result of a turn in a rollout, for a node that could not put that
@@ -108,27 +104,34 @@ type TurnReport struct {
 	Failed bool   `json:"failed,omitempty"`
 }
 
-// statusAnnotation is a Status with what only other agents read. The admission policy
-// lists the agent's annotations, so new data goes inside this one.
+// statusAnnotation is a Status with what other agents and the controller read. The
+// admission policy lists the agent's annotations, so new data goes inside this one.
 type statusAnnotation struct {
 	Status
-	Turn TurnReport `json:"turn,omitzero"`
+	Turn     TurnReport `json:"turn,omitzero"`
+	Handover Handover   `json:"handover,omitzero"`
+}
+
+func parseStatusAnnotation(annotations map[string]string) statusAnnotation {
+	var s statusAnnotation
+	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
+		return statusAnnotation{}
+	}
+	return s
 }
 
 // EncodeStatus returns the value of StatusAnnotation.
-func EncodeStatus(s Status, turn TurnReport) string { return Encode(statusAnnotation{s, turn}) }
+func EncodeStatus(s Status, turn TurnReport, handover Handover) string {
+	return Encode(statusAnnotation{s, turn, handover})
+}
 
 // ParseTurnReport returns the report among a Node's annotations, or the zero one.
 func ParseTurnReport(annotations map[string]string) TurnReport {
-	var s statusAnnotation
-	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
-		return TurnReport{}
-	}
-	return s.Turn
+	return parseStatusAnnotation(annotations).Turn
 }
 
 // Encode returns a value as its annotation holds it.
-func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs](value T) string {
+func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs | Answer](value T) string {
 	data, _ := json.Marshal(value)
 	return string(data)
 }

@@ -37,6 +37,8 @@ type Publisher struct {
 type News struct {
 	Status nodeapi.Status
 	Turn   nodeapi.TurnReport
+	// Handover is the node's step with Nova. Nil leaves the Node's as it is.
+	Handover *nodeapi.Handover
 	// Pools is the layout that kubelet is seen to run with. Nil leaves the Node's as it is.
 	Pools *cpupool.Layout
 }
@@ -50,7 +52,11 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 		}
 		return false, finding.List{kube.Behind(p.Link.Fault)}
 	}
-	annotations := map[string]string{nodeapi.StatusAnnotation: nodeapi.EncodeStatus(news.Status, news.Turn)}
+	handover := nodeapi.ParseHandover(p.Link.Node.Annotations)
+	if news.Handover != nil {
+		handover = *news.Handover
+	}
+	annotations := map[string]string{nodeapi.StatusAnnotation: nodeapi.EncodeStatus(news.Status, news.Turn, handover)}
 	patch := kube.NewPatch(p.Link.Node)
 	var found finding.List
 	if l := news.Pools; l != nil {
