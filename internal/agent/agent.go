@@ -17,6 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -48,6 +49,7 @@ type Agent struct {
 	// These reach outside the host's files. New sets the real ones.
 	Systemd Systemd
 	Connect func(kube.Credentials) (api kube.API, node string, err error)
+	Libvirt nova.Libvirt
 	Healthy func(ctx context.Context, url string) error
 	Program string
 	Parser  *kubelet.Parser
@@ -59,6 +61,7 @@ type Agent struct {
 type memory struct {
 	connection connection
 	kubelet    kubelet.Memory
+	nova       nova.Memory
 	rollout    rollout.Memory
 	publish    publish.Memory
 	// failures holds back steps that failed, and fights those that others undo.

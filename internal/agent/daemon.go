@@ -99,6 +99,8 @@ func (d *Daemon) Run(ctx context.Context) {
 		case d.Files.Follow(r.files()):
 			// A file may have changed before it was watched.
 			delay = r.settings.Debounce
+		case r.isWaiting || o.Handover.ID != "":
+			delay, retry = min(delay, pollInterval), firstRetry
 		case r.turn != nil && !r.turn.Due().IsZero():
 			delay = min(delay, time.Until(r.turn.Due()))
 		case r.isBehind:
@@ -138,8 +140,8 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 	in := d.readInput()
 	in.unattended, in.booting = true, atBoot
 	r, c := d.Agent.newRound(in), in.settings
-	// A round can wait out a restart, a verification, and the same again.
-	d.deadline.Store(time.Now().Add(8*(c.VerifyTimeout+c.Settle) + 2*time.Minute).Unix())
+	// A round can wait out a restart of kubelet, a verification, the same again, and a restart of nova-compute.
+	d.deadline.Store(time.Now().Add(12*(c.VerifyTimeout+c.Settle) + 2*time.Minute).Unix())
 	defer d.deadline.Store(0)
 	if c.Observe {
 		d.release()

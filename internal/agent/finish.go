@@ -40,7 +40,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 	o := &outcome.Outcome{
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
 		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
-		Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
+		Handover: last.handover(), Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
 	}
 	for _, step := range steps {
 		if step.Summary != "" {
@@ -78,6 +78,9 @@ func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome
 	if failed := r.store.Failed; failed != nil && failed.Stuck != "" && last.snapshot.Kubelet.Running == nil && !r.revert {
 		r.found = verdict.Join(r.found, finding.List{failed.Finding()})
 	}
+	if last.nova != nil && !r.revert {
+		r.found = verdict.Join(r.found, last.nova.Outage())
+	}
 	o := r.summarize(first, last, r.taken)
 	o.Written = plan.Changes(r.taken)
 	o.Status = o.Judge()
@@ -90,12 +93,15 @@ func (r *round) mayEndTurn() bool { return r.runner != nil && r.store.Journal ==
 // finish publishes the result, ends the node's turn, and records both.
 func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outcome.Outcome {
 	news := publish.News{Status: o.Status, Pools: confirmedPools(last, o)}
+	if last.nova != nil {
+		news.Handover = &o.Handover
+	}
 	if r.mayEndTurn() {
 		if k := o.After; r.turn.HasFailed() && !o.Failed() && !last.goal.Unknown && k.IsRunning() && !k.Due {
 			// The input was mended, so that the change which failed is no longer wanted.
 			r.note(r.turn.Record(nil))
 		}
-		news.Turn = r.turn.Report()
+		news.Turn = r.turn.Report(r.keepsTurn())
 	}
 	r.announce(ctx, o, news)
 	if r.runner == nil {
@@ -150,7 +156,7 @@ func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.N
 
 // endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
 func (r *round) endTurn(ctx context.Context) finding.List {
-	err := r.turn.End(ctx)
+	err := r.turn.End(ctx, r.keepsTurn())
 	r.store.SlotNamespace = r.turn.SlotNamespace()
 	if err != nil {
 		r.isBehind = true
@@ -174,6 +180,10 @@ func (r *round) saveOutcome(o *outcome.Outcome) error {
 	if last := r.store.Outcome; last != nil && last.Status == o.Status {
 		record.Since = last.Since
 	}
-	r.store.Outcome = &record
+	r.store.Outcome, r.nova.Step = &record, o.Handover.Step
+	// In this order, a retry that the state has heard of is never lost.
+	if err := r.nova.Save(); err != nil {
+		return err
+	}
 	return r.store.Save()
 }

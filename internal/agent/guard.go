@@ -58,8 +58,8 @@ func (r *round) standIn(ctx context.Context) error {
 	if left := r.turn.Uncordon(ctx).Errors(); len(left) > 0 {
 		return left[0]
 	}
-	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart}
-	news, isShown := publish.News{Turn: r.turn.Report()}, true
+	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: r.nova.Step}}
+	news, isShown := publish.News{Turn: r.turn.Report(r.keepsTurn())}, true
 	switch failed := r.store.Failed; {
 	case failed != nil && (r.turn.HasFailed() || r.restart != ""):
 		o.Findings, o.After.Revision = finding.List{failed.Finding()}, failed.Revision

@@ -17,6 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -24,8 +25,9 @@ import (
 // view is one look at the node, and the plan that follows from it.
 type view struct {
 	snapshot *snapshot.Snapshot
-	// kubelet is nil if the CPUs or the state cannot be read.
+	// kubelet and nova are nil if the CPUs or the state cannot be read.
 	kubelet *kubelet.Observed
+	nova    *nova.Observed
 	// shown is the layout to show, which may be one that was refused, or nil.
 	shown *layout.Layout
 	// inputFindings say what is wrong with the input itself, whatever the node is doing.
@@ -59,12 +61,13 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 
 	// A new part is one more line here, and one in the list of parts.
 	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
-	guests := nova.Part{Host: r.Host, Store: r.store, Link: &r.link, Log: r.Log}.Observe(s)
-	parts := []plan.Part{v.kubelet, guests}
-	v.watch = slices.Concat(v.kubelet.Watch, guests.Watch)
+	v.nova = r.novaPart().Observe(s)
+	parts := []plan.Part{v.kubelet, v.nova}
+	v.watch = slices.Concat(v.kubelet.Watch, v.nova.Watch)
 
 	// What was seen is remembered whether or not anything may be changed.
-	r.store.Kubelet, r.store.Nova = cmp.Or(v.kubelet.Running(), r.store.Kubelet), guests.Record()
+	r.store.Kubelet = cmp.Or(v.kubelet.Running(), r.store.Kubelet)
+	r.store.Nova, r.nova.NovaRecord = v.nova.Records()
 	v = r.aim(v)
 	v.plan = plan.Make(v.goal, parts)
 	if s.Settings.IsBlank && !r.revert && slices.ContainsFunc(v.plan.Steps, func(step plan.Step) bool { return step.Phase != plan.Repair }) {
@@ -75,6 +78,25 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 		v.plan = plan.Make(v.goal, parts)
 	}
 	return v
+}
+
+func (r *round) novaPart() nova.Part {
+	p := nova.Part{
+		Host: r.Host, Store: r.store, Records: r.nova, Link: &r.link, Libvirt: r.Libvirt, Halt: r.turn.Record,
+		Memory: &r.memory.nova, Log: r.Log,
+	}
+	if !r.booting {
+		p.Systemd = r.Systemd
+	}
+	return p
+}
+
+// handover returns the node's step with Nova.
+func (v view) handover() nodeapi.Handover {
+	if v.nova == nil {
+		return nodeapi.Handover{}
+	}
+	return v.nova.Handover()
 }
 
 // aim returns the view with its goal.

@@ -4,31 +4,76 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
+// pollInterval is the time between looks while a step waits for another program.
+const pollInterval = 2 * time.Second
+
 // converge is the loop. It takes one step at a time and looks at everything again
 // after each, so no step acts on what an earlier one has made stale.
 func (r *round) converge(ctx context.Context) (first, last view) {
 	first = r.look(ctx)
 	for v := first; ; v = r.look(ctx) {
-		step, ok := v.plan.Next(r.tried, verdict.Stops(r.found...))
-		if !ok || r.store.Journal != nil || !r.mayBegin(ctx, v, step) {
+		if r.store.Journal != nil || !r.advance(ctx, v) {
 			return first, v
 		}
-		if r.lacks(step.Needs) {
-			if !r.acquire(ctx, v, step) {
-				return first, v
-			}
-			// Look again, now that no other node changes and no pod can arrive.
-			continue
-		}
-		r.tried[step.ID] = true
-		r.take(ctx, v, step)
 	}
+}
+
+// advance does the next thing that a view calls for, and reports whether to look again.
+func (r *round) advance(ctx context.Context, v view) bool {
+	if r.keepsTurn() && r.runner != nil {
+		r.turn.Resume(ctx)
+		// If this fails, the end of the round tries again and says so.
+		_ = r.publisher().ShowHandover(ctx, v.handover())
+	}
+	step, isDue := v.plan.Next(r.tried, verdict.Stops(r.found...))
+	if isDue && step.Awaits != nil {
+		return r.await(ctx, step)
+	}
+	if isDue && r.mayBegin(ctx, v, step) {
+		if !r.lacks(step.Needs) {
+			r.take(ctx, v, step)
+			return true
+		}
+		if r.acquire(ctx, v, step) {
+			// Look again, now that no other node changes and no pod can arrive.
+			return true
+		}
+	}
+	closing, isOpen := v.plan.NextClosing(r.tried)
+	if !isOpen || ctx.Err() != nil {
+		return false
+	}
+	r.take(ctx, v, closing)
+	return true
+}
+
+// await lets a command sit out a wait, up to a limit. The daemon ends its round, so
+// that it hears of new input meanwhile.
+func (r *round) await(ctx context.Context, step plan.Step) bool {
+	if r.awaited != step.ID {
+		r.awaited, r.awaitedSince = step.ID, time.Now()
+		if !r.unattended {
+			r.Log.Info(step.Awaits.Message)
+		}
+	}
+	if !r.unattended && time.Since(r.awaitedSince) < 4*(r.settings.VerifyTimeout+r.settings.Settle) {
+		// The wait can be long, and the cordon was for kubelet's restart alone.
+		r.found = append(r.found, verdict.Warnings(r.turn.Uncordon(ctx))...)
+		select {
+		case <-ctx.Done():
+		case <-time.After(pollInterval):
+			return true
+		}
+	}
+	r.found, r.isWaiting = verdict.Join(r.found, finding.List{*step.Awaits}), true
+	return false
 }
 
 // mayBegin makes the checks that come before the node asks for anything.
@@ -80,6 +125,7 @@ func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 
 // take runs a step, unless it has failed or been undone too often of late.
 func (r *round) take(ctx context.Context, v view, step plan.Step) {
+	r.tried[step.ID], r.awaited = true, ""
 	failures, fights := &r.memory.failures, &r.memory.fights
 	isContested := step.Contests != "" && !r.settings.Override.Has("fight")
 	delayed := failures.Pending(v.key(step))

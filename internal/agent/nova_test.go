@@ -82,19 +82,63 @@ func TestNova(t *testing.T) {
 		r.refuse("guest-pinned", []string{`"instance-1" (CPUs 4)`}, toNovaFile)
 		r.refuse("guest-pinned", nil)
 	})
-	run(t, "the host's file shrinks first, and keeps offline CPUs", func(_ *testing.T, r *rig) {
+	run(t, "the host's file shrinks first, and a nova-compute that is stopped proves nothing", func(_ *testing.T, r *rig) {
 		r.mustApply(toNovaFile)
-		r.SetOnline("0-14")
-		r.mustApply(toNovaFile)
-		r.wantFile(novaFile, novaText("4-7,12-15"))
 		r.startNova()
 		r.Write(config.DefaultFacts, poolsWider)
 		r.wantFinding(r.apply(toNovaFile), "nova-holds-cpus")
 		r.wantFile(novaFile, novaText("5-7,13-15"))
-		r.wantRunning("6")
 		r.Kill(600)
+		r.wantFinding(r.apply(toNovaFile), "nova-holds-cpus", "Start nova-compute")
+		r.wantRunning("6")
+		r.startNova()
 		r.mustApply(toNovaFile)
 		r.wantRunning("8")
+	})
+	run(t, "a nova-compute that restarts without the sets has not let go", func(_ *testing.T, r *rig) {
+		r.mustApply("nova=true")
+		r.startNova()
+		r.Write(config.DefaultFacts, poolsWider)
+		r.apply("nova=true")
+		r.startNova()
+		result := r.apply("nova=true")
+		r.wantFinding(result, "nova-holds-cpus")
+		r.wantFinding(result, "nova-not-wired", "novaCPUSets")
+		r.wantRunning("6")
+	})
+	run(t, "one that loses its sets later is noticed by an idle daemon", func(t *testing.T, r *rig) {
+		a := r.agent("nova=true")
+		r.startNova("OS_COMPUTE__CPU_DEDICATED_SET=4-7,12-15")
+		for range 3 {
+			r.must(a.Apply(t.Context(), false))
+		}
+		r.wantHandover("")
+		r.startNova()
+		r.wantFinding(a.Apply(t.Context(), false), "nova-not-wired")
+		r.wantHandover(nodeapi.StepAwaitRestart)
+	})
+	run(t, "the nova-compute for Ironic holds no CPUs", func(_ *testing.T, r *rig) {
+		r.mustApply("nova=true")
+		r.startNova("OS_DEFAULT__COMPUTE_DRIVER=ironic.IronicDriver")
+		r.Write(config.DefaultFacts, poolsWider)
+		r.mustApply("nova=true")
+		r.wantRunning("8")
+	})
+	run(t, "an offline CPU is left out, unless Nova switches CPUs off itself", func(_ *testing.T, r *rig) {
+		r.mustApply(toNovaFile)
+		r.SetOnline("0-14")
+		r.mustApply(toNovaFile)
+		r.wantFile(novaFile, novaText("4-7,12-14"))
+		r.Write("/etc/nova/nova.conf", "[libvirt]\ncpu_power_management = True\n")
+		r.mustApply(toNovaFile)
+		r.wantFile(novaFile, novaText("4-7,12-15"))
+	})
+	run(t, "an offline CPU stays while a guest is pinned to it", func(_ *testing.T, r *rig) {
+		r.mustApply(toNovaFile)
+		g := fakenode.NewLibvirt(r.Host).Build(fakenode.Guest{Pins: []int{15}, IsOff: true})
+		r.SetOnline("0-13")
+		r.wantFinding(r.mustApply(toNovaFile), "guest-pinned", g.UUID(), "offline")
+		r.wantFile(novaFile, novaText("4-7,12-13,15"))
 	})
 	run(t, "a running Nova is never left without sets", func(_ *testing.T, r *rig) {
 		r.mustApply(toNovaFile)
@@ -108,14 +152,51 @@ func TestNova(t *testing.T) {
 		r.must(r.agent().Revert(t.Context()))
 		r.wantFile(novaFile, "[libvirt]\n")
 	})
-	for name, c := range map[string]struct{ file, text string }{
-		"a file that is not ours": {novaFile, "[compute]\n"},
-		"vcpu_pin_set":            {"/etc/nova/nova.conf", "[DEFAULT]\r\nvcpu_pin_set = 4-7\r\n"},
-		"a later file":            {"/etc/nova/nova.conf.d/99.conf", "[compute]\ncpu_shared_set = 1\n"},
+}
+
+func TestNovasOwnConfig(t *testing.T) {
+	const sharedSet = "[compute]\ncpu_shared_set = 1\n"
+	ubuntu := []string{"--config-file=/etc/nova/nova.conf", "--config-file=/etc/nova/nova-compute.conf"}
+	for name, c := range map[string]struct {
+		file, text string
+		// args are those of a nova-compute that runs, if they are not nil.
+		args []string
+		// want is in the refusal, and "" if there is none.
+		want string
+	}{
+		"a file that is not ours":            {novaFile, "[compute]\n", nil, novaFile},
+		"vcpu_pin_set":                       {"/etc/nova/nova.conf", "[DEFAULT]\r\nvcpu_pin_set = 4-7\r\n", nil, "/etc/nova/nova.conf sets vcpu_pin_set"},
+		"vcpu_pin_set of CPU 0":              {"/etc/nova/nova.conf", "[DEFAULT]\nvcpu_pin_set: '0'\n", nil, "vcpu_pin_set"},
+		"vcpu_pin_set in a comment":          {"/etc/nova/nova.conf", "[DEFAULT]\n#vcpu_pin_set = 0\n", nil, ""},
+		"reserved_host_cpus":                 {"/etc/nova/nova.conf", "[DEFAULT]\nreserved_host_cpus=2\n", nil, "reserved_host_cpus"},
+		"reserved_host_cpus of none":         {"/etc/nova/nova.conf", "[DEFAULT]\nreserved_host_cpus=0\n", nil, ""},
+		"a later file":                       {"/etc/nova/nova.conf.d/99.conf", sharedSet, nil, "/etc/nova/nova.conf.d/99.conf"},
+		"nova.conf as a default file":        {"/etc/nova/nova.conf", sharedSet, []string{}, ""},
+		"nova.conf on the command line":      {"/etc/nova/nova.conf", sharedSet, ubuntu, "cpu_shared_set from /etc/nova/nova.conf"},
+		"nova.conf before our directory":     {"/etc/nova/nova.conf", sharedSet, append(ubuntu, "--config-dir", "/etc/nova/nova.conf.d/"), ""},
+		"another directory in place of ours": {"/etc/nova/nova.conf", "", []string{"--config-dir=/etc/nova/compute"}, "does not read " + novaFile},
 	} {
-		run(t, name+" is refused before kubelet changes", func(_ *testing.T, r *rig) {
+		run(t, name, func(_ *testing.T, r *rig) {
 			r.Write(c.file, c.text)
-			r.refuse("nova-conflict", []string{c.file}, toNovaFile)
+			if c.args != nil {
+				r.Spawn(fakenode.Process{PID: 600, Cgroup: "/system.slice/nova-compute.service", Argv: append([]string{"nova-compute"}, c.args...)})
+			}
+			if c.want == "" {
+				r.mustApply(toNovaFile)
+			} else {
+				r.refuse("nova-conflict", []string{c.want}, toNovaFile)
+			}
 		})
 	}
+	run(t, "the unit's command line counts while nothing runs", func(_ *testing.T, r *rig) {
+		r.Write("/etc/nova/nova.conf", sharedSet)
+		r.Write("/etc/systemd/system/nova-compute.service", "[Service]\nExecStart=/usr/bin/nova-compute --config-file /etc/nova/nova.conf\n")
+		r.refuse("nova-conflict", []string{"overrides " + novaFile}, toNovaFile)
+	})
+	run(t, "a pod's files are read inside the pod", func(_ *testing.T, r *rig) {
+		pod := r.addPod("nova-compute", "1")
+		r.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup(string(pod.UID)), Argv: []string{"nova-compute", "--config-file", "/etc/nova/nova.conf"}})
+		r.Write("/proc/600/root/etc/nova/nova.conf", "[DEFAULT]\nvcpu_pin_set = 4-7\n")
+		r.refuse("nova-conflict", []string{"vcpu_pin_set"}, "nova=true")
+	})
 }

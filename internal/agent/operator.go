@@ -25,8 +25,13 @@ func (r *round) hearOperator(node *corev1.Node) {
 		Paused: hasPause && !strings.EqualFold(strings.TrimSpace(pause), "false"),
 	}
 	if retry := r.store.Node.Retry; retry != "" && retry != was.Retry {
-		r.store.Failed = nil
+		r.forgetFailures()
 	}
+}
+
+// forgetFailures lets a change that was rolled back be tried again. A rollback that is under way ends first.
+func (r *round) forgetFailures() {
+	r.store.Failed, r.nova.Failed = nil, nil
 }
 
 func (r *round) checkPause() finding.List {

@@ -39,7 +39,7 @@ func (a *Agent) Revert(ctx context.Context) *outcome.Outcome {
 
 	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
 	r.note(r.turn.Record(nil))
-	if err := r.turn.End(ctx); err != nil {
+	if err := r.turn.End(ctx, false); err != nil {
 		r.note(finding.Error("publish-failed", "the host is reverted, but the node may still hold its slot: "+err.Error(), "Run revert again when the API server is back."))
 		o.Findings = verdict.Join(o.Findings, r.found)
 		o.Status = o.Judge()

@@ -51,6 +51,8 @@ type rig struct {
 	health error
 	// mayLease gives the agent the DaemonSet's credential in place of kubelet's.
 	mayLease bool
+	// equip, if set, completes each new agent.
+	equip func(*agent.Agent)
 }
 
 // run gives a test a rig and a clock that skips all waiting.
@@ -102,6 +104,9 @@ func (r *rig) agent(settings ...string) *agent.Agent {
 		}
 	}
 	a.Healthy = func(context.Context, string) error { return r.health }
+	if r.equip != nil {
+		r.equip(a)
+	}
 	return a
 }
 
@@ -187,6 +192,13 @@ func (r *rig) wantState(want nodeapi.State) {
 	r.t.Helper()
 	if got := nodeapi.ParseStatus(r.cluster.Object.Annotations); got.State != want {
 		r.t.Errorf("the Node's status is %+v, want %s", got, want)
+	}
+}
+
+func (r *rig) wantHandover(want nodeapi.HandoverStep) {
+	r.t.Helper()
+	if got := nodeapi.ParseHandover(r.cluster.Object.Annotations); got.Step != want {
+		r.t.Errorf("the Node's handover is %+v, want the step %q", got, want)
 	}
 }
 

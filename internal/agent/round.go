@@ -29,6 +29,7 @@ type round struct {
 	input
 
 	store *state.Store
+	nova  *state.NovaStore
 	// stateFaults and sysfsFault leave nothing to plan with.
 	stateFaults finding.List
 	sysfsFault  error
@@ -46,6 +47,10 @@ type round struct {
 	restart outcome.Restart
 	// isBehind says that something is left for a round in the near future.
 	isBehind bool
+	// awaited is the ID of the last step that waited, and isWaiting says that the round ended at one.
+	awaited      string
+	awaitedSince time.Time
+	isWaiting    bool
 	// watch names the host's files that the result depends on.
 	watch []string
 }
@@ -54,6 +59,9 @@ func (a *Agent) newRound(in input) *round {
 	return &round{Agent: a, input: in, tried: map[string]bool{}}
 }
 
+// keepsTurn reports whether the node's turn goes on after this round.
+func (r *round) keepsTurn() bool { return r.nova.Handover != nil }
+
 func (r *round) guard() guard.Guard {
 	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
 }
@@ -61,9 +69,10 @@ func (r *round) guard() guard.Guard {
 // preview looks at the node without a lock.
 func (r *round) preview(ctx context.Context) view {
 	defer r.Systemd.Close()
-	var err error
+	var err, novaErr error
 	r.store, err = state.Open(r.Host)
-	if err = cmp.Or(err, (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
+	r.nova, novaErr = state.OpenNova(r.Host)
+	if err = cmp.Or(err, novaErr, (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	if errors.As(err, new(state.Unreadable)) && !r.unattended {
@@ -89,7 +98,7 @@ func (r *round) reconcile(ctx context.Context) *outcome.Outcome {
 	defer r.close()
 	r.open(ctx)
 	if r.retry && r.store.Journal == nil {
-		r.store.Failed = nil
+		r.forgetFailures()
 	}
 	first, last := r.converge(ctx)
 	return r.finish(ctx, last, r.conclude(ctx, first, last))
@@ -102,9 +111,9 @@ func (r *round) observe(ctx context.Context) *outcome.Outcome {
 	o := r.forecast(v)
 	o.Status = o.Foresee(v.awaitsKubelet)
 	shown := ptr.Deref(r.link.Node, corev1.Node{}).Annotations
-	showsRollback := r.store.Failed != nil && nodeapi.ParseStatus(shown).State == nodeapi.RolledBack
+	showsRollback := (r.store.Failed != nil || r.nova.Failed != nil) && nodeapi.ParseStatus(shown).State == nodeapi.RolledBack
 	if !showsRollback && r.store.Journal == nil && !state.IsInUse(r.Host) {
-		r.publish(ctx, o, publish.News{Status: o.Status, Turn: nodeapi.ParseTurnReport(shown)})
+		r.publish(ctx, o, publish.News{Status: o.Status, Turn: nodeapi.ParseTurnReport(shown), Handover: &nodeapi.Handover{}})
 	}
 	return o
 }
@@ -130,14 +139,15 @@ func (r *round) lockedOut(cause finding.Finding) *outcome.Outcome {
 
 // open reads the state, and finishes or undoes a change that was left open. Its caller holds the lock.
 func (r *round) open(ctx context.Context) {
-	var err error
+	var err, novaErr error
 	r.store, err = state.Open(r.Host)
+	r.nova, novaErr = state.OpenNova(r.Host)
 	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
 	if err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 		return
 	}
-	if err := r.turn.Open(r.store.State); err != nil {
+	if err := cmp.Or(r.turn.Open(r.store.State), novaErr); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	r.runner = &change.Runner{
@@ -149,7 +159,7 @@ func (r *round) open(ctx context.Context) {
 		r.note(r.runner.Recover(ctx))
 	}
 	if len(r.stateFaults) > 0 {
-		// A turn that cannot be read stops all else, but never a rollback.
+		// A turn or a handover that cannot be read stops all else, but never a rollback.
 		r.runner = nil
 	}
 }

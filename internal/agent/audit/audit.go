@@ -19,13 +19,14 @@ type Kind string
 
 // The kinds of breach.
 const (
-	PodReachesPool   Kind = "pod-reaches-pool"
-	GuestOutsidePool Kind = "guest-outside-pool"
-	DPDKNotIsolated  Kind = "dpdk-not-isolated"
+	PodReachesPool      Kind = "pod-reaches-pool"
+	GuestOutsidePool    Kind = "guest-outside-pool"
+	GuestFloatsOverPins Kind = "guest-floats-over-dedicated"
+	DPDKNotIsolated     Kind = "dpdk-not-isolated"
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{PodReachesPool, GuestOutsidePool, DPDKNotIsolated}
+var Kinds = []Kind{PodReachesPool, GuestOutsidePool, GuestFloatsOverPins, DPDKNotIsolated}
 
 // Breach is something that can use CPUs that are not meant for it.
 type Breach struct {
@@ -56,7 +57,11 @@ type Report struct {
 
 // Check audits a host against pools.
 func Check(h *host.Host, t *cpupool.Topology, pools cpupool.Pools) *Report {
-	pods, guests := reach(h, t)
+	pods, running := reach(h, t)
+	guests := reaches{}
+	for _, g := range running {
+		guests.add(g.Name, g.CPUs())
+	}
 	r := &Report{Breaches: []Breach{}}
 	unpooled := t.Online
 	for _, pool := range pools {
@@ -72,7 +77,10 @@ func Check(h *host.Host, t *cpupool.Topology, pools cpupool.Pools) *Report {
 			}
 		}
 		if pool.Role != cpupool.RoleVM && pool.Role != cpupool.RoleVMShared {
-			r.strayGuests(guests, pool.Name, pool.CPUs)
+			r.strayGuests(running, pool.Name, pool.CPUs)
+		}
+		if pool.Role == cpupool.RoleVM {
+			r.floatingGuests(running, pool)
 		}
 		if busy := pool.CPUs.Difference(t.Isolated); pool.Role == cpupool.RoleDPDK && !busy.IsEmpty() {
 			r.Breaches = append(r.Breaches, Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
@@ -80,21 +88,40 @@ func Check(h *host.Host, t *cpupool.Topology, pools cpupool.Pools) *Report {
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
 	}
-	r.strayGuests(guests, "", unpooled)
+	r.strayGuests(running, "", unpooled)
 	return r
 }
 
-func (r *Report) strayGuests(guests reaches, pool string, cpus cpuset.CPUSet) {
+func (r *Report) strayGuests(guests []workload.Guest, pool string, cpus cpuset.CPUSet) {
 	where := "which are in no pool"
 	if pool != "" {
 		where = fmt.Sprintf("which are in pool %q", pool)
 	}
-	for _, guest := range guests.touching(cpus) {
-		stray := guests[guest].Intersection(cpus).String()
-		r.Breaches = append(r.Breaches, Breach{GuestOutsidePool, pool, stray, guest,
-			fmt.Sprintf("guest %s can run on CPUs %s, %s", guest, stray, where),
-			"Give Nova its CPU sets with nova or novaConfig, then migrate or restart the guest."})
+	for _, g := range guests {
+		if stray := g.CPUs().Intersection(cpus).String(); stray != "" {
+			r.Breaches = append(r.Breaches, Breach{GuestOutsidePool, pool, stray, g.Name,
+				fmt.Sprintf("guest %s can run on CPUs %s, %s", describe(g), stray, where),
+				"Give Nova its CPU sets with nova or novaConfig. Then migrate the guest, or hard-reboot it if it is not pinned."})
+		}
 	}
+}
+
+// floatingGuests finds Nova's unpinned guests on a pool whose CPUs it gives to pinned ones.
+func (r *Report) floatingGuests(guests []workload.Guest, pool cpupool.Pool) {
+	for _, g := range guests {
+		if over := g.Floating().Intersection(pool.CPUs).String(); over != "" && g.IsNovas {
+			r.Breaches = append(r.Breaches, Breach{GuestFloatsOverPins, pool.Name, over, g.Name,
+				fmt.Sprintf("guest %s is not pinned, and can run on the dedicated CPUs %s of pool %q", describe(g), over, pool.Name),
+				"Give Nova a vm-shared pool, and then hard-reboot or migrate the guest."})
+		}
+	}
+}
+
+func describe(g workload.Guest) string {
+	if g.UUID == "" {
+		return g.Name
+	}
+	return g.UUID + " (" + g.Name + ")"
 }
 
 // reaches holds, by name, the CPUs that any task of a pod or a guest may use.
@@ -117,14 +144,12 @@ func (r reaches) add(name string, cpus cpuset.CPUSet) {
 }
 
 // reach counts a guest as a guest even when libvirt's pod is its parent.
-func reach(h *host.Host, t *cpupool.Topology) (pods, guests reaches) {
-	pods, guests = reaches{}, reaches{}
+func reach(h *host.Host, t *cpupool.Topology) (pods reaches, guests []workload.Guest) {
+	pods = reaches{}
 	names := workload.PodNames(h)
 	for _, p := range h.Processes() {
 		if guest, ok := workload.AsGuest(p); ok {
-			for _, cpus := range guest.VCPUs {
-				guests.add(guest.Name, cpus)
-			}
+			guests = append(guests, guest)
 			continue
 		}
 		name := cmp.Or(names[p.PodUID], p.PodUID, fmt.Sprintf("of PID %d", p.PID))
@@ -135,5 +160,6 @@ func reach(h *host.Host, t *cpupool.Topology) (pods, guests reaches) {
 			pods.add(name, thread.CPUs)
 		}
 	}
+	slices.SortStableFunc(guests, func(a, b workload.Guest) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, guests
 }

@@ -64,7 +64,11 @@ func (s *statusCommand) showLocal() error {
 	if err != nil {
 		return failure{err}
 	}
-	local := report.NewLocal(store.State, time.Now())
+	nova, err := state.OpenNova(h)
+	if err != nil {
+		return failure{err}
+	}
+	local := report.NewLocal(store.State, nova.NovaRecord, time.Now())
 	return show(s.app, local, func(t report.Terminal) { t.Local(local) })
 }
 

@@ -73,8 +73,9 @@ type Config struct {
 	LeaseNamespace        string
 	Stagger               time.Duration
 
-	Nova       bool
-	NovaConfig string
+	Nova        bool
+	NovaConfig  string
+	NovaRestart string
 
 	Listen        string
 	Debounce      time.Duration
@@ -132,6 +133,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, for the controller to hand over")
 	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's CPU sets to this `file` in nova.conf.d")
+	f.Var(choice(&c.NovaRestart, "never", "auto"), "nova-restart", "`when` to restart the host's nova-compute unit: never, or auto in the node's turn")
 
 	f.Var(value(&c.Listen, "", listenAddress), "listen", "`address` for /metrics, /healthz and /readyz, or off (default :9858 on a live host)")
 	f.Var(value(&c.Debounce, 250*time.Millisecond, duration(time.Millisecond)), "debounce", "`time` without file events that run waits for")
@@ -148,7 +150,13 @@ func (c *Config) Flags() *pflag.FlagSet {
 // MayRestart reports whether the agent may restart kubelet.
 func (c *Config) MayRestart() bool { return c.Restart != "never" }
 
+// MayRestartNova reports whether the agent may restart the host's nova-compute.
+func (c *Config) MayRestartNova() bool { return c.NovaRestart == "auto" }
+
 func (c *Config) validate() error {
+	if c.MayRestartNova() && c.NovaConfig == "" {
+		return errors.New("novaRestart is for a nova-compute that reads novaConfig, which is not set; for a pod, set spec.novaRestart in the NovaWorkloadPolicy")
+	}
 	if c.Address.IsValid() && c.AddressInterface != "" {
 		return errors.New("address and addressInterface are both set; keep one")
 	}

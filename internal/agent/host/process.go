@@ -143,6 +143,20 @@ func (p Process) Program() string {
 	return name
 }
 
+// Files returns the file system as the process sees it, which in a container is not
+// the host's. It is nil for a pod's process whose root cannot be reached.
+func (p Process) Files() *Host {
+	if _, err := p.host.Disk.Stat(p.path("root")); err == nil {
+		inside := *p.host
+		inside.Root = p.path("root")
+		return &inside
+	}
+	if p.InPod {
+		return nil
+	}
+	return p.host
+}
+
 // IsRoot checks the real and the effective user, which a setuid program parts.
 func (p Process) IsRoot() bool {
 	ids := strings.Fields(statusField(p.read("status"), "Uid"))

@@ -43,6 +43,8 @@ type Outcome struct {
 	Written, Planned []state.File
 	// Restart is "" if kubelet was not restarted.
 	Restart Restart
+	// Handover is the node's step in a change of Nova's CPU sets, and zero if it has none.
+	Handover nodeapi.Handover
 	// Unfinished says that a change was left open.
 	Unfinished bool
 

@@ -18,6 +18,21 @@ type Part interface {
 	// Plan returns the steps that bring the part to a layout. Nil asks for the
 	// steps that take all of the agent's changes away.
 	Plan(want *layout.Layout) Proposal
+	// Ongoing returns what earlier steps have left to do, whatever the layout is now.
+	Ongoing() Ongoing
+}
+
+// Ongoing is work that takes longer than a round, such as a wait for another program.
+type Ongoing struct {
+	// Steps follow the repairs, and count as such.
+	Steps []Step
+	// KeepsTurn says that the work was begun in the node's turn, which lasts until it has
+	// ended. A pause does not stop it halfway.
+	KeepsTurn bool
+	// Closing ends the work, once no other step can be taken.
+	Closing       *Step
+	Findings      finding.List
+	NeedsWorkload bool
 }
 
 // Side says whose CPUs a part stands for. Parts of different sides are rivals.
@@ -93,6 +108,9 @@ type Step struct {
 	Contests string
 	Changes  []state.File
 
+	// Awaits, if set, says what must happen elsewhere. The step then has no Do: it holds
+	// back all that follow, until a later look no longer plans it.
+	Awaits *finding.Finding
 	// Check, if set, finds out what no snapshot shows. It runs before the node asks for what the step needs.
 	Check func(context.Context) error
 	// Do acts, and verifies. An error that is a mere warning stops no other step.

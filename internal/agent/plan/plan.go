@@ -30,7 +30,9 @@ type Plan struct {
 	// Steps are those that may run now, in order.
 	Steps []Step
 	// Stopped are those that would follow, but for the findings.
-	Stopped       []Step
+	Stopped []Step
+	// Closing are taken when none of Steps can be, unless one of those is a wait.
+	Closing       []Step
 	Findings      finding.List
 	NeedsWorkload bool
 }
@@ -39,6 +41,14 @@ type Plan struct {
 type owned struct {
 	Step
 	part int
+}
+
+func ownedBy(part int, steps []Step) []owned {
+	var all []owned
+	for _, step := range steps {
+		all = append(all, owned{step, part})
+	}
+	return all
 }
 
 // Make returns the plan that brings the parts to a goal.
@@ -50,14 +60,27 @@ func Make(goal Goal, parts []Part) Plan {
 			proposal := part.Plan(goal.Want)
 			p.Findings = verdict.Join(p.Findings, goal.Overrides.Apply(proposal.Findings...))
 			p.NeedsWorkload = p.NeedsWorkload || proposal.NeedsWorkload || len(proposal.Steps) > 0
-			for _, step := range proposal.Steps {
-				steps = append(steps, owned{step, i})
-			}
+			steps = append(steps, ownedBy(i, proposal.Steps)...)
+		}
+	}
+	despitePause := map[string]bool{}
+	for i, part := range parts {
+		work := part.Ongoing()
+		p.Findings = verdict.Join(p.Findings, work.Findings)
+		p.NeedsWorkload = p.NeedsWorkload || work.NeedsWorkload || len(work.Steps) > 0
+		for _, step := range work.Steps {
+			step.Phase, despitePause[step.ID] = Repair, work.KeepsTurn
+			steps = append(steps, owned{step, i})
+		}
+		if work.Closing != nil {
+			p.Closing = append(p.Closing, *work.Closing)
 		}
 	}
 	class := verdict.Of(p.Findings...)
 	free, held, waits := order(steps, parts, goal.Overrides)
-	p.Steps, p.Stopped = split(free, func(s Step) bool { return class == verdict.Note || s.Phase == Repair && class != verdict.Pause })
+	p.Steps, p.Stopped = split(free, func(s Step) bool {
+		return class == verdict.Note || s.Phase == Repair && (class != verdict.Pause || despitePause[s.ID])
+	})
 	p.Stopped, p.Findings = append(p.Stopped, held...), append(p.Findings, waits...)
 
 	// A restart is repaired for too, so that its rollback lands on the last layout.
@@ -83,9 +106,7 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 		if givenUp && !verdict.Stops(goal.Overrides.Apply(proposal.Findings...)...) {
 			repairs = append(repairs, proposal.Restore...)
 		}
-		for _, step := range repairs {
-			steps = append(steps, owned{step, i})
-		}
+		steps = append(steps, ownedBy(i, repairs)...)
 	}
 	repairs, _, _ := order(steps, parts, goal.Overrides)
 	for i := range repairs {
@@ -140,7 +161,7 @@ func split(steps []Step, test func(Step) bool) (pass, fail []Step) {
 
 // Next returns the step to take, given those that were tried in this round, and
 // whether one has failed. A repair that was tried is passed over; any other step
-// holds back all that follow it.
+// holds back all that follow it, and so does a repair that was to free CPUs.
 func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 	for _, step := range p.Steps {
 		if step.Phase != Repair && (failed || tried[step.ID]) {
@@ -149,8 +170,14 @@ func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 		if !tried[step.ID] {
 			return step, true
 		}
+		failed = failed || !step.Frees.IsEmpty()
 	}
 	return Step{}, false
+}
+
+// NextClosing returns a closing step that was not yet tried.
+func (p Plan) NextClosing(tried map[string]bool) (Step, bool) {
+	return Plan{Steps: p.Closing}.Next(tried, false)
 }
 
 // Changes returns the steps' writes, with those to one file joined into one.

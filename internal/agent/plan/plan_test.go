@@ -17,11 +17,14 @@ type part struct {
 	claim                 plan.Claim
 	wanted, last, restore []plan.Step
 	findings              finding.List
+	ongoing               plan.Ongoing
 }
 
 var want, last = &layout.Layout{}, &layout.Layout{}
 
 func (p part) Holds() plan.Claim { return p.claim }
+
+func (p part) Ongoing() plan.Ongoing { return p.ongoing }
 
 func (p part) Plan(l *layout.Layout) plan.Proposal {
 	if l == last {

@@ -84,6 +84,22 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 	return true, found
 }
 
+// ShowHandover puts the node's step with Nova on the Node in the middle of a round,
+// and leaves the rest of its status as it is.
+func (p Publisher) ShowHandover(ctx context.Context, handover nodeapi.Handover) error {
+	if p.Link.Node == nil {
+		return nil
+	}
+	shown := p.Link.Node.Annotations
+	patch := kube.NewPatch(p.Link.Node)
+	patch.Annotate(nodeapi.StatusAnnotation, nodeapi.EncodeStatus(nodeapi.ParseStatus(shown), nodeapi.ParseTurnReport(shown), handover))
+	if !patch.IsEmpty() {
+		// The next patch then undoes the agent's own, and is no sign of another writer.
+		p.Memory.shown = ""
+	}
+	return p.Link.Patch(ctx, patch)
+}
+
 // setLabels keeps a label that is no longer wanted while a pod selects it,
 // because kubelet would fail that pod at its next start.
 func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupool.Pools) finding.List {

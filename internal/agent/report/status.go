@@ -21,6 +21,12 @@ func (t Terminal) Fleet(s rollout.Fleet) {
 	for _, node := range s.Nodes {
 		rows = append(rows, []string{node.Name, poolList(node.Pools), node.Allocatable, fmt.Sprintf("%.20s", node.State), fmt.Sprintf("%.300s", node.Reason)})
 	}
+	if s.HasHandover() {
+		rows[0] = slices.Insert(rows[0], 4, "HANDOVER")
+		for i, node := range s.Nodes {
+			rows[i+1] = slices.Insert(rows[i+1], 4, fmt.Sprintf("%.20s", cmp.Or(node.Handover, "-")))
+		}
+	}
 	for _, line := range table(rows) {
 		t.line(plain, line)
 	}
@@ -37,6 +43,15 @@ func Summary(s rollout.Fleet) string {
 	line := strings.TrimSuffix(count(len(s.Nodes), "node")+": "+strings.Join(parts, ", "), ": ")
 	if len(s.Restarting) > 0 {
 		line += "; restarting " + strings.Join(s.Restarting, ", ")
+	}
+	steps := map[nodeapi.HandoverStep]int{}
+	for _, node := range s.Nodes {
+		if node.Handover != "" {
+			steps[node.Handover]++
+		}
+	}
+	for _, step := range slices.Sorted(maps.Keys(steps)) {
+		line += fmt.Sprintf("; %d at %.20s", steps[step], step)
 	}
 	if s.Halted != "" {
 		line += "; the rollout has halted: " + s.Halted
@@ -61,15 +76,18 @@ type Local struct {
 	Files    []string      `json:"files"`
 	Restarts int           `json:"restartsInLastHour"`
 	Findings finding.List  `json:"findings"`
+	// Handover is the step in a change of Nova's CPU sets, if there is one.
+	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
 }
 
 // NewLocal describes a host's state.
-func NewLocal(s state.State, now time.Time) Local {
+func NewLocal(s state.State, nova state.NovaRecord, now time.Time) Local {
 	l := Local{Pools: nodeapi.Pools{}, Files: []string{}, Findings: finding.List{}, Restarts: len(state.LastHour(s.Restarts, now))}
 	l.State, l.Reason = rollout.NoAgent, "the agent has changed nothing on this host; plan shows what it would do"
 	if o := s.Outcome; o != nil {
 		l.Status, l.Since, l.Findings = o.Status, o.Since, append(l.Findings, o.Findings...)
 	}
+	l.Handover = nova.Step
 	if s.Applied != nil {
 		l.Source, l.Pools = s.Applied.Source, s.Applied.Pools
 	}
@@ -101,6 +119,9 @@ func (t Terminal) Local(l Local) {
 	}
 	if l.Source != "" {
 		rows = append(rows, []string{"Pools", poolList(l.Pools) + ", from " + l.Source})
+	}
+	if l.Handover != "" {
+		rows = append(rows, []string{"Handover", string(l.Handover)})
 	}
 	for _, name := range l.Files {
 		rows = append(rows, []string{"Edited", name})

@@ -33,6 +33,8 @@ type NodeStatus struct {
 	Pools       nodeapi.Pools `json:"pools"`
 	Allocatable string        `json:"allocatable"`
 	nodeapi.Status
+	// Handover is the node's step in a change of Nova's CPU sets, if it has one.
+	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
 }
 
 // Summarize reads what the agents have published.
@@ -44,6 +46,7 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 		if json.Unmarshal([]byte(node.Annotations[nodeapi.PoolsAnnotation]), &row.Pools) != nil || row.Pools == nil {
 			row.Pools = nodeapi.Pools{}
 		}
+		row.Handover = nodeapi.ParseHandover(node.Annotations).Step
 		if row.State == "" {
 			row.State = NoAgent
 		}
@@ -79,5 +82,11 @@ func (s Fleet) tellsOfSilent(holder string) bool {
 // it will do or is kept from doing.
 func (s Fleet) Settled() bool {
 	return s.Summary[NoAgent] < len(s.Nodes) && len(s.Restarting) == 0 && s.Halted == "" &&
-		s.Summary[nodeapi.Pending]+s.Summary[nodeapi.Blocked]+s.Summary[nodeapi.RolledBack] == 0
+		s.Summary[nodeapi.Pending]+s.Summary[nodeapi.Blocked]+s.Summary[nodeapi.RolledBack] == 0 &&
+		!s.HasHandover()
+}
+
+// HasHandover reports whether some node is in a change of Nova's CPU sets.
+func (s Fleet) HasHandover() bool {
+	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Handover != "" })
 }

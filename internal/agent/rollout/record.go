@@ -134,9 +134,10 @@ func (t *Turn) HasFailed() bool { return t.record.Failure != "" }
 
 // Report returns the result of a turn whose slot is still there, or the zero value. On
 // the Node, it tells the others to halt, or that they may take the slot over.
-func (t *Turn) Report() nodeapi.TurnReport {
+// A turn that is kept has no result yet, unless it has failed.
+func (t *Turn) Report(isKept bool) nodeapi.TurnReport {
 	// A turn of this round that has not failed still has pods to wait for.
-	if !t.HasSlot() || t.record.Slot.Turn == "" || t.begun && !t.HasFailed() {
+	if !t.HasSlot() || t.record.Slot.Turn == "" || (t.begun || isKept) && !t.HasFailed() {
 		return nodeapi.TurnReport{}
 	}
 	return nodeapi.TurnReport{ID: t.record.Slot.Turn, Failed: t.HasFailed()}

@@ -27,6 +27,9 @@ import (
 // slotDuration is how long a slot may go unrenewed before its holder counts as silent.
 const slotDuration = 2 * time.Minute
 
+// renewEvery lets a few renewals in a row fail.
+const renewEvery = slotDuration / 6
+
 const wentSilent = " went silent during its turn, and has not reported that its change worked"
 
 // conflicts is how a write is tried again after someone else's.
@@ -201,7 +204,7 @@ func (s slots) readHolder(ctx context.Context, name string) (*corev1.Node, error
 
 // busy names no holder, or each waiting node would rewrite its status at every turn.
 func busy(limit int) finding.Finding {
-	return finding.Error("waiting-for-slot", fmt.Sprintf("other nodes are restarting kubelet, and only %d may at a time", limit),
+	return finding.Error("waiting-for-slot", fmt.Sprintf("other nodes are changing, and only %d may at a time", limit),
 		"The daemon goes ahead when its turn comes.")
 }
 
@@ -219,22 +222,24 @@ func (s slots) withOwn(ctx context.Context, do func(*coordinationv1.Lease) error
 	return found, err
 }
 
+func (s slots) renew(ctx context.Context, slot *coordinationv1.Lease) error {
+	slot.Spec.RenewTime = new(metav1.NewMicroTime(s.now()))
+	_, err := s.api.PutSlot(ctx, slot)
+	return err
+}
+
 // keepRenewed renews the node's slot until stop is called.
 func (s slots) keepRenewed(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for tick := time.Tick(slotDuration / 6); ; {
+		for tick := time.Tick(renewEvery); ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-tick:
 				// A renewal that fails is made up for by the next.
-				_, _ = s.withOwn(ctx, func(slot *coordinationv1.Lease) error {
-					slot.Spec.RenewTime = new(metav1.NewMicroTime(s.now()))
-					_, err := s.api.PutSlot(ctx, slot)
-					return err
-				})
+				_, _ = s.withOwn(ctx, func(slot *coordinationv1.Lease) error { return s.renew(ctx, slot) })
 			}
 		}
 	})

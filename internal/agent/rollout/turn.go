@@ -175,6 +175,24 @@ func (t *Turn) stagger(revision string, unattended bool, cause error) finding.Li
 	return found
 }
 
+// Resume goes on with a turn that an earlier round has kept, whatever the other nodes
+// have done since. If the slot is gone or out of reach, Begin must ask for the turn anew.
+func (t *Turn) Resume(ctx context.Context) {
+	if t.begun || !t.HasSlot() || t.Link.Node == nil {
+		return
+	}
+	s := t.slots(t.record.Slot.Namespace)
+	found, err := s.withOwn(ctx, func(slot *coordinationv1.Lease) error {
+		if renewed := slot.Spec.RenewTime; renewed != nil && s.now().Sub(renewed.Time).Abs() < renewEvery {
+			return nil
+		}
+		return s.renew(ctx, slot)
+	})
+	if found && err == nil {
+		t.begun, t.stopRenewing = true, s.keepRenewed(ctx)
+	}
+}
+
 // StopRenewing lets the slot go stale. Unless the turn is ended in time, that halts the rollout.
 func (t *Turn) StopRenewing() {
 	if t.stopRenewing != nil {
@@ -185,12 +203,13 @@ func (t *Turn) StopRenewing() {
 
 // End frees the node's slot, or halts the rollout with it, as the recorded result
 // says. A credential that may not touch the slot leaves it to one that may.
-func (t *Turn) End(ctx context.Context) error {
+// With keep, the slot stays for a later round to Resume.
+func (t *Turn) End(ctx context.Context, keep bool) error {
 	if t.stopRenewing != nil && !t.HasFailed() && t.Link.API != nil {
 		t.awaitPods(ctx)
 	}
 	t.StopRenewing()
-	if t.HasSlot() && t.Link.API != nil {
+	if t.HasSlot() && t.Link.API != nil && (!keep || t.HasFailed()) {
 		do := t.release(ctx)
 		if t.HasFailed() {
 			do = t.halt(ctx)

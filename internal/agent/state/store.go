@@ -13,6 +13,8 @@ const (
 	TurnPath = Dir + "/turn.json"
 	// PodsPath holds the pods that must outlive the restart that is under way.
 	PodsPath = Dir + "/pods.json"
+	// NovaPath holds the NovaRecord.
+	NovaPath = Dir + "/nova.json"
 	// OldCheckpoint is the cpu_manager_state that was last set aside.
 	OldCheckpoint = Dir + "/cpu_manager_state.old"
 	// GuardProgram is the copy of the agent that the rollback guard runs.
@@ -42,7 +44,7 @@ func Open(h *host.Host) (*Store, error) {
 // if nothing else is in it.
 func Erase(h *host.Host) error {
 	// The locks go last: a guard takes a missing lock to mean that all is gone.
-	for _, name := range []string{GuardProgram, OldCheckpoint, PodsPath, TurnPath, Path, DaemonLock, ChangeLock} {
+	for _, name := range []string{GuardProgram, OldCheckpoint, PodsPath, NovaPath, TurnPath, Path, DaemonLock, ChangeLock} {
 		if err := h.Remove(name); err != nil {
 			return err
 		}

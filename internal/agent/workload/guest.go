@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,47 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
-// Guest is a running virtual machine.
+// Guest is a virtual machine, as its process shows it, or libvirt's definition, or both.
 type Guest struct {
-	PID  int
-	Name string
-	// VCPUs holds where each virtual CPU may run.
-	VCPUs []cpuset.CPUSet
+	// Name is libvirt's. UUID is also Nova's, and is "" if QEMU was given none.
+	Name, UUID string
+	// IsNovas says that Nova made it.
+	IsNovas bool
+	// PID is 0 for a guest that does not run, and InPod says that its process is in a pod.
+	PID   int
+	InPod bool
+	// IsSuspended says that it is saved to disk, and will resume on the CPUs that it had.
+	IsSuspended bool
+
+	// VCPUs holds where the virtual CPUs may run, and Helpers where the other threads
+	// may: the emulator's, and those for I/O.
+	VCPUs, Helpers []cpuset.CPUSet
+	// HasNUMA says that its memory is bound to NUMA nodes. IsUnpinned says that its
+	// definition shows it to have no CPU of its own, even if it may run on only one.
+	HasNUMA, IsUnpinned bool
 }
+
+// ID returns what an operator gives to Nova or to libvirt to name the guest.
+func (g Guest) ID() string { return cmp.Or(g.UUID, g.Name) }
+
+// CPUs returns where any of its threads may run.
+func (g Guest) CPUs() cpuset.CPUSet { return cpuset.New().Union(slices.Concat(g.VCPUs, g.Helpers)...) }
+
+// Floating returns the CPUs on which its threads may run without one being pinned there.
+func (g Guest) Floating() cpuset.CPUSet {
+	var pinned, floating cpuset.CPUSet
+	for _, cpus := range slices.Concat(g.VCPUs, g.Helpers) {
+		if cpus.Size() == 1 {
+			pinned = pinned.Union(cpus)
+		} else {
+			floating = floating.Union(cpus)
+		}
+	}
+	return floating.Difference(pinned)
+}
+
+// novaPrefix begins the names of Nova's guests, unless a site has changed the template.
+const novaPrefix = "instance-"
 
 // AsGuest returns the guest that a QEMU process runs.
 func AsGuest(p host.Process) (Guest, bool) {
@@ -28,26 +63,59 @@ func AsGuest(p host.Process) (Guest, bool) {
 		// The kernel has threads named kvm too.
 		return Guest{}, false
 	}
-	g := Guest{PID: p.PID, Name: fmt.Sprintf("PID %d", p.PID)}
-	if i := slices.Index(argv, "-name"); i >= 0 && i+1 < len(argv) {
-		g.Name, _, _ = strings.Cut(strings.TrimPrefix(argv[i+1], "guest="), ",")
-	}
+	name, _, _ := strings.Cut(strings.TrimPrefix(after(argv, "-name"), "guest="), ",")
+	g := Guest{Name: cmp.Or(name, fmt.Sprintf("PID %d", p.PID)), UUID: after(argv, "-uuid"), PID: p.PID, InPod: p.InPod}
+	g.IsNovas = strings.HasPrefix(name, novaPrefix) || strings.Contains(after(argv, "-smbios"), "product=OpenStack")
+
 	threads := p.Threads()
 	// libvirt has QEMU name them "CPU 0/KVM". Without names, any thread may be one.
 	isVCPU := func(t host.Thread) bool { return strings.HasPrefix(t.Name, "CPU ") }
 	named := slices.ContainsFunc(threads, isVCPU)
 	for _, t := range threads {
 		if !named || isVCPU(t) {
-			g.VCPUs = append(g.VCPUs, t.CPUs)
+			g.VCPUs = addOnce(g.VCPUs, t.CPUs)
+		} else {
+			g.Helpers = addOnce(g.Helpers, t.CPUs)
 		}
 	}
 	return g, true
 }
 
-// Pinned returns the CPUs that the guest is pinned to: those of each virtual
-// CPU that has a single one, or only dedicated ones.
-func (g Guest) Pinned(dedicated cpuset.CPUSet) cpuset.CPUSet {
-	return cpuset.New().Union(slices.DeleteFunc(slices.Clone(g.VCPUs), func(cpus cpuset.CPUSet) bool {
-		return cpus.Size() > 1 && !cpus.IsSubsetOf(dedicated)
-	})...)
+// after returns the argument of one of QEMU's options, or "".
+func after(argv []string, option string) string {
+	if i := slices.Index(argv, option); i >= 0 && i+1 < len(argv) {
+		return argv[i+1]
+	}
+	return ""
+}
+
+func addOnce(list []cpuset.CPUSet, more ...cpuset.CPUSet) []cpuset.CPUSet {
+	for _, cpus := range more {
+		if !cpus.IsEmpty() && !slices.ContainsFunc(list, cpus.Equals) {
+			list = append(list, cpus)
+		}
+	}
+	return list
+}
+
+// ReadGuests returns the guests that are defined on the host or run there, each once.
+// Beside an error, it returns those that could be read.
+func ReadGuests(h *host.Host, processes []host.Process) ([]Guest, error) {
+	guests, err := readDefinitions(h)
+	for _, p := range processes {
+		running, ok := AsGuest(p)
+		if !ok {
+			continue
+		}
+		i := slices.IndexFunc(guests, func(g Guest) bool { return g.PID == 0 && g.ID() == running.ID() })
+		if i < 0 {
+			guests = append(guests, running)
+			continue
+		}
+		// The definition counts too, since a soft reboot goes back to it.
+		g := &guests[i]
+		g.PID, g.InPod, g.IsNovas, g.IsSuspended = running.PID, running.InPod, g.IsNovas || running.IsNovas, false
+		g.VCPUs, g.Helpers = addOnce(g.VCPUs, running.VCPUs...), addOnce(g.Helpers, running.Helpers...)
+	}
+	return guests, err
 }

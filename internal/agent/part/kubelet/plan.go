@@ -35,6 +35,9 @@ func (o *Observed) Holds() plan.Claim {
 	return plan.Claim{Side: plan.Pods, CPUs: held}
 }
 
+// Ongoing returns nothing, since a change of kubelet ends within its step.
+func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
+
 // Plan returns the steps that bring kubelet to a layout.
 func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	if want == nil && len(o.State.Owned) == 0 {

@@ -1,48 +1,224 @@
 package nova
 
 import (
+	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/utils/cpuset"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
-
-// dedicatedSetVariable is how the controller gives nova-compute its cpu_dedicated_set.
-const dedicatedSetVariable = "OS_COMPUTE__CPU_DEDICATED_SET"
 
 // compute is a running nova-compute.
 type compute struct {
-	PID     int
-	PodUID  string
-	Unit    string
-	Started time.Time
-	// FromEnv says that its environment gives its CPU sets, which beats its files.
-	FromEnv           bool
-	Dedicated, Shared cpuset.CPUSet
+	host.Process
+	id     string
+	config novaconf.Config
+	// isKnown says that it provably runs with sets.
+	sets    sets
+	isKnown bool
+	// cpus are all on which it may put a guest.
+	cpus cpuset.CPUSet
 }
 
-// asCompute returns the nova-compute that the process is.
-func asCompute(p host.Process) (compute, bool) {
+func isCompute(p host.Process) bool {
 	if name := p.Name(); name != "nova-compute" && !strings.HasPrefix(name, "python") {
-		return compute{}, false
+		return false
 	}
-	// The script's name follows the interpreter's, and its options.
-	argv := p.Argv()
-	if !slices.ContainsFunc(argv[:min(3, len(argv))], func(arg string) bool { return path.Base(arg) == "nova-compute" }) {
-		return compute{}, false
+	return runsCompute(p.Argv())
+}
+
+// runsCompute allows for an interpreter, and its options, before the script's name.
+func runsCompute(argv []string) bool {
+	return slices.ContainsFunc(argv[:min(3, len(argv))], func(arg string) bool { return path.Base(arg) == "nova-compute" })
+}
+
+// findComputes spares the scan of all processes while the known ones live.
+func (o *Observed) findComputes() []compute {
+	if o.Workload != nil {
+		return o.computesAmong(o.Workload.Processes)
 	}
-	n := compute{PID: p.PID, PodUID: p.PodUID, Unit: p.Unit, Started: p.Started()}
-	env := p.Environ()
-	dedicated, hasDedicated := env[dedicatedSetVariable]
-	shared, hasShared := env["OS_COMPUTE__CPU_SHARED_SET"]
-	n.FromEnv = hasDedicated || hasShared
-	// The controller writes "none" for a Node without sets, which reads as no CPUs.
-	n.Dedicated, _ = cpupool.ParseList(dedicated)
-	n.Shared, _ = cpupool.ParseList(shared)
-	return n, true
+	var alive []host.Process
+	for _, known := range o.record.Computes {
+		if p := o.part.Host.Process(known.PID); p.ID() == known.ID {
+			alive = append(alive, p)
+		}
+	}
+	if len(alive) == 0 && !o.offered.isEmpty() {
+		alive = o.part.Host.Processes()
+	}
+	return o.computesAmong(alive)
+}
+
+func (o *Observed) computesAmong(processes []host.Process) []compute {
+	var computes []compute
+	for _, p := range processes {
+		// A fork of nova-compute has its name until it runs its own program.
+		if !isCompute(p) || isCompute(o.part.Host.Process(p.Parent())) {
+			continue
+		}
+		c := compute{Process: p, id: p.ID(), config: novaconf.Load(p.Files(), p.Argv(), p.Environ(), o.fileName)}
+		// The one for Ironic has no guests on this host.
+		if driver := c.config.Get(novaconf.ComputeDriver).Text; driver == "" || strings.Contains(driver, "libvirt") {
+			computes = append(computes, o.withSets(c))
+		}
+	}
+	return computes
+}
+
+// withSets works out what a process runs with. Its files say so only at first sight,
+// and only if they are older than it.
+func (o *Observed) withSets(c compute) compute {
+	i := slices.IndexFunc(o.record.Computes, func(known state.Compute) bool { return known.ID == c.id })
+	configured, isValid := configuredSets(c.config)
+	if i >= 0 && !hasSetsInEnv(c.config) {
+		known := o.record.Computes[i]
+		c.sets, c.isKnown, c.cpus = parseSets(ptr.Deref(known.Sets, nodeapi.NovaCPUs{})), known.Sets != nil, layout.CPUs(known.CPUs)
+		return c
+	}
+	c.sets, c.isKnown, c.cpus = configured, isValid && (hasSetsInEnv(c.config) || o.hasReadItsFiles(c)), configured.all()
+	if !c.isKnown || configured.isEmpty() {
+		// Without sets, Nova offers every CPU.
+		c.cpus = o.Topology.Present
+	}
+	return c
+}
+
+func hasSetsInEnv(config novaconf.Config) bool {
+	return config.IsFromEnv(novaconf.DedicatedSet) && config.IsFromEnv(novaconf.SharedSet)
+}
+
+// configuredSets returns what a start would give, and whether that can be told.
+func configuredSets(config novaconf.Config) (sets, bool) {
+	dedicated, dedicatedErr := cpupool.ParseList(config.Get(novaconf.DedicatedSet).Text)
+	shared, sharedErr := cpupool.ParseList(config.Get(novaconf.SharedSet).Text)
+	return sets{dedicated, shared}, dedicatedErr == nil && sharedErr == nil && (config.Fault == nil || hasSetsInEnv(config))
+}
+
+// hasReadItsFiles reports whether a process that is seen for the first time started
+// after the last change of each file that decides its sets.
+func (o *Observed) hasReadItsFiles(c compute) bool {
+	root := c.Files()
+	if root == nil {
+		return false
+	}
+	files := slices.Concat(c.config.Deciding(novaconf.DedicatedSet), c.config.Deciding(novaconf.SharedSet))
+	if info, err := root.Stat(o.fileName); o.fileName != "" && err == nil && info.ModTime().Equal(o.record.Written) {
+		// The agent listed all processes when it wrote this, so no clock is needed.
+		files = slices.DeleteFunc(files, func(name string) bool { return name == o.fileName })
+	} else if !root.Live {
+		return !o.was.Unsettled || len(files) == 0
+	}
+	return !root.Live || !root.ChangedSince(c.Started(), files...)
+}
+
+// noteComputes remembers the processes. One that has other sets than are offered
+// opens the question of what Nova holds again, even if that was long settled.
+func (o *Observed) noteComputes() {
+	if len(o.computes) == 0 {
+		return
+	}
+	o.record.Computes = recordsOf(o.computes)
+	if config := o.computes[0].config; config.Fault == nil {
+		o.record.PowersDown = new(powersDown(config))
+	}
+	if !o.hasOffered() || o.offered.isEmpty() || o.runsWithOffered() {
+		return
+	}
+	if !o.was.Unsettled {
+		o.before, o.record.Before = o.offered, new(o.was.Offered)
+	}
+	o.was.Unsettled, o.was.Withdrawn = true, o.withdrawnBy(o.offered).String()
+}
+
+func recordsOf(computes []compute) []state.Compute {
+	var records []state.Compute
+	for _, c := range computes {
+		record := state.Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String()}
+		if c.isKnown {
+			record.Sets = new(c.sets.text())
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// afterWrite returns the records of the processes that run just after the agent has
+// written sets to its file. One that was still starting may have read either version.
+func (o *Observed) afterWrite(s sets) []state.Compute {
+	computes := o.computesAmong(o.part.Host.Processes())
+	if len(computes) == 0 {
+		return o.record.Computes
+	}
+	for i := range computes {
+		c := &computes[i]
+		isNew := !slices.Contains(o.computeIDs(), c.id)
+		if hasSetsInEnv(c.config) || !isNew && o.Now.Sub(c.Started()) > o.steadyTime() {
+			continue
+		}
+		c.isKnown, c.cpus = false, c.cpus.Union(o.offered.all(), s.all())
+	}
+	return recordsOf(computes)
+}
+
+func (o *Observed) computeIDs() []string {
+	var ids []string
+	for _, c := range o.computes {
+		ids = append(ids, c.id)
+	}
+	return ids
+}
+
+// outdated returns the processes that do not provably run with the offered sets.
+func (o *Observed) outdated() []compute {
+	return slices.DeleteFunc(slices.Clone(o.computes), func(c compute) bool {
+		if o.offered.isEmpty() && !o.annotates {
+			// Without the agent's file, Nova is to have what its own files say.
+			own, _ := configuredSets(c.config)
+			return c.isKnown && c.sets.equals(own)
+		}
+		return c.isKnown && c.sets.equals(o.offered)
+	})
+}
+
+func (o *Observed) runsWithOffered() bool { return len(o.computes) > 0 && len(o.outdated()) == 0 }
+
+func (o *Observed) nameOf(c compute) string {
+	if c.PodUID != "" && o.Workload != nil {
+		return o.Workload.PodName(c.PodUID)
+	}
+	return cmp.Or(c.Unit, fmt.Sprintf("PID %d", c.PID))
+}
+
+// checkComputes says which nova-compute lacks the offered sets, and whether a restart would mend that.
+func (o *Observed) checkComputes() finding.List {
+	if !o.was.Unsettled {
+		return nil
+	}
+	var found finding.List
+	for _, c := range o.outdated() {
+		name := o.nameOf(c)
+		switch {
+		case o.offered.isEmpty():
+			found = append(found, finding.Warning("nova-restart-due", "the pools give Nova no CPUs, and nova-compute still runs: "+name,
+				"Stop nova-compute on this node, and take its pod off the Node."))
+		case o.fileName == "" && !c.config.IsFromEnv(novaconf.DedicatedSet):
+			found = append(found, finding.Warning("nova-not-wired", "nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
+				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet. For a nova-compute on the host, set novaConfig."))
+		case !o.isAutomatic():
+			found = append(found, finding.Warning("nova-restart-due", "nova-compute runs with other CPU sets than the pools give: "+name,
+				"Restart it when no guest is being built or migrated on this host."+o.whyManual()))
+		}
+	}
+	return found
 }

@@ -4,33 +4,43 @@ package nova
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // Part is the node's Nova, for one round.
 type Part struct {
-	Host  *host.Host
-	Store *state.Store
-	Link  *kube.Link
-	Log   *slog.Logger
+	Host    *host.Host
+	Store   *state.Store
+	Records *state.NovaStore
+	Link    *kube.Link
+	// Systemd is nil while the host boots.
+	Systemd Systemd
+	Libvirt Libvirt
+	// Halt records that the node's turn has failed.
+	Halt   func(*state.Failure) error
+	Memory *Memory
+	Log    *slog.Logger
+}
+
+// Memory is what a process knows of Nova from one round to the next.
+type Memory struct {
+	// steady times a nova-compute that is up with its sets, and late the wait for one.
+	steady, late stopwatch
+	// calm is the fingerprint of the last look that found every guest in its place.
+	calm string
 }
 
 // Observed is Nova at one moment. It is a plan.Part.
@@ -38,20 +48,32 @@ type Observed struct {
 	*snapshot.Snapshot
 	part Part
 
-	// was is what the agent has told Nova, and offered its sets.
-	was     state.Nova
-	offered sets
+	// was is what the agent has told Nova, and offered its sets. Before are the sets that those replaced.
+	was             state.Nova
+	offered, before sets
+	record          state.NovaRecord
 	// The sets go into the Node's annotation if annotates is set, and into fileName if that is not "".
 	annotates bool
 	fileName  string
 	// file is the present content of fileName, or of the file that the agent wrote.
 	file       []byte
 	unreadable error
-	// neighbours are the files that Nova reads beside the agent's.
-	neighbours []kubeletcfg.File
-	// guests and computes are empty without a workload in the snapshot.
-	guests   []workload.Guest
+
 	computes []compute
+	// config is what nova-compute reads, and nil if that cannot be told.
+	config *novaconf.Config
+
+	// The rest is read only with a workload in the snapshot.
+	guests     []guest
+	guestFault error
+	// isInstalled says that the host has a unit for nova-compute.
+	isInstalled bool
+	// pod is the one that gets the Node's sets, or nil, and answer what the controller says there.
+	pod    *corev1.Pod
+	answer nodeapi.Answer
+	// isOverdue says that nova-compute has had its time to come up with the offered sets.
+	isOverdue bool
+	isCalm    bool
 
 	// Watch names the files that were read.
 	Watch []string
@@ -59,33 +81,47 @@ type Observed struct {
 
 // Observe makes all of the part's reads.
 func (p Part) Observe(s *snapshot.Snapshot) *Observed {
-	o := &Observed{Snapshot: s, part: p, was: ptr.Deref(s.State.Nova, state.Nova{}), annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig}
-	o.offered = parseSets(o.was.Offered)
+	o := &Observed{
+		Snapshot: s, part: p, was: ptr.Deref(s.State.Nova, state.Nova{}), record: p.Records.NovaRecord,
+		annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig,
+	}
+	applied := setsOf(layout.Recorded(s.State.Applied))
+	o.offered, o.before = parseSets(o.was.Offered), parseSets(ptr.Deref(o.record.Before, applied.text()))
 	// Without the settings, sets that have followed the pools so far are taken to be managed.
-	if s.SettingsAreLost && s.State.Nova != nil && o.offered.all().IsSubsetOf(setsOf(layout.Recorded(s.State.Applied)).all()) {
+	if s.SettingsAreLost && s.State.Nova != nil && (o.offered.all().IsSubsetOf(applied.all()) || o.record.Handover != nil) {
 		o.annotates, o.fileName = o.annotates || o.was.File == "" || o.annotation() != "", o.was.File
 	}
 	if name := cmp.Or(o.was.File, o.fileName); name != "" {
 		o.file, o.unreadable = p.Host.Read(name)
 		o.Watch = []string{name}
 	}
-	if s.Workload == nil {
-		return o
+	if o.isManaged() {
+		o.computes = o.findComputes()
+		o.config = o.readConfig()
+		o.noteComputes()
 	}
-	if o.fileName != "" {
-		o.neighbours = readNeighbours(p.Host, o.fileName)
+	if s.Workload != nil {
+		o.guests, o.guestFault = o.readGuests()
+		o.isInstalled = o.isManaged() && len(o.installedUnit().Files) > 0
+		o.pod, o.answer = o.findPod()
+		o.settle()
 	}
-	for _, process := range s.Workload.Processes {
-		if guest, ok := workload.AsGuest(process); ok {
-			o.guests = append(o.guests, guest)
-		} else if c, ok := asCompute(process); ok {
-			o.computes = append(o.computes, c)
+	if o.isManaged() {
+		o.isCalm = o.checkCalm()
+	}
+	if o.was.Unsettled && o.isManaged() {
+		// A guest that slips onto a withdrawn CPU must get it back before the next restart.
+		for _, dir := range workload.DefinitionDirs() {
+			o.Watch = append(o.Watch, dir+"/")
 		}
 	}
 	return o
 }
 
 func (o *Observed) isManaged() bool { return o.annotates || o.fileName != "" }
+
+// hasOffered reports whether Nova's sets follow the pools, and have been given at least once.
+func (o *Observed) hasOffered() bool { return o.isManaged() && o.State.Nova != nil }
 
 func (o *Observed) annotation() string {
 	if o.Node == nil {
@@ -94,67 +130,29 @@ func (o *Observed) annotation() string {
 	return o.Node.Annotations[nodeapi.NovaAnnotation]
 }
 
-// Holds returns the CPUs on which Nova may still put a guest.
-func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Side: plan.Guests, Explain: func(wanted cpuset.CPUSet) finding.Finding {
-		return finding.Error("nova-holds-cpus", fmt.Sprintf("CPUs %s go to pods only after Nova has let go of them", wanted),
-			"The agent takes them out of Nova's sets. Then restart nova-compute, and the daemon goes ahead.")
-	}}
-	if o.isManaged() {
-		claim.CPUs = o.offered.all().Union(o.lingering())
-	}
-	return claim
-}
-
-// lingering returns the CPUs that Nova may have though the agent no longer offers them.
-func (o *Observed) lingering() cpuset.CPUSet {
-	var held cpuset.CPUSet
-	if o.annotates {
-		// A new nova-compute pod gets what the Node says, whatever the agent meant.
-		var published nodeapi.NovaCPUs
-		_ = json.Unmarshal([]byte(o.annotation()), &published)
-		held = parseSets(published).all()
-	}
-	isUnsure := o.annotates && (o.Node == nil || o.Workload != nil && o.Workload.Unlisted != nil) || o.fileHasDrifted() || o.isBetweenStarts()
-	for _, c := range o.outdatedComputes() {
-		held, isUnsure = held.Union(c.Dedicated, c.Shared), isUnsure || !c.FromEnv
-	}
-	if isUnsure {
-		held = held.Union(layout.CPUs(o.was.Withdrawn))
-	}
-	return held.Difference(o.offered.all())
-}
-
-// isBetweenStarts reports a pod that gets Nova's sets but has no nova-compute
-// now. While the controller is down, it would come back with old ones.
-func (o *Observed) isBetweenStarts() bool {
-	return o.Workload != nil && len(o.computes) == 0 && slices.ContainsFunc(o.Workload.ActivePods(), func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == dedicatedSetVariable })
-		})
-	})
-}
-
-// outdatedComputes returns those that run with other sets than are offered.
-func (o *Observed) outdatedComputes() []compute {
-	if o.was.Changed.IsZero() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(o.computes), func(c compute) bool {
-		if c.FromEnv {
-			return (sets{c.Dedicated, c.Shared}).text() == o.was.Offered
+// checkCalm reports whether an idle round can do without the guests: they were all in
+// their place, and nothing that could move one has changed since.
+func (o *Observed) checkCalm() bool {
+	fingerprint := fmt.Sprint(o.was.Offered, o.computeIDs())
+	for _, dir := range workload.DefinitionDirs() {
+		if info, err := o.part.Host.Stat(dir); err == nil {
+			fingerprint += fmt.Sprint(" ", info.ModTime().UnixNano())
 		}
-		return !c.Started.Before(o.was.Changed)
-	})
+	}
+	memory := o.part.Memory
+	if o.Workload != nil {
+		memory.calm = fingerprint
+		if len(o.strays()) > 0 || len(o.startFaults(o.offered)) > 0 {
+			memory.calm = ""
+		}
+	}
+	return memory.calm == fingerprint
 }
 
-// Record returns what the state is to keep of Nova. Once no nova-compute can have the
-// withdrawn CPUs any more, they are forgotten, and an idle round need not look for one.
-func (o *Observed) Record() *state.Nova {
-	if !o.was.Unsettled || !o.isManaged() || o.Workload == nil || len(o.outdatedComputes()) > 0 || !o.lingering().IsEmpty() {
-		return o.State.Nova
+// Records returns what the agent is to remember of this look.
+func (o *Observed) Records() (*state.Nova, state.NovaRecord) {
+	if o.State.Nova == nil {
+		return nil, o.record
 	}
-	settled := o.was
-	settled.Withdrawn, settled.Unsettled = "", false
-	return &settled
+	return new(o.was), o.record
 }

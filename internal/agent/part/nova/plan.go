@@ -1,19 +1,16 @@
 package nova
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"k8s.io/utils/cpuset"
+	"k8s.io/utils/ptr"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -23,8 +20,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	if want == nil {
 		return plan.Proposal{Steps: o.withdraw()}
 	}
-	wanted := setsOf(want.Pools)
-	p := plan.Proposal{Findings: o.checkGuests(want), NeedsWorkload: o.was.Unsettled && o.isManaged()}
+	p := plan.Proposal{Findings: o.checkPins(want)}
 	if !o.isManaged() {
 		if o.State.Nova != nil {
 			p.Findings = append(p.Findings, finding.Warning("nova-unmanaged", "Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
@@ -32,173 +28,144 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 		}
 		return p
 	}
-	if wanted.text() != o.was.Offered && !wanted.all().IsEmpty() {
-		p.Findings = append(p.Findings, o.checkNeighbours()...)
+	r, faults := o.route(want), o.checkFile()
+	p.Findings = slices.Concat(p.Findings, o.checkRoute(r), o.checkOffline(), o.checkComputes(), o.checkFailure(r.wanted), faults)
+	if o.record.Handover == nil {
+		p.Steps = o.repairs()
 	}
-	faults := o.checkFile()
-	p.Findings = slices.Concat(p.Findings, o.checkComputes(), faults)
-	p.Steps = o.repairs(len(faults) == 0)
 	if len(faults) > 0 {
 		return p
 	}
-	moves := o.moves(wanted, want.Pools.CPUs(cpupool.RoleDefault))
-	p.Steps = append(p.Steps, moves...)
-	if last := len(moves) - 1; last >= 0 && moves[last].Phase == plan.Grow && o.State.Nova != nil && o.fileName == o.was.File {
-		p.Restore = moves[last:]
+
+	// A handover is begun once, before the first step that needs it.
+	switch {
+	case r.shrinks && (o.usesCloud() || o.isAutomatic()) || o.needsHandover():
+		p.Steps = append(p.Steps, o.prepare(plan.Shrink, r)...)
+	case r.grows && o.isAutomatic():
+		p.Steps = append(p.Steps, o.prepare(plan.Grow, r)...)
 	}
-	removesFile := func(s plan.Step) bool { return len(s.Changes) > 0 && s.Changes[0].After == nil }
-	if len(o.computes) > 0 && slices.ContainsFunc(moves, removesFile) {
-		p.Findings = append(p.Findings, conflict("the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
-			"Stop nova-compute first, or move the pool in two steps."))
+	if slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.ID == beginID }) && o.unitToRestart() != "" {
+		p.Findings = append(p.Findings, mayFailBuilds(o.unitToRestart()))
+	}
+	if r.shrinks {
+		p.Steps = append(p.Steps, o.shrinkStep(r))
+	}
+	if r.grows {
+		grow := o.growStep(r)
+		p.Steps = append(p.Steps, grow)
+		// For a guest that has slipped in, the handover itself restores the sets.
+		if o.State.Nova != nil && o.fileName == o.was.File && len(o.slipped()) == 0 {
+			p.Restore = []plan.Step{grow}
+		}
 	}
 	return p
 }
 
-// checkGuests finds guests on CPUs that a layout takes from Nova, also where the agent does not set Nova's sets.
-func (o *Observed) checkGuests(want *layout.Layout) finding.List {
-	applied, wanted := layout.Recorded(o.State.Applied), setsOf(want.Pools)
-	dedicated := o.offered.dedicated.Union(applied.CPUs(cpupool.RoleVM))
-	taken := dedicated.Difference(wanted.dedicated)
-	if o.State.Applied != nil {
-		taken = taken.Union(want.Pools.CPUs(cpupool.RoleDefault).Difference(applied.CPUs(cpupool.RoleDefault)))
+// route is the way from the offered sets to the wanted ones. If it shrinks, Nova first
+// gets the sets in via, which take no CPU from anyone. If it grows, it ends with wanted.
+type route struct {
+	revision       string
+	via, wanted    sets
+	shrinks, grows bool
+	// crowded are CPUs that are to become dedicated while guests float over them.
+	crowded cpuset.CPUSet
+}
+
+func (o *Observed) route(want *layout.Layout) route {
+	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools)}
+	if !o.offered.isEmpty() && !o.Settings.Override.Has("guest-floating") {
+		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
+		r.crowded = r.wanted.dedicated.Difference(o.offered.dedicated).Intersection(o.heldBy(confined))
 	}
-	if o.isManaged() && o.State.Nova == nil && !wanted.all().IsEmpty() {
-		// Sets that Nova is first given take away all that is not in them.
-		taken = o.Topology.Present.Difference(wanted.all())
+	r.via = r.wanted.within(o.offered.all()).without(r.crowded)
+	lost := o.offered.all().Difference(r.via.all())
+	// Nova is not given sets on the way that it cannot start with, unless someone waits for its CPUs.
+	isAwaited := overlap(lost, want.Pools.CPUs(cpupool.RoleDefault).Union(r.crowded))
+	isUnfit := !r.via.equals(r.wanted) && (r.via.isEmpty() || len(o.startFaults(r.via)) > 0)
+	r.shrinks = !lost.IsEmpty() && (isAwaited || !isUnfit)
+	if !r.shrinks {
+		r.via = o.offered
 	}
-	var guests []string
-	for _, g := range o.guests {
-		if lost := g.Pinned(dedicated).Intersection(taken); !lost.IsEmpty() {
-			guests = append(guests, fmt.Sprintf("%q (CPUs %s)", g.Name, lost))
-		}
+	r.grows = !r.wanted.equals(r.via) || o.fileName != o.was.File && !r.wanted.isEmpty()
+	return r
+}
+
+// checkRoute finds why Nova would refuse the sets. Where they are already offered, that is only a warning.
+func (o *Observed) checkRoute(r route) finding.List {
+	var found finding.List
+	if !r.wanted.isEmpty() {
+		found = o.checkConfig()
 	}
-	if len(guests) == 0 {
+	if guests := o.startFaults(r.wanted); len(guests) > 0 {
+		found = append(found, needsPool(guests, "", "Add a pool with the role vm-shared, or migrate, shelve or delete those guests."))
+	} else if guests := o.startFaults(r.via); r.shrinks && len(guests) > 0 {
+		found = append(found, needsPool(guests, "halfway through the change ",
+			"Make the change in two edits: first add the new CPUs to the vm-shared pool, and then take the old ones away."))
+	}
+	if !r.shrinks && !r.grows {
+		return verdict.AsWarnings(found...)
+	}
+	if o.file != nil && len(o.computes) > 0 && (r.wanted.isEmpty() || r.shrinks && r.via.isEmpty()) {
+		found = append(found, conflict("the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
+			"Stop nova-compute first, or move the pool in two steps."))
+	}
+	if crowd := o.crowd(r); !r.shrinks && slices.ContainsFunc(crowd, func(g guest) bool { return !o.mayMove(g) }) {
+		found = append(found, o.floating(crowd, r.crowded))
+	}
+	return found
+}
+
+// crowd returns the guests that must leave before the wanted sets can be offered.
+func (o *Observed) crowd(r route) []guest {
+	return o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) && overlap(g.floats, r.crowded) })
+}
+
+// checkOffline finds pinned guests that keep an offline CPU in the dedicated set.
+func (o *Observed) checkOffline() finding.List {
+	offline := func(g guest) cpuset.CPUSet {
+		return g.pins.Intersection(o.offered.dedicated).Difference(o.Topology.Online)
+	}
+	guests := o.guestsThat(func(g guest) bool { return !offline(g).IsEmpty() })
+	if len(guests) == 0 || ptr.Deref(o.record.PowersDown, false) {
 		return nil
 	}
-	return finding.List{finding.Error("guest-pinned", "the pools would take CPUs from Nova that running guests are pinned to: "+verdict.List(guests),
-		"Migrate or stop those guests; the daemon then goes ahead.")}
+	return finding.List{finding.Warning("guest-pinned", "guests are pinned to offline CPUs, so Nova's resource updates fail: "+describe(guests, offline),
+		"Bring the CPUs online, or migrate, shelve or delete those guests.")}
 }
 
-func (o *Observed) checkComputes() finding.List {
-	var names []string
-	for _, c := range o.outdatedComputes() {
-		if c.PodUID != "" {
-			names = append(names, o.Workload.PodName(c.PodUID))
-		} else {
-			names = append(names, cmp.Or(c.Unit, fmt.Sprintf("PID %d", c.PID)))
-		}
-	}
-	if len(names) == 0 {
+// checkFailure keeps sets that were rolled back from being tried again.
+func (o *Observed) checkFailure(wanted sets) finding.List {
+	failed := o.record.Failed
+	if failed == nil || failed.Wanted != wanted.text() || wanted.equals(o.offered) && !o.was.Unsettled {
 		return nil
 	}
-	return finding.List{finding.Warning("nova-restart-due", "nova-compute runs with other CPU sets than the pools give: "+verdict.List(names),
-		"Restart it when it suits you; the agent never does.")}
+	return finding.List{failed.Finding()}
 }
 
-// repairs put the offered sets back where someone has changed or removed them.
-func (o *Observed) repairs(mayWrite bool) []plan.Step {
-	var steps []plan.Step
-	if mayWrite && o.fileHasDrifted() {
-		step := o.offerStep("nova: repair", plan.Repair, o.offered)
-		step.Summary, step.Contests = "put Nova's CPU sets back into "+o.fileName, o.fileName
-		steps = append(steps, step)
+func (o *Observed) shrinkStep(r route) plan.Step {
+	lost := o.offered.all().Difference(r.via.all())
+	step := o.offerStep("nova: shrink", r.via, &r)
+	step.Summary, step.Phase, step.Needs = fmt.Sprintf("take CPUs %s out of Nova's sets", lost)+o.andRestart(r.via), plan.Shrink, plan.Turn
+	if o.restartsFor(r.via) || o.isAway(r.via) && (!o.annotates || o.Node != nil) {
+		step.Frees = o.releasable(lost.Union(o.leaving()))
 	}
-	// Empty sets are published too: without the annotation, a pod keeps its old ones.
-	if o.annotates && o.Node != nil && o.State.Nova != nil && o.annotation() != nodeapi.Encode(o.was.Offered) {
-		steps = append(steps, plan.Step{
-			ID: "nova: publish", Summary: "put Nova's CPU sets on the Node", Phase: plan.Repair,
-			Contests: "the annotation " + nodeapi.NovaAnnotation, Do: o.publish,
-		})
-	}
-	return steps
+	return step
 }
 
-// moves shrink the sets to what they keep, and then grow them to what is wanted.
-func (o *Observed) moves(wanted sets, forPods cpuset.CPUSet) []plan.Step {
-	var steps []plan.Step
-	now, kept := o.offered, wanted.within(o.offered.all())
-	lost := o.offered.all().Difference(wanted.all())
-	// Nova is not left without sets on the way, unless pods wait for its CPUs.
-	swapsAll := kept.all().IsEmpty() && !wanted.all().IsEmpty() && lost.Intersection(forPods).IsEmpty()
-	if !lost.IsEmpty() && !swapsAll {
-		step := o.offerStep("nova: shrink", plan.Shrink, kept)
-		step.Summary, step.Needs = fmt.Sprintf("take CPUs %s out of Nova's sets", lost), plan.Turn
-		if len(o.computes) == 0 && !o.isBetweenStarts() && (!o.annotates || o.Node != nil) {
-			step.Frees = lost
-		}
-		now, steps = kept, append(steps, step)
+func (o *Observed) growStep(r route) plan.Step {
+	step := o.offerStep("nova: grow", r.wanted, &r)
+	step.Summary, step.Phase = "give Nova its CPU sets: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
+	step.Takes = r.wanted.all().Difference(r.via.all())
+	if crowd := o.crowd(r); len(crowd) > 0 {
+		// An earlier step moves them, and the plan that follows has this step without them.
+		step.Do = func(context.Context) error { return o.floating(crowd, r.crowded) }
 	}
-	if wanted.text() != now.text() || o.fileName != o.was.File && !wanted.all().IsEmpty() {
-		step := o.offerStep("nova: grow", plan.Grow, wanted)
-		step.Summary, step.Takes = "give Nova its CPU sets: "+wanted.String(), wanted.all().Difference(now.all())
-		steps = append(steps, step)
-	}
-	return steps
+	return step
 }
 
-// offerStep returns the step that gives Nova these sets.
-func (o *Observed) offerStep(id string, phase plan.Phase, s sets) plan.Step {
-	writes := o.writes(s)
-	return plan.Step{ID: id, Phase: phase, Changes: writes, Do: func(ctx context.Context) error {
-		if err := o.record(s); err != nil {
-			return err
-		}
-		for _, f := range writes {
-			if err := o.part.Host.Swap(f.Path, f.Before, f.After); err != nil {
-				return state.WriteFailed(err)
-			}
-			// A nova-compute that started up to now has read the old file.
-			if err := o.record(s); err != nil {
-				return err
-			}
-		}
-		o.part.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
-		return o.publish(ctx)
-	}}
-}
-
-// record comes before any write, so that no CPU is Nova's without the state knowing.
-func (o *Observed) record(s sets) error {
-	store := o.part.Store
-	before := store.Nova
-	store.Nova = &state.Nova{
-		Offered: s.text(), File: o.fileName, Changed: o.part.Host.Now(), Unsettled: true,
-		Withdrawn: layout.CPUs(o.was.Withdrawn).Union(o.offered.all()).Difference(s.all()).String(),
+func (o *Observed) andRestart(s sets) string {
+	if o.restartsFor(s) {
+		return "; restart nova-compute, and verify"
 	}
-	if err := store.Save(); err != nil {
-		store.Nova = before
-		return state.WriteFailed(err)
-	}
-	return nil
-}
-
-func (o *Observed) publish(ctx context.Context) error {
-	link := o.part.Link
-	if !o.annotates || link.Node == nil {
-		return nil
-	}
-	patch := kube.NewPatch(link.Node)
-	patch.Annotate(nodeapi.NovaAnnotation, nodeapi.Encode(o.part.Store.Nova.Offered))
-	if err := link.Patch(ctx, patch); err != nil {
-		return kube.Behind(err)
-	}
-	return nil
-}
-
-// withdraw removes the agent's file. One that someone has since made their own stays.
-func (o *Observed) withdraw() []plan.Step {
-	name := o.was.File
-	if name == "" || o.file == nil || o.fileIsForeign() {
-		return nil
-	}
-	return []plan.Step{{
-		ID: "nova: withdraw", Summary: "remove " + name, Phase: plan.Grow, Changes: []state.File{{Path: name, Before: o.file}},
-		Do: func(context.Context) error {
-			if err := o.part.Host.Swap(name, o.file, nil); err != nil {
-				return state.WriteFailed(err)
-			}
-			return finding.Warning("nova-unmanaged", "Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",
-				"Put them into nova.conf before nova-compute next starts.")
-		},
-	}}
+	return ""
 }

@@ -11,8 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// sets are cpu_dedicated_set and cpu_shared_set. They keep offline CPUs, since
-// Nova powers its idle ones down itself.
+// sets are cpu_dedicated_set and cpu_shared_set.
 type sets struct{ dedicated, shared cpuset.CPUSet }
 
 func setsOf(pools cpupool.Pools) sets {
@@ -23,8 +22,22 @@ func parseSets(c nodeapi.NovaCPUs) sets { return sets{layout.CPUs(c.Dedicated), 
 
 func (s sets) all() cpuset.CPUSet { return s.dedicated.Union(s.shared) }
 
+func (s sets) isEmpty() bool { return s.dedicated.IsEmpty() && s.shared.IsEmpty() }
+
+func (s sets) equals(other sets) bool {
+	return s.dedicated.Equals(other.dedicated) && s.shared.Equals(other.shared)
+}
+
+func (s sets) union(other sets) sets {
+	return sets{s.dedicated.Union(other.dedicated), s.shared.Union(other.shared)}
+}
+
 func (s sets) within(cpus cpuset.CPUSet) sets {
 	return sets{s.dedicated.Intersection(cpus), s.shared.Intersection(cpus)}
+}
+
+func (s sets) without(cpus cpuset.CPUSet) sets {
+	return sets{s.dedicated.Difference(cpus), s.shared.Difference(cpus)}
 }
 
 func (s sets) text() nodeapi.NovaCPUs {
@@ -34,3 +47,5 @@ func (s sets) text() nodeapi.NovaCPUs {
 func (s sets) String() string {
 	return fmt.Sprintf("dedicated %s, shared %s", cmp.Or(s.dedicated.String(), "none"), cmp.Or(s.shared.String(), "none"))
 }
+
+func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }

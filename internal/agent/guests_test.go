@@ -1,0 +1,173 @@
+package agent_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
+)
+
+func TestPinnedGuests(t *testing.T) {
+	byHand := []form{unitByHand}
+	for name, c := range map[string]struct {
+		guest fakenode.Guest
+		dir   string
+		want  string
+	}{
+		"one that runs":          {fakenode.Guest{Pins: []int{4, 5}}, "", "(CPUs 4)"},
+		"one that is shut off":   {fakenode.Guest{Pins: []int{12}, IsOff: true}, "", "(CPUs 12, shut off)"},
+		"one in Kolla's volume":  {fakenode.Guest{Pins: []int{4}, IsOff: true}, "/var/lib/docker/volumes/nova_libvirt_qemu/_data", "(CPUs 4, shut off)"},
+		"an isolated emulator":   {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4)}, "", "(CPUs 4)"},
+		"the same when shut off": {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4), IsOff: true}, "", "(CPUs 4, shut off)"},
+	} {
+		runNova(t, name+" keeps its CPU", byHand, func(_ *testing.T, n *novaRig) {
+			n.libvirt.Dir = cmp.Or(c.dir, n.libvirt.Dir)
+			g := n.libvirt.Build(c.guest)
+			n.Write(config.DefaultFacts, poolsLessDedicated)
+			n.refuse("guest-pinned", []string{`"` + g.UUID() + `" ` + c.want, "Migrate, shelve or delete"}, n.settings...)
+		})
+	}
+	runNova(t, "a definition that cannot be read may hold any CPU", byHand, func(_ *testing.T, n *novaRig) {
+		n.Write("/etc/libvirt/qemu/instance-1.xml", "<domain><vcpu")
+		n.must(n.again())
+		n.Write(config.DefaultFacts, poolsLessDedicated)
+		n.refuse("guests-unknown", []string{"instance-1.xml"}, n.settings...)
+	})
+	runNova(t, "one that slips in before the restart gets its CPU back, and no restart is due", byHand, func(t *testing.T, n *novaRig) {
+		// Pods do not want the CPUs, so the new pools count as applied at once.
+		n.must(n.edit(`{"platform": "0,4,8,12", "default": "1-3,9-11", "vm": "5,13", "vm-shared": "6-7,14-15"}`))
+		g := n.libvirt.Build(fakenode.Guest{Pins: []int{4}})
+		result := n.again()
+		n.wantFinding(result, "guest-pinned", g.UUID())
+		n.wantSets(setsBoth)
+		if result.Findings.Has("nova-restart-due") {
+			t.Errorf("a restart is still advised: %v", result.Findings)
+		}
+	})
+	runNova(t, "and after it, even if it is in the middle of a reboot at the first look", byHand, func(_ *testing.T, n *novaRig) {
+		n.edit(poolsLessDedicated)
+		n.compute.Start()
+		restarted := time.Now()
+		n.meanwhile = func() {
+			if time.Since(restarted) > time.Second && len(n.libvirt.Guests) == 0 {
+				n.libvirt.Build(fakenode.Guest{Pins: []int{4}})
+			}
+		}
+		n.wantFinding(n.again(), "nova-restart-due")
+		n.wantFile(novaFile, strings.Replace(novaText("4-5,12-13"), "=\n", "= 6-7,14-15\n", 1))
+		n.wantRunning("6")
+	})
+}
+
+func TestUnpinnedGuests(t *testing.T) {
+	byHand := []form{unitByHand}
+	runNova(t, "Nova keeps a shared set while it has one, even shut off", byHand, func(_ *testing.T, n *novaRig) {
+		g := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 7, 14, 15), IsOff: true})
+		n.Write(config.DefaultFacts, poolsR)
+		n.refuse("guest-needs-pool", []string{g.UUID(), "vm-shared"}, n.settings...)
+		n.Write(config.DefaultFacts, `{"platform": "0,8", "default": "6-7,14-15", "vm": "4-5,12-13", "vm-shared": "1-3,9-11"}`)
+		n.refuse("guest-needs-pool", []string{"two edits"}, n.settings...)
+	})
+	run(t, "first sets without a shared one are refused too", func(_ *testing.T, r *rig) {
+		fakenode.NewLibvirt(r.Host).Build(fakenode.Guest{Floats: layout.CPUs("0-15")})
+		r.refuse("guest-needs-pool", nil, "nova=true")
+	})
+	runNova(t, "one holds its CPUs until a person reboots it", byHand, func(_ *testing.T, n *novaRig) {
+		g := n.buildFloating()
+		n.edit(poolsLessShared)
+		n.compute.Start()
+		n.wantFinding(n.again(), "guest-floating", g.UUID(), "CPUs 6,14")
+		n.wantRunning("6")
+		n.wantHandover(nodeapi.StepAwaitGuests)
+		n.wantIdle()
+		g.Floats = cpuset.New(7, 15)
+		n.libvirt.Update(g)
+		n.must(n.again())
+		n.wantDone(setsLessShared, "8")
+	})
+	runNova(t, "one that is shut off holds none", automatic, func(_ *testing.T, n *novaRig) {
+		g := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 7, 14, 15), IsOff: true})
+		n.must(n.edit(poolsLessShared))
+		n.wantDone(setsLessShared, "8")
+		n.wantFloats(g, "6-7,14-15")
+	})
+	runNova(t, "one that is suspended is moved when it has resumed", automatic, func(_ *testing.T, n *novaRig) {
+		g := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 7, 14, 15), IsOff: true})
+		n.Write("/var/lib/libvirt/qemu/save/"+g.Name()+".save", "")
+		n.wantFinding(n.edit(poolsLessShared), "guest-floating", "suspended")
+		n.wantIdle()
+		g.IsOff = false
+		n.libvirt.Update(g)
+		n.must(n.again())
+		n.wantDone(setsLessShared, "8")
+		n.wantFloats(g, "7,15")
+	})
+	runNova(t, "the emulator of a pinned guest holds shared CPUs, and is not moved", automatic, func(_ *testing.T, n *novaRig) {
+		g := n.libvirt.Build(fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(6, 7, 14, 15)})
+		n.wantFinding(n.edit(poolsLessShared), "guest-floating", g.UUID())
+		n.wantRunning("6")
+		n.wantIdle()
+	})
+	const moreDedicated = `{"platform": "0,8", "default": "1-3,9-11", "vm": "4-6,12-14", "vm-shared": "7,15"}`
+	runNova(t, "a shared CPU becomes dedicated only when they have left it", byHand, func(_ *testing.T, n *novaRig) {
+		n.buildFloating()
+		n.edit(moreDedicated)
+		n.compute.Start()
+		n.wantFinding(n.again(), "guest-floating")
+		n.wantSets(setsLessShared)
+	})
+	runNova(t, "which the agent sees to", automatic, func(t *testing.T, n *novaRig) {
+		g := n.buildFloating()
+		n.meanwhile = func() {
+			if dedicated := layout.CPUs(n.compute.Offered().Dedicated); !dedicated.Intersection(g.Floats).IsEmpty() {
+				t.Errorf("Nova may pin guests to %s, and one floats over %s", dedicated, g.Floats)
+			}
+		}
+		n.must(n.edit(moreDedicated))
+		n.wantDone(nodeapi.NovaCPUs{Dedicated: "4-6,12-14", Shared: "7,15"}, "6")
+	})
+	runNova(t, "nothing changes while libvirt does not answer", automatic, func(_ *testing.T, n *novaRig) {
+		n.buildFloating()
+		n.libvirt.Before = func(string) error { return errDown }
+		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed", errDown.Error())
+		n.wantSets(setsBoth)
+		n.wantIdle()
+	})
+	runNova(t, "pods wait for a guest that libvirt does not move", automatic, func(_ *testing.T, n *novaRig) {
+		n.buildFloating()
+		n.libvirt.Before = func(call string) error { return map[string]error{"move": errDown}[call] }
+		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed")
+		n.wantRunning("6")
+		n.wantIdle()
+		n.libvirt.Before = nil
+		n.must(n.again())
+		n.wantDone(setsLessShared, "8")
+	})
+}
+
+func TestAuditOfGuests(t *testing.T) {
+	runNova(t, "every thread counts", []form{unitByHand}, func(t *testing.T, n *novaRig) {
+		n.libvirt.Build(fakenode.Guest{Pins: []int{4, 5}})
+		n.buildFloating()
+		emulator := n.libvirt.Build(fakenode.Guest{Pins: []int{12}, Emulator: cpuset.New(3)})
+		floating := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 13)})
+		topology, want, _ := n.agent(n.settings...).Layout(t.Context())
+		var got []string
+		for _, b := range audit.Check(n.Attach(nil), topology, want.Online.Pools).Breaches {
+			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", strings.Fields(b.Message)[1]))
+		}
+		if want := []string{"guest-outside-pool 3 " + emulator.UUID(), "guest-floats-over-dedicated 13 " + floating.UUID()}; !slices.Equal(got, want) {
+			t.Errorf("the breaches are %q, want %q", got, want)
+		}
+	})
+}

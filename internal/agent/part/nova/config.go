@@ -1,0 +1,103 @@
+package nova
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// unitNames are those that distributions give to nova-compute's unit.
+var unitNames = []string{"nova-compute.service", "openstack-nova-compute.service", "devstack@n-cpu.service"}
+
+// installedUnit returns nova-compute's unit, which has no Files if the host has none.
+func (o *Observed) installedUnit() unit.Service {
+	for _, name := range unitNames {
+		// A unit that cannot be read is still there.
+		if service, _ := unitfile.Read(o.part.Host, name); len(service.Files) > 0 {
+			return service
+		}
+	}
+	return unit.Service{}
+}
+
+// readConfig returns the config of the nova-compute that runs, or else of one that would start on the host.
+func (o *Observed) readConfig() *novaconf.Config {
+	if len(o.computes) > 0 {
+		return &o.computes[0].config
+	}
+	if o.fileName == "" {
+		return nil
+	}
+	command, err := unitfile.Resolve(o.part.Host, o.installedUnit(), nil)
+	if err != nil || !runsCompute(command.Argv) {
+		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
+		dir := path.Dir(o.fileName)
+		command.Argv = []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf", "--config-dir", dir}
+	}
+	return new(novaconf.Load(o.part.Host, command.Argv, command.Env, o.fileName))
+}
+
+// powersDown reports whether Nova switches its idle dedicated CPUs off.
+func powersDown(config novaconf.Config) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
+}
+
+// usable returns the sets of some pools without their offline CPUs, since one such CPU
+// makes every resource update fail. A dedicated one stays if Nova itself may have
+// switched it off, or if taking it from a pinned guest would do the same harm.
+func (o *Observed) usable(pools cpupool.Pools) sets {
+	s, stays := setsOf(pools), o.Topology.Online.Union(o.pinnedCPUs().Intersection(o.offered.dedicated))
+	isManagedByNova := o.record.PowersDown
+	if o.config != nil && o.config.Fault == nil {
+		isManagedByNova = new(powersDown(*o.config))
+	}
+	switch {
+	case isManagedByNova == nil:
+		stays = stays.Union(o.offered.dedicated)
+	case *isManagedByNova:
+		stays = s.dedicated
+	}
+	return sets{s.dedicated.Intersection(stays), s.shared.Intersection(o.Topology.Online)}
+}
+
+// checkConfig finds what in Nova's own config would stop it beside the sets, or override them.
+func (o *Observed) checkConfig() finding.List {
+	if o.config == nil {
+		return nil
+	}
+	var found finding.List
+	for _, option := range []novaconf.Option{novaconf.VCPUPinSet, novaconf.ReservedHostCPUs} {
+		value := o.config.Get(option)
+		if value.Text != "" && (option == novaconf.VCPUPinSet || value.Text != "0") {
+			found = append(found, conflict(fmt.Sprintf("%s sets %s, and Nova does not start with that beside its CPU sets", value.Source, option.Key),
+				"Remove the key. If nova-compute must restart for that, as a pod does, give it cpu_dedicated_set and cpu_shared_set in its place."))
+		}
+	}
+	// A container may get a copy of the file under another name, so only a restart can tell.
+	if o.fileName == "" || len(o.computes) > 0 && o.computes[0].Unit == "" {
+		return found
+	}
+	if o.config.Fault != nil {
+		return append(found, finding.Error("file-unreadable", o.config.Fault.Error(), "Run the agent as root, and check the file."))
+	}
+	if !slices.Contains(o.config.Files, o.fileName) {
+		return append(found, conflict(fmt.Sprintf("nova-compute does not read %s, but only: %s", o.fileName, cmp.Or(verdict.List(slices.Concat(o.config.Files, o.config.Dirs)), "its defaults")),
+			"Add --config-dir "+path.Dir(o.fileName)+" to the end of its command line, or give novaConfig a name in a directory that it reads."))
+	}
+	for _, option := range []novaconf.Option{novaconf.DedicatedSet, novaconf.SharedSet} {
+		if o.config.Beats(option, o.fileName) && (!o.annotates || !o.config.IsFromEnv(option)) {
+			found = append(found, conflict(fmt.Sprintf("nova-compute takes %s from %s, which overrides %s", option.Key, o.config.Get(option).Source, o.fileName),
+				"Remove it there."))
+		}
+	}
+	return found
+}

@@ -1,0 +1,205 @@
+package nova
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// guest is a guest, with its CPUs told apart.
+type guest struct {
+	workload.Guest
+	// pins are the CPUs that are its own. Nova counts them also while it is shut off.
+	pins cpuset.CPUSet
+	// floats are the CPUs that its other threads run on, or would resume on.
+	floats cpuset.CPUSet
+	// needsShared says that Nova counts some of its virtual CPUs as VCPU.
+	needsShared bool
+}
+
+func (o *Observed) readGuests() ([]guest, error) {
+	all, err := workload.ReadGuests(o.part.Host, o.Workload.Processes)
+	known := o.offered.union(setsOf(layout.Recorded(o.State.Applied)))
+	for _, c := range o.computes {
+		known = known.union(c.sets)
+	}
+	known.shared = known.shared.Union(o.before.shared)
+	if o.was.Unsettled {
+		known = known.union(o.before)
+	}
+	known.shared = known.shared.Difference(known.dedicated)
+
+	var guests []guest
+	for _, g := range all {
+		// Any other virtual machine in a pod runs on that pod's CPUs.
+		if g.IsNovas || !g.InPod {
+			guests = append(guests, o.classify(g, known))
+		}
+	}
+	if o.Settings.Override.Has("guests-unknown") {
+		err = nil
+	}
+	return guests, err
+}
+
+// classify tells pins from floating threads. Nova pins a thread to one CPU, so the only
+// doubt is a shared set of one CPU. Known are the sets that Nova has had of late.
+func (o *Observed) classify(found workload.Guest, known sets) guest {
+	g := guest{Guest: found, needsShared: found.IsUnpinned}
+	isPin := func(cpus cpuset.CPUSet) bool {
+		if cpus.Size() == 1 {
+			return !g.IsUnpinned && !cpus.IsSubsetOf(known.shared)
+		}
+		// Someone else may pin a guest to several.
+		return (!g.IsNovas || !o.isManaged()) && cpus.IsSubsetOf(known.dedicated)
+	}
+	for _, cpus := range g.VCPUs {
+		if isPin(cpus) {
+			g.pins = g.pins.Union(cpus)
+		}
+	}
+	for _, cpus := range g.VCPUs {
+		if !cpus.IsSubsetOf(g.pins) {
+			g.floats, g.needsShared = g.floats.Union(cpus), true
+		}
+	}
+	for _, cpus := range g.Helpers {
+		switch isPinned := !g.pins.IsEmpty(); {
+		case isPinned && (isPin(cpus) || cpus.IsSubsetOf(g.pins)):
+			g.pins = g.pins.Union(cpus)
+		case isPinned && o.Topology.Online.IsSubsetOf(cpus):
+			// The kernel adds threads of its own to a guest, which libvirt does not confine.
+		default:
+			g.floats = g.floats.Union(cpus)
+		}
+	}
+	// At its next start, Nova gives a guest that is shut off the shared set of that time.
+	if !g.IsNovas || g.PID == 0 && !g.IsSuspended {
+		g.floats = cpuset.New()
+	}
+	g.floats, g.needsShared = g.floats.Intersection(o.Topology.Online), g.needsShared && g.IsNovas
+	return g
+}
+
+func (o *Observed) guestsThat(test func(guest) bool) []guest {
+	return slices.DeleteFunc(slices.Clone(o.guests), func(g guest) bool { return !test(g) })
+}
+
+func (o *Observed) pinnedCPUs() cpuset.CPUSet {
+	var cpus cpuset.CPUSet
+	for _, g := range o.guests {
+		cpus = cpus.Union(g.pins)
+	}
+	return cpus
+}
+
+// isUnconfined reports a guest from before Nova had sets, which floats over every CPU.
+func (o *Observed) isUnconfined(g guest) bool { return g.floats.Equals(o.Topology.Online) }
+
+// heldBy returns the CPUs that floating guests keep from pods.
+func (o *Observed) heldBy(guests []guest) cpuset.CPUSet {
+	var held cpuset.CPUSet
+	for _, g := range guests {
+		if o.isUnconfined(g) {
+			// It is no reason to keep a CPU from pods that was never Nova's.
+			held = held.Union(setsOf(layout.Recorded(o.State.Applied)).all())
+		} else {
+			held = held.Union(g.floats)
+		}
+	}
+	return held
+}
+
+// strays returns the guests that float outside the offered shared set.
+func (o *Observed) strays() []guest {
+	return o.guestsThat(func(g guest) bool { return o.hasOffered() && !g.floats.IsSubsetOf(o.offered.shared) })
+}
+
+// suits reports whether Nova works with these sets while it has the guest.
+func (s sets) suits(g guest) bool {
+	return !g.IsNovas || g.pins.IsSubsetOf(s.dedicated) && (!g.needsShared || !s.shared.IsEmpty())
+}
+
+// describe names guests as Nova does, each with those of its CPUs that matter.
+func describe(guests []guest, cpusOf func(guest) cpuset.CPUSet) string {
+	var names []string
+	for _, g := range guests {
+		var notes []string
+		if cpus := cpusOf(g); !cpus.IsEmpty() {
+			notes = append(notes, "CPUs "+cpus.String())
+		}
+		if g.IsSuspended {
+			notes = append(notes, "suspended")
+		} else if g.PID == 0 {
+			notes = append(notes, "shut off")
+		}
+		name := fmt.Sprintf("%q", g.ID())
+		if len(notes) > 0 {
+			name += " (" + strings.Join(notes, ", ") + ")"
+		}
+		names = append(names, name)
+	}
+	return verdict.List(names)
+}
+
+func noCPUs(guest) cpuset.CPUSet { return cpuset.New() }
+
+const movePinned = "Migrate, shelve or delete those guests; the daemon then goes ahead. Stopping a guest does not free its CPUs."
+
+// checkPins finds guests on CPUs that a layout takes from Nova, also where the agent does not set Nova's sets.
+func (o *Observed) checkPins(want *layout.Layout) finding.List {
+	applied, wanted := layout.Recorded(o.State.Applied), setsOf(want.Pools)
+	taken := o.offered.dedicated.Union(applied.CPUs(cpupool.RoleVM)).Difference(wanted.dedicated)
+	if o.State.Applied != nil {
+		taken = taken.Union(want.Pools.CPUs(cpupool.RoleDefault).Difference(applied.CPUs(cpupool.RoleDefault)))
+	}
+	if o.isManaged() && o.offered.isEmpty() && !wanted.isEmpty() {
+		// Sets that Nova is first given take away all that is not in them.
+		taken = o.Topology.Present.Difference(wanted.dedicated)
+	}
+	var found finding.List
+	if pinned := o.guestsThat(func(g guest) bool { return overlap(g.pins, taken) }); len(pinned) > 0 {
+		lost := func(g guest) cpuset.CPUSet { return g.pins.Intersection(taken) }
+		found = append(found, finding.Error("guest-pinned", "the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
+	}
+	if o.guestFault != nil && (!taken.IsEmpty() || o.isManaged() && !o.offered.shared.IsSubsetOf(wanted.shared)) {
+		unknown := finding.Error("guests-unknown", "the agent cannot tell which CPUs the guests have: "+o.guestFault.Error(),
+			"Run the agent as root. If the file is damaged, restore it, or move it away.")
+		if o.ReadOnly && errors.Is(o.guestFault, fs.ErrPermission) {
+			// Anyone may plan, and only root may read libvirt's files.
+			unknown.Severity = finding.SeverityWarning
+		}
+		found = append(found, unknown)
+	}
+	return found
+}
+
+// startFaults returns the guests that keep nova-compute from starting with these sets. Pinned
+// guests are left to checkPins.
+func (o *Observed) startFaults(s sets) []guest {
+	return o.guestsThat(func(g guest) bool {
+		return g.needsShared && s.shared.IsEmpty() && o.isManaged() && !s.union(o.offered).isEmpty()
+	})
+}
+
+func needsPool(guests []guest, when, remedy string) finding.Finding {
+	return finding.Error("guest-needs-pool",
+		when+"Nova would have no shared CPUs, and nova-compute does not start like that while it has unpinned guests: "+describe(guests, noCPUs), remedy)
+}
+
+// floating describes the guests that float over some CPUs which are no longer shared.
+func (o *Observed) floating(guests []guest, cpus cpuset.CPUSet) finding.Finding {
+	over := func(g guest) cpuset.CPUSet { return g.floats.Intersection(cpus) }
+	return finding.Error("guest-floating", "guests still run on CPUs that are not in Nova's shared set: "+describe(guests, over),
+		"Once nova-compute has the new sets, hard-reboot, migrate or shelve those guests. With automatic restarts, the agent moves running unpinned guests by itself.")
+}

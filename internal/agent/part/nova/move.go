@@ -1,0 +1,122 @@
+package nova
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Libvirt reaches the host's libvirt at a socket.
+type Libvirt struct {
+	Ping func(ctx context.Context, socket string) error
+	// Move gives each thread of a guest the CPUs that to returns for its present ones.
+	Move func(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error
+}
+
+// libvirtTimeout bounds the calls for one guest.
+const libvirtTimeout = 30 * time.Second
+
+// mayMove reports whether the agent moves a guest's threads by itself. Nova records
+// no CPUs for an unpinned guest, so nothing in its books changes. A guest that is, or
+// could be, pinned is never touched.
+func (o *Observed) mayMove(g guest) bool {
+	couldBePinned := !g.IsUnpinned && slices.ContainsFunc(g.VCPUs, func(cpus cpuset.CPUSet) bool { return cpus.Size() == 1 })
+	return o.isAutomatic() && g.IsNovas && g.PID != 0 && g.UUID != "" && g.pins.IsEmpty() && !couldBePinned &&
+		!slices.ContainsFunc(g.VCPUs, func(cpus cpuset.CPUSet) bool { return o.place(g, cpus, o.offered.shared).IsEmpty() })
+}
+
+// place returns where Nova would put a thread under a shared set: on all of it, or for
+// a guest with a NUMA topology on the part that is near its memory.
+func (o *Observed) place(g guest, now, shared cpuset.CPUSet) cpuset.CPUSet {
+	if !g.HasNUMA {
+		return shared.Intersection(o.Topology.Online)
+	}
+	var near cpuset.CPUSet
+	for _, cpus := range o.Topology.Nodes {
+		if overlap(cpus, now) {
+			near = near.Union(cpus)
+		}
+	}
+	return shared.Intersection(near)
+}
+
+// destination returns where a thread is to run. One that someone has narrowed within the shared set stays.
+func (o *Observed) destination(g guest, now cpuset.CPUSet) cpuset.CPUSet {
+	online, to := now.Intersection(o.Topology.Online), o.place(g, now, o.offered.shared)
+	hadWholeSet := o.record.Handover != nil && online.Equals(o.place(g, now, o.before.shared))
+	if to.IsEmpty() || online.Equals(to) || online.IsSubsetOf(o.offered.shared) && !hadWholeSet {
+		return now
+	}
+	return to
+}
+
+// moveSteps moves floating guests onto the shared set, once nova-compute builds new ones there.
+func (o *Observed) moveSteps() []plan.Step {
+	guests := o.guestsThat(func(g guest) bool {
+		return o.mayMove(g) && slices.ContainsFunc(slices.Concat(g.VCPUs, g.Helpers), func(now cpuset.CPUSet) bool { return !o.destination(g, now).Equals(now) })
+	})
+	if len(guests) == 0 || o.was.Unsettled || !o.hasOffered() {
+		return nil
+	}
+	return []plan.Step{{
+		ID: "nova: move to " + o.offered.shared.String(), Frees: o.leaving(),
+		Summary: fmt.Sprintf("move guests onto the shared CPUs %s: %s", o.offered.shared, describe(guests, noCPUs)),
+		Do:      func(ctx context.Context) error { return o.move(ctx, guests) },
+	}}
+}
+
+// move goes on past a guest that libvirt refuses, and returns the first error.
+func (o *Observed) move(ctx context.Context, guests []guest) error {
+	var first error
+	for _, g := range guests {
+		limited, cancel := context.WithTimeout(ctx, libvirtTimeout)
+		err := o.part.Libvirt.Move(limited, o.socket(), g.UUID, func(now cpuset.CPUSet) cpuset.CPUSet { return o.destination(g, now) })
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			// A libvirt that hangs would do so for each of them.
+			return moveFailed(err)
+		} else if err != nil {
+			first = cmp.Or[error](first, moveFailed(err))
+			continue
+		}
+		o.part.Log.Info("moved a guest onto the shared set", "uuid", g.UUID, "cpus", o.offered.shared.String())
+	}
+	return first
+}
+
+// checkLibvirt keeps Nova from giving up shared CPUs whose guests could not follow.
+func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error {
+	if !slices.ContainsFunc(o.guests, func(g guest) bool { return o.mayMove(g) && !g.floats.IsSubsetOf(shared) }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)
+	defer cancel()
+	if err := o.part.Libvirt.Ping(ctx, o.socket()); err != nil {
+		return moveFailed(err)
+	}
+	return nil
+}
+
+func moveFailed(err error) finding.Finding {
+	return finding.Error("guest-move-failed", "cannot move floating guests through libvirt: "+err.Error(),
+		"Check that libvirt runs, and has its socket in the host's /run/libvirt. The daemon tries again.")
+}
+
+// socket returns the local name of the socket of libvirt's QEMU daemon, or of the one daemon that older hosts have.
+func (o *Observed) socket() string {
+	h, name := o.part.Host, "/run/libvirt/virtqemud-sock"
+	if !h.Exists(name) {
+		name = "/run/libvirt/libvirt-sock"
+	}
+	// A path that cannot be resolved fails at the first call, with its name in the error.
+	local, _ := h.Path(name)
+	return cmp.Or(local, h.Root+name)
+}

@@ -1,0 +1,135 @@
+// Package novaconf works out the options that a nova-compute gets from its command
+// line, its environment and its files, in the order in which oslo.config applies them.
+package novaconf
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+)
+
+// Option names one of Nova's options.
+type Option struct{ Section, Key string }
+
+// The options that bear on Nova's CPUs.
+var (
+	DedicatedSet     = Option{"compute", "cpu_dedicated_set"}
+	SharedSet        = Option{"compute", "cpu_shared_set"}
+	VCPUPinSet       = Option{"default", "vcpu_pin_set"}
+	ReservedHostCPUs = Option{"default", "reserved_host_cpus"}
+	ComputeDriver    = Option{"default", "compute_driver"}
+	PowerManagement  = Option{"libvirt", "cpu_power_management"}
+)
+
+var options = []Option{DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, PowerManagement}
+
+// Variable returns the environment variable that beats every file.
+func (o Option) Variable() string { return strings.ToUpper("OS_" + o.Section + "__" + o.Key) }
+
+// Value is what an option is set to.
+type Value struct {
+	Text string
+	// Source is the file or the variable that sets it, and "" if nothing does.
+	Source string
+}
+
+// Config is the options of one start of nova-compute.
+type Config struct {
+	// Files are those that Nova reads, in order. Dirs are the directories that it reads whole.
+	Files, Dirs []string
+	// Fault says why a file could not be read. Any option that no variable sets may then be wrong.
+	Fault error
+
+	env    map[string]string
+	values map[Option]Value
+}
+
+// Load reads the config of a command. Root is the file system as the command sees it, and
+// is nil if that is hidden. Own, if it is not "", is a file that counts even while it is missing.
+func Load(root *host.Host, argv []string, env map[string]string, own string) Config {
+	c := Config{env: env, values: map[Option]Value{}}
+	if root == nil {
+		c.Fault = errors.New("the files of its container cannot be seen")
+		return c
+	}
+	for _, source := range sources(root, argv, env["HOME"], own) {
+		names := []string{source.name}
+		if source.isDir {
+			var err error
+			names, err = listDir(root, source.name, own)
+			c.Dirs, c.Fault = append(c.Dirs, source.name), cmp.Or(c.Fault, err)
+		}
+		for _, name := range names {
+			data, err := root.Read(name)
+			c.Files, c.Fault = append(c.Files, name), cmp.Or(c.Fault, err)
+			for option, text := range assignments(string(data)) {
+				c.values[option] = Value{text, name}
+			}
+		}
+	}
+	return c
+}
+
+// Get returns the value of an option.
+func (c Config) Get(o Option) Value {
+	if text, isSet := c.env[o.Variable()]; isSet {
+		return Value{text, o.Variable()}
+	}
+	return c.values[o]
+}
+
+// IsFromEnv reports whether a variable sets the option, so that no file matters.
+func (c Config) IsFromEnv(o Option) bool { return c.Get(o).Source == o.Variable() }
+
+// Deciding returns the files in which an edit would change an option: the one that
+// sets it, and all that are read later.
+func (c Config) Deciding(o Option) []string {
+	if c.IsFromEnv(o) {
+		return nil
+	}
+	return c.Files[max(0, c.position(c.Get(o).Source)):]
+}
+
+// Beats reports whether an option is set by something that is applied after a file.
+func (c Config) Beats(o Option, file string) bool {
+	return c.IsFromEnv(o) || c.position(c.Get(o).Source) > c.position(file)
+}
+
+// position returns where a file is last read, or -1.
+func (c Config) position(file string) int {
+	for i, name := range slices.Backward(c.Files) {
+		if name == file {
+			return i
+		}
+	}
+	return -1
+}
+
+// assignments returns what an INI file gives to the options. Nova's files hold
+// passwords, so nothing else of them is kept.
+func assignments(text string) map[Option]string {
+	values, section := map[Option]string{}, ""
+	var last Option
+	for line := range strings.Lines(text) {
+		trimmed := strings.TrimSpace(line)
+		separator := strings.IndexAny(trimmed, "=:")
+		switch {
+		case trimmed == "":
+			last = Option{}
+		case line[0] == ' ' || line[0] == '\t':
+			// An indented line continues a value.
+			values[last] += "\n" + trimmed
+		case line[0] == '[':
+			section, last = strings.ToLower(strings.Trim(trimmed, "[]")), Option{}
+		case line[0] != '#' && line[0] != ';' && separator > 0:
+			last = Option{section, strings.TrimSpace(trimmed[:separator])}
+			values[last] = strings.Trim(strings.TrimSpace(trimmed[separator+1:]), `"'`)
+		}
+	}
+	maps.DeleteFunc(values, func(o Option, _ string) bool { return !slices.Contains(options, o) })
+	return values
+}

@@ -1,0 +1,176 @@
+package nova
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// offerStep returns the step that gives Nova these sets, on a route if it is not nil.
+func (o *Observed) offerStep(id string, s sets, r *route) plan.Step {
+	writes := o.writes(s)
+	return plan.Step{ID: id, Changes: writes, Do: func(ctx context.Context) error {
+		// The records come before any write, so that no CPU is Nova's without the agent knowing.
+		if err := o.recordOffer(s, r); err != nil {
+			return err
+		}
+		for _, f := range writes {
+			if err := o.write(f, s); err != nil {
+				return err
+			}
+		}
+		o.part.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
+		return o.publish(ctx)
+	}}
+}
+
+func (o *Observed) recordOffer(s sets, r *route) error {
+	err := o.update(func(record *state.NovaRecord) {
+		if !s.equals(o.offered) {
+			record.Before = new(o.lastInEffect().text())
+		}
+		if h := record.Handover; h != nil && r != nil {
+			h.Wanted, h.Revision, h.Restore = r.wanted.text(), r.revision, nil
+		}
+	})
+	if err != nil {
+		return err
+	}
+	store := o.part.Store
+	was := store.Nova
+	store.Nova = &state.Nova{Offered: s.text(), File: o.fileName, Changed: o.part.Host.Now(), Unsettled: true, Withdrawn: o.withdrawnBy(s).String()}
+	if err := store.Save(); err != nil {
+		store.Nova = was
+		return state.WriteFailed(err)
+	}
+	return nil
+}
+
+// lastInEffect returns the last of the agent's sets that nova-compute has run with.
+func (o *Observed) lastInEffect() sets {
+	if o.was.Unsettled && !o.runsWithOffered() {
+		return o.before
+	}
+	return o.offered
+}
+
+// update saves a change of the record. If that fails, the record stays as it was.
+func (o *Observed) update(change func(*state.NovaRecord)) error {
+	records := o.part.Records
+	was := records.NovaRecord
+	if was.Handover != nil {
+		records.Handover = new(*was.Handover)
+	}
+	change(&records.NovaRecord)
+	if err := records.Save(); err != nil {
+		records.NovaRecord = was
+		return state.WriteFailed(err)
+	}
+	return nil
+}
+
+// write replaces the agent's file, and notes which processes are older than the new one.
+func (o *Observed) write(f state.File, s sets) error {
+	if err := o.part.Host.Swap(f.Path, f.Before, f.After); err != nil {
+		return state.WriteFailed(err)
+	}
+	return o.update(func(record *state.NovaRecord) {
+		record.Computes, record.Written = o.afterWrite(s), time.Time{}
+		if info, err := o.part.Host.Stat(f.Path); err == nil {
+			record.Written = info.ModTime()
+		}
+	})
+}
+
+func (o *Observed) publish(ctx context.Context) error {
+	link := o.part.Link
+	if !o.annotates || link.Node == nil {
+		return nil
+	}
+	patch := kube.NewPatch(link.Node)
+	patch.Annotate(nodeapi.NovaAnnotation, nodeapi.Encode(o.part.Store.Nova.Offered))
+	if err := link.Patch(ctx, patch); err != nil {
+		return kube.Behind(err)
+	}
+	return nil
+}
+
+// repairs put the offered sets back where someone has changed or removed them.
+func (o *Observed) repairs() []plan.Step {
+	var steps []plan.Step
+	if o.fileHasDrifted() && len(o.checkFile()) == 0 {
+		step := o.offerStep("nova: repair", o.offered, nil)
+		step.Summary, step.Contests = "put Nova's CPU sets back into "+o.fileName, o.fileName
+		steps = append(steps, step)
+	}
+	// Empty sets are published too: without the annotation, a pod keeps its old ones.
+	if o.annotates && o.Node != nil && o.State.Nova != nil && o.annotation() != nodeapi.Encode(o.was.Offered) {
+		steps = append(steps, plan.Step{
+			ID: "nova: publish", Summary: "put Nova's CPU sets on the Node", Contests: "the annotation " + nodeapi.NovaAnnotation, Do: o.publish,
+		})
+	}
+	return steps
+}
+
+// restorable returns the sets to restore if the last change goes wrong. CPUs that pods have got since stay theirs.
+func (o *Observed) restorable() sets {
+	return o.before.without(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all()))
+}
+
+// slipped returns the guests that Nova has built between the agent's check and its own
+// restart, for which the earlier sets would do and the offered ones do not.
+func (o *Observed) slipped() []guest {
+	earlier := o.restorable()
+	if !o.was.Unsettled || !o.hasOffered() || o.annotates && earlier.isEmpty() || earlier.equals(o.offered) {
+		return nil
+	}
+	overrides := o.Settings.Override
+	return o.guestsThat(func(g guest) bool {
+		isAccepted := overrides.Has("guest-pinned") && !g.pins.IsEmpty() || overrides.Has("guest-needs-pool") && g.pins.IsEmpty()
+		// Without sets, Nova takes any guest.
+		return !isAccepted && !o.offered.suits(g) && (earlier.suits(g) || o.before.isEmpty())
+	})
+}
+
+func (o *Observed) describeSlip() string {
+	lost := func(g guest) cpuset.CPUSet { return g.pins.Difference(o.offered.dedicated) }
+	return "Nova has built guests in the meantime that need its earlier sets: " + describe(o.slipped(), lost)
+}
+
+// restoreStep gives Nova earlier sets again. It takes no CPU from pods, and so waits for nobody.
+func (o *Observed) restoreStep(s sets) plan.Step {
+	step := o.offerStep("nova: restore "+s.String(), s, nil)
+	step.Summary = "give Nova its earlier CPU sets back: " + s.String()
+	return step
+}
+
+// withdraw removes the agent's file. One that someone has since made their own stays.
+func (o *Observed) withdraw() []plan.Step {
+	name := o.was.File
+	if name == "" || o.file == nil || o.fileIsForeign() {
+		return nil
+	}
+	return []plan.Step{{
+		ID: "nova: withdraw", Summary: "remove " + name, Phase: plan.Grow, Changes: []state.File{{Path: name, Before: o.file}},
+		Do: func(context.Context) error {
+			// A handover would put the file back.
+			if err := o.update(func(record *state.NovaRecord) { record.Handover = nil }); err != nil {
+				return err
+			}
+			if err := o.part.Host.Swap(name, o.file, nil); err != nil {
+				return state.WriteFailed(err)
+			}
+			return finding.Warning("nova-unmanaged", "Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",
+				"Put them into nova.conf before nova-compute next starts.")
+		},
+	}}
+}

@@ -1,0 +1,109 @@
+package state
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// NovaRecord is the content of the file at NovaPath: what the agent has seen of
+// nova-compute, and the handover that is under way. What it has told Nova is in the State.
+type NovaRecord struct {
+	Version int `json:"version"`
+	// Computes are the nova-compute processes that were last seen. They stay while none runs.
+	Computes []Compute `json:"computes,omitempty"`
+	// Written is the modification time of the agent's file when it had just written
+	// that. For as long as it is so, a process that is not in Computes has read that file.
+	Written time.Time `json:"written,omitzero"`
+	// PowersDown is Nova's cpu_power_management, and nil if its config was never seen.
+	PowersDown *bool `json:"powersDown,omitempty"`
+
+	// Before is what Nova had before the sets last changed.
+	Before   *nodeapi.NovaCPUs `json:"before,omitempty"`
+	Handover *Handover         `json:"handover,omitempty"`
+	// Step is the one that the last round ended at, for status --local.
+	Step   nodeapi.HandoverStep `json:"step,omitempty"`
+	Failed *NovaFailure         `json:"failed,omitempty"`
+}
+
+// Format implements Record.
+func (r NovaRecord) Format() int { return r.Version }
+
+// Compute is one nova-compute process, which ID tells from all others.
+type Compute struct {
+	PID int    `json:"pid"`
+	ID  string `json:"id"`
+	// Sets are those that it runs with, and nil if that is not certain.
+	Sets *nodeapi.NovaCPUs `json:"sets,omitempty"`
+	// CPUs are all on which it may put a guest.
+	CPUs string `json:"cpus"`
+}
+
+// Handover is a change of Nova's sets that keeps the node's turn until it has ended.
+type Handover struct {
+	ID       string    `json:"id"`
+	Since    time.Time `json:"since"`
+	Revision string    `json:"revision"`
+	// Wanted are the sets that it is to end with.
+	Wanted nodeapi.NovaCPUs `json:"wanted"`
+	// Cloud says that the controller disables the compute service.
+	Cloud bool `json:"cloud,omitempty"`
+	// Unit is the one that the agent restarts, and Pod says that the controller
+	// replaces the pod. With neither, the restart is left to a person.
+	Unit string `json:"unit,omitempty"`
+	Pod  bool   `json:"pod,omitempty"`
+
+	// Restart is the last one that was made or asked for.
+	Restart *NovaRestart `json:"restart,omitempty"`
+	// HasFailed says that it is being undone, and Restore holds the sets for that until they are offered.
+	HasFailed bool              `json:"hasFailed,omitempty"`
+	Restore   *nodeapi.NovaCPUs `json:"restore,omitempty"`
+	// IsClosing says that all that is left is to enable the service.
+	IsClosing bool `json:"isClosing,omitempty"`
+}
+
+// NovaRestart is a restart of nova-compute.
+type NovaRestart struct {
+	// Sets and the time at which they were Offered tell it from a restart for another change.
+	Sets    nodeapi.NovaCPUs `json:"sets"`
+	Offered time.Time        `json:"offered"`
+	// PodUID is that of the pod which is to be replaced, if there is one.
+	PodUID string `json:"podUID,omitempty"`
+}
+
+// NovaFailure is a handover that was undone.
+type NovaFailure struct {
+	Wanted nodeapi.NovaCPUs `json:"wanted"`
+	Cause  string           `json:"cause"`
+	// Stuck says why nova-compute did not come back with the earlier sets either.
+	Stuck string `json:"stuck,omitempty"`
+}
+
+// Finding describes the failure.
+func (f *NovaFailure) Finding() finding.Finding {
+	const retry = "run apply --retry or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
+	if f.Stuck != "" {
+		return finding.Error("nova-rollback-failed",
+			fmt.Sprintf("the change of Nova's CPU sets failed: %s. The earlier sets are restored, but %s", f.Cause, f.Stuck),
+			"Fix what nova-compute's log names, and start it. To try the change again, "+retry)
+	}
+	return finding.Error("nova-rolled-back", "the change of Nova's CPU sets was rolled back: "+f.Cause,
+		"Change the pools, or remove that cause. To try the same sets again, "+retry)
+}
+
+// NovaStore holds a host's NovaRecord.
+type NovaStore struct {
+	NovaRecord
+	*Versioned[NovaRecord]
+}
+
+// OpenNova reads the record; a host that has none gives the empty one.
+func OpenNova(h *host.Host) (*NovaStore, error) {
+	s := &NovaStore{NovaRecord: NovaRecord{Version: 1}}
+	var err error
+	s.Versioned, err = OpenVersioned(h, NovaPath, &s.NovaRecord)
+	return s, err
+}

@@ -1,0 +1,177 @@
+package fakenode
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// ComputeUnit is the unit of a nova-compute on the host.
+const ComputeUnit = "nova-compute.service"
+
+// Compute is a host's nova-compute. It takes its sets from a file, or as a pod from its Node.
+type Compute struct {
+	Host    Host
+	Cluster *Cluster
+	// File is "" for a pod.
+	File string
+	// DiesOf, if set, says with which sets it does not come up.
+	DiesOf func(nodeapi.NovaCPUs) bool
+
+	// Running holds the sets of the process that is up, and is zero while there is none.
+	Running nodeapi.NovaCPUs
+	Starts  int
+
+	pods int
+}
+
+var setsInFile = regexp.MustCompile(`cpu_dedicated_set = ?(.*)\ncpu_shared_set = ?(.*)\n`)
+
+// Offered returns the sets that it would get if it started now.
+func (c *Compute) Offered() nodeapi.NovaCPUs {
+	var sets nodeapi.NovaCPUs
+	if c.File == "" {
+		_ = json.Unmarshal([]byte(c.Cluster.Object.Annotations[nodeapi.NovaAnnotation]), &sets)
+	} else if match := setsInFile.FindStringSubmatch(c.Host.Read(c.File)); match != nil {
+		sets.Dedicated, sets.Shared = match[1], match[2]
+	}
+	return sets
+}
+
+func (c *Compute) pid() int { return 600 + c.Starts }
+
+// Stop ends the process.
+func (c *Compute) Stop() {
+	c.Host.Kill(c.pid())
+	c.Running = nodeapi.NovaCPUs{}
+}
+
+// Start is a restart. As a pod, it does not start without sets.
+func (c *Compute) Start() {
+	c.Stop()
+	c.Starts++
+	sets := c.Offered()
+	p := Process{PID: c.pid(), Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
+	if c.File == "" {
+		if c.Pod() == nil {
+			c.addPod()
+		}
+		p.Cgroup = PodCgroup(string(c.Pod().UID))
+		p.Env = []string{"OS_COMPUTE__CPU_DEDICATED_SET=" + sets.Dedicated, "OS_COMPUTE__CPU_SHARED_SET=" + sets.Shared}
+	}
+	if c.DiesOf != nil && c.DiesOf(sets) || c.File == "" && sets == (nodeapi.NovaCPUs{}) {
+		return
+	}
+	c.Running = sets
+	c.Host.Spawn(p)
+}
+
+func isComputePod(pod corev1.Pod) bool { return pod.Name == "nova-compute" }
+
+// Pod returns its pod, or nil.
+func (c *Compute) Pod() *corev1.Pod {
+	if i := slices.IndexFunc(c.Cluster.PodList, isComputePod); i >= 0 {
+		return &c.Cluster.PodList[i]
+	}
+	return nil
+}
+
+// ReplacePod ends the process, and gives the Node a new pod that has not started yet.
+func (c *Compute) ReplacePod() {
+	c.Stop()
+	c.Cluster.PodList = slices.DeleteFunc(c.Cluster.PodList, isComputePod)
+	c.addPod()
+}
+
+func (c *Compute) addPod() {
+	c.pods++
+	c.Cluster.PodList = append(c.Cluster.PodList, corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "openstack", Name: "nova-compute", UID: types.UID(fmt.Sprintf("cccccccc-0000-0000-0000-%012d", c.pods)),
+			OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{NodeName: c.Cluster.Object.Name, Containers: []corev1.Container{{
+			Name: "nova-compute", Env: []corev1.EnvVar{{Name: "OS_COMPUTE__CPU_DEDICATED_SET"}},
+		}}},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning},
+	})
+}
+
+// SystemdWithCompute is a Systemd that also has nova-compute's unit.
+type SystemdWithCompute struct {
+	*Systemd
+	// RestartCompute is called for a restart of that unit.
+	RestartCompute func(context.Context) error
+}
+
+// ResetFailed implements agent.Systemd.
+func (s SystemdWithCompute) ResetFailed(ctx context.Context, name string) error {
+	if name == ComputeUnit {
+		return s.call(ctx, "reset-failed compute", func() {})
+	}
+	return s.Systemd.ResetFailed(ctx, name)
+}
+
+// Restart implements agent.Systemd.
+func (s SystemdWithCompute) Restart(ctx context.Context, name string) error {
+	if name != ComputeUnit {
+		return s.Systemd.Restart(ctx, name)
+	}
+	if err := s.call(ctx, "restart compute", func() {}); err != nil {
+		return err
+	}
+	return s.RestartCompute(ctx)
+}
+
+// Controller is the Nova workload controller with spec.cloud, and OpenStack, as one node sees them.
+type Controller struct {
+	Compute *Compute
+	// Restarts is spec.novaRestart. Replaced, if set, hears of each new pod and starts it; otherwise that starts at once.
+	Restarts bool
+	Replaced func()
+	// Obstacle, if it is not "", is why OpenStack cannot be asked, or the service is not quiet.
+	Obstacle string
+
+	IsDisabled bool
+}
+
+// Reconcile answers the Node's handover once.
+func (c *Controller) Reconcile() {
+	compute := c.Compute
+	if compute.Pod() == nil {
+		return
+	}
+	handover, sets := nodeapi.ParseHandover(compute.Cluster.Object.Annotations), compute.Offered()
+	answer := nodeapi.Answer{Version: nodeapi.AnswerVersion, Cloud: true, Restarts: c.Restarts, ID: handover.ID, Sets: sets}
+	if c.Obstacle == "" {
+		c.IsDisabled = handover.ID != "" && handover.Step.NeedsDisable()
+	}
+	switch {
+	case handover.ID == "":
+	case c.Obstacle != "":
+		answer.Service, answer.Message = nodeapi.ServiceWaiting, c.Obstacle
+	case !c.IsDisabled:
+		answer.Service = nodeapi.ServiceReleased
+	case c.Restarts && handover.RestartPod == string(compute.Pod().UID):
+		compute.ReplacePod()
+		answer.Service = nodeapi.ServiceQuiet
+		if c.Replaced == nil {
+			compute.Start()
+		} else {
+			c.Replaced()
+		}
+	case compute.Running == sets:
+		answer.Service = nodeapi.ServiceConfirmed
+	default:
+		answer.Service = nodeapi.ServiceQuiet
+	}
+	compute.Pod().Annotations = map[string]string{nodeapi.AnswerAnnotation: nodeapi.Encode(answer)}
+}

@@ -1,0 +1,117 @@
+package fakenode
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"k8s.io/utils/cpuset"
+)
+
+// Guest is one of Nova's guests.
+type Guest struct {
+	// Pins holds the CPU of each virtual CPU of a pinned guest. Floats is where an unpinned one runs.
+	Pins   []int
+	Floats cpuset.CPUSet
+	// Emulator, if it is not empty, is where a pinned guest's other threads run.
+	Emulator cpuset.CPUSet
+	IsOff    bool
+
+	number int
+}
+
+// UUID returns Nova's name for the guest.
+func (g *Guest) UUID() string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", g.number) }
+
+// Name returns libvirt's name for the guest.
+func (g *Guest) Name() string { return fmt.Sprintf("instance-%08x", g.number) }
+
+// CPUs returns where any of its threads may run.
+func (g *Guest) CPUs() cpuset.CPUSet { return cpuset.New(g.Pins...).Union(g.Floats, g.Emulator) }
+
+// Libvirt is a host's guests, as definitions and as processes.
+type Libvirt struct {
+	Host Host
+	// Dir holds the definitions.
+	Dir    string
+	Guests []*Guest
+	// Before, if set, can fail or delay each call.
+	Before func(call string) error
+
+	built int
+}
+
+// NewLibvirt returns a libvirt without guests.
+func NewLibvirt(h Host) *Libvirt { return &Libvirt{Host: h, Dir: "/etc/libvirt/qemu"} }
+
+func (g *Guest) pid() int { return 10000 + 10*g.number }
+
+// Build adds a guest.
+func (l *Libvirt) Build(g Guest) *Guest {
+	l.built++
+	g.number = l.built
+	l.Guests = append(l.Guests, &g)
+	l.Update(&g)
+	return &g
+}
+
+// Update brings a guest's definition and process in line with its fields.
+func (l *Libvirt) Update(g *Guest) {
+	tuning, emulator := fmt.Sprintf("<vcpu placement='static' cpuset='%s'>1</vcpu>", g.Floats), g.Floats
+	threads := map[string]string{"CPU 0/KVM": g.Floats.String()}
+	if len(g.Pins) > 0 {
+		tuning, emulator = fmt.Sprintf("<vcpu>%d</vcpu><numatune/><cputune>", len(g.Pins)), g.Emulator
+		if emulator.IsEmpty() {
+			emulator = cpuset.New(g.Pins...)
+		}
+		for i, cpu := range g.Pins {
+			tuning += fmt.Sprintf("<vcpupin vcpu='%d' cpuset='%d'/>", i, cpu)
+			threads[fmt.Sprintf("CPU %d/KVM", i)] = strconv.Itoa(cpu)
+		}
+		tuning += fmt.Sprintf("<emulatorpin cpuset='%s'/></cputune>", emulator)
+	}
+	threads["qemu-kvm"] = emulator.String()
+	l.Host.Write(l.Dir+"/"+g.Name()+".xml", fmt.Sprintf("<domain><name>%s</name><uuid>%s</uuid>%s</domain>\n", g.Name(), g.UUID(), tuning))
+	l.Host.Kill(g.pid())
+	if !g.IsOff {
+		l.Host.Spawn(Process{PID: g.pid(), Cgroup: "/machine.slice/guest.scope", Argv: []string{"qemu-kvm", "-name", "guest=" + g.Name(), "-uuid", g.UUID()}, Threads: threads})
+	}
+}
+
+// Delete removes a guest.
+func (l *Libvirt) Delete(g *Guest) {
+	l.Guests = slices.DeleteFunc(l.Guests, func(other *Guest) bool { return other == g })
+	l.Host.Remove(l.Dir + "/" + g.Name() + ".xml")
+	l.Host.Kill(g.pid())
+}
+
+func (l *Libvirt) call(ctx context.Context, name string) error {
+	if l.Before != nil {
+		return cmp.Or(l.Before(name), ctx.Err())
+	}
+	return ctx.Err()
+}
+
+// Ping is for nova.Libvirt.
+func (l *Libvirt) Ping(ctx context.Context, _ string) error { return l.call(ctx, "ping") }
+
+// Move is for nova.Libvirt. It fails the test for a pinned guest.
+func (l *Libvirt) Move(ctx context.Context, _, uuid string, to func(cpuset.CPUSet) cpuset.CPUSet) error {
+	if err := l.call(ctx, "move"); err != nil {
+		return err
+	}
+	for _, g := range l.Guests {
+		if g.UUID() != uuid {
+			continue
+		}
+		if len(g.Pins) > 0 {
+			l.Host.t.Errorf("the pinned guest %s was touched", uuid)
+			return nil
+		}
+		g.Floats = to(g.Floats)
+		l.Update(g)
+	}
+	return nil
+}
