@@ -160,7 +160,7 @@ func (c *Controller) Reconcile() {
 		answer.Service, answer.Message = nodeapi.ServiceWaiting, c.Obstacle
 	case !c.IsDisabled:
 		answer.Service = nodeapi.ServiceReleased
-	case c.Restarts && handover.RestartPod == string(compute.Pod().UID):
+	case c.Restarts && sets != (nodeapi.NovaCPUs{}) && handover.RestartPod == string(compute.Pod().UID):
 		compute.ReplacePod()
 		answer.Service = nodeapi.ServiceQuiet
 		if c.Replaced == nil {

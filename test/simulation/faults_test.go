@@ -37,8 +37,12 @@ func (w *world) storm() {
 func (w *world) misfortune() {
 	n := pick(w, w.nodes...)
 	switch roll := w.random.IntN(100); {
-	case roll < 30:
+	case roll < 22:
 		n.addPod()
+	case roll < 25:
+		n.silenceOpenStack()
+	case roll < 27:
+		n.spoilSets()
 	case roll < 55:
 		n.addGuest()
 	case roll < 62:
@@ -69,7 +73,7 @@ func (w *world) misfortune() {
 // ambush may strike a node at one of the next steps of its turn, which chance alone would seldom hit.
 func (n *node) ambush() {
 	if w := n.world; n.strike == nil && w.oneIn(4) {
-		n.stepsLeft, n.strike = w.random.IntN(90), pick(w, n.kill, n.kill, n.cutPower, n.cutOff, n.addPod, n.addGuest, n.rewriteFile)
+		n.stepsLeft, n.strike = w.random.IntN(pick(w, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack)
 	}
 }
 
@@ -122,6 +126,9 @@ func (n *node) afterCall(call string) error {
 	} else if _, held := n.slot(); !held {
 		n.isMending = false
 	}
+	if call == "patch" {
+		n.wakeController()
+	}
 	w.noteHalt()
 	n.check()
 	if !w.isCalm && w.oneIn(100) {
@@ -149,7 +156,8 @@ func (n *node) cutPower() {
 	w.tell(n.name, "power cut", "")
 	n.halt()
 	n.isUp, n.killDaemon = false, nil
-	n.podCPUs, n.compute, n.guests = cpuset.New(), cpuset.New(), map[int]int{}
+	n.podCPUs = cpuset.New()
+	n.stopNova()
 	n.Memory.CutPower(func() bool { return w.oneIn(2) })
 	n.systemd.PowerCycle()
 	w.after(20*time.Second+w.upTo(3*time.Minute), n.boot)
@@ -201,7 +209,7 @@ func (n *node) askForRetry() {
 // resume is an operator who deletes the slots that halt the rollout, unless their nodes are at work.
 func (w *world) resume() {
 	for _, n := range w.nodes {
-		if slot, held := n.slot(); held && slot.Annotations[nodeapi.HaltedAnnotation] != "" && !n.isChanging && time.Since(n.slotWritten) > time.Minute {
+		if slot, held := n.slot(); held && slot.Annotations[nodeapi.HaltedAnnotation] != "" && !n.isChanging && !n.isHandingOver && time.Since(n.slotWritten) > time.Minute {
 			w.tell(n.name, "resume", "")
 			delete(w.server.Leases, slot.Name)
 			n.hasFailed = false
@@ -217,6 +225,8 @@ func (n *node) attend() {
 	n.report()
 	switch status := n.status(); {
 	case !n.isUp || n.isChanging:
+	case n.compute != nil && n.compute.Running == (nodeapi.NovaCPUs{}):
+		n.startCompute()
 	case status.State == nodeapi.RolledBack && !n.settings.fatal:
 		n.askForRetry()
 	case strings.HasPrefix(status.Reason, "pending-edits"), strings.HasPrefix(status.Reason, "running-unknown"), strings.HasPrefix(status.Reason, "kubelet-down"):

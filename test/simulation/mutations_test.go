@@ -42,8 +42,14 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"loop.go", "err = " + cordon, "err = " + arm},
 		}, "neither an agent nor a guard"},
 		"pods get a CPU that Nova still holds": {[]replacement{
-			{"part/nova/observe.go", "o.offered.all().Union(o.lingering())", "o.offered.all()"},
+			{"part/nova/holds.go", "o.offered.all().Union(o.lingering()).Union(", "o.offered.all().Union("},
 		}, "promised twice"},
+		"pods get a CPU that a guest floats over": {[]replacement{
+			{"part/nova/holds.go", ".Union(o.heldBy(o.guests))", ""},
+		}, "promised twice"},
+		"the turn ends in the middle of a handover": {[]replacement{
+			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},
+		}, "without a slot|over the budget"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-seeds", strconv.Itoa(mutationSeeds)).CombinedOutput()

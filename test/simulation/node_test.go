@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -53,6 +54,7 @@ type node struct {
 	stepsLeft   int
 
 	workload
+	novaSide
 	history
 }
 
@@ -62,19 +64,13 @@ func newNode(w *world, index int, first settings) *node {
 		world: w, name: fmt.Sprintf("node-%02d", index), index: index, coming: first, files: make(chan struct{}, 1),
 		flags: map[string]string{"kubelet-version": "1.34", "kubelet-health-url": "fake", "resync": "10m", "max-restarts-per-hour": "100", "audit-interval": "24h"},
 	}
-	n.guests = map[int]int{}
 	n.SkewClock(pick(w, 0, 0, 0, -3*time.Minute, 3*time.Minute))
-	switch w.random.IntN(3) {
-	case 0:
-		n.flags["nova"] = "true"
-	case 1:
-		n.flags["nova-config"] = novaFile
-	}
 	if w.oneIn(5) {
 		n.flags["override"] = "pods-unknown"
 	}
 	n.cluster = w.server.AddNode(n.name)
 	n.cluster.Before, n.cluster.After = n.beforeCall, n.afterCall
+	n.installNova()
 	n.Write("/program", "")
 	n.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
 	n.Write(fakenode.KubeletConfig, kubeletConfig)
@@ -102,8 +98,9 @@ func newNode(w *world, index int, first settings) *node {
 func (n *node) configure(s settings) {
 	n.check()
 	n.settings = s
-	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {platform: 0, default: 1-%d, vm: %d-%d}\n",
-		n.world.budget, n.world.reserve, s.forPods, s.forPods+1, cpus-1)
+	sets := n.setsFor(s)
+	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {platform: 0, default: 1-%d, vm: %s, vm-shared: %s}\n",
+		n.world.budget, n.world.reserve, s.forPods, sets.Dedicated, sets.Shared)
 	if s.fatal {
 		text += "role: worker\nkubelet: {common: {tlsCertFile: /missing.pem}}\n"
 	}
@@ -145,7 +142,7 @@ func (n *node) boot() {
 	w.after(100*time.Millisecond+w.upTo(100*time.Millisecond), func() {
 		if boot.Err() == nil {
 			n.systemd.StartKubelet()
-			n.restartCompute()
+			n.startCompute()
 			n.check()
 		}
 	})
@@ -157,7 +154,7 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 		if ctx.Err() == nil {
 			n.step()
 		}
-		n.isStale = n.isStale || step == "rename" && name == state.Path
+		n.isStale = n.isStale || step == "rename" && (name == state.Path || name == state.NovaPath)
 		return ctx.Err()
 	})
 	log := slog.New(slog.DiscardHandler)
@@ -170,7 +167,9 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 		loader.Given["kubeconfig"] = "/daemonset.conf"
 	}
 	a := agent.New(loader, log)
-	a.Systemd, a.Program, a.Parser = n.systemd, "/program", &n.world.parser
+	a.Program, a.Parser = "/program", &n.world.parser
+	a.Systemd = fakenode.SystemdWithCompute{Systemd: n.systemd, RestartCompute: n.restartUnit}
+	a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.moveGuest}
 	a.Connect = func(kube.Credentials) (kube.API, string, error) { return api, n.name, nil }
 	a.Healthy = func(context.Context, string) error { return nil }
 	return a
@@ -227,9 +226,7 @@ func (n *node) Reconciled(o *outcome.Outcome, _ time.Duration) {
 		n.lastStatus = o.Status
 		n.world.tell(n.name, "status", fmt.Sprintf("%s %.110s", o.Status.State, o.Status.Reason))
 	}
-	if o.Findings.Has("nova-restart-due") || !n.offered().Equals(n.compute) {
-		n.scheduleComputeRestart()
-	}
+	n.mindCompute(o)
 }
 
 func (n *node) filesChanged() {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -17,10 +17,14 @@ import (
 )
 
 // history is what the checks know of a node. It comes from the fakes and from the
-// journal, and never from the rollout's own record, which is under test.
+// journals, and never from the rollout's own record, which is under test.
 type history struct {
 	// isChanging says that kubelet was touched for a change that is still open.
 	isChanging bool
+	// isHandingOver says that nova-compute was restarted for a handover that is still open.
+	isHandingOver bool
+	// failedHandover is the ID of the last one that was rolled back.
+	failedHandover string
 	// hasFailed says that a change was rolled back, and that nobody has mended or waived that.
 	hasFailed bool
 	failedAt  time.Time
@@ -31,8 +35,7 @@ type history struct {
 
 	slotWritten, slotTaken time.Time
 	slotID                 time.Time
-	offerText              string
-	offer                  cpuset.CPUSet
+	lastFacts              string
 	lastStatus             nodeapi.Status
 }
 
@@ -88,6 +91,7 @@ func (n *node) followJournal() {
 	if n.isStale {
 		n.isStale = false
 		n.readState(n.Read(state.Path))
+		n.readHandover(n.Read(state.NovaPath))
 	}
 	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
 		n.hasFailed = false
@@ -109,6 +113,20 @@ func (n *node) readState(text string) {
 	}
 }
 
+func (n *node) readHandover(text string) {
+	n.isHandingOver = n.isHandingOver && strings.Contains(text, `"handover"`)
+	if !strings.Contains(text, `"hasFailed"`) {
+		return
+	}
+	var record state.NovaRecord
+	if err := json.Unmarshal([]byte(text), &record); err != nil {
+		n.world.fail(n.name, "its record of Nova is damaged: "+err.Error())
+	} else if id := record.Handover.ID; id != n.failedHandover {
+		n.world.tell(n.name, "handover undone", "")
+		n.isMending, n.failedHandover = true, id
+	}
+}
+
 // runsWith reports whether kubelet has what the settings ask for, or may have what those before an invalid one did.
 func (n *node) runsWith(s settings) bool {
 	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs.Equals(span(1, s.forPods))
@@ -117,15 +135,22 @@ func (n *node) runsWith(s settings) bool {
 // checkCPUs is the promise that no CPU is both the pods' and Nova's.
 func (n *node) checkCPUs() {
 	forPods := n.podCPUs
+	if n.compute == nil {
+		return
+	}
 	if forPods.Size() == cpus {
 		// Kubelet was started with someone else's file, which reserves nothing.
 		return
 	}
-	offered, guests := n.offered(), n.guestCPUs()
-	for cpu := range cpus {
-		if forPods.Contains(cpu) && (offered.Contains(cpu) || n.compute.Contains(cpu) || guests.Contains(cpu)) {
-			n.world.fail(n.name, fmt.Sprintf("CPU %d is promised twice: pods have %s, and Nova is offered %s, runs with %s and has guests on %s",
-				cpu, forPods, offered, n.compute, guests))
+	offered, running, guests := n.compute.Offered(), n.compute.Running, n.guestCPUs()
+	facts := fmt.Sprintf("pods have %s, and Nova is offered %v, runs with %v and has guests on %s", forPods, offered, running, guests)
+	if facts == n.lastFacts {
+		return
+	}
+	n.lastFacts = facts
+	for _, list := range []string{offered.Dedicated, offered.Shared, running.Dedicated, running.Shared, guests.String()} {
+		if twice := forPods.Intersection(layout.CPUs(list)); !twice.IsEmpty() {
+			n.world.fail(n.name, fmt.Sprintf("CPUs %s are promised twice: %s", twice, facts))
 		}
 	}
 }
@@ -138,12 +163,7 @@ func (n *node) sawKubeletTouched() {
 	}
 	w.tell(n.name, "restart", "")
 	n.isChanging = true
-	var busy []string
-	for _, other := range w.nodes {
-		if other.followJournal(); other.isChanging || other.hasFailed {
-			busy = append(busy, other.name)
-		}
-	}
+	busy := w.busy()
 	// A node that has read the slots may take one for this long, whatever happens meanwhile.
 	const inFlight = 20 * time.Second
 	_, hasSlot := n.slot()
@@ -157,19 +177,46 @@ func (n *node) sawKubeletTouched() {
 		w.fail(n.name, "it restarts kubelet in a rollout that has halted")
 	case !n.cluster.Object.Spec.Unschedulable:
 		w.fail(n.name, "it restarts kubelet without a cordon")
-	case n.flags["override"] == "" && onDisk.CPU().Allocatable(span(0, cpus-1)) < cpupool.Millicores(1000*len(n.cluster.PodList)):
+	case n.flags["override"] == "" && onDisk.CPU().Allocatable(span(0, cpus-1)) < cpupool.Millicores(1000*n.jobs()):
 		w.fail(n.name, "it restarts kubelet with too little room for its pods")
 	}
 }
 
+// sawComputeTouched checks them as nova-compute is restarted without a person.
+func (n *node) sawComputeTouched() {
+	w := n.world
+	w.tell(n.name, "handover", "")
+	n.followJournal()
+	n.isHandingOver = strings.Contains(n.Read(state.NovaPath), `"handover"`)
+	if _, hasSlot := n.slot(); !hasSlot && n.isHandingOver {
+		w.fail(n.name, "it restarts nova-compute without a slot")
+	} else if busy := w.busy(); len(busy) > w.budget {
+		w.fail(n.name, fmt.Sprintf("%v are changing or have rolled back, which is over the budget", busy))
+	}
+}
+
+// busy names the nodes that count against maxConcurrentRestarts.
+func (w *world) busy() []string {
+	var names []string
+	for _, n := range w.nodes {
+		n.followJournal()
+		if n.isChanging || n.isHandingOver || n.hasFailed {
+			names = append(names, n.name)
+		}
+	}
+	return names
+}
+
 // lacks returns why the node has not settled on the settings, or "".
 func (n *node) lacks(s settings) string {
-	hasNova, object := n.flags["nova"]+n.flags["nova-config"] != "", n.cluster.Object
+	object := n.cluster.Object
 	switch {
 	case !n.isUp || !n.runsWith(s):
 		return "kubelet does not run with the pools"
-	case hasNova && !n.offered().Equals(span(s.forPods+1, cpus-1)):
-		return "Nova is offered " + n.offered().String()
+	case n.compute != nil && (n.compute.Offered() != n.setsFor(s) || n.compute.Running != n.setsFor(s)):
+		return fmt.Sprintf("Nova is offered %v, and runs with %v", n.compute.Offered(), n.compute.Running)
+	case n.handover().Step != "" || n.controller != nil && n.controller.IsDisabled:
+		return "its handover has not ended"
 	case n.status().State != nodeapi.Applied || !strings.Contains(object.Annotations[nodeapi.ReservationAnnotation], fmt.Sprintf(`"defaultPool":"%d"`, s.forPods)):
 		return "the Node does not show the pools"
 	case object.Spec.Unschedulable || kube.HasOurCordon(&object):

@@ -2,10 +2,7 @@ package simulation
 
 import (
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,29 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
-const computePID = 600
-
-// workload is what a node has promised its CPUs to.
+// workload is what kubelet has promised the node's CPUs to.
 type workload struct {
 	// podCPUs are those of the last kubelet that came up in this boot.
 	podCPUs cpuset.CPUSet
-	// compute holds the CPUs that the running nova-compute hands out.
-	compute cpuset.CPUSet
-	// guests holds the CPU of each guest, by PID.
-	guests         map[int]int
-	started        int
-	restartIsAsked bool
+	started int
 }
 
 // addPod is the scheduler, which fills a Node that is not cordoned.
 func (n *node) addPod() {
 	w := n.world
-	if !n.isUp || n.systemd.Config == nil || n.cluster.Object.Spec.Unschedulable || !n.reachesAPI() || len(n.cluster.PodList) >= n.podCPUs.Size() {
+	if !n.isUp || n.systemd.Config == nil || n.cluster.Object.Spec.Unschedulable || !n.reachesAPI() || n.jobs() >= n.podCPUs.Size() {
 		return
 	}
 	n.started++
@@ -55,6 +43,14 @@ func (n *node) addPod() {
 	})
 }
 
+// jobs counts the pods that request a CPU.
+func (n *node) jobs() int {
+	if n.compute != nil && n.compute.Pod() != nil {
+		return len(n.cluster.PodList) - 1
+	}
+	return len(n.cluster.PodList)
+}
+
 // offeredBy returns the CPUs that a kubelet offers. A count stands for the lowest CPUs after the platform's.
 func offeredBy(c *kubeletcfg.Config) cpuset.CPUSet {
 	all, cpu := span(0, cpus-1), c.CPU()
@@ -70,75 +66,4 @@ func span(first, last int) cpuset.CPUSet {
 		ids = append(ids, id)
 	}
 	return cpuset.New(ids...)
-}
-
-// addGuest is Nova, which pins a guest to any CPU of the sets that it started with.
-func (n *node) addGuest() {
-	w, free := n.world, n.compute.Difference(n.guestCPUs())
-	if free.IsEmpty() {
-		return
-	}
-	n.started++
-	pid, cpu, guests := 1000+10*n.started, pick(w, free.List()...), n.guests
-	w.tell(n.name, "guest", fmt.Sprint("on CPU ", cpu))
-	guests[pid] = cpu
-	n.Spawn(fakenode.Process{PID: pid, Cgroup: "/machine.slice/guest.scope", Argv: []string{"qemu-kvm"}, Threads: map[string]string{"CPU 0/KVM": strconv.Itoa(cpu)}})
-	w.later(15*time.Minute, func() {
-		delete(guests, pid)
-		n.Kill(pid)
-	})
-}
-
-func (n *node) guestCPUs() cpuset.CPUSet { return cpuset.New(slices.Collect(maps.Values(n.guests))...) }
-
-var dedicatedSet = regexp.MustCompile(`(?:cpu_dedicated_set = |"cpuDedicatedSet":")([\d,-]*)`)
-
-// offered returns the CPUs that a nova-compute would get if it started now.
-func (n *node) offered() cpuset.CPUSet {
-	text := n.cluster.Object.Annotations[nodeapi.NovaAnnotation]
-	if n.flags["nova-config"] != "" {
-		text = n.Read(novaFile)
-	}
-	if text != n.offerText {
-		n.offerText, n.offer = text, cpuset.New()
-		if match := dedicatedSet.FindStringSubmatch(text); match != nil {
-			n.offer, _ = cpuset.Parse(match[1])
-		}
-	}
-	return n.offer
-}
-
-// scheduleComputeRestart is an operator who restarts nova-compute some time after its sets have changed.
-func (n *node) scheduleComputeRestart() {
-	if n.restartIsAsked {
-		return
-	}
-	n.restartIsAsked = true
-	n.world.later(30*time.Second, func() {
-		n.restartIsAsked = false
-		n.restartCompute()
-	})
-}
-
-// restartCompute gives it its sets by the environment at once, or from its file once Python has started.
-func (n *node) restartCompute() {
-	w, boot := n.world, n.thisBoot
-	if !n.isUp || n.offered().IsEmpty() {
-		return
-	}
-	w.tell(n.name, "nova-compute", n.offered().String())
-	p := fakenode.Process{PID: computePID, Cgroup: "/system.slice/nova-compute.service", Argv: []string{"nova-compute"}}
-	if n.flags["nova"] != "" {
-		n.compute, p.Env = n.offered(), []string{"OS_COMPUTE__CPU_DEDICATED_SET=" + n.offered().String()}
-	} else {
-		n.compute = cpuset.New()
-		w.after(time.Second, func() {
-			if boot.Err() == nil {
-				n.compute = n.offered()
-				n.check()
-			}
-		})
-	}
-	n.Spawn(p)
-	n.check()
 }

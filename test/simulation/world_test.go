@@ -18,7 +18,7 @@ import (
 const (
 	fleetSize = 20
 	// Each node has CPU 0 for itself, then the default pool, and the rest for guests.
-	cpus      = 6
+	cpus      = 7
 	stormTime = 6 * time.Minute
 )
 
