@@ -16,6 +16,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           kubelet-VERSION kubeadm-VERSION
           helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
+          python3-nova (a Python that can import Nova, Placement and their fixtures)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
 groups:   controlplane kubelets integration lab bench
@@ -84,6 +85,52 @@ unpack() {
 	link "$name" "$prefix/$file"
 }
 
+# unpack_tree NAME PACKAGE... extracts Debian packages, and those of their
+# dependencies that this machine lacks, into CACHE/debian/NAME. A package with
+# a trailing ! comes without its dependencies.
+unpack_tree() {
+	local name=$1 package plan resolved=() packages=()
+	local prefix=$cache/debian/$name
+	shift
+	apt_ready "$name" "$1" || return 1
+	say "unpacking $name"
+	for package; do
+		packages+=("${package%!}")
+		[[ $package = *! ]] || resolved+=("$package")
+	done
+	plan=$(apt-get install --simulate --no-install-recommends "${resolved[@]}") || return 1
+	mapfile -t -O ${#packages[@]} packages < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
+	rm -rf "$prefix" && mkdir -p "$prefix/debs"
+	(cd "$prefix/debs" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${packages[@]}" &&
+		find . -name '*.deb' -print0 | xargs -0 -I{} -P "$(nproc)" dpkg-deb --extract {} ..) >&2 || return 1
+	rm -r "$prefix/debs"
+}
+
+# wrap NAME COMMAND writes the script that runs a program of unpack_tree's, in
+# which $root is the tree and $lib its libraries. The script marks the tool as
+# complete, so it is written last.
+wrap() {
+	local name=$1 command=$2
+	local root=$cache/debian/$name lib
+	lib=$(find "$root/usr/lib" -maxdepth 1 -name '*-linux-gnu*' -printf '%f' -quit)
+	printf '#!/bin/bash\nroot=%q\nlib=$root/usr/lib/%s\n%s\n' "$root" "$lib" "$command" >"$root/run" &&
+		chmod +x "$root/run" && link "$name" "$root/run"
+}
+
+unpack_nova() {
+	local root=$cache/debian/python3-nova
+	local modules=$root/usr/lib/python3/dist-packages
+	# The packages' compiled modules fit Debian's own Python only.
+	[ -x /usr/bin/python3 ] || apt_install python3 python3 /usr/bin/python3 || return 1
+	unpack_tree python3-nova python3-{nova,placement,libvirt,oslotest,testtools,fixtures,ddt} \
+		python3-{wsgi-intercept,testscenarios,testresources,requests-mock} 'nova-common!' || return 1
+	# Nova's fixtures look for this file where a source checkout has it.
+	install -D -m 644 "$root/usr/share/nova-common/api-paste.ini" "$modules/etc/nova/api-paste.ini" || return 1
+	wrap python3-nova 'export PYTHONPATH=$root/usr/lib/python3/dist-packages
+export LD_LIBRARY_PATH=$lib:$lib/blas:$lib/lapack:$lib/ceph
+exec /usr/bin/python3 "$@"'
+}
+
 # apt_install NAME PACKAGE PATH is for packages with dependencies and no service.
 apt_install() {
 	local name=$1 package=$2 path=$3
@@ -140,6 +187,8 @@ provide() {
 		adopt "$name" /usr/bin/python3 '^ok$' -c 'import oslo_config; print("ok")' ||
 			adopt "$name" python3 '^ok$' -c 'import oslo_config; print("ok")' ||
 			apt_install "$name" "$name" /usr/bin/python3 ;;
+	python3-nova)
+		unpack_nova ;;
 	ansible-playbook)
 		adopt "$name" "$name" core --version || apt_install "$name" ansible-core "$name" ;;
 	prometheus-node-exporter)
@@ -170,7 +219,7 @@ expand() {
 		case $name in
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
-		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-oslo.config ;;
+		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova} ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)
 			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes

@@ -1,0 +1,46 @@
+"""Nova's fake libvirt, made to remember definitions and to lose CPUs."""
+
+from lxml import etree
+from nova.tests.fixtures import libvirt as fake
+
+
+class Hypervisor(fake.Connection):
+    """One host's libvirt. It outlives nova-compute, as the guests do."""
+
+    def __init__(self, name, cores, threads):
+        info = fake.HostInfo(cpu_cores=cores, cpu_threads=threads)
+        super().__init__("qemu:///system", hostname=name, host_info=info)
+        self.online = set(range(info.cpus))
+
+    def defineXML(self, xml):
+        domain = super().defineXML(xml)
+        # The fake's own XMLDesc leaves out most of it, such as vcpu/@cpuset.
+        domain.definition = xml
+        return domain
+
+    def domains(self):
+        """Lists the guests. The id is new at each start, and 0 while shut off."""
+        ids = {domain.name(): id for id, domain in self._running_vms.items()}
+        return [{"xml": domain.definition, "id": ids.get(name, 0)} for name, domain in self._vms.items()]
+
+    def pin(self, uuid, vcpus, emulator):
+        """Edits cputune as libvirt does, which leaves vcpu/@cpuset as it was."""
+        pins = [("vcpupin", {"vcpu": vcpu}, cpus) for vcpu, cpus in vcpus.items() if cpus]
+        if emulator:
+            pins.append(("emulatorpin", {}, emulator))
+        if not pins:
+            return
+        domain = self.lookupByUUIDString(uuid)
+        root = etree.fromstring(domain.definition)
+        for tag, attributes, cpus in pins:
+            child(child(root, "cputune"), tag, **attributes).set("cpuset", cpus)
+        etree.indent(root)
+        domain.definition = etree.tostring(root, encoding="unicode") + "\n"
+
+
+def child(parent, tag, **attributes):
+    """Returns the element with this tag and these attributes, added if need be."""
+    for element in parent.iterchildren(tag):
+        if all(element.get(name) == value for name, value in attributes.items()):
+            return element
+    return etree.SubElement(parent, tag, attributes)
