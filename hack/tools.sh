@@ -17,6 +17,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
           python3-nova (a Python that can import Nova, Placement and their fixtures)
+          libvirt-session (runs a command unprivileged, with libvirt and QEMU)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
 groups:   controlplane kubelets integration lab bench
@@ -106,14 +107,14 @@ unpack_tree() {
 	rm -r "$prefix/debs"
 }
 
-# wrap NAME COMMAND writes the script that runs a program of unpack_tree's, in
-# which $root is the tree and $lib its libraries. The script marks the tool as
-# complete, so it is written last.
+# wrap NAME writes, from standard input, the script that runs a program of
+# unpack_tree's. In it, $root is the tree and $arch the name of its directories
+# of libraries. The script marks the tool as complete, so it is written last.
 wrap() {
-	local name=$1 command=$2
-	local root=$cache/debian/$name lib
-	lib=$(find "$root/usr/lib" -maxdepth 1 -name '*-linux-gnu*' -printf '%f' -quit)
-	printf '#!/bin/bash\nroot=%q\nlib=$root/usr/lib/%s\n%s\n' "$root" "$lib" "$command" >"$root/run" &&
+	local name=$1 arch
+	local root=$cache/debian/$name
+	arch=$(find "$root/usr/lib" -maxdepth 1 -name '*-linux-gnu*' -printf '%f' -quit)
+	{ printf '#!/bin/bash\nset -eu\nroot=%q\narch=%q\n' "$root" "$arch" && cat; } >"$root/run" &&
 		chmod +x "$root/run" && link "$name" "$root/run"
 }
 
@@ -126,9 +127,41 @@ unpack_nova() {
 		python3-{wsgi-intercept,testscenarios,testresources,requests-mock} 'nova-common!' || return 1
 	# Nova's fixtures look for this file where a source checkout has it.
 	install -D -m 644 "$root/usr/share/nova-common/api-paste.ini" "$modules/etc/nova/api-paste.ini" || return 1
-	wrap python3-nova 'export PYTHONPATH=$root/usr/lib/python3/dist-packages
+	wrap python3-nova <<'SCRIPT'
+lib=$root/usr/lib/$arch
+export PYTHONPATH=$root/usr/lib/python3/dist-packages
 export LD_LIBRARY_PATH=$lib:$lib/blas:$lib/lapack:$lib/ceph
-exec /usr/bin/python3 "$@"'
+exec /usr/bin/python3 "$@"
+SCRIPT
+}
+
+# The tool takes a home directory and a command, which it runs unprivileged with
+# libvirt and QEMU in place. Both look for their files under /usr, so the tree is
+# laid over that in a mount namespace. A PID namespace ends the guests with it.
+unpack_libvirt() {
+	local root=$cache/debian/libvirt-session
+	unpack_tree libvirt-session libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 || return 1
+	if [ -d "$root/lib" ]; then
+		cp -a "$root/lib" "$root/usr" && rm -r "${root:?}/lib" || return 1
+	fi
+	# The other drivers would probe this machine's devices and networks.
+	find "$root" -name 'libvirt_driver_*.so' ! -name '*_qemu.so' -delete || return 1
+	wrap libvirt-session <<'SCRIPT'
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=$1 XDG_RUNTIME_DIR=$1
+# Nothing listens here, which keeps libvirt away from this machine's buses.
+export DBUS_SYSTEM_BUS_ADDRESS=unix:path=$1/bus DBUS_SESSION_BUS_ADDRESS=unix:path=$1/bus
+shift
+if [ "$(id -u)" = 0 ]; then
+	chown -R 65534:65534 "$HOME"
+	enter=()
+	drop=(setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig=keep)
+else
+	enter=(--map-root-user)
+	drop=(unshare --map-user="$(id -u)" --map-group="$(id -g)")
+fi
+exec unshare "${enter[@]}" --pid --kill-child --mount-proc \
+	sh -ec 'mount -t overlay -o "lowerdir=$0/usr:/usr" overlay /usr; exec "$@"' "$root" "${drop[@]}" "$@"
+SCRIPT
 }
 
 # apt_install NAME PACKAGE PATH is for packages with dependencies and no service.
@@ -189,6 +222,8 @@ provide() {
 			apt_install "$name" "$name" /usr/bin/python3 ;;
 	python3-nova)
 		unpack_nova ;;
+	libvirt-session)
+		unpack_libvirt ;;
 	ansible-playbook)
 		adopt "$name" "$name" core --version || apt_install "$name" ansible-core "$name" ;;
 	prometheus-node-exporter)
@@ -219,7 +254,7 @@ expand() {
 		case $name in
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
-		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova} ;;
+		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova} libvirt-session ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)
 			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes

@@ -1,0 +1,106 @@
+package libvirt
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	virt "github.com/digitalocean/go-libvirt"
+	"k8s.io/utils/cpuset"
+)
+
+// Move calls to with the CPUs of each virtual CPU, of the emulator and of each
+// I/O thread of a guest, and re-pins those for which it returns other CPUs. A
+// thread that libvirt has not pinned at all has all of the host's.
+//
+// libvirt keeps up to three sets of pins, and Move treats each by itself: those
+// of the definition, of the running guest, and of the image from which a
+// suspended guest resumes. So to sees a thread more than once, and should return
+// its own results unchanged. A call that failed halfway can then be repeated.
+//
+// If to leaves a thread no CPU, or names one that the host lacks, nothing is
+// changed. A guest that does not exist, or no longer does, is no error.
+func Move(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error {
+	id, err := parseUUID(uuid)
+	if err == nil {
+		err = withLibvirt(ctx, socket, func(client *virt.Libvirt) error { return move(client, id, to) })
+	}
+	if err != nil && !virt.IsNotFound(err) {
+		return fmt.Errorf("move guest %s: %w", uuid, err)
+	}
+	return nil
+}
+
+func parseUUID(text string) (virt.UUID, error) {
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	if err != nil || len(raw) != virt.UUIDBuflen {
+		return virt.UUID{}, errors.New("that is not a UUID")
+	}
+	return virt.UUID(raw), nil
+}
+
+// move starts again if the guest was started, stopped or suspended meanwhile.
+// That can fail a call, or carry old pins to a place that was done already.
+func move(client *virt.Libvirt, id virt.UUID, to func(cpuset.CPUSet) cpuset.CPUSet) error {
+	_, _, hostCPUs, err := client.NodeGetCPUMap(0, 0, 0)
+	if err != nil {
+		return fmt.Errorf("count the host's CPUs: %w", err)
+	}
+	before, err := lookUp(client, id)
+	if err != nil {
+		return err
+	}
+	for {
+		result := repin(before.places(client, int(hostCPUs)), int(hostCPUs), to)
+		after, err := lookUp(client, id)
+		if err != nil {
+			return err
+		}
+		if after == before {
+			return result
+		}
+		before = after
+	}
+}
+
+// guest is a domain's state at one time.
+type guest struct {
+	// domain has an ID that is new at each start, and negative without a process.
+	domain    virt.Domain
+	isDefined bool
+	isSaved   bool
+}
+
+func lookUp(client *virt.Libvirt, id virt.UUID) (guest, error) {
+	domain, err := client.DomainLookupByUUID(id)
+	if err != nil {
+		return guest{}, fmt.Errorf("look it up: %w", err)
+	}
+	defined, err := client.DomainIsPersistent(domain)
+	if err != nil {
+		return guest{}, fmt.Errorf("ask whether it is defined: %w", err)
+	}
+	saved, err := client.DomainHasManagedSaveImage(domain, 0)
+	if err != nil {
+		return guest{}, fmt.Errorf("ask whether it is suspended: %w", err)
+	}
+	return guest{domain: domain, isDefined: defined == 1, isSaved: saved == 1}, nil
+}
+
+// places returns where the guest has pins. The running guest is last, so that
+// threads that are seen to have moved will not come back at the next start.
+func (g guest) places(client *virt.Libvirt, hostCPUs int) []place {
+	var places []place
+	if g.isDefined {
+		places = append(places, tuning{client, g.domain, virt.DomainAffectConfig, hostCPUs})
+	}
+	if g.domain.ID >= 0 {
+		return append(places, tuning{client, g.domain, virt.DomainAffectLive, hostCPUs})
+	}
+	if g.isSaved {
+		return append(places, saveImage{client, g.domain, hostCPUs})
+	}
+	return places
+}
