@@ -63,7 +63,7 @@ simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take under 20 minu
 test-mutations: ## Put known faults into the agent, and check that the simulation finds each
 	go test -count=1 -tags mutations -run '^TestTheSimulationFindsFaults$$' $(TESTFLAGS) ./test/simulation
 
-test-integration: modules ## Test against a real control plane and real kubelets' config loaders
+test-integration: modules ## Test against a real control plane, kubelets' config loaders, Nova and libvirt
 	hack/tools.sh integration
 	$(ISOLATED_TEST) -tags integration -timeout 20m $(TESTFLAGS) ./test/integration/...
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	callTimeout  = time.Minute
-	pollInterval = 50 * time.Millisecond
+	pollInterval = 100 * time.Millisecond
 
 	// computeVersion is the first that can unshelve a guest to a given host.
 	computeVersion   = "2.91"

@@ -1,6 +1,7 @@
 package novalab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -13,7 +14,7 @@ import (
 // Status is a guest's status in the compute API.
 type Status string
 
-// The statuses in which a guest rests.
+// The statuses that the methods here can lead to.
 const (
 	Building         Status = "BUILD"
 	Active           Status = "ACTIVE"
@@ -127,11 +128,17 @@ func (g *Guest) server(ctx context.Context) (*servers.Server, error) {
 	if gophercloud.ResponseCodeIs(err, http.StatusNotFound) {
 		return &servers.Server{Status: string(Deleted)}, nil
 	}
-	if err == nil && Status(server.Status) == Deleted {
-		// Nova has yet to free what the guest holds.
-		server.TaskState = "deleting"
+	if err != nil {
+		return nil, err
 	}
-	return server, err
+	// Nova ends these two tasks before it has freed what the guest holds.
+	switch status := Status(server.Status); {
+	case status == Deleted:
+		server.TaskState = "deleting"
+	case status == ShelvedOffloaded && server.Host != "":
+		server.TaskState = cmp.Or(server.TaskState, "shelving_offloading")
+	}
+	return server, nil
 }
 
 // follow waits for the end of an action, unless the API refused it.

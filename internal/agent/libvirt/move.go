@@ -20,6 +20,9 @@ import (
 // suspended guest resumes. So to sees a thread more than once, and should return
 // its own results unchanged. A call that failed halfway can then be repeated.
 //
+// QEMU's helper threads follow the emulator only if libvirt has the cpuset cgroup
+// controller, and no error tells if they do not. The caller must look in procfs.
+//
 // If to leaves a thread no CPU, or names one that the host lacks, nothing is
 // changed. A guest that does not exist, or no longer does, is no error.
 func Move(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error {

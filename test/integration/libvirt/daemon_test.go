@@ -4,8 +4,10 @@ package libvirt_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -31,6 +33,9 @@ type daemon struct {
 func startDaemon(t *testing.T) *daemon {
 	t.Helper()
 	session := tools.Path(t, "libvirt-session")
+	if out, err := exec.CommandContext(t.Context(), "unshare", namespaceFlags()...).CombinedOutput(); err != nil {
+		tools.Missing(t, fmt.Sprintf("libvirtd needs mount and PID namespaces: %v: %s", err, out))
+	}
 	// Another user may have to enter it, and the names of sockets must be short.
 	home, err := os.MkdirTemp("/tmp", "virt")
 	check(t, err)
@@ -43,6 +48,15 @@ func startDaemon(t *testing.T) *daemon {
 	d.process = process.Start(t, session, home, "sh", "-c", "while sleep 0.1; do libvirtd; done")
 	d.await(t)
 	return d
+}
+
+// namespaceFlags makes unshare try what the session will need.
+func namespaceFlags() []string {
+	flags := []string{"--pid", "--fork", "--mount-proc", "true"}
+	if os.Getuid() != 0 {
+		return append([]string{"--map-root-user"}, flags...)
+	}
+	return flags
 }
 
 func (d *daemon) await(t *testing.T) {

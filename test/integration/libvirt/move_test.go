@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
@@ -58,7 +60,11 @@ func testFloating(t *testing.T, d *daemon) {
 
 	check(t, g.move(onto(1)))
 	g.wantAllOn("1")
-	t.Logf("all threads: %v", g.process().Threads())
+	// libvirt moves QEMU's other threads only by their cpuset cgroup, which a session lacks.
+	isLeftBehind := func(thread host.Thread) bool { return thread.Name == "IO mon_iothread" && thread.CPUs.Size() == 2 }
+	if threads := g.process().Threads(); !slices.ContainsFunc(threads, isLeftBehind) {
+		t.Errorf("libvirt moved the monitor's thread without a cgroup, unlike what the docs say: %v", threads)
+	}
 	// The old attribute stays, and the pins override it.
 	g.wantInDefinition("<vcpu placement='static' cpuset='0-1'>2</vcpu>",
 		"<vcpupin vcpu='0' cpuset='1'/>", "<vcpupin vcpu='1' cpuset='1'/>",
@@ -92,7 +98,12 @@ func testFloating(t *testing.T, d *daemon) {
 
 func testWithoutCPUSet(t *testing.T, d *daemon) {
 	g := d.boot(t, "<vcpu>2</vcpu>")
-	check(t, g.move(func(now cpuset.CPUSet) cpuset.CPUSet { return now.Intersection(cpuset.New(0)) }))
+	check(t, g.move(func(now cpuset.CPUSet) cpuset.CPUSet {
+		if !cpuset.New(0, 1).IsSubsetOf(now) {
+			t.Errorf("a thread that runs anywhere is said to be on CPUs %s", now)
+		}
+		return cpuset.New(0)
+	}))
 	g.wantAllOn("0")
 }
 

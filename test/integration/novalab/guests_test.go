@@ -10,19 +10,20 @@ import (
 )
 
 func testPinLeaves(t *testing.T, cloud *novalab.Cloud) {
-	c := startHost(t, cloud, "pin-leaves", "2-3", "6-7")
+	c := startHost(t, cloud, "pin-leaves", "2-5", "6-7")
 	guest := c.boot(pinned)
 	check(t, guest.Stop(t.Context()))
 
 	t.Log("Stopping the guest did not free its CPUs: Nova starts, and the host is broken.")
-	check(t, c.restartWith("8-11", "6-7"))
+	check(t, c.restartWith("4-5", "6-7"))
 	wantError(t, c.LastUpdateError(), "CPUPinningUnknown")
 	wantError(t, c.UpdateResources(t.Context()), "CPUPinningUnknown")
-	c.wantTotals(2, 2)
+	c.wantTotals(4, 2)
 	if !c.service().IsUp {
 		t.Fatal("the service is down, so the failure would be easy to see")
 	}
 	c.wantBootError(floating, "Exceeded maximum number of retries")
+	c.wantBootError(pinned, "Exceeded maximum number of retries")
 
 	check(t, guest.Start(t.Context()))
 	wantCPUs(t, guest, "2-3", "2-3")
@@ -76,6 +77,31 @@ func testSharedShrinks(t *testing.T, cloud *novalab.Cloud) {
 
 	check(t, guest.HardReboot(t.Context()))
 	wantCPUs(t, guest, "6-7", "6-7")
+}
+
+func testOvercommit(t *testing.T, cloud *novalab.Cloud) {
+	c := addHost(t, cloud, "overcommit")
+	c.node.Write("/etc/nova/nova.conf", "[DEFAULT]\ncpu_allocation_ratio = 2\n")
+	check(t, c.restartWith("2-3", "4-7"))
+	c.boot(novalab.Flavor{VCPUs: 3})
+
+	t.Log("Placement takes a total below what is in use, and then refuses only unpinned guests.")
+	check(t, c.restartWith("2-3", "7"))
+	c.wantTotals(2, 1)
+	c.wantBootError(novalab.Flavor{}, "No valid host")
+	c.boot(pinned)
+}
+
+func testFirstSets(t *testing.T, cloud *novalab.Cloud) {
+	c := startHost(t, cloud, "first-sets", "", "")
+	unpinned, older := c.boot(floating), c.boot(pinned)
+	wantCPUs(t, older, "0-1", "0-1")
+
+	check(t, c.restartWith("0-1", "6-7"))
+	check(t, c.LastUpdateError())
+	c.wantTotals(2, 2)
+	c.wantBootError(pinned, "No valid host")
+	wantCPUs(t, unpinned, "0-13", "0-13")
 }
 
 func testDisable(t *testing.T, cloud *novalab.Cloud) {

@@ -38,6 +38,8 @@ func TestNova(t *testing.T) {
 		{"the emulator's CPU leaves the set", testEmulatorLeaves},
 		{"shelving frees a CPU", testShelve},
 		{"the shared set shrinks", testSharedShrinks},
+		{"the shared set is overcommitted", testOvercommit},
+		{"first sets on a host with guests", testFirstSets},
 		{"an offline CPU", testOffline},
 		{"a disabled service", testDisable},
 		{"a held build", testHeldBuild},

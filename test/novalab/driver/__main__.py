@@ -5,19 +5,31 @@ cloud answers. /compute and /placement are the real APIs, where every caller is
 an administrator. POST /lab/NAME calls the method NAME of Controls.
 """
 
-import nova.monkey_patch  # noqa: F401 It must precede every other import.
-
 import gc
-import json
 import os
-import pathlib
 import sys
+
+# Loading Nova makes millions of objects that live on, and searching them for
+# garbage again and again would slow the start. So would eventlet's own resolver.
+GC_THRESHOLDS = gc.get_threshold()
+gc.set_threshold(0)
+os.environ["EVENTLET_NO_GREENDNS"] = "yes"
+# The libraries look for config files there, and write a cache.
+os.environ["HOME"] = sys.argv[1]
+
+import nova.monkey_patch  # It must precede every import of a library.
+
+import json
+import pathlib
 import tempfile
 
 import eventlet.wsgi
 import paste.urlmap
 import webob
 import webob.dec
+
+import cloud
+import controls
 
 
 def serve_controls(controls):
@@ -33,23 +45,16 @@ def serve_controls(controls):
 
 
 def main(work):
-    os.environ["HOME"] = tempfile.tempdir = str(work)
-
-    # Loading Nova makes millions of objects that live on, and searching them
-    # for garbage again and again would slow the start.
-    gc.disable()
-    import cloud
-    import controls
-
-    nova = cloud.Cloud()
-    nova.setUp()
+    tempfile.tempdir = str(work)
+    openstack = cloud.Cloud()
+    openstack.setUp()
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(*GC_THRESHOLDS)
 
     routes = paste.urlmap.URLMap()
-    routes["/compute"] = nova.compute_api()
-    routes["/placement"] = nova.placement_api()
-    routes["/lab"] = serve_controls(controls.Controls(nova))
+    routes["/compute"] = openstack.compute_api()
+    routes["/placement"] = openstack.placement_api()
+    routes["/lab"] = serve_controls(controls.Controls(openstack))
     listener = eventlet.listen(("127.0.0.1", 0))
     (work / "port.new").write_text(str(listener.getsockname()[1]))
     (work / "port.new").rename(work / "port")
