@@ -63,6 +63,32 @@ rules:
   resources: [pods]
   verbs: [list, watch, patch]
 ---
+# Not bound here: a namespace whose policy has spec.cloud binds it with a RoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nova-workload-controller-cloud
+rules:
+# One name only, since Nova's namespace has many other Secrets.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [nova-workload-controller-cloud]
+  verbs: [get]
+---
+# Not bound here: a namespace whose policy has novaRestart: Auto binds it with a RoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nova-workload-controller-restart
+rules:
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
+# To tell whether the new pod would have another template than the old one.
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

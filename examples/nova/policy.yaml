@@ -4,6 +4,12 @@ metadata:
   name: nova
   namespace: openstack
 spec:
+  # Each nova-compute gets its Node's cpu_dedicated_set and cpu_shared_set.
+  # Without this it takes no notice of the pools, and offers every CPU.
+  novaCPUSets: true
+  # To have nova-compute restarted for you, apply unattended.yaml and add:
+  # novaRestart: Auto
+  # cloud: {secretName: nova-workload-controller-cloud}
   priorityClassName:
     default: platform
   tolerations:

@@ -67,11 +67,40 @@ spec:
               Spec is what a policy asks for. A workload's own key beats a pool rule,
               which beats the key "default".
             properties:
+              cloud:
+                description: |-
+                  Cloud lets the controller disable a Node's compute service while its CPU
+                  sets change, and check the result in Placement.
+                properties:
+                  cloudName:
+                    description: CloudName picks an entry of clouds.yaml, if that
+                      has several.
+                    maxLength: 253
+                    type: string
+                  secretName:
+                    description: |-
+                      SecretName names a Secret in the policy's namespace. Its key clouds.yaml
+                      has the credential, and its optional key ca.crt the CAs to trust.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
               novaCPUSets:
                 description: |-
                   NovaCPUSets gives each nova-compute pod the cpu_dedicated_set and
                   cpu_shared_set of its Node, and keeps it from starting without them.
                 type: boolean
+              novaRestart:
+                description: |-
+                  NovaRestart says who restarts nova-compute when its CPU sets change. With
+                  Never, the default, you do. With Auto the controller deletes the pod when
+                  its Node asks; that needs cloud and novaCPUSets.
+                enum:
+                - Never
+                - Auto
+                type: string
               operatorOverrides:
                 description: OperatorOverrides is the field of that name in the OpenStack
                   resource.
@@ -286,7 +315,8 @@ spec:
                     tolerateTaints:
                       description: |-
                         TolerateTaints lists taint keys. The workloads tolerate the taints with
-                        these keys that the pool's Nodes carry.
+                        these keys that the pool's Nodes carry. A key that none of them carries
+                        yet is tolerated with any value and effect.
                       items:
                         type: string
                       type: array
@@ -335,7 +365,7 @@ spec:
                 description: |-
                   Rollout says when an existing workload takes a change. With
                   OnTemplateChange, the default, that is the next write that replaces its
-                  pods anyway. With Immediate it is at once.
+                  pods anyway. With Immediate it is at once, as it always is for a CronJob.
                 enum:
                 - OnTemplateChange
                 - Immediate
@@ -400,6 +430,11 @@ spec:
                 - message: each key must be default or a workload key, such as nova_compute
                   rule: self.all(k, k in ['default','nova_compute','nova_api_metadata','nova_api_osapi','nova_conductor','nova_scheduler','nova_novncproxy','nova_spiceproxy','nova_serialproxy','nova_compute_ironic','nova_archive_deleted_rows','nova_cell_setup','nova_service_cleaner','nova_tests','db_sync','db_init'])
             type: object
+            x-kubernetes-validations:
+            - message: 'novaRestart: Auto needs cloud and novaCPUSets: true; set both,
+                or use Never'
+              rule: '!has(self.novaRestart) || self.novaRestart != ''Auto'' || (has(self.cloud)
+                && has(self.novaCPUSets) && self.novaCPUSets)'
           status:
             description: |-
               Status says how far the namespace is with the policy. Its lists are cut
@@ -488,9 +523,46 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              handovers:
+                description: Handovers lists the Nodes whose Nova CPU sets are changing.
+                items:
+                  description: HandoverStatus says how far a Node is with a change
+                    of its Nova CPU sets.
+                  properties:
+                    message:
+                      description: Message says what the step waits for.
+                      type: string
+                    node:
+                      type: string
+                    service:
+                      description: |-
+                        Service is what the controller has seen of the compute service: Waiting,
+                        Quiet, Confirmed or Released.
+                      type: string
+                    since:
+                      description: Since is when the handover began, by the Node's
+                        clock.
+                      format: date-time
+                      type: string
+                    step:
+                      description: Step is the step that the Node's agent has reached.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - step
+                  type: object
+                type: array
               inEffect:
                 description: InEffect counts the workloads that have all that the
                   policy gives them.
+                type: integer
+              inheritedGeneration:
+                description: |-
+                  InheritedGeneration is the generation of the policy that an older
+                  controller last acted on, or 0. While the policy is at that generation,
+                  what only newer controllers add restarts no pods.
+                format: int64
                 type: integer
               invalidNodes:
                 description: InvalidNodes lists the Nodes with an annotation that

@@ -64,6 +64,30 @@ rules:
   verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nova-workload-controller-cloud
+  {{- include "kubelet-cpu-agent.labels" "nova-workload-controller" | nindent 2 }}
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [nova-workload-controller-cloud]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nova-workload-controller-restart
+  {{- include "kubelet-cpu-agent.labels" "nova-workload-controller" | nindent 2 }}
+rules:
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: nova-workload-controller

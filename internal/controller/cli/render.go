@@ -44,17 +44,30 @@ post-renderer, and needs no cluster.
 }
 
 func valuesCommand() *cobra.Command {
-	return offline(&cobra.Command{
-		Use:   "values --policy FILE [--nodes FILE]",
-		Short: "Print a policy's classes as values for the Nova chart",
+	var withCPUSets bool
+	cmd := offline(&cobra.Command{
+		Use:   "values --policy FILE [--nodes FILE] [--cpu-sets]",
+		Short: "Print a policy's classes, and the hosts' CPU sets, as values for the Nova chart",
 		Long: `Print the policy's priority and runtime classes as values for the Nova chart.
 Values also reach the hooks that Helm 3 hides from a post-renderer.
+
+With --cpu-sets, also print each Node's cpu_dedicated_set and cpu_shared_set as
+the chart's per-host overrides, so that Nova can run without the controller.
+The chart replaces every nova-compute pod when its list of hosts changes.
 
 ` + policyHelp,
 		Example: `  nova-workload-controller values --policy examples/nova/policy.yaml \
     --nodes examples/nova/nodes.yaml > classes.yaml
   helm upgrade --install nova ./nova --values classes.yaml`,
-	}, render.Renderer.Values)
+	}, func(r render.Renderer) ([]byte, error) { return r.Values(withCPUSets) })
+	cmd.Flags().BoolVar(&withCPUSets, "cpu-sets", false, "also print each host's CPU sets; needs --nodes")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if withCPUSets && !cmd.Flags().Changed("nodes") {
+			return errors.New("--cpu-sets needs the Nodes; save 'kubectl get nodes -o yaml' and pass it with --nodes")
+		}
+		return nil
+	}
+	return cmd
 }
 
 // offline completes a command that reads policy files and prints a result.

@@ -32,3 +32,11 @@ func parseCPUs(list string) (cpuset.CPUSet, error) {
 	}
 	return cpuset.Parse(list)
 }
+
+// Sizes returns how many CPUs are in the Node's dedicated and shared sets.
+func (n Node) Sizes() (dedicated, shared int) {
+	// Parse has printed both lists, so they can be read.
+	d, _ := parseCPUs(n.CPUs.Dedicated)
+	s, _ := parseCPUs(n.CPUs.Shared)
+	return d.Size(), s.Size()
+}

@@ -13,6 +13,8 @@ import (
 type Fleet struct {
 	nodes map[string]Node
 	pools map[string]Pool
+	// handingOver is kept apart because it is short and often asked for.
+	handingOver []Node
 }
 
 // Pool sums up the Nodes that have a pool of one role.
@@ -28,6 +30,9 @@ func New(nodes []Node) Fleet {
 	f := Fleet{nodes: make(map[string]Node, len(nodes)), pools: map[string]Pool{}}
 	for _, n := range nodes {
 		f.nodes[n.Name] = n
+		if n.Handover.Step != "" {
+			f.handingOver = append(f.handingOver, n)
+		}
 		for _, role := range n.Roles {
 			pool, ok := f.pools[role]
 			if !ok {
@@ -48,8 +53,11 @@ func New(nodes []Node) Fleet {
 			pool.Taints[key] = slices.Clone(slices.Compact(taints))
 		}
 	}
+	slices.SortFunc(f.handingOver, byName)
 	return f
 }
+
+func byName(a, b Node) int { return cmp.Compare(a.Name, b.Name) }
 
 // Pool returns the pool of a role, if some Node has one.
 func (f Fleet) Pool(role string) (Pool, bool) {
@@ -65,5 +73,9 @@ func (f Fleet) Node(name string) (Node, bool) {
 
 // Nodes returns the Nodes in order of name.
 func (f Fleet) Nodes() []Node {
-	return slices.SortedFunc(maps.Values(f.nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(f.nodes), byName)
 }
+
+// HandingOver returns the Nodes that have a handover, in order of name. Callers
+// must not change the list.
+func (f Fleet) HandingOver() []Node { return f.handingOver }

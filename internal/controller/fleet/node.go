@@ -42,6 +42,8 @@ type Node struct {
 	// Withdrawn says that the agent has taken every CPU away from Nova, as
 	// opposed to saying nothing.
 	Withdrawn bool
+	// Handover is the agent's word on a change of those sets, or zero.
+	Handover nodeapi.Handover
 	// Problem says why an annotation was ignored.
 	Problem string
 }
@@ -60,6 +62,10 @@ func Trim(n *corev1.Node) *corev1.Node {
 			// One byte over the limit is enough for Parse to refuse it.
 			metav1.SetMetaDataAnnotation(&out.ObjectMeta, key, strings.Clone(value[:min(len(value), maxAnnotation+1)]))
 		}
+	}
+	// The rest of the status annotation changes often, and decides nothing here.
+	if h := parseHandover(n.Annotations); h != (nodeapi.Handover{}) {
+		metav1.SetMetaDataAnnotation(&out.ObjectMeta, nodeapi.StatusAnnotation, nodeapi.EncodeStatus(nodeapi.Status{}, nodeapi.TurnReport{}, h))
 	}
 	out.Spec.Taints = lastingTaints(n)
 	return out
@@ -83,7 +89,7 @@ func Parse(n *corev1.Node) Node {
 			problems = append(problems, fmt.Sprintf("annotation %s is ignored: %v; check the agent on that Node", key, err))
 		}
 	}
-	node := Node{Name: n.Name, Labels: n.Labels, Taints: lastingTaints(n)}
+	node := Node{Name: n.Name, Labels: n.Labels, Taints: lastingTaints(n), Handover: parseHandover(n.Annotations)}
 	var err error
 	if text, ok := n.Annotations[nodeapi.PoolsAnnotation]; ok {
 		node.Roles, err = parseRoles(text)

@@ -77,7 +77,12 @@ func Running(pod *corev1.Pod) (nodeapi.NovaCPUs, bool) {
 	if json.Unmarshal([]byte(pod.Annotations[StartedAnnotation]), &s) == nil && s.ContainerID == id {
 		return s.NovaCPUs, true
 	}
-	return nodeapi.NovaCPUs{Dedicated: pod.Annotations[DedicatedAnnotation], Shared: pod.Annotations[SharedAnnotation]}, true
+	return Given(pod), true
+}
+
+// Given returns the sets that the pod's nova-compute gets at its next start.
+func Given(pod *corev1.Pod) nodeapi.NovaCPUs {
+	return nodeapi.NovaCPUs{Dedicated: pod.Annotations[DedicatedAnnotation], Shared: pod.Annotations[SharedAnnotation]}
 }
 
 func containerID(pod *corev1.Pod) string {

@@ -27,6 +27,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/certs"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/reconciler"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/webhook"
@@ -40,6 +41,8 @@ const (
 	// drain keeps the webhook answering until the Service has dropped a pod
 	// that is stopping. A request that found it closed would go unchanged.
 	drain = 3 * time.Second
+	// clouds is how many namespaces can wait for their OpenStack at a time.
+	clouds = 8
 )
 
 // Options configures Run.
@@ -91,13 +94,15 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	}
 
 	v := view.New(mgr)
+	answers := responder.New(v, direct)
 	server := mgr.GetWebhookServer()
 	server.Register("/workloads", &admission.Webhook{Handler: webhook.FailOpen(webhook.Workloads{View: v, Metrics: m})})
 	server.Register("/policies", &admission.Webhook{Handler: webhook.FailOpen(admission.HandlerFunc(webhook.CheckPolicy))})
 	err = errors.Join(
 		mgr.Add(keeper),
 		mgr.Add(v),
-		addReconciler(mgr, reconciler.Reconciler{View: v, Client: direct, Metrics: m}),
+		addQueue(mgr, v, "nova-workloads", controller.TypedOptions[string]{Reconciler: reconciler.Reconciler{View: v, Responder: answers, Client: direct, Metrics: m}}),
+		addQueue(mgr, v, "nova-handovers", controller.TypedOptions[string]{Reconciler: answers, MaxConcurrentReconciles: clouds}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("view", func(*http.Request) error { return v.Ready() }),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
@@ -111,12 +116,13 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	return mgr.Start(running)
 }
 
-func addReconciler(mgr ctrl.Manager, r reconciler.Reconciler) error {
-	c, err := controller.NewTyped("nova-workloads", mgr, controller.TypedOptions[string]{Reconciler: r})
+// addQueue gives a reconciler its own queue of the namespaces that have changed.
+func addQueue(mgr ctrl.Manager, v *view.View, queueName string, options controller.TypedOptions[string]) error {
+	c, err := controller.NewTyped(queueName, mgr, options)
 	if err != nil {
 		return err
 	}
 	return c.Watch(source.TypedFunc[string](func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string]) error {
-		return r.View.Subscribe(ctx, func(namespace string) { queue.AddAfter(namespace, settle) })
+		return v.Subscribe(ctx, func(namespace string) { queue.AddAfter(namespace, settle) })
 	}))
 }

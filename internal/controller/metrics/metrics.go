@@ -17,6 +17,7 @@ type Metrics struct {
 	reconciles                      prometheus.Counter
 	ready, workloads, needRestart   *prometheus.GaugeVec
 	invalidNodes, certificateExpiry prometheus.Gauge
+	nova                            *novaCollector
 }
 
 // New registers the metrics.
@@ -32,8 +33,11 @@ func New(registry prometheus.Registerer, version string) *Metrics {
 		return c
 	}
 	gauge("build_info", "Always 1; the label has the version.", "version").WithLabelValues(version).Set(1)
+	nova := newNovaCollector()
+	registry.MustRegister(nova)
 	// Prometheus uses "namespace" for where the controller itself runs.
 	return &Metrics{
+		nova:              nova,
 		admissions:        counter("admissions_total", "Admission requests by result: changed, unchanged or failed.", "kind", "result"),
 		reconciles:        counter("reconciles_total", "Passes over a namespace.").WithLabelValues(),
 		ready:             gauge("policy_ready", "1 if nothing that the policy asks for is outstanding.", "policy_namespace"),
@@ -55,11 +59,7 @@ func (m *Metrics) Reconciled(invalidNodes int) {
 
 // SetStatus mirrors the status of a namespace's policy.
 func (m *Metrics) SetStatus(namespace string, s v1alpha1.Status, ready bool) {
-	value := 0.0
-	if ready {
-		value = 1
-	}
-	m.ready.WithLabelValues(namespace).Set(value)
+	m.ready.WithLabelValues(namespace).Set(oneIf(ready))
 	m.needRestart.WithLabelValues(namespace).Set(float64(s.NeedRestart))
 	for state, count := range map[v1alpha1.State]int{v1alpha1.InEffect: s.InEffect, v1alpha1.Pending: s.Pending, v1alpha1.Skipped: s.Skipped} {
 		m.workloads.WithLabelValues(namespace, string(state)).Set(float64(count))
@@ -75,3 +75,10 @@ func (m *Metrics) Forget(namespace string) {
 
 // SetCertificateExpiry records the end of the served certificate.
 func (m *Metrics) SetCertificateExpiry(t time.Time) { m.certificateExpiry.Set(float64(t.Unix())) }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 )
 
@@ -20,6 +22,9 @@ type Policy struct {
 	// JobLabels and Operators are what a source asks for just by its kind:
 	// Jobs labelled like their pods, and default tolerations on operators.
 	JobLabels, Operators bool
+	// Inherited says that the policy has not changed since an older controller
+	// acted on it.
+	Inherited bool
 }
 
 // FromResource returns the policy of a NovaWorkloadPolicy, or all its faults.
@@ -32,8 +37,23 @@ func Acting(oldestFirst []v1alpha1.NovaWorkloadPolicy) (*Policy, error) {
 	if len(oldestFirst) == 0 {
 		return nil, nil
 	}
-	p, err := FromResource(&oldestFirst[0])
+	resource := &oldestFirst[0]
+	p, err := FromResource(resource)
+	inherited := InheritedGeneration(resource)
+	p.Inherited = inherited != 0 && inherited == resource.Generation
 	return &p, err
+}
+
+// InheritedGeneration returns the generation of a policy that an older controller
+// last acted on, or 0. Such a controller wrote a status that lacks the field.
+func InheritedGeneration(r *v1alpha1.NovaWorkloadPolicy) int64 {
+	if r.Status.InheritedGeneration != nil {
+		return *r.Status.InheritedGeneration
+	}
+	if ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		return ready.ObservedGeneration
+	}
+	return 0
 }
 
 // Set holds policies in the order given. A later one beats an earlier one,
@@ -81,6 +101,8 @@ func (p *Policy) add(later Policy) {
 	p.OperatorOverrides = slices.Concat(later.OperatorOverrides, p.OperatorOverrides)
 	p.Pools = slices.Concat(later.Pools, p.Pools)
 	p.Rollout = cmp.Or(later.Rollout, p.Rollout)
+	p.NovaRestart = cmp.Or(later.NovaRestart, p.NovaRestart)
+	p.Cloud = cmp.Or(later.Cloud, p.Cloud)
 	p.NovaCPUSets = p.NovaCPUSets || later.NovaCPUSets
 	p.JobLabels = p.JobLabels || later.JobLabels
 	p.Operators = p.Operators || later.Operators

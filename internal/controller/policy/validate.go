@@ -20,6 +20,8 @@ const (
 	maxItems = 64
 	// maxFaults keeps the report on a wrong file short.
 	maxFaults = 20
+	// maxCloudName is the limit in the CRD.
+	maxCloudName = 253
 )
 
 // faults collects all that is wrong with a policy. The checks are as strict as
@@ -50,7 +52,36 @@ func validate(spec v1alpha1.Spec) error {
 	if spec.Rollout != "" {
 		f.oneOf("spec.rollout", "value", string(spec.Rollout), string(v1alpha1.OnTemplateChange), string(v1alpha1.Immediate))
 	}
+	f.novaRestart("spec.novaRestart", spec)
+	if spec.Cloud != nil {
+		f.cloud("spec.cloud", *spec.Cloud)
+	}
 	return errors.Join(f...)
+}
+
+func (f *faults) novaRestart(path string, spec v1alpha1.Spec) {
+	if spec.NovaRestart != "" {
+		f.oneOf(path, "value", string(spec.NovaRestart), string(v1alpha1.RestartNever), string(v1alpha1.RestartAuto))
+	}
+	if spec.NovaRestart != v1alpha1.RestartAuto {
+		return
+	}
+	if spec.Cloud == nil {
+		f.addf(path, "Auto needs spec.cloud, or a restart could fail a build under way; name a Secret with a clouds.yaml in spec.cloud.secretName, or use Never")
+	}
+	if !spec.NovaCPUSets {
+		f.addf(path, "Auto needs spec.novaCPUSets, or a restarted nova-compute would not get the new sets; set that to true, or use Never")
+	}
+}
+
+func (f *faults) cloud(path string, cloud v1alpha1.Cloud) {
+	if cloud.SecretName == "" {
+		f.addf(path, "has no secretName; name a Secret in the policy's namespace that has the key clouds.yaml")
+	}
+	f.name(path+".secretName", cloud.SecretName)
+	if len(cloud.CloudName) > maxCloudName {
+		f.addf(path+".cloudName", "is longer than %d bytes; give the name of an entry in clouds.yaml", maxCloudName)
+	}
 }
 
 func (f *faults) oneOf(path, what, word string, known ...string) bool {

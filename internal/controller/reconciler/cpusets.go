@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -21,7 +24,7 @@ import (
 func (p *pass) handOverCPUSets(ctx context.Context) {
 	for _, pod := range p.pods {
 		name := handover.NodeOf(&pod.Spec)
-		if !handover.IsWired(&pod.Spec) || name == "" || pod.DeletionTimestamp != nil || workload.IsFinished(pod) {
+		if !handover.IsWired(&pod.Spec) || name == "" || !workload.IsActive(pod) {
 			continue
 		}
 		node, _ := p.cluster.Fleet.Node(name)
@@ -31,6 +34,25 @@ func (p *pass) handOverCPUSets(ctx context.Context) {
 		}
 		if state != "" {
 			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{Name: pod.Name, Node: name, State: state, Message: message})
+		}
+	}
+}
+
+// listUnwired finds the nova-compute pods that take no notice of their Node's sets.
+func (p *pass) listUnwired(objects []view.Object) {
+	for _, pod := range p.pods {
+		if !workload.IsCompute(pod) || !workload.IsActive(pod) || handover.IsWired(&pod.Spec) {
+			continue
+		}
+		node, _ := p.cluster.Fleet.Node(pod.Spec.NodeName)
+		hasOwnSets := slices.ContainsFunc(objects, func(o view.Object) bool {
+			return metav1.IsControlledBy(pod, o) && workload.HasOwnCPUSets(o.GetAnnotations())
+		})
+		if (node.HasCPUs() || node.Withdrawn) && !hasOwnSets {
+			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{
+				Name: pod.Name, Node: node.Name, State: v1alpha1.NotWired,
+				Message: "it does not take its Node's CPU sets, and may offer every CPU; set novaCPUSets: true, and use kubectl rollout restart on its DaemonSet",
+			})
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
@@ -27,9 +28,10 @@ const (
 
 // Reconciler brings one namespace at a time in line with its policy.
 type Reconciler struct {
-	View    *view.View
-	Client  client.Client
-	Metrics *metrics.Metrics
+	View      *view.View
+	Responder *responder.Responder
+	Client    client.Client
+	Metrics   *metrics.Metrics
 }
 
 // pass is one look at one namespace.
@@ -38,6 +40,8 @@ type pass struct {
 	policy  *policy.Policy
 	cluster workload.Cluster
 	pods    []*corev1.Pod
+
+	cloud responder.Report
 
 	status v1alpha1.Status
 	retry  bool
@@ -54,7 +58,7 @@ func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := &pass{client: r.Client}
+	p := &pass{client: r.Client, cloud: r.Responder.Report(namespace)}
 	ready := r.run(ctx, p, namespace, resources)
 	r.Metrics.Reconciled(p.listInvalidNodes(r.View.Fleet()))
 
@@ -63,7 +67,8 @@ func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.
 	} else {
 		r.Metrics.SetStatus(namespace, p.status, ready.Status == metav1.ConditionTrue)
 	}
-	if err := r.publish(ctx, resources, p.status, ready); err != nil || !p.retry {
+	r.Metrics.SetNova(namespace, p.status, p.cloud)
+	if err := r.publish(ctx, resources, p.status, ready, cloudCondition(p.cloud)); err != nil || !p.retry {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: retryAfter}, nil
@@ -88,12 +93,16 @@ func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resource
 
 	// A wired pod needs its sets whatever has become of the policy.
 	p.handOverCPUSets(ctx)
-	if p.policy, err = policy.Acting(resources); err != nil {
+	p.listUnwired(objects)
+	p.policy, err = policy.Acting(resources)
+	wantsSets := p.policy != nil && p.policy.NovaCPUSets
+	p.status.Handovers = listHandovers(p.cluster.Fleet, p.pods, wantsSets)
+	if err != nil {
 		return notReady("Invalid", err.Error())
 	}
 	for _, object := range objects {
 		p.syncWorkload(ctx, object)
 	}
 	p.checkBarePods()
-	return summary(p.status)
+	return summary(p.status, p.cloud, wantsSets)
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
@@ -49,14 +51,25 @@ func notReady(reason, message string) metav1.Condition {
 	return metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
 
-func summary(s v1alpha1.Status) metav1.Condition {
+// summary counts pods that are not wired, and handovers, only if the policy asks for the sets.
+func summary(s v1alpha1.Status, cloud responder.Report, wantsSets bool) metav1.Condition {
+	some := func(state v1alpha1.ComputeState) bool {
+		return slices.ContainsFunc(s.ComputePods, func(pod v1alpha1.ComputePodStatus) bool { return pod.State == state })
+	}
 	switch {
+	case cloud.Problem != "":
+		c := cloudCondition(cloud)
+		return notReady(c.Reason, c.Message)
 	case s.Pending > 0:
 		return notReady("Pending", "some workloads have an outstanding change; see status.workloads")
-	case len(s.ComputePods) > s.NeedRestart:
+	case some(v1alpha1.NoCPUSets):
 		return notReady(string(v1alpha1.NoCPUSets), "some nova-compute pods cannot get their Node's CPU sets; see status.computePods")
 	case s.NeedRestart > 0:
 		return notReady(string(v1alpha1.NeedsRestart), "some nova-compute pods run with old CPU sets; see status.computePods")
+	case wantsSets && some(v1alpha1.NotWired):
+		return notReady(string(v1alpha1.NotWired), "some nova-compute pods do not take their Node's CPU sets; see status.computePods")
+	case wantsSets && len(s.Handovers) > 0:
+		return notReady("Handover", "the CPU sets of some Nodes are changing; see status.handovers")
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: string(v1alpha1.InEffect), Message: "nothing is outstanding"}
 }
@@ -72,21 +85,28 @@ func shorten(s v1alpha1.Status) v1alpha1.Status {
 	})
 	s.Workloads = s.Workloads[:min(len(s.Workloads), maxListed)]
 	s.ComputePods = s.ComputePods[:min(len(s.ComputePods), maxListed)]
+	s.Handovers = s.Handovers[:min(len(s.Handovers), maxListed)]
 	s.InvalidNodes = s.InvalidNodes[:min(len(s.InvalidNodes), maxListed)]
 	return s
 }
 
 // publish writes the status of the acting policy, and tells any other why it
 // does not act.
-func (r Reconciler) publish(ctx context.Context, resources []v1alpha1.NovaWorkloadPolicy, status v1alpha1.Status, ready metav1.Condition) error {
+func (r Reconciler) publish(ctx context.Context, resources []v1alpha1.NovaWorkloadPolicy, status v1alpha1.Status, ready metav1.Condition, cloud *metav1.Condition) error {
 	status = shorten(status)
 	for i, resource := range resources {
 		if i > 0 {
-			status = v1alpha1.Status{}
+			status, cloud = v1alpha1.Status{}, nil
 			ready = notReady("Superseded", fmt.Sprintf("a namespace has one policy, and %q is older; merge the two", resources[0].Name))
 		}
 		status.Conditions, ready.ObservedGeneration = slices.Clone(resource.Status.Conditions), resource.Generation
 		meta.SetStatusCondition(&status.Conditions, ready)
+		if cloud == nil {
+			meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionCloudReachable)
+		} else {
+			meta.SetStatusCondition(&status.Conditions, *cloud)
+		}
+		status.InheritedGeneration = new(policy.InheritedGeneration(&resource))
 		if equality.Semantic.DeepEqual(status, resource.Status) {
 			continue
 		}

@@ -38,7 +38,7 @@ func (p *pass) syncWorkload(ctx context.Context, object view.Object) {
 		return
 	}
 	if len(a.Deferred) > 0 {
-		outstanding = append(outstanding, deferral(object.Kind, a.Deferred))
+		outstanding = append(outstanding, deferral(a.Deferred))
 	}
 	if object.Kind == workload.Job {
 		outstanding = append(outstanding, p.missedPodsOf(object)...)
@@ -78,12 +78,8 @@ func (p *pass) resubmit(ctx context.Context, object view.Object) error {
 	return nil
 }
 
-func deferral(kind workload.Kind, fields []string) string {
-	remedy := "use kubectl rollout restart, or set rollout: Immediate"
-	if kind == workload.CronJob {
-		remedy = "change it, or set rollout: Immediate"
-	}
-	return fmt.Sprintf("a change to %s waits for the next change of the pod template; %s", strings.Join(fields, ", "), remedy)
+func deferral(fields []string) string {
+	return fmt.Sprintf("a change to %s waits for the next change of the pod template; use kubectl rollout restart, or set rollout: Immediate", strings.Join(fields, ", "))
 }
 
 func (p *pass) missedPodsOf(job metav1.Object) []string {

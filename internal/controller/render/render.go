@@ -103,7 +103,7 @@ func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
 		r.Warn(fmt.Sprintf("%s: left as it is, since no policy is for its namespace %q", w, namespace))
 	}
 	result := workload.Mutate(w, p, r.Snapshot.cluster(cmp.Or(namespace, p.Namespace)))
-	for _, text := range slices.Concat(result.Withheld, result.Warnings, r.offlineWarnings(w, result.Workload)) {
+	for _, text := range slices.Concat(result.Withheld, result.Warnings, r.offlineWarnings(p, w, result.Workload)) {
 		r.Warn(fmt.Sprintf("%s: %s", w, text))
 	}
 	if workload.Equal(w, result.Workload) {
@@ -121,13 +121,16 @@ func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
 }
 
 // offlineWarnings are about what only a running controller can see or do.
-func (r Renderer) offlineWarnings(before, after workload.Workload) []string {
+func (r Renderer) offlineWarnings(p policy.Policy, before, after workload.Workload) []string {
 	var warnings []string
 	if excluded := r.Snapshot.mayLose(before, after); len(excluded) > 0 {
 		warnings = append(warnings, "the new node affinity excludes Nodes that may run it now: "+workload.Names(excluded)+"; add its pods to --nodes to have that checked")
 	}
 	if handover.IsWired(&after.Template.Spec) && !handover.IsWired(&before.Template.Spec) {
 		warnings = append(warnings, "with novaCPUSets its pods start only once the controller in the cluster has given them their Node's sets")
+		if p.Cloud != nil {
+			warnings = append(warnings, "cloud and novaRestart change no manifest; apply the policy in the cluster too, for the controller to act on them")
+		}
 	}
 	return warnings
 }

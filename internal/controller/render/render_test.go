@@ -103,7 +103,7 @@ func TestCorpusRendersAlikeFromValues(t *testing.T) {
 	r, _ := renderer(t, []byte(`{apiVersion: kubelet-cpu-agent.io/v1alpha1, kind: NovaWorkloadPolicy, spec: {
 		priorityClassName: {default: a, db_sync: b}, runtimeClassName: {default: c, nova_spiceproxy: d},
 		pools: [{role: vm, workloads: [nova_compute, nova_tests], priorityClassName: e, runtimeClassName: f}]}}`))
-	values, err := r.Values()
+	values, err := r.Values(false)
 	if err != nil {
 		t.Fatal(err)
 	}

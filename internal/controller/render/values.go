@@ -8,11 +8,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
 
 type chartValues struct {
-	Pod struct {
+	Conf *chartConf `json:"conf,omitempty"`
+	Pod  struct {
 		PriorityClassName map[string]string `json:"priorityClassName,omitempty"`
 		RuntimeClassName  map[string]string `json:"runtimeClassName,omitempty"`
 	} `json:"pod"`
@@ -20,8 +22,9 @@ type chartValues struct {
 
 // Values returns the policy's classes as values for the Nova chart. It asks
 // the same function as Render, about a stand-in for each of the chart's
-// workloads, so that the two cannot disagree.
-func (r Renderer) Values() ([]byte, error) {
+// workloads, so that the two cannot disagree. The hosts' CPU sets have to be asked
+// for, because the chart replaces every nova-compute pod when it first gets them.
+func (r Renderer) Values(withCPUSets bool) ([]byte, error) {
 	if !r.Policies.ActsIn(r.Namespace) {
 		return nil, fmt.Errorf("no policy is for the namespace %q; leave out --namespace, or name the policy's", r.Namespace)
 	}
@@ -34,6 +37,13 @@ func (r Renderer) Values() ([]byte, error) {
 	}
 	p.Tolerations = nil // Their warnings would be noise here.
 	var values chartValues
+	if withCPUSets {
+		if values.Conf, err = r.hostOverrides(); err != nil {
+			return nil, err
+		}
+	} else if p.NovaCPUSets {
+		r.Warn("the CPU sets are left to the controller; to run Nova without it, add --cpu-sets")
+	}
 	values.Pod.PriorityClassName, values.Pod.RuntimeClassName = map[string]string{}, map[string]string{}
 	for _, key := range policy.Keys() {
 		result := workload.Mutate(standIn(key), p, workload.Cluster{Fleet: r.Snapshot.Fleet})
@@ -70,7 +80,8 @@ func beyondValues(p policy.Policy) []string {
 	}
 	note("tolerations", len(p.Tolerations) > 0)
 	note("operatorOverrides", len(p.OperatorOverrides) > 0)
-	note("novaCPUSets", p.NovaCPUSets)
+	note("cloud", p.Cloud != nil)
+	note("novaRestart", p.NovaRestart == v1alpha1.RestartAuto)
 	for _, rule := range p.Pools {
 		note("tolerateTaints", len(rule.TolerateTaints) > 0)
 		note("requireNode", rule.RequireNode)

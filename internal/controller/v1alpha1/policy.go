@@ -40,6 +40,8 @@ type NovaWorkloadPolicyList struct {
 
 // Spec is what a policy asks for. A workload's own key beats a pool rule,
 // which beats the key "default".
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.novaRestart) || self.novaRestart != 'Auto' || (has(self.cloud) && has(self.novaCPUSets) && self.novaCPUSets)",message="novaRestart: Auto needs cloud and novaCPUSets: true; set both, or use Never"
 type Spec struct {
 	// PriorityClassName holds priority classes by workload key or "default".
 	PriorityClassName Classes `json:"priorityClassName,omitempty"`
@@ -70,9 +72,18 @@ type Spec struct {
 	// cpu_shared_set of its Node, and keeps it from starting without them.
 	NovaCPUSets bool `json:"novaCPUSets,omitempty"`
 
+	// NovaRestart says who restarts nova-compute when its CPU sets change. With
+	// Never, the default, you do. With Auto the controller deletes the pod when
+	// its Node asks; that needs cloud and novaCPUSets.
+	NovaRestart NovaRestart `json:"novaRestart,omitempty"`
+
+	// Cloud lets the controller disable a Node's compute service while its CPU
+	// sets change, and check the result in Placement.
+	Cloud *Cloud `json:"cloud,omitempty"`
+
 	// Rollout says when an existing workload takes a change. With
 	// OnTemplateChange, the default, that is the next write that replaces its
-	// pods anyway. With Immediate it is at once.
+	// pods anyway. With Immediate it is at once, as it always is for a CronJob.
 	Rollout Rollout `json:"rollout,omitempty"`
 }
 
@@ -92,6 +103,29 @@ const (
 	OnTemplateChange Rollout = "OnTemplateChange"
 	Immediate        Rollout = "Immediate"
 )
+
+// NovaRestart says who restarts nova-compute when its CPU sets change.
+//
+// +kubebuilder:validation:Enum=Never;Auto
+type NovaRestart string
+
+// The choices of who restarts nova-compute.
+const (
+	RestartNever NovaRestart = "Never"
+	RestartAuto  NovaRestart = "Auto"
+)
+
+// Cloud says where an OpenStack administrator's credential is.
+type Cloud struct {
+	// SecretName names a Secret in the policy's namespace. Its key clouds.yaml
+	// has the credential, and its optional key ca.crt the CAs to trust.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	SecretName string `json:"secretName"`
+	// CloudName picks an entry of clouds.yaml, if that has several.
+	// +kubebuilder:validation:MaxLength=253
+	CloudName string `json:"cloudName,omitempty"`
+}
 
 // OperatorOverride changes the Deployment NAME-operator-controller-manager.
 type OperatorOverride struct {
@@ -137,7 +171,8 @@ type PoolRule struct {
 	// pods that are privileged or use a host namespace.
 	RuntimeClassName string `json:"runtimeClassName,omitempty"`
 	// TolerateTaints lists taint keys. The workloads tolerate the taints with
-	// these keys that the pool's Nodes carry.
+	// these keys that the pool's Nodes carry. A key that none of them carries
+	// yet is tolerated with any value and effect.
 	TolerateTaints []string `json:"tolerateTaints,omitempty"`
 	// RequireNode adds node affinity to the pool's label, once that excludes
 	// no Node that runs the workload.

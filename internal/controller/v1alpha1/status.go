@@ -2,8 +2,14 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ConditionReady is true when nothing that the policy asks for is outstanding.
-const ConditionReady = "Ready"
+// The conditions of a policy.
+const (
+	// ConditionReady is true when nothing that the policy asks for is outstanding.
+	ConditionReady = "Ready"
+	// ConditionCloudReachable says whether the controller's last use of OpenStack
+	// worked. Only a policy that uses a cloud has it.
+	ConditionCloudReachable = "CloudReachable"
+)
 
 // Status says how far the namespace is with the policy. Its lists are cut
 // short in a large cluster, and its counts are not.
@@ -30,8 +36,15 @@ type Status struct {
 	Workloads []WorkloadStatus `json:"workloads,omitempty"`
 	// ComputePods lists the nova-compute pods that lack their Node's CPU sets.
 	ComputePods []ComputePodStatus `json:"computePods,omitempty"`
+	// Handovers lists the Nodes whose Nova CPU sets are changing.
+	Handovers []HandoverStatus `json:"handovers,omitempty"`
 	// InvalidNodes lists the Nodes with an annotation that was ignored.
 	InvalidNodes []NodeStatus `json:"invalidNodes,omitempty"`
+
+	// InheritedGeneration is the generation of the policy that an older
+	// controller last acted on, or 0. While the policy is at that generation,
+	// what only newer controllers add restarts no pods.
+	InheritedGeneration *int64 `json:"inheritedGeneration,omitempty"`
 }
 
 // State says how far a workload is with the policy.
@@ -59,6 +72,7 @@ type ComputeState string
 const (
 	NeedsRestart ComputeState = "NeedsRestart"
 	NoCPUSets    ComputeState = "NoCPUSets"
+	NotWired     ComputeState = "NotWired"
 )
 
 // ComputePodStatus is a nova-compute pod that lacks its Node's CPU sets.
@@ -67,6 +81,20 @@ type ComputePodStatus struct {
 	Node    string       `json:"node"`
 	State   ComputeState `json:"state"`
 	Message string       `json:"message"`
+}
+
+// HandoverStatus says how far a Node is with a change of its Nova CPU sets.
+type HandoverStatus struct {
+	Node string `json:"node"`
+	// Step is the step that the Node's agent has reached.
+	Step string `json:"step"`
+	// Since is when the handover began, by the Node's clock.
+	Since *metav1.Time `json:"since,omitempty"`
+	// Service is what the controller has seen of the compute service: Waiting,
+	// Quiet, Confirmed or Released.
+	Service string `json:"service,omitempty"`
+	// Message says what the step waits for.
+	Message string `json:"message"`
 }
 
 // NodeStatus says what is wrong with a Node's annotations.

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,6 +35,7 @@ var (
 // scope caches one namespace that has opted in. A cache for each is what lets
 // the controller do without any cluster-wide right to workloads.
 type scope struct {
+	uid       types.UID
 	cache     cache.Cache
 	stop      context.CancelFunc
 	forbidden atomic.Bool
@@ -63,7 +65,8 @@ func workloadKinds() []watched {
 	}
 }
 
-func (v *View) setScope(ctx context.Context, namespace string, enabled bool) {
+func (v *View) setScope(ctx context.Context, object client.Object, enabled bool) {
+	namespace := object.GetName()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch s, open := v.scopes[namespace]; {
@@ -71,7 +74,7 @@ func (v *View) setScope(ctx context.Context, namespace string, enabled bool) {
 		s.stop()
 		delete(v.scopes, namespace)
 	case !open && enabled:
-		s = new(scope)
+		s = &scope{uid: object.GetUID()}
 		ctx, s.stop = context.WithCancel(ctx)
 		s.err = v.startScope(ctx, s, namespace)
 		v.scopes[namespace] = s
@@ -100,7 +103,7 @@ func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err 
 		if err != nil {
 			return err
 		}
-		if _, err := informer.AddEventHandler(onChange(func(client.Object, bool) { v.notify(namespace) })); err != nil {
+		if _, err := informer.AddEventHandler(onChange(func(client.Object, bool) { v.Notify(namespace) })); err != nil {
 			return err
 		}
 	}
@@ -140,6 +143,28 @@ func (v *View) Pods(ctx context.Context, namespace string) ([]*corev1.Pod, error
 		pods[i] = &list.Items[i]
 	}
 	return pods, err
+}
+
+// DaemonSets returns the DaemonSets of a namespace. Callers must not change them.
+func (v *View) DaemonSets(ctx context.Context, namespace string) ([]appsv1.DaemonSet, error) {
+	reader, err := v.reader(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	var list appsv1.DaemonSetList
+	err = reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// NamespaceUID returns the UID of a namespace that has opted in.
+func (v *View) NamespaceUID(namespace string) (types.UID, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s, open := v.scopes[namespace]
+	if !open {
+		return "", ErrNotEnabled
+	}
+	return s.uid, nil
 }
 
 // Workloads returns the workloads of a namespace, apart from pods.

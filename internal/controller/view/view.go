@@ -33,9 +33,9 @@ type View struct {
 	nodes   nodeIndex
 	synced  atomic.Bool
 
-	mu      sync.Mutex
-	scopes  map[string]*scope
-	changed func(namespace string)
+	mu          sync.Mutex
+	scopes      map[string]*scope
+	subscribers []func(namespace string)
 }
 
 // CacheOptions configures the cluster-wide cache that New expects.
@@ -51,7 +51,7 @@ func CacheOptions() cache.Options {
 
 // New returns a view that fills once it is started.
 func New(c cluster.Cluster) *View {
-	return &View{cluster: c, scopes: map[string]*scope{}, changed: func(string) {}}
+	return &View{cluster: c, scopes: map[string]*scope{}}
 }
 
 // NeedLeaderElection makes the manager start the view on every replica.
@@ -64,8 +64,8 @@ func (v *View) Start(ctx context.Context) error {
 	for object, handler := range map[client.Object]toolscache.ResourceEventHandler{
 		&schedulingv1.PriorityClass{}:  everywhere,
 		&nodev1.RuntimeClass{}:         everywhere,
-		&v1alpha1.NovaWorkloadPolicy{}: onChange(func(p client.Object, _ bool) { v.notify(p.GetNamespace()) }),
-		&corev1.Namespace{}:            onChange(func(ns client.Object, exists bool) { v.setScope(ctx, ns.GetName(), exists) }),
+		&v1alpha1.NovaWorkloadPolicy{}: onChange(func(p client.Object, _ bool) { v.Notify(p.GetNamespace()) }),
+		&corev1.Namespace{}:            onChange(func(ns client.Object, exists bool) { v.setScope(ctx, ns, exists) }),
 		&corev1.Node{}: onChange(func(n client.Object, exists bool) {
 			if node, ok := n.(*corev1.Node); ok && v.nodes.update(node, exists) {
 				v.notifyAll()
@@ -100,7 +100,7 @@ func (v *View) Ready() error {
 // then on whenever something changes that the namespace depends on.
 func (v *View) Subscribe(ctx context.Context, changed func(namespace string)) error {
 	v.mu.Lock()
-	v.changed = changed
+	v.subscribers = append(v.subscribers, changed)
 	v.mu.Unlock()
 	v.notifyAll()
 	var policies v1alpha1.NovaWorkloadPolicyList
@@ -111,7 +111,15 @@ func (v *View) Subscribe(ctx context.Context, changed func(namespace string)) er
 	return err
 }
 
-func (v *View) notify(namespace string) {
+// changed needs the lock held.
+func (v *View) changed(namespace string) {
+	for _, subscriber := range v.subscribers {
+		subscriber(namespace)
+	}
+}
+
+// Notify tells the subscribers that a namespace needs another look.
+func (v *View) Notify(namespace string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.changed(namespace)

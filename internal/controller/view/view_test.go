@@ -18,6 +18,7 @@ func TestOnlyWhatAPolicyCanSeeCausesAReconcile(t *testing.T) {
 		"heartbeat":    {func(n *corev1.Node) { n.Status.Conditions = []corev1.NodeCondition{{LastHeartbeatTime: metav1.Now()}} }, false},
 		"NotReady":     {func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeNotReady}} }, false},
 		"agent status": {func(n *corev1.Node) { n.Annotations[nodeapi.StatusAnnotation] = "{}" }, false},
+		"handover":     {func(n *corev1.Node) { n.Annotations[nodeapi.StatusAnnotation] = `{"handover":{"step":"MovingCPUs"}}` }, true},
 		"other label":  {func(n *corev1.Node) { n.Labels["rack"] = "2" }, false},
 		"pool resized": {func(n *corev1.Node) { n.Annotations[nodeapi.PoolsAnnotation] = `{"a":{"role":"vm","cpus":"1-2"}}` }, false},
 		"pool gone":    {func(n *corev1.Node) { n.Annotations[nodeapi.PoolsAnnotation] = "{}" }, true},

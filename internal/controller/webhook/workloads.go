@@ -23,6 +23,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // deadline is short of the 2 s in the webhook configuration, so that the user
@@ -134,15 +135,43 @@ func (h Workloads) decide(ctx context.Context, namespace string, old *workload.W
 	if err != nil {
 		return workload.Admission{}, err
 	}
+	if w.Kind == workload.Pod && handover.IsWired(&w.Template.Spec) {
+		return h.admitComputePod(ctx, namespace, w, resources, cluster)
+	}
 	p, err := policy.Acting(resources)
 	if err != nil {
-		return workload.Admission{}, fmt.Errorf("the policy %q is invalid; see its status", resources[0].Name)
+		return workload.Admission{}, invalid(resources[0])
 	}
 	if w.Kind != workload.Pod {
 		return workload.Admit(old, w, p, cluster)
 	}
 	result, err := h.admitPod(ctx, namespace, w, p, cluster)
 	return workload.Admission{Result: result}, err
+}
+
+func invalid(resource v1alpha1.NovaWorkloadPolicy) error {
+	return fmt.Errorf("the policy %q is invalid; see its status", resource.Name)
+}
+
+// admitComputePod gives a wired pod its sets and its answer, even if the policy has gone or is invalid.
+func (h Workloads) admitComputePod(ctx context.Context, namespace string, pod workload.Workload, resources []v1alpha1.NovaWorkloadPolicy, cluster workload.Cluster) (workload.Admission, error) {
+	result := workload.Result{Workload: pod}
+	p, err := policy.Acting(resources)
+	if err != nil {
+		result.Warnings = []string{invalid(resources[0]).Error()}
+	} else if result, err = h.admitPod(ctx, namespace, pod, p, cluster); err != nil {
+		return workload.Admission{}, err
+	}
+	meta := result.Workload.Meta.DeepCopy()
+	node, _ := cluster.Fleet.Node(handover.NodeOf(&pod.Template.Spec))
+	if node.HasCPUs() {
+		meta.Annotations = handover.Annotate(&corev1.Pod{ObjectMeta: *meta}, node.CPUs)
+	}
+	if answer, due := handover.OfferOf(resources).FirstAnswer(node.Handover); due {
+		metav1.SetMetaDataAnnotation(meta, nodeapi.AnswerAnnotation, nodeapi.Encode(answer))
+	}
+	result.Workload.Meta = *meta
+	return workload.Admission{Result: result}, nil
 }
 
 func (h Workloads) admitPod(ctx context.Context, namespace string, pod workload.Workload, p *policy.Policy, cluster workload.Cluster) (workload.Result, error) {
@@ -158,11 +187,6 @@ func (h Workloads) admitPod(ctx context.Context, namespace string, pod workload.
 		if workload.IsFromCronJob(job) {
 			result = workload.Result{Workload: pod}
 		}
-	}
-	// A wired pod needs its sets even if the policy has gone.
-	spec := &pod.Template.Spec
-	if node, _ := cluster.Fleet.Node(handover.NodeOf(spec)); handover.IsWired(spec) && node.HasCPUs() {
-		result.Workload.Meta.Annotations = handover.Annotate(&corev1.Pod{ObjectMeta: pod.Meta}, node.CPUs)
 	}
 	return result, nil
 }

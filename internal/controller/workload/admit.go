@@ -25,7 +25,7 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 	if err != nil {
 		return Admission{}, err
 	}
-	h := history{w.Template.Spec, r}
+	h := history{spec: w.Template.Spec, record: r}
 	if old != nil {
 		// Removing a damaged record is the remedy for one, so that has to pass.
 		h.record, _ = readRecord(*old)
@@ -37,12 +37,22 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 	}
 
 	m := mutate(r.undo(w), w.Kind, current, c, h)
+	held, unchanged := Hold(old, w)
+	// A CronJob's template is only for Jobs to come, so changing it restarts nothing.
+	wouldRoll := unchanged && w.Kind != CronJob
+	if wouldRoll && immediate && current.Inherited {
+		// An upgrade of the controller alone must not replace pods.
+		h.opensNoTaintKeys = true
+		if before := mutate(r.undo(w), w.Kind, current, c, h); len(Differences(held.Template.Spec, before.Workload.Template.Spec)) == 0 {
+			m = before
+		}
+	}
 	a, applied := Admission{Result: m.Result}, m.record
 	if w.Kind == Job {
 		// Its template can never change again, so a change now would break
 		// every later upgrade. Its pods are changed instead.
 		a.Workload.Template, applied = w.Template, record{}
-	} else if held, ok := Hold(old, w); ok && !immediate {
+	} else if wouldRoll && !immediate {
 		a.Deferred = Differences(held.Template.Spec, a.Workload.Template.Spec)
 		a.Workload.Template = held.Template
 		applied, _ = readRecord(held) // It is one of the two that were read above.
@@ -85,7 +95,8 @@ func authored(w Workload, r record) corev1.PodTemplateSpec {
 func AdmitPod(pod Workload, p policy.Policy, c Cluster) Result {
 	kind := Pod
 	if owner := metav1.GetControllerOfNoCopy(&pod.Meta); owner != nil {
-		if kind, _ = KindOf(owner.APIVersion, owner.Kind); kind != Job {
+		kind, _ = KindOf(owner.APIVersion, owner.Kind)
+		if kind != Job {
 			return Result{Workload: pod}
 		}
 	}

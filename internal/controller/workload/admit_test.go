@@ -8,10 +8,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 )
@@ -79,10 +82,13 @@ func someWorkload(t *rapid.T) Workload {
 		[]string{"affinity: {podAffinity: {}}", required(pool), required(pool + ", {}, {matchFields: [{key: metadata.name, operator: In, values: [x]}]}")},
 		[]string{"containers: [{name: nova-compute, env: [{name: A}], resources: {limits: {cpu: 1}}}], initContainers: [{name: init}]"},
 	)
-	return rapid.SampledFrom([]Workload{
+	w := rapid.SampledFrom([]Workload{
 		nova(t, DaemonSet, "compute", spec), nova(t, Deployment, "conductor", spec), nova(t, CronJob, "cell-setup", spec),
 		nova(t, Job, "db-sync", spec), operator(t, "nova", spec),
-	}).Draw(t, "workload")
+	}).Draw(t, "workload").clone()
+	// Without this the CPU sets stay on purpose, which has a test of its own.
+	metav1.SetMetaDataAnnotation(&w.Meta, OwnCPUSetsAnnotation, "true")
+	return w
 }
 
 func somePolicy(t *rapid.T) *policy.Policy {
@@ -132,7 +138,9 @@ func TestOnlyTheAuthorStartsARollout(t *testing.T) {
 		patched.Meta.Annotations = stored.Meta.Annotations
 		for _, write := range []Workload{stored, w, patched} {
 			next := admit(t, &stored, write, later, c)
-			same(t, "template", stored.Template, next.Template)
+			if w.Kind != CronJob {
+				same(t, "template", stored.Template, next.Template)
+			}
 
 			changed := next.clone()
 			changed.Template.Spec.ServiceAccountName = "new"
@@ -141,6 +149,58 @@ func TestOnlyTheAuthorStartsARollout(t *testing.T) {
 			same(t, "after a real change", admit(t, nil, want, later, c), admit(t, &next, changed, later, c))
 		}
 	})
+}
+
+func TestACronJobChangesAtOnce(t *testing.T) {
+	w := nova(t, CronJob, "cell-setup", "")
+	a, err := Admit(&w, w, new(policyOf(t, "priorityClassName: {default: a}")), Cluster{})
+	if got := a.Workload.Template.Spec.PriorityClassName; err != nil || got != "a" || len(a.Deferred) > 0 {
+		t.Errorf("class %q, deferred %v, error %v", got, a.Deferred, err)
+	}
+}
+
+func TestCPUSetsOutliveThePolicy(t *testing.T) {
+	w, c := nova(t, DaemonSet, "compute", ""), vmCluster()
+	stored := admit(t, nil, w, new(policyOf(t, "rollout: Immediate, novaCPUSets: true")), c)
+	upgraded := w.clone()
+	upgraded.Template.Spec.ServiceAccountName = "new"
+	for _, p := range []*policy.Policy{nil, new(policyOf(t, "rollout: Immediate"))} {
+		same(t, "after the policy stops asking", stored, admit(t, &stored, stored, p, c))
+		same(t, "after kubectl replace", stored, admit(t, &stored, w, p, c))
+		same(t, "wired after an upgrade", true, handover.IsWired(new(admit(t, &stored, upgraded, p, c).Template.Spec)))
+
+		released := stored.clone()
+		released.Meta.Annotations[OwnCPUSetsAnnotation] = "true"
+		same(t, "with sets of its own", w.Template, admit(t, &stored, released, p, c).Template)
+	}
+}
+
+const lateTaintRule = "rollout: Immediate, pools: [{role: vm, workloads: [nova_compute], tolerateTaints: [late]}]"
+
+func TestALateTaintChangesNoTemplate(t *testing.T) {
+	p, w := policyOf(t, lateTaintRule), nova(t, DaemonSet, "compute", "")
+	stored := admit(t, nil, w, &p, vmCluster())
+	same(t, "tolerations", []corev1.Toleration{{Key: "late", Operator: corev1.TolerationOpExists}}, stored.Template.Spec.Tolerations)
+
+	tainted := Cluster{Fleet: fleet.New([]fleet.Node{{Name: "vm", Roles: []string{"vm"}, Taints: []corev1.Taint{{Key: "late", Value: "x", Effect: "NoExecute"}}}})}
+	same(t, "once the taint is there", stored, admit(t, &stored, stored, &p, tainted))
+	same(t, "without the policy", w, admit(t, &stored, stored, nil, tainted))
+}
+
+func TestAnUpgradeOfTheControllerRollsNothing(t *testing.T) {
+	// An older controller gave this workload nothing, since no Node has the taint.
+	p, stored := policyOf(t, lateTaintRule), nova(t, DaemonSet, "compute", "")
+	p.Inherited = true
+	same(t, "after the upgrade", stored, admit(t, &stored, stored, &p, vmCluster()))
+
+	changed := stored.clone()
+	changed.Template.Spec.ServiceAccountName = "new"
+	rolled := admit(t, &stored, changed, &p, vmCluster())
+	same(t, "with the next template", "late:", tolerationsIn(rolled))
+	same(t, "from then on", rolled, admit(t, &rolled, rolled, &p, vmCluster()))
+
+	p.Inherited = false
+	same(t, "with the next policy", "late:", tolerationsIn(admit(t, &stored, stored, &p, vmCluster())))
 }
 
 func TestAJobKeepsItsTemplate(t *testing.T) {

@@ -62,7 +62,8 @@ func undoRequirement(spec *corev1.PodSpec, role string) {
 	var terms []corev1.NodeSelectorTerm
 	for _, t := range requiredTerms(spec) {
 		if i := lastRequirement(t, role); i >= 0 {
-			if t.MatchExpressions = slices.Delete(t.MatchExpressions, i, i+1); matchesNothing(t) {
+			t.MatchExpressions = slices.Delete(t.MatchExpressions, i, i+1)
+			if matchesNothing(t) {
 				continue
 			}
 		}

@@ -7,11 +7,28 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
+// OwnCPUSetsAnnotation, if "true" on a nova-compute DaemonSet, says that Nova's own
+// files have its CPU sets, so that it can do without the controller's.
+const OwnCPUSetsAnnotation = nodeapi.Domain + "/own-cpu-sets"
+
+// HasOwnCPUSets reports whether a DaemonSet has that annotation.
+func HasOwnCPUSets(annotations map[string]string) bool {
+	return annotations[OwnCPUSetsAnnotation] == "true"
+}
+
+// wireCPUSets keeps the wiring that it once added, even without a policy. A nova-compute
+// that loses its sets offers every CPU of the host, or does not start.
 func (m *mutation) wireCPUSets() {
-	if !m.policy.NovaCPUSets || m.key != policy.ComputeKey {
+	switch {
+	case m.key != policy.ComputeKey:
+		return
+	case m.policy.NovaCPUSets:
+		m.Asked = true
+	case m.history.record.CPUSets && !HasOwnCPUSets(m.Workload.Meta.Annotations):
+		m.warnf("it keeps taking its CPU sets from the controller, although no policy has novaCPUSets; once Nova's own files have them, annotate it with %s=true", OwnCPUSetsAnnotation)
+	default:
 		return
 	}
-	m.Asked = true
 	if handover.IsWired(m.spec) {
 		return
 	}

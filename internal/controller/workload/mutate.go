@@ -48,6 +48,8 @@ func Mutate(w Workload, p policy.Policy, c Cluster) Result {
 type history struct {
 	spec   corev1.PodSpec
 	record record
+	// opensNoTaintKeys asks for the template that an older controller would make.
+	opensNoTaintKeys bool
 }
 
 type mutation struct {
@@ -149,6 +151,15 @@ func NodesOf(pods []*corev1.Pod, selector labels.Selector) sets.Set[string] {
 // IsFinished reports whether a pod will never run again.
 func IsFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// IsActive reports whether a pod is neither finished nor on its way out.
+func IsActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !IsFinished(pod) }
+
+// IsCompute reports whether a pod belongs to a nova-compute DaemonSet.
+func IsCompute(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && policy.KeyOf(owner.Kind, pod.Labels) == policy.ComputeKey
 }
 
 // Names lists the first few names for a message.

@@ -141,7 +141,7 @@ func TestOperatorResources(t *testing.T) {
 
 func TestTolerations(t *testing.T) {
 	const pool = "pools: [{role: vm, workloads: [nova_compute, nova_conductor], tolerateTaints: [compute, absent]}]"
-	const compute = "compute=true:NoExecute, compute=true:NoSchedule"
+	const compute = "compute=true:NoExecute, compute=true:NoSchedule, absent:"
 	conductor := func(spec string) Workload { return nova(t, Deployment, "conductor", spec) }
 	for name, c := range map[string]struct {
 		w                     Workload

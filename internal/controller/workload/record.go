@@ -33,6 +33,7 @@ type record struct {
 	PriorityClass priorityChange               `json:"priorityClassName,omitzero"`
 	RuntimeClass  change[*string]              `json:"runtimeClassName,omitzero"`
 	Tolerations   []change[*corev1.Toleration] `json:"tolerations,omitempty"`
+	OpenTaintKeys []string                     `json:"openTaintKeys,omitempty"`
 	Limits        resourceChanges              `json:"limits,omitempty"`
 	Requests      resourceChanges              `json:"requests,omitempty"`
 	RequiredPools []string                     `json:"requiredPools,omitempty"`

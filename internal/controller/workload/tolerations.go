@@ -44,7 +44,7 @@ func (m *mutation) customTolerations() (custom []corev1.Toleration, given bool) 
 	}
 	for _, r := range m.rules {
 		for _, key := range r.TolerateTaints {
-			byPools = append(byPools, tolerationsOf(r.pool.Taints[key])...)
+			byPools = append(byPools, m.tolerationsOfKey(key, r.pool.Taints[key])...)
 		}
 	}
 	override, given := m.operatorOverride()
@@ -60,6 +60,19 @@ func (m *mutation) customTolerations() (custom []corev1.Toleration, given bool) 
 		}
 	}
 	return custom, given
+}
+
+// tolerationsOfKey leaves a key open, to any value and effect, if no Node of the pool has it
+// yet. It stays open when the taint comes, or that would change the template after all.
+func (m *mutation) tolerationsOfKey(key string, taints []corev1.Taint) []corev1.Toleration {
+	opens := len(taints) == 0 && !m.history.opensNoTaintKeys
+	if !opens && !slices.Contains(m.history.record.OpenTaintKeys, key) {
+		return tolerationsOf(taints)
+	}
+	if !slices.Contains(m.record.OpenTaintKeys, key) {
+		m.record.OpenTaintKeys = append(m.record.OpenTaintKeys, key)
+	}
+	return []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
 }
 
 // tolerationsOf takes taints that share a key and are in order of effect.

@@ -1,0 +1,34 @@
+# Refuses a write that would roll nova-compute without its CPU sets, such as a
+# kubectl replace while the controller is down. The API server enforces it, so
+# it also holds when the webhook does not answer. It needs Kubernetes 1.30.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nova-keep-cpu-sets
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [apps]
+      apiVersions: [v1]
+      resources: [daemonsets]
+      operations: [UPDATE]
+  variables:
+  - name: wasWired
+    expression: oldObject.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'nova-cpu-sets')
+  - name: isWired
+    expression: object.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'nova-cpu-sets')
+  - name: hasOwnSets
+    expression: object.metadata.?annotations['kubelet-cpu-agent.io/own-cpu-sets'].orValue('') == 'true'
+  validations:
+  - expression: variables.isWired || !variables.wasWired || variables.hasOwnSets
+    message: >-
+      this would restart nova-compute without its CPU sets. Try again when nova-workload-controller runs or,
+      if Nova's own files have the sets, annotate the DaemonSet with kubelet-cpu-agent.io/own-cpu-sets=true
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nova-keep-cpu-sets
+spec:
+  policyName: nova-keep-cpu-sets
+  validationActions: [Deny]

@@ -1,0 +1,72 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
+)
+
+// chartConf is the chart's key "conf", with its overrides for single hosts.
+type chartConf struct {
+	Overrides struct {
+		Compute struct {
+			Hosts []hostOverride `json:"hosts"`
+		} `json:"nova_compute"`
+	} `json:"overrides"`
+}
+
+type hostOverride struct {
+	// Name is what the chart matches against the label kubernetes.io/hostname.
+	Name string `json:"name"`
+	Conf struct {
+		Nova struct {
+			Compute computeSection `json:"compute"`
+		} `json:"nova"`
+	} `json:"conf"`
+}
+
+// computeSection has an empty set too, so that no value for all hosts shows through.
+type computeSection struct {
+	Dedicated string `json:"cpu_dedicated_set"`
+	Shared    string `json:"cpu_shared_set"`
+}
+
+// hostOverrides returns the CPU sets of each Node that has any.
+func (r Renderer) hostOverrides() (*chartConf, error) {
+	var (
+		conf    chartConf
+		without []string
+		named   = map[string]string{}
+	)
+	for _, node := range r.Snapshot.Fleet.Nodes() {
+		cpus := node.CPUs
+		if node.Withdrawn {
+			cpus = handover.None()
+			r.Warn(fmt.Sprintf("Node %q has no CPU left for Nova, so its override keeps nova-compute from starting", node.Name))
+		} else if !node.HasCPUs() {
+			without = append(without, node.Name)
+			continue
+		}
+		host := hostOverride{Name: node.Labels[corev1.LabelHostname]}
+		if host.Name == "" {
+			return nil, fmt.Errorf("the Node %q lacks the label %s, by which the chart finds a host; save the Nodes with all their labels", node.Name, corev1.LabelHostname)
+		}
+		if other, taken := named[host.Name]; taken {
+			return nil, fmt.Errorf("the Nodes %q and %q have the same label %s, so the chart cannot tell them apart; correct that label", other, node.Name, corev1.LabelHostname)
+		}
+		named[host.Name] = node.Name
+		host.Conf.Nova.Compute = computeSection{cpus.Dedicated, cpus.Shared}
+		conf.Overrides.Compute.Hosts = append(conf.Overrides.Compute.Hosts, host)
+	}
+	if len(named) == 0 {
+		return nil, errors.New("no Node has CPU sets for Nova; save the Nodes while their agents run with nova: true")
+	}
+	if len(without) > 0 {
+		r.Warn("these Nodes have no CPU sets, so a nova-compute there would offer every CPU: " + workload.Names(without))
+	}
+	return &conf, nil
+}
