@@ -47,6 +47,8 @@ func TestOutage(t *testing.T) {
 
 	s.routeWebhook(t, first.webhook)
 	contains(t, n.refusal(t, policyManifest("nova", "priorityClassName: {nova_comptue: platform}")), "each key must be default or a workload key")
+	contains(t, n.refusal(t, policyManifest("nova", "novaCPUSets: true, novaRestart: Auto")), "Auto needs cloud and novaCPUSets")
+	n.checkReplaceIsRefused(t)
 	n.apply(t, job("db-sync"))
 	n.kubectl(t, "delete", "pod", compute.Name, "--force")
 	compute = n.awaitPods(t, "compute", 1, true)[0]

@@ -65,6 +65,9 @@ func TestController(t *testing.T) {
 		{"invalid and second policy", testPolicyChecks},
 		{"opting in", testOptIn},
 		{"CPU sets", testCPUSets},
+		{"CPU sets outlive the policy", testWayOut},
+		{"a pod that is not wired", testNotWired},
+		{"a late taint", testLateTaint},
 	} {
 		t.Run(story.name, func(t *testing.T) { story.run(t, s.newSpace(t)) })
 	}

@@ -1,0 +1,130 @@
+//go:build integration
+
+package nova_test
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/novalab"
+)
+
+const (
+	kubeletPace  = 100 * time.Millisecond
+	crashBackoff = time.Second
+)
+
+// computeKubelet plays kubelet for the nova-compute pod of one Node. The pod itself comes
+// from the real DaemonSet controller and scheduler.
+type computeKubelet struct {
+	client          client.Client
+	namespace, node string
+	host            *novalab.Host
+	logf            func(format string, args ...any)
+
+	// pod has passed its init containers, and container counts its starts.
+	pod       types.UID
+	container int
+	nextStart time.Time
+}
+
+// runComputePods runs the host's nova-compute for the Node's pod until t ends. Each start
+// takes the pod's annotations of that moment as its environment, a start that fails is
+// tried again, and a pod that is deleted goes away only once nova-compute has stopped.
+func (n *space) runComputePods(t *testing.T, node string, host *novalab.Host) {
+	k := &computeKubelet{client: n.client, namespace: n.namespace, node: node, host: host, logf: t.Logf}
+	ctx, done := t.Context(), make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		for ; ctx.Err() == nil; time.Sleep(kubeletPace) {
+			if err := k.sync(ctx); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+				t.Logf("kubelet of %s: %v", node, err)
+			}
+		}
+	}()
+}
+
+func (k *computeKubelet) sync(ctx context.Context) error {
+	var list corev1.PodList
+	err := k.client.List(ctx, &list, client.InNamespace(k.namespace),
+		client.MatchingLabels{"application": "nova", "component": "compute"}, client.MatchingFields{"spec.nodeName": k.node})
+	if err != nil {
+		return err
+	}
+	isAlive := func(pod corev1.Pod) bool { return pod.UID == k.pod && pod.DeletionTimestamp == nil }
+	if k.pod != "" && !slices.ContainsFunc(list.Items, isAlive) {
+		if err := k.host.StopCompute(ctx); err != nil {
+			return err
+		}
+		k.pod, k.nextStart = "", time.Time{}
+	}
+	for _, pod := range list.Items {
+		if pod.DeletionTimestamp != nil {
+			return k.client.Delete(ctx, &pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
+		}
+		if k.pod == "" && passesInit(ctx, pod) {
+			k.pod = pod.UID
+		}
+		if pod.UID == k.pod {
+			k.start(ctx, pod)
+			return k.report(ctx, pod)
+		}
+	}
+	return nil
+}
+
+func passesInit(ctx context.Context, pod corev1.Pod) bool {
+	return !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		if c.Name != "nova-cpu-sets" {
+			return false
+		}
+		cmd := exec.CommandContext(ctx, c.Command[0], c.Command[1:]...)
+		cmd.Env = environment(pod, c)
+		return cmd.Run() != nil
+	})
+}
+
+func (k *computeKubelet) start(ctx context.Context, pod corev1.Pod) {
+	if k.host.PID() != 0 || time.Now().Before(k.nextStart) {
+		return
+	}
+	k.container++
+	err := k.host.StartCompute(ctx, novalab.Command{
+		Argv:   []string{"/usr/bin/python3", "/usr/bin/nova-compute", "--config-file", "/etc/nova/nova.conf"},
+		Env:    environment(pod, pod.Spec.Containers[0]),
+		Cgroup: fakenode.PodCgroup(string(pod.UID)),
+		Files:  map[string]string{"/etc/nova/nova.conf": "[DEFAULT]\n"},
+	})
+	if err != nil {
+		k.logf("pod %s: %v", pod.Name, err)
+		k.nextStart = time.Now().Add(crashBackoff)
+	}
+}
+
+func (k *computeKubelet) report(ctx context.Context, pod corev1.Pod) error {
+	status := corev1.ContainerStatus{Name: handover.ComputeContainer, ContainerID: fmt.Sprintf("containerd://%d", k.container), Ready: k.host.PID() != 0}
+	if was := pod.Status.ContainerStatuses; len(was) == 1 && was[0].ContainerID == status.ContainerID && was[0].Ready == status.Ready {
+		return nil
+	}
+	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
+	if status.Ready {
+		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.Now()}
+	} else {
+		status.State.Waiting, ready.Status = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}, corev1.ConditionFalse
+	}
+	updated := pod.DeepCopy()
+	updated.Status.Phase, updated.Status.Conditions, updated.Status.ContainerStatuses = corev1.PodRunning, []corev1.PodCondition{ready}, []corev1.ContainerStatus{status}
+	return k.client.Status().Patch(ctx, updated, client.MergeFrom(&pod))
+}
