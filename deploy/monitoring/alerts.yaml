@@ -96,3 +96,29 @@ groups:
     annotations:
       summary: No replica of the Nova workload controller answers.
       runbook: docs/alerts.md#novaworkloadcontrollerabsent
+
+  # The next three look back 5 minutes, so that a change of leader does not restart their wait.
+  - alert: NovaCPUSetsNotInEffect
+    expr: max by (policy_namespace, compute_node, state) (max_over_time(kubelet_cpu_agent_controller_cpu_sets_not_in_effect[5m])) == 1
+    for: 20m
+    labels: {severity: warning}
+    annotations:
+      summary: "nova-compute on {{ $labels.compute_node }} lacks its Node's CPU sets: {{ $labels.state }}."
+      runbook: docs/alerts.md#novacpusetsnotineffect
+
+  # Outside its turn a node waits for a person, and its compute service is enabled.
+  - alert: NovaHandoverStuck
+    expr: max by (compute_node) (max_over_time(kubelet_cpu_agent_controller_handover{step!~"AwaitingRestart|AwaitingGuests"}[5m])) == 1
+    for: 35m
+    labels: {severity: warning}
+    annotations:
+      summary: The handover of Nova's CPUs on {{ $labels.compute_node }} has not ended in half an hour.
+      runbook: docs/alerts.md#novahandoverstuck
+
+  - alert: NovaServiceLeftDisabled
+    expr: max by (policy_namespace) (max_over_time(kubelet_cpu_agent_controller_service_left_disabled[5m])) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The controller cannot enable a compute service that it disabled for the namespace {{ $labels.policy_namespace }}.
+      runbook: docs/alerts.md#novaserviceleftdisabled

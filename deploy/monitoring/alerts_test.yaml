@@ -211,3 +211,57 @@ tests:
       exp_annotations:
         summary: "No replica of the Nova workload controller answers."
         runbook: docs/alerts.md#novaworkloadcontrollerabsent
+
+- name: sets that stay out of effect across a change of leader, beside a restart that was made
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_controller_cpu_sets_not_in_effect{pod="x", policy_namespace="os", compute_node="a", state="NotWired"}', values: 1x9 stale}
+  - {series: 'kubelet_cpu_agent_controller_cpu_sets_not_in_effect{pod="y", policy_namespace="os", compute_node="a", state="NotWired"}', values: _x12 1x20}
+  - {series: 'kubelet_cpu_agent_controller_cpu_sets_not_in_effect{pod="x", policy_namespace="os", compute_node="b", state="NeedsRestart"}', values: 1x9 stale}
+  alert_rule_test:
+  - alertname: NovaCPUSetsNotInEffect
+    eval_time: 19m
+    exp_alerts: []
+  - alertname: NovaCPUSetsNotInEffect
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels: {policy_namespace: os, compute_node: a, state: NotWired, severity: warning}
+      exp_annotations:
+        summary: "nova-compute on a lacks its Node's CPU sets: NotWired."
+        runbook: docs/alerts.md#novacpusetsnotineffect
+
+- name: a handover that is stuck over two steps, beside one that ends and one that waits for a person
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_controller_handover{compute_node="a", step="DisablingService"}', values: 1x19 stale}
+  - {series: 'kubelet_cpu_agent_controller_handover{compute_node="a", step="RestartingNova"}', values: _x20 1x20}
+  - {series: 'kubelet_cpu_agent_controller_handover{compute_node="slow", step="DisablingService"}', values: 1x25 stale}
+  - {series: 'kubelet_cpu_agent_controller_handover{compute_node="manual", step="AwaitingRestart"}', values: 1x40}
+  alert_rule_test:
+  - alertname: NovaHandoverStuck
+    eval_time: 34m
+    exp_alerts: []
+  - alertname: NovaHandoverStuck
+    eval_time: 36m
+    exp_alerts:
+    - exp_labels: {compute_node: a, severity: warning}
+      exp_annotations:
+        summary: "The handover of Nova's CPUs on a has not ended in half an hour."
+        runbook: docs/alerts.md#novahandoverstuck
+
+- name: a disable that cannot be lifted, beside a short outage
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_controller_service_left_disabled{policy_namespace="os"}', values: 1x20}
+  - {series: 'kubelet_cpu_agent_controller_service_left_disabled{policy_namespace="brief"}', values: 1x5 0x15}
+  alert_rule_test:
+  - alertname: NovaServiceLeftDisabled
+    eval_time: 14m
+    exp_alerts: []
+  - alertname: NovaServiceLeftDisabled
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {policy_namespace: os, severity: warning}
+      exp_annotations:
+        summary: "The controller cannot enable a compute service that it disabled for the namespace os."
+        runbook: docs/alerts.md#novaserviceleftdisabled

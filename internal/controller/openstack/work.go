@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
-	"github.com/gophercloud/gophercloud/v2/pagination"
 )
 
 type guest struct {
@@ -70,18 +68,29 @@ func (c *Client) OpenWork(ctx context.Context, h Host) ([]string, error) {
 	return work, nil
 }
 
+type guestPage struct {
+	Guests []guest            `json:"servers"`
+	Links  []gophercloud.Link `json:"servers_links"`
+}
+
+// guestsOn does its own paging, since gophercloud's takes any document for an empty list.
 func (c *Client) guestsOn(ctx context.Context, h Host) ([]guest, error) {
 	var all []guest
-	err := servers.List(c.compute, servers.ListOpts{AllTenants: true, Host: h.name}).EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
-		var guests []guest
-		err := servers.ExtractServersInto(page, &guests)
-		all = append(all, guests...)
-		return true, err
-	})
-	if err != nil {
-		return nil, explain("listing the host's guests", err)
+	query := url.Values{"all_tenants": {"true"}, "host": {h.name}}
+	for {
+		page, err := get[guestPage](ctx, c.compute, c.compute.ServiceURL("servers", "detail")+"?"+query.Encode())
+		if err == nil && page.Guests == nil {
+			err = errIncomplete
+		}
+		if err != nil {
+			return nil, explain("listing the host's guests", err)
+		}
+		all = append(all, page.Guests...)
+		if len(page.Links) == 0 || len(page.Guests) == 0 {
+			return all, nil
+		}
+		query.Set("marker", all[len(all)-1].ID)
 	}
-	return all, nil
 }
 
 // guestsAmong passes over consumers that are no guests. Those are migrations, which have

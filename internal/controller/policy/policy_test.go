@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
@@ -96,6 +97,26 @@ func TestNoNamespaceIsAmbiguousBetweenTwoPolicies(t *testing.T) {
 	set := Set{{Namespace: "a", JobLabels: true}, {Namespace: "b", JobLabels: true}}
 	if _, err := set.For(""); err == nil || !strings.Contains(err.Error(), "--namespace") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPolicyIsInheritedUntilItChanges(t *testing.T) {
+	seen := []metav1.Condition{{Type: v1alpha1.ConditionReady, ObservedGeneration: 3}}
+	for name, c := range map[string]struct {
+		generation int64
+		status     v1alpha1.Status
+		want       bool
+	}{
+		"new":                         {1, v1alpha1.Status{}, false},
+		"seen by an older controller": {3, v1alpha1.Status{Conditions: seen}, true},
+		"and then by this one":        {3, v1alpha1.Status{Conditions: seen, InheritedGeneration: new(int64(3))}, true},
+		"changed since":               {3, v1alpha1.Status{Conditions: seen, InheritedGeneration: new(int64(2))}, false},
+		"seen by this one only":       {3, v1alpha1.Status{Conditions: seen, InheritedGeneration: new(int64(0))}, false},
+	} {
+		p, err := Acting([]v1alpha1.NovaWorkloadPolicy{{ObjectMeta: metav1.ObjectMeta{Generation: c.generation}, Status: c.status}})
+		if err != nil || p.Inherited != c.want {
+			t.Errorf("%s: inherited is %t, error %v", name, p.Inherited, err)
+		}
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
@@ -67,6 +68,7 @@ func (c cluster) testPrometheus(t *testing.T) {
 	for _, r := range rules(t) {
 		queries = append(queries, r.Expr)
 	}
+	c.troubleNova(t)
 	// A query can have data although one of its terms is misspelt.
 	names := regexp.MustCompile(`kubelet_cpu_agent_\w+`).FindAllString(strings.Join(queries, " "), -1)
 	for _, metric := range slices.Compact(slices.Sorted(slices.Values(names))) {
@@ -108,6 +110,20 @@ func (c cluster) startController(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// troubleNova brings about the controller's series that exist only during trouble.
+func (c cluster) troubleNova(t *testing.T) {
+	c.Kubectl(t, "", "annotate", "node", "bare", nodeapi.NovaAnnotation+`={"cpuDedicatedSet":"4"}`, nodeapi.StatusAnnotation+`={"handover":{"id":"a","step":"DisablingService"}}`)
+	c.Kubectl(t, "", "-n", "openstack", "patch", "nwp", "nova", "--type=merge", "-p", `{"spec":{"cloud":{"secretName":"missing"}}}`)
+	c.Kubectl(t, `apiVersion: v1
+kind: Pod
+metadata:
+  name: nova-compute
+  labels: {application: nova, component: compute}
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: nova-compute, uid: a, controller: true}]
+spec: {nodeName: bare, containers: [{name: nova-compute, image: nova}]}
+`, "-n", "openstack", "create", "-f-")
 }
 
 // startPrometheus adds only a credential and a pace to the shipped scrape config.
