@@ -14,6 +14,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
@@ -84,6 +85,7 @@ func New(settings *config.Loader, log *slog.Logger) *Agent {
 	return &Agent{
 		Host: h, Settings: settings, Log: log,
 		Systemd: unit.NewManager(local), Connect: kube.Connect, Healthy: change.GetHealth,
+		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move},
 		// This still works after a package upgrade has replaced the file.
 		Program: "/proc/self/exe",
 		Parser:  &kubelet.Parser{Limit: 16},
