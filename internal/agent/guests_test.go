@@ -2,14 +2,17 @@ package agent_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -66,6 +69,45 @@ func TestPinnedGuests(t *testing.T) {
 		n.wantFinding(n.again(), "nova-restart-due")
 		n.wantFile(novaFile, strings.Replace(novaText("4-5,12-13"), "=\n", "= 6-7,14-15\n", 1))
 		n.wantRunning("6")
+	})
+}
+
+// A build that a restart has cut short keeps its CPUs, and leaves nothing on the host.
+func TestAGuestThatOnlyNovaKnows(t *testing.T) {
+	const start, complaint = "INFO nova.service Starting compute node\n", "ERROR nova.exception.CPUPinningUnknown: CPU set to pin [4] must be a subset\n"
+	logAtEachCall := func(n *novaRig, text string) {
+		n.meanwhile = func() {
+			if pod := n.compute.Pod(); pod != nil {
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "nova-compute", RestartCount: 2}}
+				n.Write("/var/log/pods/openstack_nova-compute_"+string(pod.UID)+"/nova-compute/2.log", text)
+			} else {
+				n.Symlink("/var/log/nova/nova-compute.log", fmt.Sprintf("/proc/%d/fd/3", n.compute.PID()))
+				n.Write("/var/log/nova/nova-compute.log", text)
+			}
+		}
+	}
+	runNova(t, "its log ends a handover", automatic, func(_ *testing.T, n *novaRig) {
+		logAtEachCall(n, strings.Repeat(start, 30000)+complaint)
+		n.wantFinding(n.edit(poolsLessDedicated), "nova-rolled-back", "CPU set to pin [4]")
+		n.wantSets(setsBoth)
+		n.wantRunning("6")
+	})
+	runNova(t, "and restores the sets after a restart by hand", []form{unitByHand, podByHand}, func(t *testing.T, n *novaRig) {
+		logAtEachCall(n, start+complaint)
+		n.edit(poolsLessDedicated)
+		n.compute.Start()
+		n.again()
+		result := n.again()
+		n.wantFinding(result, "nova-rolled-back", "ERROR")
+		n.wantFinding(result, "nova-restart-due")
+		if n.wantRunning("6"); n.compute.Offered() != setsBoth {
+			t.Errorf("Nova is offered %v", n.compute.Offered())
+		}
+	})
+	runNova(t, "what an earlier process logged does not count", automatic, func(_ *testing.T, n *novaRig) {
+		logAtEachCall(n, complaint+start)
+		n.must(n.edit(poolsLessDedicated))
+		n.wantDone(setsLessDedicated, "8")
 	})
 }
 
@@ -142,6 +184,15 @@ func TestUnpinnedGuests(t *testing.T) {
 		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed", errDown.Error())
 		n.wantSets(setsBoth)
 		n.wantIdle()
+	})
+	runNova(t, "a thread that libvirt leaves behind is named", automatic, func(_ *testing.T, n *novaRig) {
+		g, equip := n.buildFloating(), n.equip
+		n.equip = func(a *agent.Agent) {
+			equip(a)
+			a.Libvirt.Move = func(context.Context, string, string, func(cpuset.CPUSet) cpuset.CPUSet) error { return nil }
+		}
+		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed", g.UUID(), "CPUs 6,14")
+		n.wantRunning("6")
 	})
 	runNova(t, "pods wait for a guest that libvirt does not move", automatic, func(_ *testing.T, n *novaRig) {
 		n.buildFloating()

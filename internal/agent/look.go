@@ -61,7 +61,7 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 
 	// A new part is one more line here, and one in the list of parts.
 	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
-	v.nova = r.novaPart().Observe(s)
+	v.nova = r.novaPart().Observe(ctx, s)
 	parts := []plan.Part{v.kubelet, v.nova}
 	v.watch = slices.Concat(v.kubelet.Watch, v.nova.Watch)
 

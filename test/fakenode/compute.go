@@ -46,11 +46,12 @@ func (c *Compute) Offered() nodeapi.NovaCPUs {
 	return sets
 }
 
-func (c *Compute) pid() int { return 600 + c.Starts }
+// PID returns that of its last process.
+func (c *Compute) PID() int { return 600 + c.Starts }
 
 // Stop ends the process.
 func (c *Compute) Stop() {
-	c.Host.Kill(c.pid())
+	c.Host.Kill(c.PID())
 	c.Running = nodeapi.NovaCPUs{}
 }
 
@@ -59,7 +60,7 @@ func (c *Compute) Start() {
 	c.Stop()
 	c.Starts++
 	sets := c.Offered()
-	p := Process{PID: c.pid(), Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
+	p := Process{PID: c.PID(), Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
 	if c.File == "" {
 		if c.Pod() == nil {
 			c.addPod()

@@ -75,11 +75,19 @@ func (n *node) handover() nodeapi.Handover {
 // restartUnit is systemd, on the agent's word.
 func (n *node) restartUnit(ctx context.Context) error {
 	n.sawComputeTouched()
+	n.race()
 	n.compute.Stop()
 	n.world.sleep(n.world.upTo(10 * time.Second))
 	// The job goes on if the agent dies.
 	n.startCompute()
 	return ctx.Err()
+}
+
+// race may build a guest at the last moment of the old nova-compute.
+func (n *node) race() {
+	if w := n.world; !w.isCalm && w.oneIn(5) {
+		n.addGuest()
+	}
 }
 
 // startCompute gives it its sets by the environment at once, or from its file once Python has started.

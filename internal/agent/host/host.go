@@ -102,22 +102,6 @@ func (h *Host) Run(ctx context.Context, program string, args ...string) (string,
 	return string(out), err
 }
 
-// UnitLog returns the last lines that a unit logged, if it can.
-func (h *Host) UnitLog(ctx context.Context, unit string) []string {
-	for _, program := range []string{"/usr/bin/journalctl", "/bin/journalctl"} {
-		out, err := h.Run(ctx, program, "--unit="+unit, "--boot", "--lines=12", "--output=cat", "--no-pager", "--quiet")
-		if err != nil {
-			continue
-		}
-		var lines []string
-		for line := range strings.Lines(out) {
-			lines = append(lines, fmt.Sprintf("%.600s", strings.TrimSpace(line)))
-		}
-		return lines
-	}
-	return nil
-}
-
 // UnitEnabled reports whether the unit starts at boot.
 func (h *Host) UnitEnabled(name string) bool {
 	return h.Exists("/etc/systemd/system/multi-user.target.wants/" + name)

@@ -3,7 +3,6 @@ package libvirt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"path/filepath"
@@ -38,59 +37,6 @@ func TestBitmaps(t *testing.T) {
 			t.Errorf("%x is CPUs %s, want %s", c.bitmap, got, c.cpus)
 		}
 	}
-}
-
-func TestPinsInXML(t *testing.T) {
-	moves := []pin{{thread{virtualCPU, 1}, cpuset.New(6, 7)}, {thread{kind: emulator}, cpuset.New(6)}}
-	for name, c := range map[string]struct{ body, before, after string }{
-		"no cpuset": {
-			"  <vcpu>2</vcpu>\n",
-			"virtual CPU 0=0-7 virtual CPU 1=0-7 the emulator=0-7",
-			"virtual CPU 0=0-7 virtual CPU 1=6-7 the emulator=6",
-		},
-		"a cpuset, and counted I/O threads": {
-			"  <vcpu cpuset='4-7'>2</vcpu>\n  <iothreads>1</iothreads>\n",
-			"virtual CPU 0=4-7 virtual CPU 1=4-7 the emulator=4-7 I/O thread 1=4-7",
-			"virtual CPU 0=4-7 virtual CPU 1=6-7 the emulator=6 I/O thread 1=4-7",
-		},
-		"pins, and listed I/O threads": {
-			"  <vcpu>2</vcpu>\n  <iothreads>1</iothreads>\n  <iothreadids>\n    <iothread id='5'/>\n  </iothreadids>\n  <cputune>\n" +
-				"    <vcpupin vcpu='0' cpuset='2'/>\n    <vcpupin vcpu='1' cpuset='3'/>\n" +
-				"    <emulatorpin cpuset='4-5'/>\n    <iothreadpin iothread='5' cpuset='4'/>\n  </cputune>\n",
-			"virtual CPU 0=2 virtual CPU 1=3 the emulator=4-5 I/O thread 5=4",
-			"virtual CPU 0=2 virtual CPU 1=6-7 the emulator=6 I/O thread 5=4",
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			text := "<domain>\n" + c.body + "</domain>\n"
-			if got := describe(t, text); got != c.before {
-				t.Errorf("read %s, want %s", got, c.before)
-			}
-			text, err := withPins(text, moves)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if got := describe(t, text); got != c.after {
-				t.Errorf("wrote %s, want %s:\n%s", got, c.after, text)
-			}
-		})
-	}
-	if text, err := withPins("<domain><vcpu>2</vcpu></domain>", moves); err == nil {
-		t.Errorf("XML of another layout became %s", text)
-	}
-}
-
-func describe(t *testing.T, text string) string {
-	t.Helper()
-	pins, err := pinsInXML(text, firstCPUs(8))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var words []string
-	for _, p := range pins {
-		words = append(words, fmt.Sprintf("%s=%s", p.thread, p.cpus))
-	}
-	return strings.Join(words, " ")
 }
 
 func TestErrorsNameTheGuestAndTheCause(t *testing.T) {

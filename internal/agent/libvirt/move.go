@@ -15,10 +15,10 @@ import (
 // I/O thread of a guest, and re-pins those for which it returns other CPUs. A
 // thread that libvirt has not pinned at all has all of the host's.
 //
-// libvirt keeps up to three sets of pins, and Move treats each by itself: those
-// of the definition, of the running guest, and of the image from which a
-// suspended guest resumes. So to sees a thread more than once, and should return
-// its own results unchanged. A call that failed halfway can then be repeated.
+// Move treats the pins of the running guest and of its definition each by itself.
+// So to sees a thread more than once, and should return its own results unchanged.
+// A call that failed halfway can then be repeated. A guest that is suspended to
+// disk is an error, since it resumes by neither.
 //
 // QEMU's helper threads follow the emulator only if libvirt has the cpuset cgroup
 // controller, and no error tells if they do not. The caller must look in procfs.
@@ -56,6 +56,9 @@ func move(client *virt.Libvirt, id virt.UUID, to func(cpuset.CPUSet) cpuset.CPUS
 		return err
 	}
 	for {
+		if before.isSaved && before.domain.ID < 0 {
+			return errors.New("it is suspended, and can be moved once it has resumed")
+		}
 		result := repin(before.places(client, int(hostCPUs)), int(hostCPUs), to)
 		after, err := lookUp(client, id)
 		if err != nil {
@@ -92,18 +95,15 @@ func lookUp(client *virt.Libvirt, id virt.UUID) (guest, error) {
 	return guest{domain: domain, isDefined: defined == 1, isSaved: saved == 1}, nil
 }
 
-// places returns where the guest has pins. The running guest is last, so that
-// threads that are seen to have moved will not come back at the next start.
-func (g guest) places(client *virt.Libvirt, hostCPUs int) []place {
-	var places []place
+// places returns where the guest has pins. The definition is last, so that one which is
+// seen to have moved never hides a suspended guest that has not.
+func (g guest) places(client *virt.Libvirt, hostCPUs int) []tuning {
+	var places []tuning
+	if g.domain.ID >= 0 {
+		places = append(places, tuning{client, g.domain, virt.DomainAffectLive, hostCPUs})
+	}
 	if g.isDefined {
 		places = append(places, tuning{client, g.domain, virt.DomainAffectConfig, hostCPUs})
-	}
-	if g.domain.ID >= 0 {
-		return append(places, tuning{client, g.domain, virt.DomainAffectLive, hostCPUs})
-	}
-	if g.isSaved {
-		return append(places, saveImage{client, g.domain, hostCPUs})
 	}
 	return places
 }

@@ -38,15 +38,8 @@ type pin struct {
 	cpus cpuset.CPUSet
 }
 
-// place is somewhere that libvirt keeps a guest's pins.
-type place interface {
-	fmt.Stringer
-	read() ([]pin, error)
-	write(changed []pin) error
-}
-
 // repin works out all changes before it makes the first.
-func repin(places []place, hostCPUs int, to func(cpuset.CPUSet) cpuset.CPUSet) error {
+func repin(places []tuning, hostCPUs int, to func(cpuset.CPUSet) cpuset.CPUSet) error {
 	changes := make([][]pin, len(places))
 	for i, p := range places {
 		pins, err := p.read()

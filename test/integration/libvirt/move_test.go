@@ -147,18 +147,12 @@ func testSuspended(t *testing.T, d *daemon) {
 	g.start()
 	g.wantAllOn("0-1")
 
-	// The first image has no pins, and the second has those of the first move.
-	for _, cpu := range []int{1, 0} {
-		suspend()
-		check(t, g.move(onto(cpu)))
-		g.start()
-		g.wantAllOn(cpuset.New(cpu).String())
-		state, reason, err := g.client.DomainGetState(g.domain, 0)
-		check(t, err)
-		if virt.DomainState(state) != virt.DomainRunning || virt.DomainRunningReason(reason) != virt.DomainRunningRestored {
-			t.Errorf("the guest did not resume: state %d, reason %d", state, reason)
-		}
-	}
+	suspend()
+	wantError(t, g.move(onto(1)), g.uuid, "suspended")
+	g.start()
+	g.wantAllOn("0-1")
+	check(t, g.move(onto(1)))
+	g.wantAllOn("1")
 }
 
 func testTransient(t *testing.T, d *daemon) {

@@ -81,7 +81,9 @@ func (o *Observed) isConfirmed() bool {
 }
 
 // hasNoPod reports whether it is certain that there is no pod for the controller to answer on.
-func (o *Observed) hasNoPod() bool { return o.pod == nil && o.Workload != nil && o.Workload.Unlisted == nil }
+func (o *Observed) hasNoPod() bool {
+	return o.pod == nil && o.Workload != nil && o.Workload.Unlisted == nil
+}
 
 // awaitController returns the step that waits for the controller to do something.
 func (o *Observed) awaitController(what string) plan.Step {

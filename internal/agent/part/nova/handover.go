@@ -125,6 +125,8 @@ func (o *Observed) insideTurn() (nodeapi.HandoverStep, []plan.Step) {
 		return only(nodeapi.StepVerify, o.failStep(o.describeSlip()))
 	case len(o.slipped()) > 0 && !h.HasFailed:
 		return only(nodeapi.StepVerify, o.restoreStep(o.restorable()))
+	case o.complaint != "":
+		return only(nodeapi.StepVerify, o.failStep(o.complaint))
 	case o.isOverdue:
 		return only(nodeapi.StepVerify, o.failStep(o.describeDelay()))
 	case o.was.Unsettled && o.runsWithOffered():
@@ -144,6 +146,8 @@ func (o *Observed) outsideTurn() []plan.Step {
 	switch {
 	case len(o.slipped()) > 0 && len(o.checkFile()) == 0:
 		return []plan.Step{o.restoreStep(o.restorable())}
+	case o.complaint != "" && len(o.checkFile()) == 0:
+		return []plan.Step{o.heedComplaintStep()}
 	case o.was.Unsettled && o.runsWithOffered() && !o.usesCloud() && o.blindSpot() == "":
 		return []plan.Step{o.verifyStep()}
 	}

@@ -1,6 +1,7 @@
 package nova
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -112,16 +113,20 @@ func (o *Observed) steadyTime() time.Duration {
 }
 
 // settle forgets the withdrawn CPUs once Nova has provably let go of them.
-func (o *Observed) settle() {
+func (o *Observed) settle(ctx context.Context) {
 	if !o.isManaged() {
 		return
 	}
 	memory, isClear := o.part.Memory, o.blindSpot() == "" && len(o.slipped()) == 0
 	isSteady := memory.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.was.Offered, o.computeIDs()))
+	hasLostPins := !o.restorable().dedicated.IsSubsetOf(o.offered.dedicated)
+	if o.was.Unsettled && isSteady && hasLostPins && !o.Settings.Override.Has("guest-pinned") {
+		o.complaint = o.readComplaint(ctx)
+	}
 	// Sets that have only grown can harm no guest.
-	hasOnlyGrown := o.was.Withdrawn == "" && o.before.dedicated.IsSubsetOf(o.offered.dedicated) && o.record.Handover == nil
+	hasOnlyGrown := o.was.Withdrawn == "" && !hasLostPins && o.record.Handover == nil
 	isAway := o.isAway(o.offered) && o.record.Handover == nil
-	if hasOnlyGrown && (isAway || o.runsWithOffered()) || isClear && isAway || isSteady && o.isConfirmed() {
+	if hasOnlyGrown && (isAway || o.runsWithOffered()) || isClear && isAway || isSteady && o.isConfirmed() && o.complaint == "" {
 		o.was.Withdrawn, o.was.Unsettled = "", false
 	}
 	o.isOverdue = memory.late.exceeds(2*o.Settings.VerifyTimeout+o.steadyTime(), o.isOnTheClock(), fmt.Sprint(o.was.Offered, o.was.Changed))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -83,13 +84,29 @@ func (o *Observed) move(ctx context.Context, guests []guest) error {
 		if errors.Is(err, context.DeadlineExceeded) {
 			// A libvirt that hangs would do so for each of them.
 			return moveFailed(err)
-		} else if err != nil {
-			first = cmp.Or[error](first, moveFailed(err))
+		}
+		if err != nil {
+			err = moveFailed(err)
+		} else {
+			err = o.checkMoved(g)
+		}
+		if err != nil {
+			first = cmp.Or(first, err)
 			continue
 		}
 		o.part.Log.Info("moved a guest onto the shared set", "uuid", g.UUID, "cpus", o.offered.shared.String())
 	}
 	return first
+}
+
+// checkMoved looks at the threads themselves, since libvirt reports no error for one that it leaves behind.
+func (o *Observed) checkMoved(g guest) error {
+	now, _ := workload.AsGuest(o.part.Host.Process(g.PID))
+	if left := now.CPUs().Intersection(o.Topology.Online).Difference(o.offered.shared); !left.IsEmpty() {
+		return finding.Error("guest-move-failed", fmt.Sprintf("libvirt has left threads of guest %q on CPUs %s", g.ID(), left),
+			"Libvirt moves all threads only if it has the cpuset cgroup controller. Hard-reboot or migrate the guest.")
+	}
+	return nil
 }
 
 // checkLibvirt keeps Nova from giving up shared CPUs whose guests could not follow.

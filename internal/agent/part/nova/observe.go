@@ -4,6 +4,7 @@ package nova
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 
@@ -71,6 +72,8 @@ type Observed struct {
 	// pod is the one that gets the Node's sets, or nil, and answer what the controller says there.
 	pod    *corev1.Pod
 	answer nodeapi.Answer
+	// complaint is what nova-compute has logged against the offered sets, or "".
+	complaint string
 	// isOverdue says that nova-compute has had its time to come up with the offered sets.
 	isOverdue bool
 	isCalm    bool
@@ -80,7 +83,7 @@ type Observed struct {
 }
 
 // Observe makes all of the part's reads.
-func (p Part) Observe(s *snapshot.Snapshot) *Observed {
+func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot) *Observed {
 	o := &Observed{
 		Snapshot: s, part: p, was: ptr.Deref(s.State.Nova, state.Nova{}), record: p.Records.NovaRecord,
 		annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig,
@@ -104,7 +107,7 @@ func (p Part) Observe(s *snapshot.Snapshot) *Observed {
 		o.guests, o.guestFault = o.readGuests()
 		o.isInstalled = o.isManaged() && len(o.installedUnit().Files) > 0
 		o.pod, o.answer = o.findPod()
-		o.settle()
+		o.settle(ctx)
 	}
 	if o.isManaged() {
 		o.isCalm = o.checkCalm()

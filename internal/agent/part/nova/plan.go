@@ -29,7 +29,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 		return p
 	}
 	r, faults := o.route(want), o.checkFile()
-	p.Findings = slices.Concat(p.Findings, o.checkRoute(r), o.checkOffline(), o.checkComputes(), o.checkFailure(r.wanted), faults)
+	p.Findings = slices.Concat(p.Findings, o.checkRoute(r), o.checkOffline(), o.checkComputes(), o.checkFailure(r), faults)
 	if o.record.Handover == nil {
 		p.Steps = o.repairs()
 	}
@@ -134,12 +134,15 @@ func (o *Observed) checkOffline() finding.List {
 }
 
 // checkFailure keeps sets that were rolled back from being tried again.
-func (o *Observed) checkFailure(wanted sets) finding.List {
+func (o *Observed) checkFailure(r route) finding.List {
 	failed := o.record.Failed
-	if failed == nil || failed.Wanted != wanted.text() || wanted.equals(o.offered) && !o.was.Unsettled {
+	if failed == nil || r.wanted.equals(o.offered) && !o.was.Unsettled {
 		return nil
 	}
-	return finding.List{failed.Finding()}
+	if failed.Wanted == r.wanted.text() || r.shrinks && failed.Wanted == r.via.text() {
+		return finding.List{failed.Finding()}
+	}
+	return nil
 }
 
 func (o *Observed) shrinkStep(r route) plan.Step {
