@@ -17,5 +17,7 @@ profiles:
     pools:
       ovs_dpdk: isolated
       platform: {cores: 1}
-      vm: {percent: 50}
+      vm: {percent: 25}
+      # Without this pool, nova-compute does not start on a host that has an unpinned guest.
+      vm-shared: {cores: 1, per: machine}
       default: rest

@@ -105,6 +105,17 @@ func TestAHandoverThatFails(t *testing.T) {
 		n.must(n.agent(n.settings...).Apply(t.Context(), true))
 		n.wantDone(setsLessDedicated, "8")
 	})
+	runNova(t, "though a task now waits for it", []form{podAuto}, func(_ *testing.T, n *novaRig) {
+		n.compute.DiesOf = diesOf(setsLessDedicated)
+		n.meanwhile = func() {
+			n.controller.Obstacle = ""
+			if n.compute.Starts == 2 && n.compute.Offered() == setsLessDedicated {
+				n.controller.Obstacle = "a guest is powering off"
+			}
+		}
+		n.wantFinding(n.edit(poolsLessDedicated), "nova-rolled-back")
+		n.wantSets(setsBoth)
+	})
 	runNova(t, "nor with larger sets", automatic, func(_ *testing.T, n *novaRig) {
 		n.must(n.edit(poolsLessDedicated))
 		n.compute.DiesOf = diesOf(setsBoth)

@@ -26,6 +26,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -132,6 +133,7 @@ func TestFindingsPageIsMadeFromTheTable(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	r := agent.New(&config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
+	r.Handover.Step = nodeapi.StepRestart
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
 	m, scrape := metrics.New("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)

@@ -59,11 +59,11 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files})
 	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, isUnit: isUnit}
 	if isUnit {
-		f.addNode(t, node, tainted)
+		f.addNode(t, node, onLinux, tainted)
 		files.Write("/etc/nova/nova.conf", "[DEFAULT]\n")
 		files.Write("/etc/nova/nova-compute.conf", "[DEFAULT]\ncompute_driver = libvirt.LibvirtDriver\n")
 	} else {
-		f.addNode(t, node)
+		f.addNode(t, node, onLinux)
 		f.runComputePods(t, node, host)
 	}
 	files.Write("/program", "the agent's binary")
@@ -75,6 +75,8 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	t.Cleanup(n.running.Wait)
 	return n
 }
+
+func onLinux(node *corev1.Node) { node.Labels[corev1.LabelOSStable] = "linux" }
 
 // report is kubelet, which has just come up.
 func (n *agentNode) report(t *testing.T, s fakenode.Status) {
@@ -107,12 +109,18 @@ func (n *agentNode) podKubeconfig(t *testing.T) string {
 	return path
 }
 
-// restartUnit has Ubuntu's command line.
+// restartUnit has Ubuntu's command line and log file. The log gets the error of Nova's first resource update.
 func (n *agentNode) restartUnit(ctx context.Context) error {
-	return n.RestartCompute(ctx, novalab.Command{
+	const log = "/var/log/nova/nova-compute.log"
+	err := n.RestartCompute(ctx, novalab.Command{
 		Argv:   []string{"/usr/bin/python3", "/usr/bin/nova-compute", "--config-file=/etc/nova/nova.conf", "--config-file=/etc/nova/nova-compute.conf"},
 		Cgroup: "/system.slice/" + fakenode.ComputeUnit,
 	})
+	if err == nil {
+		n.files.Write(log, n.files.Read(log)+fmt.Sprintln("Starting compute node")+fmt.Sprintln(n.LastUpdateError()))
+		n.files.Symlink(log, fmt.Sprintf("/proc/%d/fd/3", n.PID()))
+	}
+	return err
 }
 
 // newAgent returns a process that can do nothing once ctx has ended.

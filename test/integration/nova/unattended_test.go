@@ -43,6 +43,7 @@ func TestUnattended(t *testing.T) {
 		{"a build under way lands on the core", f.testBuildUnderWay},
 		{"a guest races onto the core of a pod", f.testRace(f.nodes[0])},
 		{"a guest races onto the core of a unit", f.testRace(f.nodes[3])},
+		{"the restart of a unit cuts a build short", f.testBuildCutShort},
 	} {
 		if !t.Run(story.name, story.run) {
 			return
@@ -178,17 +179,36 @@ func (f *fleet) testRace(n *agentNode) func(*testing.T) {
 				check(t, n.Enable(t.Context()))
 				racer = n.boot(t, pinned)
 			})
-		}, func(nodes []corev1.Node) bool {
-			isOpen := func(node corev1.Node) bool { return nodeapi.ParseHandover(node.Annotations).Step != "" }
-			return shows("nova-rolled-back")(nodes) && !slices.ContainsFunc(nodes, isOpen)
-		})
-		n.checkResult(t, forNova)
+		}, hasRolledBack)
 		contains(t, f.status(t), "the rollout has halted", racer.UUID)
-
-		check(t, racer.Delete(t.Context()))
-		n.annotate(t, nodeapi.RetryAnnotation, t.Name())
-		f.only(n).move(t, forPods, nil)
-		f.only(n).move(t, forNova, nil)
-		f.only(n).checkBuilds(t)
+		f.checkRecovery(t, n, racer)
 	}
+}
+
+// testBuildCutShort has a guest that holds the core in Nova's database alone.
+func (f *fleet) testBuildCutShort(t *testing.T) {
+	n := f.nodes[3]
+	n.fill(t)
+	build, err := n.HoldBuild(t.Context(), pinned)
+	check(t, err)
+	f.only(n).edit(forPods)
+	f.follow(t, nil, hasRolledBack)
+	contains(t, f.status(t), "the rollout has halted", "CPUPinningUnknown")
+	f.checkRecovery(t, n, build.Guest)
+}
+
+func hasRolledBack(nodes []corev1.Node) bool {
+	isOpen := func(node corev1.Node) bool { return nodeapi.ParseHandover(node.Annotations).Step != "" }
+	return shows("nova-rolled-back")(nodes) && !slices.ContainsFunc(nodes, isOpen)
+}
+
+// checkRecovery checks that a host works after its rollback, and that a retry does once the guest is gone.
+func (f *fleet) checkRecovery(t *testing.T, n *agentNode, inTheWay *novalab.Guest) {
+	t.Helper()
+	n.checkResult(t, forNova)
+	check(t, inTheWay.Delete(t.Context()))
+	n.annotate(t, nodeapi.RetryAnnotation, t.Name())
+	f.only(n).move(t, forPods, nil)
+	f.only(n).move(t, forNova, nil)
+	f.only(n).checkBuilds(t)
 }

@@ -147,8 +147,13 @@ func (o *Observed) isOnTheClock() bool {
 	if h == nil || h.IsClosing || !o.was.Unsettled || o.blindSpot() != "" {
 		return false
 	}
-	isDue := o.runsWithOffered() || o.owesRestart() && o.hasRestarted() && !o.awaitsPodsEnd()
-	return isDue && (o.isQuiet() || o.hasNoPod())
+	if o.runsWithOffered() {
+		return o.isQuiet() || o.hasNoPod()
+	}
+	// A new pod has its sets once the controller has answered on it. That the host is not quiet
+	// is then no excuse, since a nova-compute that is down finishes no work.
+	hasItsSets := !o.usesCloud() || o.service() != "" || o.hasNoPod()
+	return o.owesRestart() && o.hasRestarted() && !o.awaitsPodsEnd() && hasItsSets
 }
 
 func (o *Observed) describeDelay() string {
