@@ -15,6 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -190,9 +191,12 @@ func (d *Daemon) log(o *outcome.Outcome) {
 		if slices.Contains(d.logged.Findings, f) {
 			continue
 		}
-		if f.Severity == finding.SeverityError {
+		switch {
+		case verdict.IsRoutine(finding.List{f}):
+			log.Info(f.Message, "code", f.Code)
+		case f.Severity == finding.SeverityError:
 			log.Error(f.Message, "code", f.Code, "remedy", f.Remedy)
-		} else {
+		default:
 			log.Warn(f.Message, "code", f.Code, "remedy", f.Remedy)
 		}
 	}

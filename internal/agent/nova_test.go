@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -116,6 +117,23 @@ func TestNova(t *testing.T) {
 		r.startNova()
 		r.wantFinding(a.Apply(t.Context(), false), "nova-not-wired")
 		r.wantHandover(nodeapi.StepAwaitRestart)
+	})
+	run(t, "a container's copy of the file counts, unless it changed long after the start", func(_ *testing.T, r *rig) {
+		start := func(pid int, copyAfter time.Duration) {
+			r.Kill(pid - 1)
+			r.Spawn(fakenode.Process{PID: pid, Cgroup: "/system.slice/docker-1.scope", Argv: []string{"nova-compute"}})
+			time.Sleep(copyAfter)
+			r.Write(fmt.Sprintf("/proc/%d/root/etc/nova/nova.conf.d/copy.conf", pid), r.Read(novaFile))
+		}
+		r.mustApply(toNovaFile)
+		start(600, time.Second)
+		r.Write(config.DefaultFacts, poolsWider)
+		r.wantFinding(r.apply(toNovaFile), "nova-holds-cpus")
+		start(601, time.Minute)
+		r.wantFinding(r.apply(toNovaFile), "nova-holds-cpus")
+		start(602, time.Second)
+		r.mustApply(toNovaFile)
+		r.wantRunning("8")
 	})
 	run(t, "the nova-compute for Ironic holds no CPUs", func(_ *testing.T, r *rig) {
 		r.mustApply("nova=true")

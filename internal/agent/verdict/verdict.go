@@ -62,7 +62,7 @@ func Of(found ...finding.Finding) Class {
 // Stops reports whether one of the findings stops a change.
 func Stops(found ...finding.Finding) bool { return Of(found...) > Note }
 
-// IsRoutine reports whether the findings only say that it is not the node's turn yet.
+// IsRoutine reports whether the findings have a wait that is part of every rollout.
 func IsRoutine(found finding.List) bool {
 	return slices.ContainsFunc(found, func(f finding.Finding) bool { return lookUp(f.Code).Routine })
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
@@ -105,6 +106,10 @@ func configuredSets(config novaconf.Config) (sets, bool) {
 	return sets{dedicated, shared}, dedicatedErr == nil && sharedErr == nil && (config.Fault == nil || hasSetsInEnv(config))
 }
 
+// entryScriptTime is what a container's script gets for copying Nova's files into place, as
+// Kolla's does, before it becomes nova-compute with its own start time.
+const entryScriptTime = 10 * time.Second
+
 // hasReadItsFiles reports whether a process that is seen for the first time started
 // after the last change of each file that decides its sets.
 func (o *Observed) hasReadItsFiles(c compute) bool {
@@ -119,7 +124,11 @@ func (o *Observed) hasReadItsFiles(c compute) bool {
 	} else if !root.Live {
 		return !o.was.Unsettled || len(files) == 0
 	}
-	return !root.Live || !root.ChangedSince(c.Started(), files...)
+	started := c.Started()
+	if c.Unit == "" {
+		started = started.Add(entryScriptTime)
+	}
+	return !root.Live || !root.ChangedSince(started, files...)
 }
 
 // noteComputes remembers the processes. One that has other sets than are offered
