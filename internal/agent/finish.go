@@ -181,7 +181,11 @@ func (r *round) saveOutcome(o *outcome.Outcome) error {
 		record.Since = last.Since
 	}
 	r.store.Outcome, r.nova.Step = &record, o.Handover.Step
-	// In this order, a retry that the state has heard of is never lost.
+	return r.saveRecords()
+}
+
+// saveRecords saves in an order in which a retry that the state has heard of is never lost.
+func (r *round) saveRecords() error {
 	if err := r.nova.Save(); err != nil {
 		return err
 	}

@@ -29,8 +29,10 @@ func (r *round) converge(ctx context.Context) (first, last view) {
 func (r *round) advance(ctx context.Context, v view) bool {
 	if r.keepsTurn() && r.runner != nil {
 		r.turn.Resume(ctx)
-		// If this fails, the end of the round tries again and says so.
-		_ = r.publisher().ShowHandover(ctx, v.handover())
+		// What is verified is saved before the Node says so. If either fails, the end of the round tries again and says why.
+		if r.saveRecords() == nil {
+			_ = r.publisher().ShowHandover(ctx, v.handover())
+		}
 	}
 	step, isDue := v.plan.Next(r.tried, verdict.Stops(r.found...))
 	if isDue && step.Awaits != nil {
