@@ -58,7 +58,7 @@ func (c *Client) OpenWork(ctx context.Context, h Host) ([]string, error) {
 		}
 	}
 	// The status "finished" is not among these: such a resize still waits to be confirmed.
-	ended := []string{"completed", "confirmed", "reverted", "done", "cancelled", "error", "failed"} //nolint:misspell // It is Nova's spelling.
+	ended := []string{"completed", "confirmed", "reverted", "done", "cancelled", "error", "failed"}
 	for _, m := range migrations {
 		if !slices.Contains(ended, m.Status) {
 			work = append(work, fmt.Sprintf("the %s of guest %s is open, with status %s", m.Type, m.Guest, m.Status))

@@ -44,7 +44,7 @@ func (p *pass) listUnwired(objects []view.Object) {
 		if !workload.IsCompute(pod) || !workload.IsActive(pod) || handover.IsWired(&pod.Spec) {
 			continue
 		}
-		node, _ := p.cluster.Fleet.Node(pod.Spec.NodeName)
+		node, _ := p.cluster.Fleet.Node(handover.NodeOf(&pod.Spec))
 		hasOwnSets := slices.ContainsFunc(objects, func(o view.Object) bool {
 			return metav1.IsControlledBy(pod, o) && workload.HasOwnCPUSets(o.GetAnnotations())
 		})

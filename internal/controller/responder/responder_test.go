@@ -1,6 +1,7 @@
 package responder
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -160,15 +161,15 @@ func TestRestart(t *testing.T) {
 }
 
 func TestAServiceBelongsToOneNode(t *testing.T) {
-	for _, c := range []struct{ nodes, hosts, want string }{
-		{"a", "a ab b.a", "a"},
-		{"a", "A.example.com", "A.example.com"},
-		{"a.example.com b.example.com", "a b", "a"},
-		{"a.one a.two", "a.one a.two", "a.one"},
-		{"a.one", "a.two", "no compute service"},
-		{"a", "a a.example.com", "several compute services"},
-		{"a.one a.two", "a", `fits Node "a.two" as well`},
-		{"a a.one", "a.one", `fits Node "a.one" as well`},
+	for _, c := range []struct{ nodes, hosts, want, fault string }{
+		{"a", "a ab b.a", "a", ""},
+		{"a", "A.example.com", "A.example.com", ""},
+		{"a.example.com b.example.com", "a b", "a", ""},
+		{"a.one a.two", "a.one a.two", "a.one", ""},
+		{"a.one", "a.two", "", "no compute service"},
+		{"a", "a a.example.com", "", "several compute services"},
+		{"a.one a.two", "a", "", `fits Node "a.two" as well`},
+		{"a a.one", "a.one", "", `fits Node "a.one" as well`},
 	} {
 		var (
 			nodes    []fleet.Node
@@ -181,8 +182,8 @@ func TestAServiceBelongsToOneNode(t *testing.T) {
 			services = append(services, openstack.Service{Host: host})
 		}
 		got, err := serviceOf(nodes[0].Name, fleet.New(nodes), services)
-		if err == nil && got.Host != c.want || err != nil && !(strings.Contains(c.want, " ") && strings.Contains(err.Error(), c.want)) {
-			t.Errorf("Nodes %s and hosts %s: got %q and %v, want %s", c.nodes, c.hosts, got.Host, err, c.want)
+		if got.Host != c.want || !strings.Contains(fmt.Sprint(err), c.fault) {
+			t.Errorf("Nodes %s and hosts %s: got %q and %v, want %q and %q", c.nodes, c.hosts, got.Host, err, c.want, c.fault)
 		}
 	}
 }
@@ -249,7 +250,9 @@ func TestADisableThatCannotBeLiftedIsReported(t *testing.T) {
 func TestANodeWithoutAPodDisablesNothing(t *testing.T) {
 	w := newWorld(t, nodeapi.StepDisable)
 	w.remove(&corev1.Pod{}, "pod")
-	w.settle()
+	if next := w.pass(); next != sweepEvery {
+		t.Errorf("OpenStack is asked again in %v", next)
+	}
 	w.wantDisabled(false)
 }
 

@@ -114,16 +114,12 @@ func (c cluster) startController(t *testing.T) {
 
 // troubleNova brings about the controller's series that exist only during trouble.
 func (c cluster) troubleNova(t *testing.T) {
-	c.Kubectl(t, "", "annotate", "node", "bare", nodeapi.NovaAnnotation+`={"cpuDedicatedSet":"4"}`, nodeapi.StatusAnnotation+`={"handover":{"id":"a","step":"DisablingService"}}`)
+	c.Kubectl(t, "", "annotate", "node", "bare", nodeapi.StatusAnnotation+`={"handover":{"id":"a","step":"DisablingService"}}`)
 	c.Kubectl(t, "", "-n", "openstack", "patch", "nwp", "nova", "--type=merge", "-p", `{"spec":{"cloud":{"secretName":"missing"}}}`)
-	c.Kubectl(t, `apiVersion: v1
-kind: Pod
-metadata:
-  name: nova-compute
-  labels: {application: nova, component: compute}
-  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: nova-compute, uid: a, controller: true}]
-spec: {nodeName: bare, containers: [{name: nova-compute, image: nova}]}
-`, "-n", "openstack", "create", "-f-")
+	// This Node has no CPU sets for the pod that it gets.
+	c.Kubectl(t, "", "label", "node", "bare", "openstack-compute-node=enabled")
+	c.Kubectl(t, "", "taint", "node", "bare", "example.com/anything-")
+	c.Kubectl(t, "", "-n", "openstack", "apply", "-f", tools.Repo(t, "examples/nova/manifests.yaml"))
 }
 
 // startPrometheus adds only a credential and a pace to the shipped scrape config.

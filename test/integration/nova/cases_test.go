@@ -104,7 +104,7 @@ func testAffinityWaits(t *testing.T, n *space) {
 	n.apply(t, daemonSet("nova", "compute"))
 	n.awaitPods(t, "compute", 3, true)
 
-	n.setPolicy(t, "rollout: Immediate, "+vmRule+", requireNode: true}]")
+	n.setPolicy(t, "rollout: Immediate, pools: [{role: vm, workloads: [nova_compute], requireNode: true}]")
 	n.awaitState(t, "DaemonSet/nova-compute", v1alpha1.Pending, `: "compute-2", "compute-3";`)
 	equal(t, "generation", 1, n.daemonSet(t, "nova-compute").Generation)
 

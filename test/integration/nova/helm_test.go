@@ -78,7 +78,9 @@ func testHelmUpgrades(version string) func(*testing.T, *space) {
 
 		n.setPolicy(t, strings.Replace(everything, "platform", "compute-critical", 1))
 		upgrade("note=fourth")
-		equal(t, "templates with a pending change", installed, n.templates(t))
+		// Only the CronJob, which has no pods to replace, takes the change at once.
+		equal(t, "the CronJob's class", "compute-critical", n.field(t, "cronjob", ".items[0].spec.jobTemplate.spec.template.spec.priorityClassName"))
+		equal(t, "templates with a pending change", installed, strings.Replace(n.templates(t), "compute-critical", "platform", 1))
 		equal(t, "revisions", 2, n.revisions(t))
 
 		// A new image replaces the pods anyway, and takes the change along.
