@@ -119,6 +119,7 @@ func (c cluster) troubleNova(t *testing.T) {
 	// This Node has no CPU sets for the pod that it gets.
 	c.Kubectl(t, "", "label", "node", "bare", "openstack-compute-node=enabled")
 	c.Kubectl(t, "", "taint", "node", "bare", "example.com/anything-")
+	c.Kubectl(t, "", "label", "namespace", "openstack", "pod-security.kubernetes.io/enforce=privileged")
 	c.Kubectl(t, "", "-n", "openstack", "apply", "-f", tools.Repo(t, "examples/nova/manifests.yaml"))
 }
 
