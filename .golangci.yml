@@ -63,7 +63,7 @@ linters:
         # Each of these names the packages of the agent that some of its packages may import.
         agent-base:
           list-mode: lax
-          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "!$test"]
+          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/libvirt/**", "!$test"]
           deny: &upward
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent
               desc: imports point down the list in docs/architecture.md, and no part imports another
@@ -132,8 +132,10 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova
         agent-output:
           list-mode: lax
           files: ["${config-path}/internal/agent/report/**", "${config-path}/internal/agent/metrics/**", "!$test"]

@@ -16,7 +16,7 @@ tests:
     exp_alerts:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
-        summary: "A change of kubelet's config failed on a, and was rolled back."
+        summary: "A change of the pools failed on a, and was rolled back."
         runbook: docs/alerts.md#kubeletcpuagentrolledback
   - alertname: KubeletCPUAgentRollbackFailed
     eval_time: 1m
@@ -265,3 +265,32 @@ tests:
       exp_annotations:
         summary: "The controller cannot enable a compute service that it disabled for the namespace os."
         runbook: docs/alerts.md#novaserviceleftdisabled
+
+- name: a unit that nobody restarts, a unit whose handover is stuck, and a pod that both programs report
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_nova_handover{node="waits", step="AwaitingRestart"}', values: 1x40}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="waits", step="VerifyingNova"}', values: 0x40}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="stuck", step="AwaitingRestart"}', values: 0x40}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="stuck", step="VerifyingNova"}', values: 1x40}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="pod", step="AwaitingRestart"}', values: 1x40}
+  - {series: 'kubelet_cpu_agent_controller_cpu_sets_not_in_effect{policy_namespace="os", compute_node="pod", state="NeedsRestart"}', values: 1x40}
+  alert_rule_test:
+  - alertname: NovaCPUSetsNotInEffect
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels: {compute_node: waits, state: NeedsRestart, severity: warning}
+      exp_annotations:
+        summary: "nova-compute on waits lacks its Node's CPU sets: NeedsRestart."
+        runbook: docs/alerts.md#novacpusetsnotineffect
+    - exp_labels: {policy_namespace: os, compute_node: pod, state: NeedsRestart, severity: warning}
+      exp_annotations:
+        summary: "nova-compute on pod lacks its Node's CPU sets: NeedsRestart."
+        runbook: docs/alerts.md#novacpusetsnotineffect
+  - alertname: NovaHandoverStuck
+    eval_time: 36m
+    exp_alerts:
+    - exp_labels: {compute_node: stuck, severity: warning}
+      exp_annotations:
+        summary: "The handover of Nova's CPUs on stuck has not ended in half an hour."
+        runbook: docs/alerts.md#novahandoverstuck

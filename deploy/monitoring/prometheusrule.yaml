@@ -18,7 +18,7 @@ spec:
       expr: max by (node) (kubelet_cpu_agent_state{state="RolledBack"}) == 1
       labels: {severity: warning}
       annotations:
-        summary: A change of kubelet's config failed on {{ $labels.node }}, and was rolled back.
+        summary: A change of the pools failed on {{ $labels.node }}, and was rolled back.
         runbook: docs/alerts.md#kubeletcpuagentrolledback
 
     # One alert for the fleet, and not one for each node that waits.
@@ -104,8 +104,16 @@ spec:
         runbook: docs/alerts.md#novaworkloadcontrollerabsent
 
     # The next three look back 5 minutes, so that a change of leader does not restart their wait.
+    # The agent's series cover a nova-compute on the host, of which the controller knows nothing.
     - alert: NovaCPUSetsNotInEffect
-      expr: max by (policy_namespace, compute_node, state) (max_over_time(kubelet_cpu_agent_controller_cpu_sets_not_in_effect[5m])) == 1
+      expr: |
+        max by (policy_namespace, compute_node, state) (max_over_time(kubelet_cpu_agent_controller_cpu_sets_not_in_effect[5m])) == 1
+        or on (compute_node) max by (compute_node, state) (
+          label_replace(
+            label_replace(kubelet_cpu_agent_nova_handover{step="AwaitingRestart"}, "compute_node", "$1", "node", "(.*)"),
+            "state", "NeedsRestart", "", ""
+          )
+        ) == 1
       for: 20m
       labels: {severity: warning}
       annotations:
@@ -114,7 +122,14 @@ spec:
 
     # Outside its turn a node waits for a person, and its compute service is enabled.
     - alert: NovaHandoverStuck
-      expr: max by (compute_node) (max_over_time(kubelet_cpu_agent_controller_handover{step!~"AwaitingRestart|AwaitingGuests"}[5m])) == 1
+      expr: |
+        max by (compute_node) (
+          max_over_time(kubelet_cpu_agent_controller_handover{step!~"AwaitingRestart|AwaitingGuests"}[5m])
+          or label_replace(
+            max_over_time(kubelet_cpu_agent_nova_handover{step!~"AwaitingRestart|AwaitingGuests"}[5m]),
+            "compute_node", "$1", "node", "(.*)"
+          )
+        ) == 1
       for: 35m
       labels: {severity: warning}
       annotations:

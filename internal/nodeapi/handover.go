@@ -35,6 +35,11 @@ const (
 	StepAwaitGuests HandoverStep = "AwaitingGuests"
 )
 
+// HandoverSteps returns the steps that this version knows.
+func HandoverSteps() []HandoverStep {
+	return []HandoverStep{StepDisable, StepRestart, StepVerify, StepMove, StepEnable, StepAwaitRestart, StepAwaitGuests}
+}
+
 // NeedsDisable reports whether the compute service is to take no new guests.
 func (s HandoverStep) NeedsDisable() bool {
 	return s == StepDisable || s == StepRestart || s == StepVerify || s == StepMove

@@ -50,7 +50,7 @@ func New(version string) *Metrics {
 	m.pending = gauge("restart_pending", "1 while kubelet does not run with the planned values.")
 	m.lastSuccess = gauge("last_success_timestamp_seconds", "When a reconcile last ended without an error.")
 	m.breaches = gauge("audit_breaches", "Breaches that the last audit found.", "kind")
-	m.handover = gauge("nova_handover", "1 for the node's step in a change of Nova's CPU sets; absent while it has none.", "step")
+	m.handover = gauge("nova_handover", "1 for the node's step in a change of Nova's CPU sets, and 0 for the others.", "step")
 	m.restarts = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: prefix + "kubelet_restarts_total", Help: "Changes that restarted kubelet, by how they ended.",
 	}, []string{"result"})
@@ -83,14 +83,14 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
 		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
 	}
-	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings, m.handover} {
+	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings} {
 		vec.Reset()
 	}
 	for _, f := range o.Findings {
 		m.findings.WithLabelValues(f.Code, string(f.Severity)).Inc()
 	}
-	if step := o.Handover.Step; step != "" {
-		m.handover.WithLabelValues(string(step)).Set(1)
+	for _, step := range nodeapi.HandoverSteps() {
+		m.handover.WithLabelValues(string(step)).Set(oneIf(step == o.Handover.Step))
 	}
 	if o.Allocatable != nil {
 		m.allocatable.WithLabelValues().Set(cpus(*o.Allocatable))

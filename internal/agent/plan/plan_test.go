@@ -107,3 +107,27 @@ func TestNext(t *testing.T) {
 		}
 	}
 }
+
+func TestOngoingWork(t *testing.T) {
+	for name, c := range map[string]struct {
+		keepsTurn      bool
+		finding, steps string
+	}{
+		"goes before the steps towards the layout": {false, "", "ongoing shrink"},
+		"goes on while new input is refused":       {false, "facts-invalid", "ongoing"},
+		"stops for a pause":                        {false, "paused", ""},
+		"unless it has the node's turn":            {true, "paused", "ongoing"},
+	} {
+		goal := plan.Goal{Want: want}
+		if c.finding != "" {
+			goal.Findings = finding.List{finding.Error(c.finding, "", "")}
+		}
+		p := plan.Make(goal, []plan.Part{part{
+			wanted:  []plan.Step{{ID: "shrink", Phase: plan.Shrink}},
+			ongoing: plan.Ongoing{Steps: []plan.Step{{ID: "ongoing", Phase: plan.Grow}}, KeepsTurn: c.keepsTurn, Closing: &plan.Step{ID: "close"}},
+		}})
+		if ids(p.Steps) != c.steps || ids(p.Closing) != "close" {
+			t.Errorf("%s: got %q, closed by %q", name, ids(p.Steps), ids(p.Closing))
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -21,7 +22,7 @@ func parseHandover(annotations map[string]string) nodeapi.Handover {
 		return h
 	case len(h.ID) > maxIdentifier || len(h.RestartPod) > maxIdentifier:
 		return nodeapi.Handover{Step: StepUnknown}
-	case !isKnown(h.Step):
+	case !slices.Contains(nodeapi.HandoverSteps(), h.Step):
 		h.Step = StepUnknown
 	}
 	// The policy's status holds whole seconds, and the API server refuses other years.
@@ -30,8 +31,4 @@ func parseHandover(annotations map[string]string) nodeapi.Handover {
 		h.Since = time.Time{}
 	}
 	return h
-}
-
-func isKnown(step nodeapi.HandoverStep) bool {
-	return step.NeedsDisable() || step == nodeapi.StepEnable || step == nodeapi.StepAwaitRestart || step == nodeapi.StepAwaitGuests
 }
