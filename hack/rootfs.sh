@@ -7,7 +7,7 @@ set -euo pipefail
 cache=${KUBELET_CPU_AGENT_TOOLS:-$HOME/.cache/kubelet-cpu-agent}
 out=$cache/lab
 stamp=$(sha256sum <"$0")
-packages=systemd,systemd-sysv,dbus,kmod,containerd,runc,iproute2,iptables,procps,curl,jq,less,nano
+packages=systemd,systemd-sysv,dbus,irqbalance,kmod,containerd,runc,iproute2,iptables,procps,curl,jq,less,nano
 PATH=$PATH:/usr/sbin:/sbin
 
 [ "$(cat "$out/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
@@ -45,6 +45,8 @@ mv "$root/boot/vmlinuz-$kernel" "$out/vmlinuz"
 rm "$root/etc/hostname"
 : >"$root/etc/resolv.conf"
 rm -f "$root/etc/apt/sources.list" "$root"/etc/systemd/system/timers.target.wants/*
+# A test starts it where it wants it.
+rm "$root/etc/systemd/system/multi-user.target.wants/irqbalance.service"
 
 cat >"$root/sbin/lab-init" <<'INIT'
 #!/bin/sh -e
