@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/novalab"
@@ -140,8 +141,20 @@ func (f *fleet) only(n *agentNode) *fleet {
 
 // fill leaves only the core that is to go free for pinned guests.
 func (n *agentNode) fill(t *testing.T) {
-	filler := n.boot(t, pinned)
-	t.Cleanup(func() { check(t, filler.Delete(context.Background())) })
+	// Nova chooses the CPUs, so all four that are free are taken, and two given back.
+	var fillers []*novalab.Guest
+	for range 4 {
+		fillers = append(fillers, n.boot(t, novalab.Flavor{VCPUs: 1, Pinned: true}))
+	}
+	for _, g := range fillers {
+		affinity, err := g.Affinity(t.Context())
+		check(t, err)
+		if affinity.VCPUs[0].IsSubsetOf(layout.CPUs(forPods.sets.Dedicated)) {
+			t.Cleanup(func() { check(t, g.Delete(context.Background())) })
+		} else {
+			check(t, g.Delete(t.Context()))
+		}
+	}
 }
 
 func (f *fleet) testBuildUnderWay(t *testing.T) {
