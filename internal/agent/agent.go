@@ -16,6 +16,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
@@ -35,6 +37,7 @@ const lockWait = 5 * time.Second
 type Systemd interface {
 	change.Systemd
 	distro.Systemd
+	fence.Systemd
 	guard.Launcher
 	Close()
 }
@@ -51,9 +54,11 @@ type Agent struct {
 	Systemd Systemd
 	Connect func(kube.Credentials) (api kube.API, node string, err error)
 	Libvirt nova.Libvirt
-	Healthy func(ctx context.Context, url string) error
-	Program string
-	Parser  *kubelet.Parser
+	// TellIRQBalance sends a command to its socket.
+	TellIRQBalance func(ctx context.Context, socket, command string) error
+	Healthy        func(ctx context.Context, url string) error
+	Program        string
+	Parser         *kubelet.Parser
 
 	memory memory
 }
@@ -73,10 +78,7 @@ type memory struct {
 
 // New returns the agent for a host.
 func New(settings *config.Loader, log *slog.Logger) *Agent {
-	h, socket := settings.Host, "/run/dbus/system_bus_socket"
-	if old := "/var" + socket; !h.Exists(socket) && h.Exists(old) {
-		socket = old
-	}
+	h, socket := settings.Host, busSocket(settings.Host)
 	// An unresolved path fails at the first call, with the name in the error.
 	local, err := h.Path(socket)
 	if err != nil {
@@ -85,11 +87,19 @@ func New(settings *config.Loader, log *slog.Logger) *Agent {
 	return &Agent{
 		Host: h, Settings: settings, Log: log,
 		Systemd: unit.NewManager(local), Connect: kube.Connect, Healthy: change.GetHealth,
-		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move},
+		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move}, TellIRQBalance: irq.Tell,
 		// This still works after a package upgrade has replaced the file.
 		Program: "/proc/self/exe",
 		Parser:  &kubelet.Parser{Limit: 16},
 	}
+}
+
+func busSocket(h *host.Host) string {
+	const socket = "/run/dbus/system_bus_socket"
+	if old := "/var" + socket; !h.Exists(socket) && h.Exists(old) {
+		return old
+	}
+	return socket
 }
 
 // Plan looks at the node and plans. It changes nothing, and takes no lock.

@@ -207,9 +207,9 @@ func (d *Daemon) log(o *outcome.Outcome) {
 }
 
 func (d *Daemon) audit(o *outcome.Outcome) {
-	if o.Layout != nil && (o.Restart != "" || time.Since(d.audited) >= o.Settings.AuditInterval) {
+	if o.Layout != nil && (o.Restart != "" || len(o.Steps) > 0 || time.Since(d.audited) >= o.Settings.AuditInterval) {
 		d.audited = time.Now()
-		d.Reporter.Audited(audit.Check(d.Agent.Host, o.Topology, o.Layout.Online.Pools))
+		d.Reporter.Audited(audit.Check(d.Agent.Host, o.Topology, o.Layout))
 	}
 }
 

@@ -214,7 +214,7 @@ func TestAuditOfGuests(t *testing.T) {
 		floating := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 13)})
 		topology, want, _ := n.agent(n.settings...).Layout(t.Context())
 		var got []string
-		for _, b := range audit.Check(n.Attach(nil), topology, want.Online.Pools).Breaches {
+		for _, b := range audit.Check(n.Attach(nil), topology, want).Breaches {
 			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", strings.Fields(b.Message)[1]))
 		}
 		if want := []string{"guest-outside-pool 3 " + emulator.UUID(), "guest-floats-over-dedicated 13 " + floating.UUID()}; !slices.Equal(got, want) {

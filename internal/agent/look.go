@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -28,6 +29,8 @@ type view struct {
 	// kubelet and nova are nil if the CPUs or the state cannot be read.
 	kubelet *kubelet.Observed
 	nova    *nova.Observed
+	// fences holds those that are in effect.
+	fences config.Fences
 	// shown is the layout to show, which may be one that was refused, or nil.
 	shown *layout.Layout
 	// inputFindings say what is wrong with the input itself, whatever the node is doing.
@@ -59,16 +62,18 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 		return v
 	}
 
-	// A new part is one more line here, and one in the list of parts.
 	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
 	v.nova = r.novaPart().Observe(ctx, s)
-	parts := []plan.Part{v.kubelet, v.nova}
-	v.watch = slices.Concat(v.kubelet.Watch, v.nova.Watch)
 
 	// What was seen is remembered whether or not anything may be changed.
 	r.store.Kubelet = cmp.Or(v.kubelet.Running(), r.store.Kubelet)
 	r.store.Nova, r.nova.NovaRecord = v.nova.Records()
 	v = r.aim(v)
+	fences := r.observeFences(v)
+	// Within a phase, steps go in this order. So Nova gets a CPU after the fences have let go of it.
+	parts := []plan.Part{v.kubelet, fences.pods, fences.host, fences.irq, v.nova}
+	v.watch = slices.Concat(v.kubelet.Watch, fences.pods.Watch, fences.host.Watch, fences.irq.Watch, v.nova.Watch)
+	v.fences = fences.inEffect()
 	v.plan = plan.Make(v.goal, parts)
 	if s.Settings.IsBlank && !r.revert && slices.ContainsFunc(v.plan.Steps, func(step plan.Step) bool { return step.Phase != plan.Repair }) {
 		// A node that already runs with the defaults is not troubled, but none moves to them.
@@ -153,7 +158,7 @@ func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot,
 	r.connect(s.Kubelet.Args.Value("hostname-override"), s.Kubelet.PathFlag("kubeconfig"))
 	s.Node = r.link.ReadNode(ctx)
 	r.hearOperator(s.Node)
-	s.State = r.store.State
+	s.State, s.Fences = r.store.State, r.recordedFences()
 	s.Topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
 	if w := s.Workload; w != nil && r.savedPods != nil {
 		w.Pods, w.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -139,7 +140,7 @@ func TestReadmissionGates(t *testing.T) {
 		topology, err := cpupool.ReadTopology(fakenode.R.Sysfs())
 		check(t, err)
 		pools := cpupool.Pools{{Name: "vm", Role: cpupool.RoleVM, CPUs: topology.Online}}
-		if breaches := audit.Check(r.Attach(nil), topology, pools).Breaches; len(breaches) > 0 {
+		if breaches := audit.Check(r.Attach(nil), topology, &layout.Layout{Online: cpupool.Layout{Pools: pools}}).Breaches; len(breaches) > 0 {
 			t.Errorf("the audit finds %v", breaches)
 		}
 	})

@@ -28,8 +28,10 @@ type round struct {
 	*Agent
 	input
 
-	store *state.Store
-	nova  *state.NovaStore
+	store  *state.Store
+	nova   *state.NovaStore
+	fences *state.FenceStore
+	irqs   *state.IRQStore
 	// stateFaults and sysfsFault leave nothing to plan with.
 	stateFaults finding.List
 	sysfsFault  error
@@ -66,13 +68,21 @@ func (r *round) guard() guard.Guard {
 	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
 }
 
+// openPartRecords leaves an empty record in the place of one that cannot be read.
+func (r *round) openPartRecords() error {
+	var novaErr, fenceErr, irqErr error
+	r.nova, novaErr = state.OpenNova(r.Host)
+	r.fences, fenceErr = state.OpenFences(r.Host)
+	r.irqs, irqErr = state.OpenIRQ(r.Host)
+	return cmp.Or(novaErr, fenceErr, irqErr)
+}
+
 // preview looks at the node without a lock.
 func (r *round) preview(ctx context.Context) view {
 	defer r.Systemd.Close()
-	var err, novaErr error
+	var err error
 	r.store, err = state.Open(r.Host)
-	r.nova, novaErr = state.OpenNova(r.Host)
-	if err = cmp.Or(err, novaErr, (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
+	if err = cmp.Or(err, r.openPartRecords(), (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	if errors.As(err, new(state.Unreadable)) && !r.unattended {
@@ -139,15 +149,15 @@ func (r *round) lockedOut(cause finding.Finding) *outcome.Outcome {
 
 // open reads the state, and finishes or undoes a change that was left open. Its caller holds the lock.
 func (r *round) open(ctx context.Context) {
-	var err, novaErr error
+	var err error
 	r.store, err = state.Open(r.Host)
-	r.nova, novaErr = state.OpenNova(r.Host)
+	partErr := r.openPartRecords()
 	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
 	if err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 		return
 	}
-	if err := cmp.Or(r.turn.Open(r.store.State), novaErr); err != nil {
+	if err := cmp.Or(r.turn.Open(r.store.State), partErr); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	r.runner = &change.Runner{

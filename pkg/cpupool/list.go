@@ -78,8 +78,8 @@ func expand(spans []span) cpuset.CPUSet {
 	return cpuset.New(ids...)
 }
 
-// parseMask reads the kernel's hexadecimal form, such as "00000000,0000ff0f".
-func parseMask(mask string) (cpuset.CPUSet, error) {
+// ParseMask reads the kernel's hexadecimal form, such as "00000000,0000ff0f".
+func ParseMask(mask string) (cpuset.CPUSet, error) {
 	digits := strings.TrimLeft(strings.ReplaceAll(mask, ",", ""), "0")
 	if len(digits)*4 > maxCPUs {
 		return cpuset.New(), fmt.Errorf("the mask is past the limit: the highest CPU id is %d", maxCPUs-1)
@@ -97,4 +97,20 @@ func parseMask(mask string) (cpuset.CPUSet, error) {
 		}
 	}
 	return cpuset.New(ids...), nil
+}
+
+// FormatMask returns CPUs in the form that ParseMask reads.
+func FormatMask(cpus cpuset.CPUSet) string {
+	groups := []uint32{0}
+	for _, cpu := range cpus.List() {
+		for len(groups) <= cpu/32 {
+			groups = append(groups, 0)
+		}
+		groups[cpu/32] |= 1 << (cpu % 32)
+	}
+	mask := fmt.Sprintf("%x", groups[len(groups)-1])
+	for _, group := range slices.Backward(groups[:len(groups)-1]) {
+		mask += fmt.Sprintf(",%08x", group)
+	}
+	return mask
 }

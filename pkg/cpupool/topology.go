@@ -171,7 +171,7 @@ func (s *sysfs) listOrMask(list, mask string) (cpuset.CPUSet, bool) {
 	if cpus, found := s.set(list, ParseList); found {
 		return cpus, true
 	}
-	return s.set(mask, parseMask)
+	return s.set(mask, ParseMask)
 }
 
 // numbered returns N for each entry of dir that is named prefix + N.

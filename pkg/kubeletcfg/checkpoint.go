@@ -94,6 +94,9 @@ func ParseCheckpoint(data []byte) (*Checkpoint, error) {
 	return c, nil
 }
 
+// Shared returns the CPUs on which the static policy runs the containers that it has not pinned.
+func (c *Checkpoint) Shared() cpuset.CPUSet { return c.shared }
+
 // Conflict returns why kubelet would refuse to start from the checkpoint with
 // these settings and online CPUs, or nil.
 func (c *Checkpoint) Conflict(cpu CPU, online cpuset.CPUSet) error {

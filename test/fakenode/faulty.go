@@ -33,6 +33,11 @@ func (f Faulty) Create(name string, content io.Reader, like string, perm fs.File
 	return f.step("write", name, func() error { return f.Disk.Create(name, content, like, perm) })
 }
 
+// Overwrite implements host.Disk.
+func (f Faulty) Overwrite(name, text string) error {
+	return f.step("write", name, func() error { return f.Disk.Overwrite(name, text) })
+}
+
 // Mkdir implements host.Disk.
 func (f Faulty) Mkdir(name string) error {
 	return f.step("mkdir", name, func() error { return f.Disk.Mkdir(name) })

@@ -22,6 +22,10 @@ type Memory struct {
 	mu   sync.Mutex
 	root *inode
 	now  func() time.Time
+
+	// Refuses, if set, is the kernel's answer to a value that is written in place.
+	Refuses   func(name string) error
+	scheduler host.Scheduler
 }
 
 type inode struct {
@@ -36,7 +40,7 @@ type inode struct {
 }
 
 func newMemory(now func() time.Time) *Memory {
-	m := &Memory{now: now}
+	m := &Memory{now: now, scheduler: &Cgroups{}}
 	m.root = m.newInode(fs.ModeDir|0o755, "")
 	return m
 }
@@ -179,6 +183,17 @@ func (m *Memory) Create(name string, content io.Reader, _ string, perm fs.FileMo
 		return err
 	}
 	return m.create("create", name, perm, string(data))
+}
+
+// Overwrite implements host.Disk.
+func (m *Memory) Overwrite(name, text string) error {
+	return m.withTarget("open", name, func(n *inode) error {
+		if m.Refuses != nil && m.Refuses(name) != nil {
+			return &fs.PathError{Op: "write", Path: name, Err: m.Refuses(name)}
+		}
+		n.data = text
+		return nil
+	})
 }
 
 // Mkdir implements host.Disk.

@@ -31,20 +31,21 @@ func PodCgroup(uid string) string {
 // Spawn adds a process to procfs.
 func (h Host) Spawn(p Process) {
 	dir, name := fmt.Sprintf("/proc/%d/", p.PID), fmt.Sprintf("%.15s", filepath.Base(p.Argv[0]))
-	status := func(name, cpus string) string {
-		return fmt.Sprintf("Name:\t%s\nPPid:\t%d\nUid:\t%d\t%[3]d\t%[3]d\t%[3]d\nCpus_allowed_list:\t%s\n", name, cmp.Or(p.Parent, 1), p.UID, cpus)
-	}
 	h.Write(dir+"cmdline", strings.Join(p.Argv, "\x00")+"\x00")
 	h.Write(dir+"environ", strings.Join(p.Env, "\x00"))
 	h.Write(dir+"comm", name+"\n")
 	h.Write(dir+"stat", fmt.Sprintf("%d (%s) S%s %d 0\n", p.PID, name, strings.Repeat(" 0", 18), cmp.Or(p.Ticks, h.clock.ticks())))
-	h.Write(dir+"status", status(name, p.CPUs))
+	h.Write(dir+"status", p.status(name, p.CPUs))
 	tid := p.PID
 	for thread, cpus := range p.Threads {
 		tid++
-		h.Write(fmt.Sprintf("%stask/%d/status", dir, tid), status(thread, cpus))
+		h.Write(fmt.Sprintf("%stask/%d/status", dir, tid), p.status(thread, cpus))
 	}
 	h.Write(dir+"cgroup", "0::"+p.Cgroup+"\n")
+}
+
+func (p Process) status(name, cpus string) string {
+	return fmt.Sprintf("Name:\t%s\nPPid:\t%d\nUid:\t%d\t%[3]d\t%[3]d\t%[3]d\nCpus_allowed_list:\t%s\n", name, cmp.Or(p.Parent, 1), p.UID, cpus)
 }
 
 // Kill removes a process from procfs.

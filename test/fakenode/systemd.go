@@ -40,6 +40,8 @@ type Systemd struct {
 	// Launched, if set, hears of each guard that is started.
 	Launched func()
 
+	// Cgroups is nil before UseCgroups.
+	Cgroups *Cgroups
 	// Config is what kubelet runs with, and nil while it does not run.
 	Config *kubeletcfg.Config
 	// Starts counts the times that kubelet was started, and Guards the guards.
@@ -70,6 +72,9 @@ func NewSystemd(h Host, name string, flags ...string) *Systemd {
 func (s *Systemd) PowerCycle() {
 	s.Host.boot()
 	s.Config, s.failed, s.Guards = nil, false, 0
+	if s.Cgroups != nil {
+		s.Cgroups.Boot()
+	}
 }
 
 // StopKubelet is systemctl stop.
@@ -144,6 +149,9 @@ func (s *Systemd) run(c *kubeletcfg.Config, topology *cpupool.Topology, p Proces
 	p.Argv = append([]string{"/usr/bin/kubelet"}, s.Args...)
 	s.Config, s.failed, s.pid = c, false, p.PID
 	s.Host.Spawn(p)
+	if s.Cgroups != nil {
+		s.Cgroups.startKubelet()
+	}
 	if s.Report != nil {
 		s.Report(Status{cpupool.Count(topology.Online), c.CPU().Allocatable(topology.Online), s.Host.BootID(), s.Host.Now()})
 	}

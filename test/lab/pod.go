@@ -70,3 +70,12 @@ func (n *Node) StartPod(t testing.TB, pod *corev1.Pod) *corev1.Pod {
 	})
 	return pod
 }
+
+// BusyPIDs is a script that prints the processes of the pods that MakeBusy has changed.
+const BusyPIDs = "pgrep -f '^sh -c .*while :; do :; done'"
+
+// MakeBusy has a pod use all the CPU time that it gets.
+func MakeBusy(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.Containers[0].Command = []string{"sh", "-c", "trap 'exit 0' TERM; while :; do :; done"}
+	return pod
+}

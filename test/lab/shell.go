@@ -76,3 +76,12 @@ func post(ctx context.Context, timeout time.Duration, path string, data []byte) 
 	}
 	return body, err
 }
+
+// MainPID returns a script that prints the main processes of some services.
+func MainPID(services string) string { return "systemctl show --property MainPID --value " + services }
+
+// CPUsOf returns where the processes that a script prints may run: each list once, with spaces between.
+func (n *Node) CPUsOf(t testing.TB, script string) string {
+	t.Helper()
+	return n.Run(t, "echo $(for pid in $("+script+`); do sed -n 's/^Cpus_allowed_list:\t//p' /proc/$pid/status; done | sort -u)`)
+}

@@ -2,14 +2,14 @@
 package audit
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -23,10 +23,13 @@ const (
 	GuestOutsidePool    Kind = "guest-outside-pool"
 	GuestFloatsOverPins Kind = "guest-floats-over-dedicated"
 	DPDKNotIsolated     Kind = "dpdk-not-isolated"
+	ServiceReachesPool  Kind = "service-reaches-pool"
+	IRQReachesPool      Kind = "irq-reaches-pool"
+	PinOverruled        Kind = "pin-overruled"
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{PodReachesPool, GuestOutsidePool, GuestFloatsOverPins, DPDKNotIsolated}
+var Kinds = []Kind{PodReachesPool, GuestOutsidePool, GuestFloatsOverPins, DPDKNotIsolated, ServiceReachesPool, IRQReachesPool, PinOverruled}
 
 // Breach is something that can use CPUs that are not meant for it.
 type Breach struct {
@@ -34,7 +37,7 @@ type Breach struct {
 	// Pool is "" for CPUs that are in none.
 	Pool string `json:"pool"`
 	CPUs string `json:"cpus"`
-	// Subject is the pod or the guest.
+	// Subject is the pod, the guest, the service or the interrupt.
 	Subject string `json:"subject,omitempty"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`
@@ -47,6 +50,9 @@ type Pool struct {
 	CPUs   string       `json:"cpus"`
 	Pods   []string     `json:"pods"`
 	Guests []string     `json:"guests"`
+	// Services include logins and PID 1, and Interrupts unbound kernel work.
+	Services   []string `json:"services"`
+	Interrupts []string `json:"interrupts"`
 }
 
 // Report is the result of an audit.
@@ -55,32 +61,23 @@ type Report struct {
 	Breaches []Breach `json:"breaches"`
 }
 
-// Check audits a host against pools.
-func Check(h *host.Host, t *cpupool.Topology, pools cpupool.Pools) *Report {
-	pods, running := reach(h, t)
-	guests := reaches{}
-	for _, g := range running {
-		guests.add(g.Name, g.CPUs())
-	}
+// Check audits a host against a layout.
+func Check(h *host.Host, t *cpupool.Topology, l *layout.Layout) *Report {
+	seen := look(h, t, l.Fences)
 	r := &Report{Breaches: []Breach{}}
 	unpooled := t.Online
-	for _, pool := range pools {
+	for _, pool := range l.Online.Pools {
 		unpooled = unpooled.Difference(pool.CPUs)
-		entry := Pool{Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(), Pods: pods.touching(pool.CPUs), Guests: guests.touching(pool.CPUs)}
-		r.Pools = append(r.Pools, entry)
-		if pool.Role == cpupool.RoleVM || pool.Role == cpupool.RoleDPDK {
-			for _, pod := range entry.Pods {
-				cpus := pods[pod].Intersection(pool.CPUs).String()
-				r.Breaches = append(r.Breaches, Breach{PodReachesPool, pool.Name, cpus, pod,
-					fmt.Sprintf("pod %s can run on CPUs %s of pool %q", pod, cpus, pool.Name),
-					"Use --reserve strict, which keeps pods inside the default pool."})
-			}
-		}
+		r.Pools = append(r.Pools, Pool{
+			Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(), Pods: seen.pods.touching(pool.CPUs), Guests: seen.guestCPUs().touching(pool.CPUs),
+			Services: seen.services.touching(pool.CPUs), Interrupts: seen.interrupts.touching(pool.CPUs),
+		})
+		r.intruders(seen, pool, l.Fences)
 		if pool.Role != cpupool.RoleVM && pool.Role != cpupool.RoleVMShared {
-			r.strayGuests(running, pool.Name, pool.CPUs)
+			r.strayGuests(seen.guests, pool.Name, pool.CPUs)
 		}
 		if pool.Role == cpupool.RoleVM {
-			r.floatingGuests(running, pool)
+			r.floatingGuests(seen.guests, pool)
 		}
 		if busy := pool.CPUs.Difference(t.Isolated); pool.Role == cpupool.RoleDPDK && !busy.IsEmpty() {
 			r.Breaches = append(r.Breaches, Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
@@ -88,8 +85,34 @@ func Check(h *host.Host, t *cpupool.Topology, pools cpupool.Pools) *Report {
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
 	}
-	r.strayGuests(running, "", unpooled)
+	r.strayGuests(seen.guests, "", unpooled)
+	r.Breaches = append(r.Breaches, seen.overruled...)
 	return r
+}
+
+// intruders finds what can run on a pool of the guests' or of DPDK's. Services and interrupts count only under their fence.
+func (r *Report) intruders(seen sighting, pool cpupool.Pool, fences config.Fences) {
+	if !slices.Contains([]cpupool.Role{cpupool.RoleVM, cpupool.RoleVMShared, cpupool.RoleDPDK}, pool.Role) {
+		return
+	}
+	report := func(kind Kind, all reaches, noun, remedy string) {
+		for _, name := range all.touching(pool.CPUs) {
+			cpus := all[name].Intersection(pool.CPUs).String()
+			r.Breaches = append(r.Breaches, Breach{kind, pool.Name, cpus, name, fmt.Sprintf("%s%s can run on CPUs %s of pool %q", noun, name, cpus, pool.Name), remedy})
+		}
+	}
+	const notInEffect = "The fence is not in effect. Run plan to see why, and apply to put it on."
+	if fences.Has(config.FencePods) {
+		report(PodReachesPool, seen.pods, "pod ", notInEffect)
+	} else if pool.Role != cpupool.RoleVMShared {
+		report(PodReachesPool, seen.pods, "pod ", "Set fence: [pods], which keeps pods inside the default pool. On cgroup v1, use --reserve strict.")
+	}
+	if fences.Has(config.FenceHost) {
+		report(ServiceReachesPool, seen.fencedServices, "", notInEffect)
+	}
+	if fences.Has(config.FenceIRQ) {
+		report(IRQReachesPool, seen.movableInterrupts, "", notInEffect)
+	}
 }
 
 func (r *Report) strayGuests(guests []workload.Guest, pool string, cpus cpuset.CPUSet) {
@@ -122,44 +145,4 @@ func describe(g workload.Guest) string {
 		return g.Name
 	}
 	return g.UUID + " (" + g.Name + ")"
-}
-
-// reaches holds, by name, the CPUs that any task of a pod or a guest may use.
-type reaches map[string]cpuset.CPUSet
-
-func (r reaches) touching(cpus cpuset.CPUSet) []string {
-	names := []string{}
-	for _, name := range slices.Sorted(maps.Keys(r)) {
-		if !cpus.Intersection(r[name]).IsEmpty() {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (r reaches) add(name string, cpus cpuset.CPUSet) {
-	if !cpus.IsSubsetOf(r[name]) {
-		r[name] = r[name].Union(cpus)
-	}
-}
-
-// reach counts a guest as a guest even when libvirt's pod is its parent.
-func reach(h *host.Host, t *cpupool.Topology) (pods reaches, guests []workload.Guest) {
-	pods = reaches{}
-	names := workload.PodNames(h)
-	for _, p := range h.Processes() {
-		if guest, ok := workload.AsGuest(p); ok {
-			guests = append(guests, guest)
-			continue
-		}
-		name := cmp.Or(names[p.PodUID], p.PodUID, fmt.Sprintf("of PID %d", p.PID))
-		if !p.InPod || t.Online.IsSubsetOf(pods[name]) || workload.IsRuntimeHelper(p) {
-			continue
-		}
-		for _, thread := range p.Threads() {
-			pods.add(name, thread.CPUs)
-		}
-	}
-	slices.SortStableFunc(guests, func(a, b workload.Guest) int { return cmp.Compare(a.Name, b.Name) })
-	return pods, guests
 }

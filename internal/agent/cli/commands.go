@@ -110,7 +110,8 @@ func (a *app) audit() *cobra.Command {
 		Use:   "audit",
 		Short: "Compare where tasks may really run with the pools",
 		Long: "Show what may run on each pool's CPUs. Exit with 1 if a pod can reach a vm or dpdk\n" +
-			"CPU, a guest can run outside Nova's pools, or the kernel does not isolate a dpdk CPU.",
+			"CPU, a guest can run outside Nova's pools, the kernel does not isolate a dpdk\n" +
+			"CPU, or a fence that is asked for does not hold.",
 		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit -o json",
 	}
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
@@ -121,7 +122,7 @@ func (a *app) audit() *cobra.Command {
 		if l == nil {
 			return exitFailed
 		}
-		found := audit.Check(ag.Host, topology, l.Online.Pools)
+		found := audit.Check(ag.Host, topology, l)
 		return failIf(len(found.Breaches) > 0, show(a, found, func(t report.Terminal) { t.Audit(found) }))
 	})
 }

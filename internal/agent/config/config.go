@@ -49,6 +49,7 @@ type Config struct {
 	// KubeReserved is nil to keep kubelet's present value.
 	KubeReserved *cpupool.Millicores
 	Reserve      string
+	Fences       Fences
 
 	Role             string
 	Address          netip.Addr
@@ -107,6 +108,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.Var(boolean(&c.AllowNoDefaultPool), "allow-no-default-pool", "accept a node that has no allocatable CPU")
 	f.Var(value(&c.KubeReserved, nil, parseKubeReserved), "kube-reserved", "CPU `quantity` for Kubernetes' own daemons (default: kubelet's present value)")
 	f.Var(choice(&c.Reserve, ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` of reserving: count, cpuset or strict")
+	f.Var(&c.Fences, "fence", "`list` of what to keep off the guests' CPUs: any of pods, host and irq")
 
 	f.Var(choice(&c.Role, "", "master", "worker"), "role", "write the whole kubelet config for this `role`: master or worker (default: only the CPU keys)")
 	f.Var(value(&c.Address, netip.Addr{}, parseAddress), "address", "`IP` for kubelet to serve on, with --role")

@@ -13,7 +13,7 @@ import (
 )
 
 // mustNotBeBlank are the keys whose default is not the safe side.
-var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools"}
+var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence"}
 
 // fields reads a mapping with fixed keys, in any letter case.
 type fields map[string]func(*yaml.Node) error
@@ -29,9 +29,11 @@ func (f fields) parse(n *yaml.Node) error {
 		case seen[names[i]]:
 			return errors.New("it is given twice")
 		}
+		seen[names[i]] = true
 		// An unset variable of a template must not pass for observe: false.
-		if seen[names[i]] = true; yamldoc.IsNull(value) || strings.TrimSpace(value.Value) == "" && len(value.Content) == 0 {
-			if slices.Contains(mustNotBeBlank, names[i]) {
+		if yamldoc.IsNull(value) || strings.TrimSpace(value.Value) == "" && len(value.Content) == 0 {
+			saysNoFence := names[i] == "fence" && value.Kind == yaml.SequenceNode
+			if slices.Contains(mustNotBeBlank, names[i]) && !saysNoFence {
 				return errors.New("it is blank; give it a value, or remove the key")
 			}
 			return nil

@@ -45,7 +45,9 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 		"kubelet":    c.parseTemplates,
 	}
 	flags.VisitAll(func(flag *pflag.Flag) { keys[Key(flag.Name)] = scalar(flag.Value.Set) })
-	keys["override"] = oneOrMany(flags.Lookup("override").Value.Set)
+	for _, list := range []string{"override", "fence"} {
+		keys[list] = oneOrMany(flags.Lookup(list).Value.Set)
+	}
 	if err := keys.parse(docs[0]); err != nil {
 		return err
 	}

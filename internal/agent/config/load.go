@@ -122,6 +122,9 @@ func (l *Loader) build(data []byte) (*Config, error) {
 	if _, given := l.Given["override"]; given {
 		c.Override = nil
 	}
+	if _, given := l.Given["fence"]; given {
+		c.Fences = nil
+	}
 	if l.Given["address"]+l.Given["address-interface"] != "" {
 		c.Address, c.AddressInterface = netip.Addr{}, ""
 	}

@@ -93,11 +93,16 @@ func (c *codes) String() string { return strings.Join(*c.target, ",") }
 func (c *codes) Type() string   { return "strings" }
 
 func (c *codes) Set(text string) error {
-	for code := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(text, ",", " "))) {
+	for _, code := range words(text) {
 		if !slices.Contains(verdict.Overridable(), code) {
 			return fmt.Errorf("only these findings can be overridden, each by its name: %s", strings.Join(verdict.Overridable(), ", "))
 		}
 		*c.target = append(*c.target, code)
 	}
 	return nil
+}
+
+// words splits a list at commas and spaces, in lower case.
+func words(text string) []string {
+	return strings.Fields(strings.ToLower(strings.ReplaceAll(text, ",", " ")))
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,8 @@ type Writer interface {
 	// Create makes a new file with the mode, owner and extended attributes of
 	// the file like, or with perm if there is none.
 	Create(name string, content io.Reader, like string, perm fs.FileMode) error
+	// Overwrite writes an existing file in place, with one call, as the kernel's own files need.
+	Overwrite(name, text string) error
 	// Mkdir makes a directory that everyone can read, whatever the umask is.
 	Mkdir(name string) error
 	Rename(from, to string) error
@@ -119,6 +122,15 @@ func copyAttributes(from, to string) {
 			_ = unix.Setxattr(to, name, buf[:n], 0)
 		}
 	}
+}
+
+func (kernel) Overwrite(name, text string) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	return cmp.Or(err, f.Close())
 }
 
 func (kernel) Mkdir(name string) error {

@@ -35,11 +35,12 @@ type Host struct {
 	// Addresses returns the IP addresses of each network interface. They are those
 	// of the agent's own network namespace, since files do not show them.
 	Addresses func() (map[string][]netip.Addr, error)
+	Scheduler Scheduler
 }
 
 // Saved returns the copy of a host that lies in a directory.
 func Saved(root string) *Host {
-	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output, Addresses: addresses}
+	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output, Addresses: addresses, Scheduler: kernel{}}
 }
 
 // New returns the host at root. PodEnv says whether the process has the
@@ -82,8 +83,8 @@ func (h *Host) GivenHostname() string {
 
 // BootID returns the kernel's id of this boot.
 func (h *Host) BootID() string {
-	data, _ := h.ReadLocal(filepath.Join(h.Root, "proc/sys/kernel/random/boot_id"), 128)
-	return strings.TrimSpace(string(data))
+	id, _ := h.Get("/proc/sys/kernel/random/boot_id")
+	return id
 }
 
 // Run runs one of the host's programs, which it never does on a saved host.

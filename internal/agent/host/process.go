@@ -165,6 +165,7 @@ func (p Process) IsRoot() bool {
 
 // Thread is one task of a process.
 type Thread struct {
+	ID   int
 	Name string
 	// CPUs is where the kernel lets it run: its affinity within its cpuset.
 	CPUs cpuset.CPUSet
@@ -172,25 +173,23 @@ type Thread struct {
 
 // Threads returns the process's tasks.
 func (p Process) Threads() []Thread {
-	files := []string{"status"}
-	if tids := p.host.numericEntries(p.path("task")); len(tids) > 0 {
-		files = nil
-		for _, tid := range tids {
-			files = append(files, "task/"+strconv.Itoa(tid)+"/status")
-		}
+	tids := p.host.numericEntries(p.path("task"))
+	file := func(tid int) string { return "task/" + strconv.Itoa(tid) + "/status" }
+	if len(tids) == 0 {
+		tids, file = []int{p.PID}, func(int) string { return "status" }
 	}
 	var threads []Thread
 	var list string
 	var cpus cpuset.CPUSet
-	for _, file := range files {
-		status := p.read(file)
+	for _, tid := range tids {
+		status := p.read(file(tid))
 		// Most threads share one list, and parsing a long one is the cost here.
 		if next := statusField(status, "Cpus_allowed_list"); next != list {
 			list = next
 			cpus, _ = cpupool.ParseList(list)
 		}
 		if !cpus.IsEmpty() {
-			threads = append(threads, Thread{Name: statusField(status, "Name"), CPUs: cpus})
+			threads = append(threads, Thread{ID: tid, Name: statusField(status, "Name"), CPUs: cpus})
 		}
 	}
 	return threads

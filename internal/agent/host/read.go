@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -63,6 +64,13 @@ func (h *Host) ReadInput(name string) ([]byte, error) {
 // file gives an empty slice that is not nil.
 func (h *Host) ReadLocal(name string, limit int64) ([]byte, error) {
 	return readAll(name, limit, h.Disk.Open)
+}
+
+// Get returns one of the kernel's values in procfs or sysfs, and whether it can be read.
+// Its name has no link in it, which makes this cheap enough for thousands of them.
+func (h *Host) Get(name string) (string, bool) {
+	data, err := h.ReadLocal(filepath.Join(h.Root, name), 64<<10)
+	return strings.TrimSpace(string(data)), err == nil
 }
 
 // ReadLocalInput is ReadInput for a name that ReadLocal takes.

@@ -68,6 +68,11 @@ func (h *Host) Swap(name string, before, after []byte) error {
 	})
 }
 
+// Set writes one of the kernel's settings in procfs or sysfs.
+func (h *Host) Set(name, value string) error {
+	return h.change(name, func(local string) error { return h.Disk.Overwrite(local, value+"\n") })
+}
+
 // replace is not renameio's, because that gives a temporary file a new name each
 // time, and each kill would leave one behind in kubelet's directory.
 func (h *Host) replace(local string, content io.Reader, perm fs.FileMode, check func() error) error {

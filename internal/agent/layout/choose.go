@@ -56,12 +56,12 @@ func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
 	}
 	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
 
-	l := &Layout{Pools: from.pools, Role: c.Role, Record: state.Applied{
+	l := &Layout{Pools: from.pools, Role: c.Role, Fences: c.Fences, Record: state.Applied{
 		Source: from.name, Guessed: from.guessed, DefaultConfig: c.IsDefault, Pools: PoolsAnnotation(from.pools), Reserve: c.Reserve,
 		KubeReserved: ptr.Deref(c.KubeReserved, kubeReserved), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
 		WholeFile: c.Role != "", Verified: s.State.Applied != nil && s.State.Applied.Verified,
 	}}
-	l.Record.Revision = revision(l.Record)
+	l.Record.Revision = revision(l.Record, l.Fences)
 	online, edges := cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
 		KubeReserved: l.Record.KubeReserved,
 		// The pool that could not be read may be the default one.

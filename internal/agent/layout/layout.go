@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -30,6 +31,8 @@ type Layout struct {
 	Online cpupool.Layout
 	// Role, if set, asks for kubelet's whole config from the settings' template.
 	Role string
+	// Fences are those that are to be on.
+	Fences config.Fences
 }
 
 // Last returns the layout that was last applied, on today's CPUs, or nil if there
@@ -38,7 +41,7 @@ func Last(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) *Layout {
 	if s.State.Applied == nil {
 		return nil
 	}
-	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied)}
+	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied), Fences: s.Fences}
 	if !l.Record.SetsKubeReserved {
 		l.Record.KubeReserved = kubeReserved
 	}
@@ -91,12 +94,12 @@ func CPUs(list string) cpuset.CPUSet {
 
 // revision identifies a record's input. Nodes store it, so the text that is hashed
 // must never change: a new setting may add to it only when it is set.
-func revision(r state.Applied) string {
+func revision(r state.Applied, fences config.Fences) string {
 	pools := make([]string, 0, len(r.Pools))
 	for _, name := range slices.Sorted(maps.Keys(r.Pools)) {
 		pools = append(pools, fmt.Sprintf("%s:{%s %s}", name, r.Pools[name].Role, r.Pools[name].CPUs))
 	}
-	return Hash(fmt.Sprintf("map[%s]%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved))
+	return Hash(fmt.Sprintf("map[%s]%s%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved, fences))
 }
 
 // Hash returns the short digest that revisions and attempts are made with.

@@ -4,6 +4,8 @@ package metrics
 import (
 	"net/http"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +31,7 @@ type Metrics struct {
 
 	pools, terms, allocatable, state, findings *prometheus.GaugeVec
 	pending, lastSuccess, breaches, handover   *prometheus.GaugeVec
+	fences                                     *prometheus.GaugeVec
 	restarts                                   *prometheus.CounterVec
 	duration                                   prometheus.Histogram
 }
@@ -51,6 +54,7 @@ func New(version string) *Metrics {
 	m.lastSuccess = gauge("last_success_timestamp_seconds", "When a reconcile last ended without an error.")
 	m.breaches = gauge("audit_breaches", "Breaches that the last audit found.", "kind")
 	m.handover = gauge("nova_handover", "1 for the node's step in a change of Nova's CPU sets, and 0 for the others.", "step")
+	m.fences = gauge("fence", "1 for a fence that is in effect, and 0 for one that is asked for and is not.", "fence")
 	m.restarts = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: prefix + "kubelet_restarts_total", Help: "Changes that restarted kubelet, by how they ended.",
 	}, []string{"result"})
@@ -83,7 +87,7 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
 		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
 	}
-	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings} {
+	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings, m.fences} {
 		vec.Reset()
 	}
 	for _, f := range o.Findings {
@@ -91,6 +95,9 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	}
 	for _, step := range nodeapi.HandoverSteps() {
 		m.handover.WithLabelValues(string(step)).Set(oneIf(step == o.Handover.Step))
+	}
+	for _, fence := range o.Settings.Fences {
+		m.fences.WithLabelValues(string(fence)).Set(oneIf(slices.Contains(strings.Split(o.Isolation, ","), string(fence))))
 	}
 	if o.Allocatable != nil {
 		m.allocatable.WithLabelValues().Set(cpus(*o.Allocatable))

@@ -12,7 +12,14 @@ import (
 func (t Terminal) Audit(r *audit.Report) {
 	rows := [][]string{{"POOL", "ROLE", "CPUS", "MAY RUN THERE"}}
 	for _, pool := range r.Pools {
-		rows = append(rows, []string{pool.Name, string(pool.Role), pool.CPUs, some(pool.Pods, "pod") + "; " + some(pool.Guests, "guest")})
+		there := some(pool.Pods, "pod") + "; " + some(pool.Guests, "guest")
+		if len(pool.Services) > 0 {
+			there += "; " + some(pool.Services, "service")
+		}
+		if len(pool.Interrupts) > 0 {
+			there += "; " + some(pool.Interrupts, "interrupt")
+		}
+		rows = append(rows, []string{pool.Name, string(pool.Role), pool.CPUs, there})
 	}
 	for _, line := range table(rows) {
 		t.line(plain, line)

@@ -21,12 +21,19 @@ func (t Terminal) Fleet(s rollout.Fleet) {
 	for _, node := range s.Nodes {
 		rows = append(rows, []string{node.Name, poolList(node.Pools), node.Allocatable, fmt.Sprintf("%.20s", node.State), fmt.Sprintf("%.300s", node.Reason)})
 	}
-	if s.HasHandover() {
-		rows[0] = slices.Insert(rows[0], 4, "HANDOVER")
+	// These columns are shown only if some node has a value for them.
+	addColumn := func(title string, cell func(rollout.NodeStatus) string) {
+		if !slices.ContainsFunc(s.Nodes, func(node rollout.NodeStatus) bool { return cell(node) != "" }) {
+			return
+		}
+		at := len(rows[0]) - 1
+		rows[0] = slices.Insert(rows[0], at, title)
 		for i, node := range s.Nodes {
-			rows[i+1] = slices.Insert(rows[i+1], 4, fmt.Sprintf("%.20s", cmp.Or(node.Handover, "-")))
+			rows[i+1] = slices.Insert(rows[i+1], at, fmt.Sprintf("%.20s", cmp.Or(cell(node), "-")))
 		}
 	}
+	addColumn("ISOLATION", func(node rollout.NodeStatus) string { return node.Isolation })
+	addColumn("HANDOVER", func(node rollout.NodeStatus) string { return string(node.Handover) })
 	for _, line := range table(rows) {
 		t.line(plain, line)
 	}
@@ -119,6 +126,9 @@ func (t Terminal) Local(l Local) {
 	}
 	if l.Source != "" {
 		rows = append(rows, []string{"Pools", poolList(l.Pools) + ", from " + l.Source})
+	}
+	if l.Isolation != "" {
+		rows = append(rows, []string{"Isolation", l.Isolation})
 	}
 	if l.Handover != "" {
 		rows = append(rows, []string{"Handover", string(l.Handover)})

@@ -31,7 +31,9 @@ type Snapshot struct {
 	Facts      kubeletcfg.File
 	FactsFault *finding.Finding
 
-	State    state.State
+	State state.State
+	// Fences are those that the agent's records show to be on.
+	Fences   config.Fences
 	Now      time.Time
 	BootID   string
 	Topology *cpupool.Topology

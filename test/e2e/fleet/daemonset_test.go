@@ -29,11 +29,16 @@ type site struct {
 	dir string
 }
 
-func (n node) daemonSetSteps(t *testing.T) []step {
+func (n node) newSite(t *testing.T) site {
 	root := t.TempDir()
 	check(t, os.CopyFS(filepath.Join(root, "deploy"), os.DirFS(tools.Repo(t, "deploy"))))
 	s := site{n, filepath.Join(root, "site")}
 	check(t, os.Mkdir(s.dir, 0o755))
+	return s
+}
+
+func (n node) daemonSetSteps(t *testing.T) []step {
+	s := n.newSite(t)
 	return []step{
 		{"starts by observing", s.testObserve},
 		{"one value enforces, and the container outlives the restart", s.testEnforce},

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,11 +42,7 @@ type step struct {
 
 // TestFleet boots once. Each form ends with its uninstall, and so leaves a plain node.
 func TestFleet(t *testing.T) {
-	n := node{dist: t.TempDir()}
-	build := exec.Command("make", "-C", tools.Repo(t), "dist", "ARCHES=amd64", "VERSION="+version, "DIST="+n.dist)
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", build, err, out)
-	}
+	n := node{dist: buildDist(t)}
 	n.Node = lab.Start(t, lab.Options{Files: map[string]lab.File{
 		"/etc/ansible/facts.d/cpu_allocation.fact": {Data: []byte(
 			`{"platform": {"list": "0-1"}, "caas_default": {"list": "2-5"}, "vm": {"list": "6-7"}}`)},
@@ -56,6 +51,15 @@ func TestFleet(t *testing.T) {
 
 	t.Run("DaemonSet", func(t *testing.T) { n.follow(t, n.daemonSetSteps(t)) })
 	t.Run("deb", func(t *testing.T) { n.follow(t, n.debSteps()) })
+}
+
+func buildDist(t *testing.T) string {
+	dir := t.TempDir()
+	build := exec.Command("make", "-C", tools.Repo(t), "dist", "ARCHES=amd64", "VERSION="+version, "DIST="+dir)
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", build, err, out)
+	}
+	return dir
 }
 
 // follow stops at the first failure, since each step builds on the last.
@@ -96,13 +100,12 @@ func (n node) describe(t *testing.T) string {
 
 func (n node) await(t *testing.T, prefix string) {
 	t.Helper()
-	deadline := time.Now().Add(5 * time.Minute)
-	for got := n.describe(t); !strings.HasPrefix(got, prefix); got = n.describe(t) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the Node is %q, want %q", got, prefix)
+	lab.Eventually(t, func() string {
+		if got := n.describe(t); !strings.HasPrefix(got, prefix) {
+			return fmt.Sprintf("the Node is %q, want %q", got, prefix)
 		}
-		time.Sleep(time.Second)
-	}
+		return ""
+	})
 	t.Log(n.describe(t))
 }
 

@@ -68,7 +68,7 @@ func TestHazards(t *testing.T) {
 		n.awaitDeath(t, "default cpuset cannot be empty")
 		// Kubelet is healthy before it has written the checkpoint, which the next step needs.
 		n.restartAfresh(t, "")
-		n.awaitScript(t, `grep '"policyName":"none"' `+checkpoint)
+		n.AwaitScript(t, `grep '"policyName":"none"' `+checkpoint)
 	})
 	for _, fatal := range []struct{ name, before, lines, log string }{
 		{"a checkpoint of another policy", "", "cpuManagerPolicy: static\nreservedSystemCPUs: '0'", "differs from state checkpoint policy"},
@@ -108,7 +108,7 @@ func (n node) restartAfresh(t *testing.T, lines string) {
 // The lab's pods then exit with 0, so they can end as Succeeded, and only the Event tells why.
 func (n node) awaitRejected(t *testing.T, name, reason string) {
 	t.Helper()
-	eventually(t, func() string {
+	lab.Eventually(t, func() string {
 		phase, events := n.pod(t, name).Status.Phase, n.Cluster.Kubectl(t, "", "get", "events", "--field-selector=involvedObject.name="+name)
 		if phase != corev1.PodFailed && phase != corev1.PodSucceeded || !strings.Contains(events, reason) {
 			return fmt.Sprintf("pod %s is %s, want it ended by %s:\n%s", name, phase, reason, events)
@@ -120,5 +120,5 @@ func (n node) awaitRejected(t *testing.T, name, reason string) {
 // awaitDeath waits until kubelet has logged this and exited.
 func (n node) awaitDeath(t *testing.T, log string) {
 	t.Helper()
-	n.awaitScript(t, `[ "$(systemctl show -P SubState kubelet)" = auto-restart ] && journalctl -u kubelet -o cat | grep -q '`+log+`'`)
+	n.AwaitScript(t, `[ "$(systemctl show -P SubState kubelet)" = auto-restart ] && journalctl -u kubelet -o cat | grep -q '`+log+`'`)
 }

@@ -59,7 +59,7 @@ func TestKubeadm(t *testing.T) {
 	step(t, "the daemon puts its keys back into the main file, and keeps kubeadm's", func(t *testing.T) {
 		n.publishKubeletConfig(t, 70)
 		n.Run(t, kubeadmRewrite)
-		n.awaitScript(t, `grep 'cpu: "4"' `+kubeletConfig)
+		n.AwaitScript(t, `grep 'cpu: "4"' `+kubeletConfig)
 		n.awaitRounds(t)
 		wantContains(t, n.Run(t, "cat "+kubeletConfig), `cpu: "4"`, "maxPods: 70")
 		n.wantStarts(t, 1)
@@ -67,7 +67,7 @@ func TestKubeadm(t *testing.T) {
 	step(t, "it carries them over to a new drop-in directory, with no restart of its own", func(t *testing.T) {
 		n.Run(t, "mkdir "+dropInDir+"; echo KUBELET_EXTRA_ARGS=--config-dir="+dropInDir+" >/etc/default/kubelet")
 		n.restartKeepingAllocatable(t, "systemctl restart kubelet", 70)
-		n.awaitScript(t, `grep 'cpu: "4"' `+dropInDir+"/90-kubelet-cpu-agent.conf")
+		n.AwaitScript(t, `grep 'cpu: "4"' `+dropInDir+"/90-kubelet-cpu-agent.conf")
 		n.awaitRounds(t)
 		n.awaitApplied(t, "4")
 		n.wantStarts(t, 2)

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,20 +101,6 @@ func step(t *testing.T, name string, run func(t *testing.T)) {
 	}
 }
 
-// eventually waits until check returns "", and else fails with what it returns.
-func eventually(t testing.TB, check func() string) {
-	t.Helper()
-	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(500 * time.Millisecond) {
-		lacking := check()
-		if lacking == "" {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(lacking)
-		}
-	}
-}
-
 func (n node) object(t testing.TB) *corev1.Node {
 	t.Helper()
 	object, err := n.Cluster.Client().CoreV1().Nodes().Get(t.Context(), n.Name, metav1.GetOptions{})
@@ -133,7 +118,7 @@ func (n node) status(t testing.TB) nodeapi.Status {
 // this much allocatable CPU.
 func (n node) await(t testing.TB, state nodeapi.State, reason, allocatable string) {
 	t.Helper()
-	eventually(t, func() string {
+	lab.Eventually(t, func() string {
 		object := n.object(t)
 		status, cpu := nodeapi.ParseStatus(object.Annotations), object.Status.Allocatable.Cpu().String()
 		if status.State == state && strings.Contains(status.Reason, reason) && cpu == allocatable && !object.Spec.Unschedulable {
@@ -150,19 +135,9 @@ func (n node) awaitApplied(t testing.TB, allocatable string) {
 
 func (n node) awaitAnnotation(t testing.TB, key, want string) {
 	t.Helper()
-	eventually(t, func() string {
+	lab.Eventually(t, func() string {
 		if got := n.object(t).Annotations[key]; got != want {
 			return fmt.Sprintf("%s is %s, want %s", key, got, want)
-		}
-		return ""
-	})
-}
-
-func (n node) awaitScript(t testing.TB, script string) {
-	t.Helper()
-	eventually(t, func() string {
-		if out, err := n.Try(script); err != nil {
-			return fmt.Sprintf("%s: %v\n%s", script, err, out)
 		}
 		return ""
 	})
@@ -173,7 +148,7 @@ func (n node) reconfigure(t testing.TB, extra, allocatable string) {
 	t.Helper()
 	before := n.status(t).Revision
 	n.Put(t, config.DefaultPath, []byte(settings+extra), 0o644)
-	eventually(t, func() string {
+	lab.Eventually(t, func() string {
 		if status := n.status(t); status.Revision == before {
 			return fmt.Sprintf("the status is still %+v", status)
 		}
@@ -203,7 +178,7 @@ func (n node) wantStarts(t testing.TB, want int) {
 func (n node) awaitRounds(t testing.TB) {
 	t.Helper()
 	const rounds = "curl -sf 127.0.0.1:9858/metrics | sed -n 's/^kubelet_cpu_agent_reconcile_duration_seconds_count //p'"
-	n.awaitScript(t, fmt.Sprintf(`[ "$(%s)" -ge $((%s + 2)) ]`, rounds, n.Run(t, rounds)))
+	n.AwaitScript(t, fmt.Sprintf(`[ "$(%s)" -ge $((%s + 2)) ]`, rounds, n.Run(t, rounds)))
 }
 
 func (n node) pod(t testing.TB, name string) *corev1.Pod {

@@ -68,6 +68,6 @@ func TestNovaUnit(t *testing.T) {
 // awaitNova waits until the stand-in is up with a dedicated set, and no handover is open.
 func (n node) awaitNova(t *testing.T, dedicated string) {
 	t.Helper()
-	n.awaitScript(t, "systemctl is-active nova-compute && grep Starting /var/log/nova-compute.log | tail -n 1 | grep '= "+dedicated+"$'")
-	eventually(t, func() string { return string(nodeapi.ParseHandover(n.object(t).Annotations).Step) })
+	n.AwaitScript(t, "systemctl is-active nova-compute && grep Starting /var/log/nova-compute.log | tail -n 1 | grep '= "+dedicated+"$'")
+	lab.Eventually(t, func() string { return string(nodeapi.ParseHandover(n.object(t).Annotations).Step) })
 }

@@ -30,7 +30,7 @@ func TestPinning(t *testing.T) {
 	step(t, "pinned pods that fill the pool cause a warning", func(t *testing.T) {
 		n.StartPod(t, lab.GuaranteedPod("left", "2"))
 		n.StartPod(t, lab.GuaranteedPod("right", "2"))
-		n.awaitScript(t, `curl -sf 127.0.0.1:9858/metrics | grep 'findings{code="checkpoint-stale",severity="warning"} 1'`)
+		n.AwaitScript(t, `curl -sf 127.0.0.1:9858/metrics | grep 'findings{code="checkpoint-stale",severity="warning"} 1'`)
 		wantContains(t, n.Run(t, "cat "+checkpoint), `"defaultCpuSet":""`)
 		n.wantStarts(t, 2)
 	})

@@ -38,7 +38,7 @@ func (n node) fillDisk(t *testing.T) {
 	t.Helper()
 	n.Put(t, iptablesWrapper, []byte(slowIptables), 0o755)
 	n.Run(t, "fallocate --length 2G /var/ballast")
-	eventually(t, func() string {
+	lab.Eventually(t, func() string {
 		conditions := n.object(t).Status.Conditions
 		for _, condition := range conditions {
 			if condition.Type == corev1.NodeDiskPressure && condition.Status == corev1.ConditionTrue {

@@ -53,13 +53,13 @@ func TestUnit(t *testing.T) {
 		}
 		n.wantStarts(t, 2)
 		n.wantUndisturbed(t, pod)
-		n.awaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! systemctl list-units --all | grep kubelet-cpu-agent-guard")
+		n.AwaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! systemctl list-units --all | grep kubelet-cpu-agent-guard")
 	})
 	step(t, "touching the fact and restarting the agent restart nothing", func(t *testing.T) {
 		n.Run(t, "touch "+config.DefaultFacts)
 		n.awaitRounds(t)
 		n.Run(t, "systemctl restart kubelet-cpu-agent")
-		n.awaitScript(t, "curl -sf 127.0.0.1:9858/readyz")
+		n.AwaitScript(t, "curl -sf 127.0.0.1:9858/readyz")
 		n.awaitRounds(t)
 		n.wantStarts(t, 2)
 	})
@@ -137,7 +137,7 @@ func TestUnit(t *testing.T) {
 		wantRolledBack(t, "")
 		n.wantUndisturbed(t, pod)
 		n.Run(t, "! systemctl is-active kubelet-cpu-agent && journalctl -u 'kubelet-cpu-agent-guard-*' | grep -q 'earlier config again'")
-		n.awaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! ls /etc/systemd/system/kubelet-cpu-agent-rollback.service")
+		n.AwaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! ls /etc/systemd/system/kubelet-cpu-agent-rollback.service")
 	})
 	step(t, "and if the host goes down in the middle", func(t *testing.T) {
 		n.Put(t, config.DefaultPath, fatal("rebooted"), 0o644)
@@ -153,7 +153,7 @@ func TestUnit(t *testing.T) {
 		wantContains(t, n.Run(t, "kubelet-cpu-agent status --local"), "RolledBack", "the host went down")
 		// The guard's boot unit lifts the cordon, with no agent on the node.
 		n.await(t, nodeapi.RolledBack, "the host went down", "2")
-		n.awaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! systemctl is-active kubelet-cpu-agent-rollback")
+		n.AwaitScript(t, "! ls /var/lib/kubelet-cpu-agent/rollback-guard && ! systemctl is-active kubelet-cpu-agent-rollback")
 	})
 	step(t, "revert restores the original bytes", func(t *testing.T) {
 		n.Run(t, "kubelet-cpu-agent revert")
@@ -169,7 +169,7 @@ func TestUnit(t *testing.T) {
 				}
 			}
 		}
-		n.awaitScript(t, "! ls /var/lib/kubelet-cpu-agent && ! ls -A /var/lib/kubelet | grep cpu-agent")
+		n.AwaitScript(t, "! ls /var/lib/kubelet-cpu-agent && ! ls -A /var/lib/kubelet | grep cpu-agent")
 		wantContains(t, n.Cluster.Kubectl(t, "", "get", "events", "--field-selector=source=kubelet-cpu-agent"), "Applied", "Refused", "RolledBack", "Reverted")
 	})
 	step(t, "a failing agent does not keep kubelet from starting", func(t *testing.T) {

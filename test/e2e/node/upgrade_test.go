@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -41,7 +42,7 @@ func (n node) install(t *testing.T, program, unit string) {
 	n.Put(t, "/tmp/agent", read(t, program), 0o755)
 	n.Put(t, installedUnit, read(t, unit), 0o644)
 	n.Run(t, "install /tmp/agent "+installedProgram+"; systemctl daemon-reload; systemctl restart kubelet-cpu-agent")
-	n.awaitScript(t, "curl -sf 127.0.0.1:9858/readyz")
+	n.AwaitScript(t, "curl -sf 127.0.0.1:9858/readyz")
 	n.awaitRounds(t)
 	n.wantStarts(t, starts)
 	if after := n.Run(t, files); after != before {
@@ -104,7 +105,7 @@ func TestUpgrade(t *testing.T) {
 	})
 	step(t, "a drain during its cordon is not undone", func(t *testing.T) {
 		n.Put(t, config.DefaultPath, []byte(settings+"settle: 30s\nkubeReserved: 1\n"), 0o644)
-		eventually(t, func() string {
+		lab.Eventually(t, func() string {
 			if !n.object(t).Spec.Unschedulable {
 				return "the Node is not cordoned"
 			}

@@ -42,7 +42,7 @@ func TestVersions(t *testing.T) {
 
 func (n node) awaitMoved(t *testing.T) {
 	t.Helper()
-	n.awaitScript(t, "grep -x 0::/systemd/system.slice /proc/$(systemctl show -P MainPID kubelet)/cgroup")
+	n.AwaitScript(t, "grep -x 0::/systemd/system.slice /proc/$(systemctl show -P MainPID kubelet)/cgroup")
 }
 
 // changeAndRollBack takes a new node to two CPUs for pods, and ends with a rollback.
@@ -56,7 +56,7 @@ func (n node) changeAndRollBack(t *testing.T, kubeletFile string) {
 		n.awaitApplied(t, "2")
 		n.wantStarts(t, 2)
 		n.wantUndisturbed(t, pod)
-		eventually(t, func() string {
+		lab.Eventually(t, func() string {
 			if phase := n.pod(t, "job").Status.Phase; phase != corev1.PodSucceeded {
 				return "the job is " + string(phase)
 			}

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,10 +97,7 @@ func (o *Observed) checkLatePins(ctx context.Context, data []byte) error {
 	if err != nil || len(final.Pinned) == 0 || o.Settings.Override.Has("pinned-pods") {
 		return nil
 	}
-	seen, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
-	if err != nil {
-		seen = &kubeletcfg.Checkpoint{}
-	}
+	seen := cmp.Or(o.Checkpoint(), &kubeletcfg.Checkpoint{})
 	now := workload.Workload{Processes: o.part.Host.Processes()}
 	if link := o.part.Runner.Link; link.Node != nil {
 		now.Pods, now.Unlisted = link.Pods(ctx)
@@ -118,8 +116,8 @@ func (o *Observed) checkLatePins(ctx context.Context, data []byte) error {
 
 // checkpointDisagrees reports whether kubelet's checkpoint was written under other settings than its files have now.
 func (o *Observed) checkpointDisagrees() bool {
-	checkpoint, err := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
-	if err != nil {
+	checkpoint := o.Checkpoint()
+	if checkpoint == nil {
 		return false
 	}
 	conflict := checkpoint.Conflict(o.current.CPU(), o.Topology.Online)

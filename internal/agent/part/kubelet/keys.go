@@ -104,9 +104,9 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 	if isStrict(t) {
 		return append(found, o.checkStrict(t)...)
 	}
-	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() {
+	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
 		found = append(found, finding.Warning("pods-not-fenced",
-			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Use --reserve strict to keep them off."))
+			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set fence: [pods] to keep them off, or use --reserve strict."))
 	}
 	return found
 }

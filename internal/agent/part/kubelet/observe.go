@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
@@ -53,6 +54,8 @@ type Observed struct {
 	// files holds each file that the agent may write or has written; nil if it is missing.
 	files      map[string][]byte
 	checkpoint kubeletcfg.File
+	// parsedCheckpoint gives nil for one that cannot be read.
+	parsedCheckpoint func() *kubeletcfg.Checkpoint
 	// current is the config that kubelet would start with now, and currentFaults are its faults.
 	current       *kubeletcfg.Config
 	currentFaults finding.List
@@ -104,6 +107,10 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	o.isUnseen = undiscovered != nil && s.Kubelet.Running == nil
 	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet, o.version)
 	inputs, unread := o.readFiles()
+	o.parsedCheckpoint = sync.OnceValue(func() *kubeletcfg.Checkpoint {
+		checkpoint, _ := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
+		return checkpoint
+	})
 	faults = append(faults, unread...)
 	o.Findings = verdict.Join(faults, misnamed)
 	o.blind = verdict.Stops(faults...) || o.mainFile == "" && o.dropInDir == ""

@@ -1,0 +1,69 @@
+package fence
+
+import (
+	"fmt"
+	"path"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+)
+
+// everyPodSlice has a dash at the end of its name, so systemd applies its drop-ins to both
+// QoS slices and to each pod's, also to those that kubelet makes later.
+const everyPodSlice = "kubepods-.slice"
+
+func (o *Observed) unitsWithDropIn() []string {
+	if o.isForPods() {
+		return []string{everyPodSlice}
+	}
+	return []string{"system.slice", "user.slice"}
+}
+
+func dropInPath(unit string) string {
+	return "/etc/systemd/system/" + unit + ".d/90-kubelet-cpu-agent.conf"
+}
+
+// dropIn has an empty assignment first, because several lines add up.
+func dropIn(cpus cpuset.CPUSet) []byte {
+	return fmt.Appendf(nil, "# Written by kubelet-cpu-agent. Change its pools, or its fence setting, instead.\n[Slice]\nAllowedCPUs=\nAllowedCPUs=%s\n", cpus)
+}
+
+// writes returns the drop-ins that are not those of a fence.
+func (o *Observed) writes(cpus cpuset.CPUSet) []state.File {
+	return o.changes(func(unit string) []byte { return dropIn(o.allowed(unit, cpus)) })
+}
+
+// removals returns the drop-ins that exist.
+func (o *Observed) removals() []state.File { return o.changes(func(string) []byte { return nil }) }
+
+func (o *Observed) changes(content func(unit string) []byte) []state.File {
+	var files []state.File
+	for _, unit := range o.unitsWithDropIn() {
+		if now, next := o.dropIns[unit], content(unit); !host.Same(now, next) {
+			files = append(files, state.File{Path: dropInPath(unit), Before: now, After: next})
+		}
+	}
+	return files
+}
+
+func (p Part) write(files []state.File) error {
+	for _, f := range files {
+		if err := p.Host.Swap(f.Path, f.Before, f.After); err != nil {
+			return state.WriteFailed(err)
+		}
+	}
+	return nil
+}
+
+// removeDirectories leaves one that holds someone else's drop-in.
+func (o *Observed) removeDirectories() {
+	h := o.part.Host
+	for _, unit := range o.unitsWithDropIn() {
+		// A write that was cut short leaves a file beside the drop-in.
+		if dir := path.Dir(dropInPath(unit)); h.DropSpare(dropInPath(unit)) == nil && !h.IsLink(dir) {
+			_ = h.Remove(dir)
+		}
+	}
+}

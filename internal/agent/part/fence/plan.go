@@ -1,0 +1,161 @@
+package fence
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Holds returns the CPUs inside the fence. One that is off promises nothing, and so holds none.
+func (o *Observed) Holds() plan.Claim {
+	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
+		return finding.Error("fence-holds-cpus", fmt.Sprintf("waiting to give CPUs %s to Nova: %s can still run there", wanted, o.subject()),
+			"The daemon goes ahead once the fence has moved.")
+	}}
+	if o.isOn() {
+		claim.CPUs = layout.CPUs(o.record.CPUs).Union(o.effective())
+	}
+	return claim
+}
+
+func (o *Observed) effective() cpuset.CPUSet {
+	var cpus cpuset.CPUSet
+	for _, s := range o.slices {
+		cpus = cpus.Union(s.effective)
+	}
+	return cpus
+}
+
+func (o *Observed) subject() string {
+	if o.isForPods() {
+		return "pods"
+	}
+	return "services and logins"
+}
+
+// Ongoing returns nothing, since a fence moves within its step.
+func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
+
+// Plan returns the step that brings the fence to a layout. It follows kubelet's, so
+// a change of kubelet that is rolled back has not touched the fence.
+func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+	var p plan.Proposal
+	switch {
+	case o.unreadable != nil && (o.isRecorded || o.isWantedBy(want)):
+		p.Findings = finding.List{finding.Error("file-unreadable", o.unreadable.Error(), "Run the agent as root, and check the file.")}
+	case o.isWantedBy(want):
+		p = o.planFence(want)
+	case o.hasTraces() && (o.part.Systemd != nil || o.isOn() || len(o.removals()) > 0):
+		p.Steps = []plan.Step{o.liftStep()}
+	}
+	p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+	return p
+}
+
+// aim returns the CPUs that the fence can have now, on its way to a layout.
+func (o *Observed) aim(want *layout.Layout) cpuset.CPUSet {
+	cpus, has := want.Inside(o.name, o.Topology), layout.CPUs(o.record.CPUs)
+	switch {
+	case !o.isOn():
+		return cpus
+	case o.awaitsKubelet(want):
+		return has
+	}
+	return cpus.Difference(want.Withheld(has, o.part.Busy))
+}
+
+// awaitsKubelet keeps pods from being squeezed into a pool that kubelet does not know of yet.
+func (o *Observed) awaitsKubelet(want *layout.Layout) bool {
+	return o.isForPods() && o.part.Host.Live && o.part.Kubelet.AwaitsPerson(want)
+}
+
+func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
+	cpus := o.aim(want)
+	p := plan.Proposal{NeedsWorkload: !cpus.Equals(want.Inside(o.name, o.Topology))}
+	if p.Findings = o.checkSupport(want); len(p.Findings) > 0 {
+		return p
+	}
+	if p.Findings = o.checkRoom(cpus); len(p.Findings) > 0 {
+		return p
+	}
+	if o.awaitsKubelet(want) && (!o.isOn() || p.NeedsWorkload) {
+		p.Findings = finding.List{finding.Warning("fence-pending", "the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
+		if !o.isOn() {
+			return p
+		}
+	}
+	isInPlace := o.isOn() && o.record.CPUs == cpus.String()
+	if o.part.Systemd == nil && !o.part.Host.Live && len(o.astray(o.slices, cpus)) > 0 {
+		p.Findings = append(p.Findings, finding.Warning("fence-pending",
+			fmt.Sprintf("systemd cannot be asked, so running %s stay where they are", o.subject()), "Run the agent on the host itself, or boot it with the drop-ins."))
+	}
+	p.Findings = append(p.Findings, o.checkSharing(cpus)...)
+	if isInPlace && (o.IsInEffect() || o.part.Systemd == nil && len(o.writes(cpus)) == 0) {
+		return p
+	}
+	p.Findings, p.NeedsWorkload = append(p.Findings, o.checkHarm(cpus)...), true
+	if step := o.moveStep(cpus); !isInPlace {
+		p.Steps = []plan.Step{step}
+	} else if !verdict.Stops(o.Settings.Override.Apply(p.Findings...)...) {
+		p.Steps = []plan.Step{o.asRepair(step)}
+	}
+	return p
+}
+
+// checkRoom refuses a fence without an online CPU, for which the kernel would silently give the parent's.
+func (o *Observed) checkRoom(cpus cpuset.CPUSet) finding.List {
+	conflict := func(message, remedy string) finding.List {
+		return finding.List{finding.Error("fence-conflict", message, remedy)}
+	}
+	if cpus.Intersection(o.Topology.Online).IsEmpty() {
+		return conflict(fmt.Sprintf("the pools leave %s no online CPU", o.subject()), fmt.Sprintf("Change the pools, or leave %s out of the fence setting.", o.name))
+	}
+	const remedy = "Find that setting with systemctl cat, and remove it. Or change the pools."
+	if cpus.Intersection(o.ceiling).IsEmpty() {
+		return conflict(fmt.Sprintf("the fence is to be CPUs %s, and the slice above it is confined to %s", cpus, o.ceiling), remedy)
+	}
+	for _, unit := range slices.Sorted(maps.Keys(o.before)) {
+		if o.allowed(unit, cpus).Intersection(o.ceiling).IsEmpty() {
+			return conflict(fmt.Sprintf("the fence is to be CPUs %s, and someone else has confined %s to %s", cpus, unit, o.before[unit]), remedy)
+		}
+	}
+	return nil
+}
+
+func (o *Observed) moveStep(cpus cpuset.CPUSet) plan.Step {
+	step := plan.Step{
+		ID: fmt.Sprintf("fence: %s to %s", o.name, cpus), Summary: fmt.Sprintf("fence %s into CPUs %s", o.subject(), cpus), Phase: plan.Grow,
+		Frees: o.Topology.Present.Difference(cpus), Changes: o.writes(cpus),
+		Check: o.checkSystemd, Do: func(ctx context.Context) error { return o.move(ctx, cpus) },
+	}
+	if o.isOn() {
+		step.Takes = cpus.Difference(layout.CPUs(o.record.CPUs))
+	}
+	if o.part.Systemd == nil {
+		step.Frees = step.Frees.Difference(o.effective())
+	}
+	return step
+}
+
+func (o *Observed) asRepair(step plan.Step) plan.Step {
+	step.Phase = plan.Repair
+	if !o.record.IsMoving {
+		step.Contests = "the CPUs of the slices of " + o.subject()
+	}
+	return step
+}
+
+func (o *Observed) liftStep() plan.Step {
+	return plan.Step{
+		ID: fmt.Sprintf("fence: lift %s", o.name), Summary: "lift the fence around " + o.subject(), Phase: plan.Grow,
+		Frees: o.Topology.Present, Changes: o.removals(), Do: o.lift,
+	}
+}

@@ -1,0 +1,92 @@
+package irq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Holds returns the CPUs inside the fence, and those that a movable interrupt has strayed to.
+func (o *Observed) Holds() plan.Claim {
+	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
+		return finding.Error("fence-holds-cpus", fmt.Sprintf("waiting to give CPUs %s to Nova: interrupts can still run there", wanted),
+			"The daemon goes ahead once they have moved.")
+	}}
+	if o.isOn() {
+		claim.CPUs = layout.CPUs(o.record.CPUs)
+		for _, s := range o.astray(claim.CPUs) {
+			claim.CPUs = claim.CPUs.Union(s.CPUs)
+		}
+	}
+	return claim
+}
+
+// Ongoing returns nothing, since interrupts move within their step.
+func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
+
+// Plan returns the step that brings the interrupts to a layout.
+func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+	var p plan.Proposal
+	switch {
+	case o.unreadable != nil && (o.isOn() || isWantedBy(want)):
+		p.Findings = finding.List{finding.Error("file-unreadable", o.unreadable.Error(), "Run the agent as root, with the host's /proc.")}
+	case isWantedBy(want):
+		p = o.planFence(want)
+	case o.isOn():
+		p.Steps = []plan.Step{{ID: "irq: lift", Summary: "give interrupts their earlier CPUs", Phase: plan.Grow, Frees: o.Topology.Present, Do: o.lift}}
+	}
+	p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+	return p
+}
+
+func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
+	whole, has := want.Inside(config.FenceIRQ, o.Topology), layout.CPUs(o.record.CPUs)
+	fence := whole
+	if o.isOn() {
+		fence = whole.Difference(want.Withheld(has, o.part.Busy))
+	}
+	if fence.Intersection(o.Topology.Online).IsEmpty() {
+		return plan.Proposal{Findings: finding.List{finding.Error("fence-conflict", "the pools leave interrupts no online CPU", "Change the pools, or leave irq out of the fence setting.")}}
+	}
+	p := plan.Proposal{Findings: slices.Concat(o.checkBalancers(fence), o.checkRefused(fence)), NeedsWorkload: !fence.Equals(whole)}
+	if fence.Equals(has) && o.IsInEffect() {
+		return p
+	}
+	step := plan.Step{
+		ID: "irq: steer to " + fence.String(), Summary: "steer interrupts and unbound kernel work to CPUs " + fence.String(), Phase: plan.Grow,
+		Frees: o.outside(fence), Do: func(ctx context.Context) error { return o.steer(ctx, fence) },
+	}
+	switch {
+	case fence.Equals(has):
+		step.Phase, step.Contests = plan.Repair, "the CPUs of interrupts"
+	case o.isOn():
+		step.Takes = fence.Difference(has)
+	}
+	p.Steps = []plan.Step{step}
+	return p
+}
+
+// checkRefused names the interrupts that the kernel keeps outside the fence.
+func (o *Observed) checkRefused(fence cpuset.CPUSet) finding.List {
+	var names []string
+	outside := o.outside(fence)
+	for _, s := range o.settings {
+		if on := s.effective.Intersection(outside).Difference(o.spared); !on.IsEmpty() {
+			names = append(names, fmt.Sprintf("%s on CPUs %s", s.name, on))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return finding.List{finding.Warning("irq-unmovable", "the kernel does not let the agent move "+verdict.List(names),
+		fmt.Sprintf("A device queue that the kernel manages fires only for work that its own CPUs submit. To steer those that span other CPUs too, add isolcpus=managed_irq,%s "+
+			"to the kernel's command line, and reboot. Before Linux 5.18, that list must equal any other of isolcpus and nohz_full.", outside))}
+}

@@ -1,0 +1,31 @@
+package fakenode
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// BootInterrupts gives the default for new interrupts, and unbound work, these CPUs.
+func (h Host) BootInterrupts(cpus cpuset.CPUSet) {
+	h.Write(interrupt.DefaultFile, cpupool.FormatMask(cpus)+"\n")
+	h.Write(interrupt.WorkFile, cpupool.FormatMask(cpus)+"\n")
+}
+
+// AddInterrupt is a driver that sets one up. With no CPUs it gets the default's. It returns the interrupt's file.
+func (h Host) AddInterrupt(number int, device, cpus string) string {
+	dir := fmt.Sprintf("/proc/irq/%d/", number)
+	h.Write(dir+device+"/.keep", "")
+	h.Write(dir+"smp_affinity_list", cmp.Or(cpus, h.Affinity(interrupt.DefaultFile).String())+"\n")
+	return dir + "smp_affinity_list"
+}
+
+// Affinity returns the CPUs in an interrupt's file, or in one of the two masks.
+func (h Host) Affinity(file string) cpuset.CPUSet {
+	a, _ := interrupt.Read(h.Attach(nil), file)
+	return a.CPUs
+}
