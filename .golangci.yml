@@ -69,7 +69,7 @@ linters:
               desc: imports point down the list in docs/architecture.md, and no part imports another
         agent-io:
           list-mode: lax
-          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/unitfile/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/audit/**", "!$test"]
+          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/unitfile/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/cgroup/**", "${config-path}/internal/agent/interrupt/**", "!$test"]
           deny: *upward
           allow:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
@@ -136,12 +136,41 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova
+        agent-fences:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/part/fence/**", "${config-path}/internal/agent/part/irq/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-audit:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/audit/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-output:
           list-mode: lax
           files: ["${config-path}/internal/agent/report/**", "${config-path}/internal/agent/metrics/**", "!$test"]
           deny: *upward
           allow:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
@@ -45,12 +44,4 @@ func (r *round) recordedFences() config.Fences {
 func choose(pods, services, interrupts bool) config.Fences {
 	isChosen := map[config.Fence]bool{config.FencePods: pods, config.FenceHost: services, config.FenceIRQ: interrupts}
 	return slices.DeleteFunc(config.AllFences(), func(f config.Fence) bool { return !isChosen[f] })
-}
-
-// isolation returns what keeps others off the guests' CPUs now, as the Node's status says it.
-func (v view) isolation() string {
-	if v.kubelet == nil || v.kubelet.Running() == nil || !v.kubelet.Running().Runtime.Strict {
-		return v.fences.String()
-	}
-	return strings.TrimSuffix(config.ReserveStrict+","+v.fences.String(), ",")
 }

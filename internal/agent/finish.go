@@ -40,7 +40,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 	o := &outcome.Outcome{
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
 		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
-		Handover: last.handover(), Isolation: last.isolation(), Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
+		Handover: last.handover(), Fences: last.fences, Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
 	}
 	for _, step := range steps {
 		if step.Summary != "" {

@@ -88,8 +88,7 @@ type Status struct {
 	Reason string `json:"reason"`
 	// Revision identifies the plan that the state is about.
 	Revision string `json:"revision"`
-	// Isolation lists what is seen to keep others off the guests' CPUs, with commas:
-	// kubelet's mode "strict", and the fences "pods", "host" and "irq".
+	// Isolation lists the fences that are in effect, as in "pods,host,irq".
 	Isolation string `json:"isolation,omitempty"`
 }
 

@@ -21,7 +21,7 @@ var errRefused = errors.New("connection refused")
 func (w *world) storm() {
 	w.sleep(10 * time.Second)
 	next := func() settings {
-		return settings{forPods: pick(w, 1, 2, 3, 4), fatal: w.oneIn(3), invalid: w.oneIn(10)}
+		return settings{forPods: pick(w, 1, 2, 3, 4), fences: pick(w, 0, 1, 3, 3), fatal: w.oneIn(3), invalid: w.oneIn(10)}
 	}
 	w.edit(next())
 	if w.oneIn(3) {
@@ -43,6 +43,8 @@ func (w *world) misfortune() {
 		n.silenceOpenStack()
 	case roll < 27:
 		n.spoilSets()
+	case roll < 32:
+		n.disturbFences()
 	case roll < 55:
 		n.addGuest()
 	case roll < 62:
@@ -160,6 +162,7 @@ func (n *node) cutPower() {
 	n.stopNova()
 	n.Memory.CutPower(func() bool { return w.oneIn(2) })
 	n.systemd.PowerCycle()
+	n.bootDevices()
 	w.after(20*time.Second+w.upTo(3*time.Minute), n.boot)
 }
 

@@ -47,6 +47,10 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 		"pods get a CPU that a guest floats over": {[]replacement{
 			{"part/nova/holds.go", ".Union(o.heldBy(o.guests))", ""},
 		}, "promised twice"},
+		"Nova gets a CPU before the fences have let go of it": {[]replacement{
+			{"look.go", "fences.pods, fences.host, fences.irq, v.nova}", "v.nova, fences.pods, fences.host, fences.irq}"},
+			{"plan/plan.go", "rival.Side == own.Side ||", "rival.Side == own.Side || rival.Side == Pods && rival.Explain != nil ||"},
+		}, "inside the .* fence"},
 		"the turn ends in the middle of a handover": {[]replacement{
 			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},
 		}, "without a slot|over the budget"},

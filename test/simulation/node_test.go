@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	kubeletConfig = kubeletcfg.Header
+	kubeletConfig = kubeletcfg.Header + "cgroupDriver: systemd\n"
 	novaFile      = "/etc/nova/nova.conf.d/90-cpu-pools.conf"
 	bootUnitLink  = "/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent-rollback.service"
 )
@@ -55,6 +55,7 @@ type node struct {
 
 	workload
 	novaSide
+	fenceSide
 	history
 }
 
@@ -74,9 +75,10 @@ func newNode(w *world, index int, first settings) *node {
 	n.Write("/program", "")
 	n.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
 	n.Write(fakenode.KubeletConfig, kubeletConfig)
-	n.configure(first)
 
 	n.systemd = fakenode.NewSystemd(n.Host, "kubelet.service", pick(w, "--v=1", "--config-dir=/etc/kubelet.d"))
+	n.installCgroups()
+	n.configure(first)
 	n.systemd.DiesAfter = pick(w, 0, w.upTo(8*time.Second))
 	n.systemd.Report = func(s fakenode.Status) {
 		n.podCPUs, n.unsent = offeredBy(n.systemd.Config), &s
@@ -101,8 +103,10 @@ func (n *node) configure(s settings) {
 	sets := n.setsFor(s)
 	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {platform: 0, default: 1-%d, vm: %s, vm-shared: %s}\n",
 		n.world.budget, n.world.reserve, s.forPods, sets.Dedicated, sets.Shared)
+	text += fmt.Sprintf("fence: [%s]\n", n.fencesFor(s))
+	maps.DeleteFunc(n.promised, func(fence config.Fence, _ bool) bool { return !n.fencesFor(s).Has(fence) })
 	if s.fatal {
-		text += "role: worker\nkubelet: {common: {tlsCertFile: /missing.pem}}\n"
+		text += "role: worker\nkubelet: {common: {cgroupDriver: systemd, tlsCertFile: /missing.pem}}\n"
 	}
 	if s.invalid {
 		text += "kubeReserved: [\n"
@@ -226,6 +230,7 @@ func (n *node) Reconciled(o *outcome.Outcome, _ time.Duration) {
 		n.lastStatus = o.Status
 		n.world.tell(n.name, "status", fmt.Sprintf("%s %.110s", o.Status.State, o.Status.Reason))
 	}
+	n.noteIsolation(o)
 	n.mindCompute(o)
 }
 

@@ -82,6 +82,7 @@ func (n *node) check() {
 	}
 	n.followJournal()
 	n.checkCPUs()
+	n.checkFences()
 	if n.isUp && n.killDaemon == nil && n.guards == 0 && n.cluster.Object.Spec.Unschedulable {
 		n.world.fail(n.name, "it is cordoned, and neither an agent nor a guard is there to lift that")
 	}
@@ -224,5 +225,5 @@ func (n *node) lacks(s settings) string {
 	case n.guards > 0 || n.Attach(nil).Exists(state.GuardProgram):
 		return "its guard is left"
 	}
-	return ""
+	return n.lacksFences(s)
 }

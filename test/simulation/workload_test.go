@@ -38,7 +38,9 @@ func (n *node) addPod() {
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}},
 		}}},
 	})
+	end := n.runContainer()
 	w.later(15*time.Minute, func() {
+		end()
 		n.cluster.PodList = slices.DeleteFunc(n.cluster.PodList, func(pod corev1.Pod) bool { return pod.Name == name })
 	})
 }

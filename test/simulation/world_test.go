@@ -56,6 +56,8 @@ type world struct {
 type settings struct {
 	// forPods is the size of the default pool.
 	forPods int
+	// fences is how many of the three are on, where a node has cgroups.
+	fences int
 	// fatal kills kubelet, and invalid cannot be read.
 	fatal, invalid bool
 }
@@ -65,7 +67,7 @@ func newWorld(t *testing.T, seed int) *world {
 	w.parser.Limit = 1000
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.budget, w.reserve = pick(w, 1, 1, 2, 5), pick(w, config.ReserveCount, config.ReserveCPUSet, config.ReserveStrict)
-	first := settings{forPods: pick(w, 1, 2, 3, 4)}
+	first := settings{forPods: pick(w, 1, 2, 3, 4), fences: pick(w, 0, 1, 3, 3)}
 	for i := range fleetSize {
 		w.nodes = append(w.nodes, newNode(w, i, first))
 	}
@@ -137,7 +139,7 @@ func (w *world) calm() {
 	w.isCalm, w.outage, w.overload = true, time.Time{}, time.Time{}
 	last := w.nodes[0].coming
 	if last.fatal || last.invalid {
-		last = settings{forPods: last.forPods}
+		last = settings{forPods: last.forPods, fences: last.fences}
 		w.edit(last)
 	}
 	for _, n := range w.nodes {

@@ -4,8 +4,6 @@ package metrics
 import (
 	"net/http"
 	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -54,7 +53,7 @@ func New(version string) *Metrics {
 	m.lastSuccess = gauge("last_success_timestamp_seconds", "When a reconcile last ended without an error.")
 	m.breaches = gauge("audit_breaches", "Breaches that the last audit found.", "kind")
 	m.handover = gauge("nova_handover", "1 for the node's step in a change of Nova's CPU sets, and 0 for the others.", "step")
-	m.fences = gauge("fence", "1 for a fence that is in effect, and 0 for one that is asked for and is not.", "fence")
+	m.fences = gauge("fence", "1 for a fence that is in effect, and 0 for the others.", "fence")
 	m.restarts = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: prefix + "kubelet_restarts_total", Help: "Changes that restarted kubelet, by how they ended.",
 	}, []string{"result"})
@@ -87,7 +86,7 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
 		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
 	}
-	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings, m.fences} {
+	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings} {
 		vec.Reset()
 	}
 	for _, f := range o.Findings {
@@ -96,8 +95,8 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	for _, step := range nodeapi.HandoverSteps() {
 		m.handover.WithLabelValues(string(step)).Set(oneIf(step == o.Handover.Step))
 	}
-	for _, fence := range o.Settings.Fences {
-		m.fences.WithLabelValues(string(fence)).Set(oneIf(slices.Contains(strings.Split(o.Isolation, ","), string(fence))))
+	for _, fence := range config.AllFences() {
+		m.fences.WithLabelValues(string(fence)).Set(oneIf(o.Fences.Has(fence)))
 	}
 	if o.Allocatable != nil {
 		m.allocatable.WithLabelValues().Set(cpus(*o.Allocatable))

@@ -45,8 +45,8 @@ type Outcome struct {
 	Restart Restart
 	// Handover is the node's step in a change of Nova's CPU sets, and zero if it has none.
 	Handover nodeapi.Handover
-	// Isolation is that of the Status.
-	Isolation string
+	// Fences are those that are in effect.
+	Fences config.Fences
 	// Unfinished says that a change was left open.
 	Unfinished bool
 

@@ -23,7 +23,7 @@ func (o *Outcome) Judge() nodeapi.Status {
 		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
 	}
 	status.Reason += verdict.Asides(o.Findings)
-	status.Revision, status.Isolation = o.After.Revision, o.Isolation
+	status.Revision, status.Isolation = o.After.Revision, o.Fences.String()
 	return status
 }
 

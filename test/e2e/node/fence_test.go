@@ -15,7 +15,7 @@ import (
 
 // leavesItsCgroup is the way to run a DPDK pod that docs/fences.md gives.
 const leavesItsCgroup = `mkdir -p /host/cgroup/dpdk
-echo $$ >/host/cgroup/dpdk/cgroup.procs
+echo 0 >/host/cgroup/dpdk/cgroup.procs
 exec taskset -c 6 sleep 777777`
 
 func (n node) awaitIsolation(t testing.TB, want string) {
@@ -72,7 +72,7 @@ func TestFenceHazards(t *testing.T) {
 		n.Run(t, "systemctl daemon-reload")
 	})
 	step(t, "a poll thread inside is reported, and one that leaves its cgroup is not", func(t *testing.T) {
-		n.StartPod(t, scriptPod("ovs", "printf pmd-c06 >/proc/self/comm; taskset -pc 6 $$; sleep 1d & wait"))
+		n.StartPod(t, scriptPod("ovs", "printf pmd-c06 >/proc/self/comm; taskset -pc 6 1; sleep 1d & wait"))
 		out, _ := n.Try("kubelet-cpu-agent audit")
 		wantContains(t, out, "pin-overruled", `"pmd-c06" of default/ovs`)
 		n.deletePod(t, "ovs")

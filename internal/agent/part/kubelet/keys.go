@@ -106,7 +106,7 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 	}
 	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
 		found = append(found, finding.Warning("pods-not-fenced",
-			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set fence: [pods] to keep them off, or use --reserve strict."))
+			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Use --reserve strict to keep them off."))
 	}
 	return found
 }
