@@ -27,5 +27,5 @@ func (h Host) AddInterrupt(number int, device, cpus string) string {
 // Affinity returns the CPUs in an interrupt's file, or in one of the two masks.
 func (h Host) Affinity(file string) cpuset.CPUSet {
 	a, _ := interrupt.Read(h.Attach(nil), file)
-	return a.CPUs
+	return a.CPUs()
 }

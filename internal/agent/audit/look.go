@@ -125,7 +125,8 @@ func lookAtInterrupts(h *host.Host) (all, movable reaches) {
 		case record.Affinities[a.File].IsRefused || a.IsGuests(h):
 			all[name] = a.Effective(h)
 		default:
-			all[name], movable[name] = a.CPUs, a.CPUs
+			all[name] = a.CPUs()
+			movable[name] = all[name]
 		}
 	}
 	return all, movable

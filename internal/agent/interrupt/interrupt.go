@@ -26,7 +26,15 @@ const (
 // Affinity is one such setting.
 type Affinity struct {
 	File string
-	CPUs cpuset.CPUSet
+	// List is its CPUs as the kernel prints a list. Thousands of interrupts have only a few
+	// different ones, so they are compared as text and not parsed one by one.
+	List string
+}
+
+// CPUs returns the list as a set.
+func (a Affinity) CPUs() cpuset.CPUSet {
+	cpus, _ := cpupool.ParseList(a.List)
+	return cpus
 }
 
 // IsInterrupt reports whether the setting is that of one interrupt.
@@ -57,22 +65,20 @@ func All(h *host.Host) ([]Affinity, error) {
 
 // Read reports false for a setting that is gone, as an interrupt is with its device.
 func Read(h *host.Host, file string) (Affinity, bool) {
-	a, parse := Affinity{File: file}, cpupool.ParseMask
-	if a.IsInterrupt() {
-		parse = cpupool.ParseList
-	}
 	text, exists := h.Get(file)
-	var err error
-	a.CPUs, err = parse(text)
-	return a, exists && err == nil
+	if a := (Affinity{file, text}); a.IsInterrupt() {
+		return a, exists
+	}
+	cpus, err := cpupool.ParseMask(text)
+	return Affinity{file, cpus.String()}, exists && err == nil
 }
 
 // Write gives a setting these CPUs.
 func (a Affinity) Write(h *host.Host) error {
 	if a.IsInterrupt() {
-		return h.Set(a.File, a.CPUs.String())
+		return h.Set(a.File, a.List)
 	}
-	return h.Set(a.File, cpupool.FormatMask(a.CPUs))
+	return h.Set(a.File, cpupool.FormatMask(a.CPUs()))
 }
 
 // Devices returns the names under which drivers have asked for an interrupt.
@@ -101,7 +107,7 @@ func (a Affinity) Effective(h *host.Host) cpuset.CPUSet {
 	if cpus, err := cpupool.ParseList(text); exists && err == nil {
 		return cpus
 	}
-	return a.CPUs
+	return a.CPUs()
 }
 
 // Name describes the setting for people.

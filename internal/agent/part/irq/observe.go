@@ -48,10 +48,10 @@ type Observed struct {
 type setting struct {
 	interrupt.Affinity
 	// original is its value without a fence.
-	original cpuset.CPUSet
-	// refused is the last value that the kernel did not take, or is empty. Name and effective are read only then.
-	refused, effective cpuset.CPUSet
-	name               string
+	original string
+	// refused is the last value that the kernel did not take, or "". Name and effective are read only then.
+	refused, name string
+	effective     cpuset.CPUSet
 }
 
 // Observe makes all of the part's reads that plans for these layouts need. Any of them may be nil.
@@ -63,8 +63,9 @@ func (p Part) Observe(s *snapshot.Snapshot, layouts ...*layout.Layout) *Observed
 	var all []interrupt.Affinity
 	all, o.unreadable = interrupt.All(p.Host)
 	for _, a := range all {
-		// What is as the agent has left it needs no second look, which keeps an idle round cheap.
-		if was, isKnown := o.record.Affinities[a.File]; isKnown && was.Written == a.CPUs.String() && o.isIdle() || !a.IsGuests(p.Host) {
+		// A look without a workload leads to no write, so it spares itself the devices of what has not changed.
+		isUnchanged := s.Workload == nil && o.record.Affinities[a.File].Written == a.List
+		if isUnchanged || !a.IsGuests(p.Host) {
 			o.settings = append(o.settings, o.recall(a))
 		}
 	}
@@ -77,22 +78,19 @@ func isWantedBy(l *layout.Layout) bool { return l != nil && l.Fences.Has(config.
 
 func (o *Observed) isOn() bool { return o.record.CPUs != "" }
 
-// isIdle says that nothing is written after this look: a plan with steps asks for another.
-func (o *Observed) isIdle() bool { return o.Workload == nil }
-
 // recall takes any value that the agent has not written for the setting's new original.
 func (o *Observed) recall(a interrupt.Affinity) setting {
-	s, now := setting{Affinity: a, original: a.CPUs}, a.CPUs.String()
+	s, now := setting{Affinity: a, original: a.List}, a.List
 	was, isKnown := o.record.Affinities[a.File]
 	if !isKnown && a.IsInterrupt() {
 		// A new device has its value from the default.
 		was = o.record.Affinities[interrupt.DefaultFile]
 	}
 	if was.Original != "" && (now == was.Written || now == was.Found) {
-		s.original = layout.CPUs(was.Original)
+		s.original = was.Original
 	}
 	if isKnown && was.IsRefused && now == was.Found {
-		s.refused, s.effective, s.name = layout.CPUs(was.Written), a.Effective(o.part.Host), a.Name(o.part.Host)
+		s.refused, s.effective, s.name = was.Written, a.Effective(o.part.Host), a.Name(o.part.Host)
 	}
 	return s
 }
@@ -115,10 +113,21 @@ func (o *Observed) outside(fence cpuset.CPUSet) cpuset.CPUSet {
 	return o.Topology.Present.Difference(fence)
 }
 
-// under returns a setting's value under a fence: what is left of its own, or else the fence's CPUs.
-func (o *Observed) under(s setting, fence cpuset.CPUSet) cpuset.CPUSet {
-	rest := s.original.Difference(o.outside(fence))
-	if rest.Equals(s.original) || !rest.Intersection(o.Topology.Online).IsEmpty() {
+// under returns, by their original values, what the settings are to be under a fence.
+func (o *Observed) under(fence cpuset.CPUSet) map[string]string {
+	wanted := map[string]string{}
+	for _, s := range o.settings {
+		if _, isKnown := wanted[s.original]; !isKnown {
+			wanted[s.original] = o.confine(layout.CPUs(s.original), fence).String()
+		}
+	}
+	return wanted
+}
+
+// confine returns what a fence leaves of some CPUs, or else the fence's own.
+func (o *Observed) confine(original, fence cpuset.CPUSet) cpuset.CPUSet {
+	rest := original.Difference(o.outside(fence))
+	if rest.Equals(original) || !rest.Intersection(o.Topology.Online).IsEmpty() {
 		return rest
 	}
 	if ordinary := fence.Difference(o.Topology.Isolated); !ordinary.Intersection(o.Topology.Online).IsEmpty() {
@@ -129,9 +138,9 @@ func (o *Observed) under(s setting, fence cpuset.CPUSet) cpuset.CPUSet {
 
 // astray returns the settings that are to be written for a fence.
 func (o *Observed) astray(fence cpuset.CPUSet) []setting {
+	wanted := o.under(fence)
 	return slices.DeleteFunc(slices.Clone(o.settings), func(s setting) bool {
-		want := o.under(s, fence)
-		return s.CPUs.Equals(want) || s.refused.Equals(want)
+		return s.List == wanted[s.original] || s.refused == wanted[s.original]
 	})
 }
 

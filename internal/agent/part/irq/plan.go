@@ -23,7 +23,7 @@ func (o *Observed) Holds() plan.Claim {
 	if o.isOn() {
 		claim.CPUs = layout.CPUs(o.record.CPUs)
 		for _, s := range o.astray(claim.CPUs) {
-			claim.CPUs = claim.CPUs.Union(s.CPUs)
+			claim.CPUs = claim.CPUs.Union(s.CPUs())
 		}
 	}
 	return claim

@@ -46,9 +46,10 @@ func (o *Observed) lift(ctx context.Context) error {
 func (o *Observed) note(fence cpuset.CPUSet) error {
 	store := o.part.Store
 	store.BootID, store.Affinities = o.BootID, map[string]state.Affinity{}
+	wanted := o.under(fence)
 	for _, s := range o.settings {
-		want := o.under(s, fence)
-		store.Affinities[s.File] = state.Affinity{Original: s.original.String(), Found: s.CPUs.String(), Written: want.String(), IsRefused: s.refused.Equals(want)}
+		want := wanted[s.original]
+		store.Affinities[s.File] = state.Affinity{Original: s.original, Found: s.List, Written: want, IsRefused: s.refused == want}
 	}
 	if err := store.Save(); err != nil {
 		store.IRQRecord = o.record
@@ -57,12 +58,12 @@ func (o *Observed) note(fence cpuset.CPUSet) error {
 	return nil
 }
 
-// write goes on past a setting that fails, and records what the kernel has made of each.
+// write follows note. It goes on past a setting that fails, and records what the kernel has made of each.
 func (o *Observed) write(fence cpuset.CPUSet) error {
 	h, store := o.part.Host, o.part.Store
 	var failure error
 	for _, s := range o.astray(fence) {
-		want := interrupt.Affinity{File: s.File, CPUs: o.under(s, fence)}
+		want := interrupt.Affinity{File: s.File, List: store.Affinities[s.File].Written}
 		err := want.Write(h)
 		now, exists := interrupt.Read(h, s.File)
 		if !exists {
@@ -73,7 +74,7 @@ func (o *Observed) write(fence cpuset.CPUSet) error {
 			continue
 		}
 		record := store.Affinities[s.File]
-		record.Found, record.IsRefused = now.CPUs.String(), !now.CPUs.Equals(want.CPUs)
+		record.Found, record.IsRefused = now.List, now != want
 		store.Affinities[s.File] = record
 	}
 	return failure
