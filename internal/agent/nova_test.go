@@ -184,6 +184,7 @@ func TestNovasOwnConfig(t *testing.T) {
 	}{
 		"a file that is not ours":            {novaFile, "[compute]\n", nil, novaFile},
 		"vcpu_pin_set":                       {"/etc/nova/nova.conf", "[DEFAULT]\r\nvcpu_pin_set = 4-7\r\n", nil, "/etc/nova/nova.conf sets vcpu_pin_set"},
+		"vcpu_pin_set after a lone CR":       {"/etc/nova/nova.conf", "[DEFAULT]\rvcpu_pin_set = 4-7\r", nil, "vcpu_pin_set"},
 		"vcpu_pin_set of CPU 0":              {"/etc/nova/nova.conf", "[DEFAULT]\nvcpu_pin_set: '0'\n", nil, "vcpu_pin_set"},
 		"vcpu_pin_set in a comment":          {"/etc/nova/nova.conf", "[DEFAULT]\n#vcpu_pin_set = 0\n", nil, ""},
 		"reserved_host_cpus":                 {"/etc/nova/nova.conf", "[DEFAULT]\nreserved_host_cpus=2\n", nil, "reserved_host_cpus"},

@@ -114,7 +114,8 @@ func (c Config) position(file string) int {
 func assignments(text string) map[Option]string {
 	values, section := map[Option]string{}, ""
 	var last Option
-	for line := range strings.Lines(text) {
+	// Python ends a line at a lone carriage return too.
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		trimmed := strings.TrimSpace(line)
 		separator := strings.IndexAny(trimmed, "=:")
 		switch {
