@@ -160,6 +160,16 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		f.runIn("/system.slice/libvirtd.service", "qemu-kvm", "", "-name", "guest=instance-1", "-uuid", "the-uuid")
 		f.refuse("fence-covers-guest", []string{"the-uuid (in libvirtd.service)", "machine.slice"}, "fence=host")
 	})
+	runFence(t, "a libvirtd that would start guests in its own pod", func(_ *testing.T, f *fenceRig) {
+		mounts := fmt.Sprintf("/proc/%d/mountinfo", f.runPod("libvirtd", ""))
+		const own = "40 30 0:26 /kubepods.slice/a.scope /sys/fs/cgroup rw,nosuid - cgroup2 cgroup rw\n"
+		for _, trap := range []string{own, "40 30 0:26 / /sys/fs/cgroup ro,nosuid - cgroup2 cgroup rw\n"} {
+			f.Write(mounts, trap)
+			f.refuse("fence-covers-guest", []string{"any that libvirtd starts (in ns/libvirtd)"}, "fence=pods")
+		}
+		f.Write(mounts, own+"41 40 0:26 /../.. /sys/fs/cgroup rw - cgroup2 cgroup rw\n")
+		f.mustApply("fence=pods")
+	})
 	runFence(t, "an affinity that all have from PID 1 is no pin", func(t *testing.T, f *fenceRig) {
 		for _, pid := range []int{1, f.service} {
 			if err := f.cgroups.Pin(pid, layout.CPUs("0,4")); err != nil {

@@ -89,3 +89,16 @@ func Of(p host.Process) string {
 	}
 	return group
 }
+
+// IsTrapped reports whether a process cannot put its children outside its own cgroup, because
+// it sees the cgroups read-only, or only those beneath its own.
+func IsTrapped(p host.Process) bool {
+	isTrapped := false
+	for line := range strings.Lines(p.Mounts()) {
+		// These are the root of the mount, its place and its options. A later mount hides an earlier one.
+		if fields := strings.Fields(line); len(fields) > 5 && fields[4] == mount {
+			isTrapped = strings.Trim(fields[3], "/.") != "" || slices.Contains(strings.Split(fields[5], ","), "ro")
+		}
+	}
+	return isTrapped
+}

@@ -108,6 +108,9 @@ func (p Process) Argv() []string {
 	return argv
 }
 
+// Mounts returns the process's mountinfo.
+func (p Process) Mounts() string { return p.read("mountinfo") }
+
 // Environ returns the variables that the process was started with.
 func (p Process) Environ() map[string]string {
 	env := map[string]string{}

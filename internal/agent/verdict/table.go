@@ -147,7 +147,7 @@ var Table = []Group{
 	{"Fences", []Code{
 		{Name: "fence-unsupported", Class: Refuse, Meaning: "The host has cgroup v1, or kubelet does not put pods into slices under `kubepods.slice`. The mode `strict` still works there."},
 		{Name: "fence-conflict", Class: Refuse, Meaning: "The pools, or someone else's setting, would leave a fence no CPU."},
-		{Name: "fence-covers-guest", Class: Refuse, Meaning: "A guest of Nova's runs inside a pod or a service, so the fence would move it."},
+		{Name: "fence-covers-guest", Class: Refuse, Overridable: true, Meaning: "A guest of Nova's runs inside a pod or a service, or libvirt would start it there, so the fence would move it."},
 		{Name: "fence-moves-task", Class: Refuse, Overridable: true, Meaning: "A thread of a pod or a service is pinned to CPUs outside its fence."},
 		{Name: "fence-breaks-unit", Class: Refuse, Overridable: true, Meaning: "A service, running or stopped, has `CPUAffinity` or `AllowedCPUs` outside the fence."},
 		{Name: "fence-shares-pins", Class: Refuse, Overridable: true, Aside: "pods share exclusive CPUs", Meaning: "Guaranteed pods hold every CPU inside the fence, so other pods run on theirs. Once the fence is on, this is a warning."},

@@ -33,7 +33,7 @@ type process struct {
 	// reach is what its slice has now.
 	reach   cpuset.CPUSet
 	threads []host.Thread
-	// guest is the ID of the guest of Nova's that it runs, or "".
+	// guest names the guest of Nova's that it runs, or those that it would start in its own cgroup, or is "".
 	guest string
 }
 
@@ -56,6 +56,8 @@ func (o *Observed) readInmates() *inmates {
 		found := process{owner: owner, reach: o.reach(group), threads: p.Threads()}
 		if guest, isGuest := workload.AsGuest(p); isGuest && guest.IsNovas {
 			found.guest = guest.ID()
+		} else if name := p.Name(); (name == "libvirtd" || name == "virtqemud") && cgroup.IsTrapped(p) {
+			found.guest = "any that " + name + " starts"
 		}
 		in.processes = append(in.processes, found)
 	}
