@@ -130,7 +130,8 @@ func parsePool(e yamldoc.Entry, seen names) (Pool, error) {
 		pool.CPUs = cpus
 	}
 	if given := field(e.Value, "role"); given != nil {
-		if pool.Role, err = ParseRole(given.Value); err != nil {
+		pool.Role, err = ParseRole(given.Value)
+		if err != nil {
 			return Pool{}, fmt.Errorf("pool %q: %w", name, err)
 		}
 	}

@@ -79,7 +79,8 @@ func Resolve(t *Topology, pools Pools, o Options) (Layout, finding.List) {
 	found = append(found, checkDefault(t, pools, o)...)
 
 	r := Reservation{Total: Count(t.Online), KubeReserved: o.KubeReserved, DefaultPool: Count(pools.CPUs(RoleDefault))}
-	if r.SystemReserved = r.Total - r.KubeReserved - r.DefaultPool; r.SystemReserved < 0 {
+	r.SystemReserved = r.Total - r.KubeReserved - r.DefaultPool
+	if r.SystemReserved < 0 {
 		found = append(found, finding.Error("negative-reservation",
 			fmt.Sprintf("system-reserved would be below zero: total %s − kube-reserved %s − default pool %s = %s",
 				r.Total, r.KubeReserved, r.DefaultPool, r.SystemReserved),

@@ -75,11 +75,13 @@ func Start(t testing.TB, opts Options) *Cluster {
 	c := &Cluster{owner: t, dir: t.TempDir(), url: loopbackURL("https", opts.Port), ca: newAuthority(t), egress: startEgress(t)}
 	c.adminKubeconfig = c.UserKubeconfig(t, "admin", "system:masters")
 	var err error
-	if c.admin, err = clientcmd.BuildConfigFromFlags("", c.adminKubeconfig); err != nil {
+	c.admin, err = clientcmd.BuildConfigFromFlags("", c.adminKubeconfig)
+	if err != nil {
 		t.Fatal(err)
 	}
 	c.admin.QPS = -1 // Tests poll, and must not wait for the client's rate limit.
-	if c.client, err = kubernetes.NewForConfig(c.admin); err != nil {
+	c.client, err = kubernetes.NewForConfig(c.admin)
+	if err != nil {
 		t.Fatal(err)
 	}
 

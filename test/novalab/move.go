@@ -29,7 +29,8 @@ func (h *Host) Move(ctx context.Context, _, uuid string, to func(now cpuset.CPUS
 			return fmt.Errorf("move guest %s: virtual CPU %d: %w", uuid, vcpu, err)
 		}
 	}
-	if pins.Emulator, err = newPin(now.Emulator, to(now.Emulator)); err != nil {
+	pins.Emulator, err = newPin(now.Emulator, to(now.Emulator))
+	if err != nil {
 		return fmt.Errorf("move guest %s: emulator: %w", uuid, err)
 	}
 	if err := h.cloud.driver.do(ctx, "pin", pins); err != nil {

@@ -38,7 +38,8 @@ func (r Renderer) Values(withCPUSets bool) ([]byte, error) {
 	p.Tolerations = nil // Their warnings would be noise here.
 	var values chartValues
 	if withCPUSets {
-		if values.Conf, err = r.hostOverrides(); err != nil {
+		values.Conf, err = r.hostOverrides()
+		if err != nil {
 			return nil, err
 		}
 	} else if p.NovaCPUSets {

@@ -74,6 +74,14 @@ func (o *Observed) readPins(process host.Process, known map[int]state.Pin) pinne
 			p.id, p.threads[t.ID] = id(), t.CPUs
 		}
 	}
+	if len(p.threads) == 0 {
+		return p
+	}
+	// A container that is being started or resized differs from the cpuset that was read before it, and is not pinned.
+	again := o.part.Host.Process(process.PID)
+	if now, exists := cgroup.Effective(o.part.Host, cgroup.Of(again)); exists && !now.Equals(whole) {
+		return o.readPins(again, known)
+	}
 	return p
 }
 

@@ -79,25 +79,16 @@ func (o *Observed) awaitsKubelet(want *layout.Layout) bool {
 
 func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 	cpus := o.aim(want)
-	p := plan.Proposal{NeedsWorkload: !cpus.Equals(want.Inside(o.name, o.Topology))}
-	if p.Findings = o.checkSupport(want); len(p.Findings) > 0 {
+	if refusals := slices.Concat(o.checkSupport(want), o.checkRoom(cpus)); len(refusals) > 0 {
+		return plan.Proposal{Findings: refusals}
+	}
+	// Only the guests show when a CPU that the fence does without is free.
+	p := plan.Proposal{Findings: o.checkPending(want, cpus), NeedsWorkload: !cpus.Equals(want.Inside(o.name, o.Topology))}
+	if o.awaitsKubelet(want) && !o.isOn() {
 		return p
-	}
-	if p.Findings = o.checkRoom(cpus); len(p.Findings) > 0 {
-		return p
-	}
-	if o.awaitsKubelet(want) && (!o.isOn() || p.NeedsWorkload) {
-		p.Findings = finding.List{finding.Warning("fence-pending", "the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
-		if !o.isOn() {
-			return p
-		}
-	}
-	isInPlace := o.isOn() && o.record.CPUs == cpus.String()
-	if o.part.Systemd == nil && !o.part.Host.Live && len(o.astray(o.slices, cpus)) > 0 {
-		p.Findings = append(p.Findings, finding.Warning("fence-pending",
-			fmt.Sprintf("systemd cannot be asked, so running %s stay where they are", o.subject()), "Run the agent on the host itself, or boot it with the drop-ins."))
 	}
 	p.Findings = append(p.Findings, o.checkSharing(cpus)...)
+	isInPlace := o.isOn() && o.record.CPUs == cpus.String()
 	if isInPlace && (o.IsInEffect() || o.part.Systemd == nil && len(o.writes(cpus)) == 0) {
 		return p
 	}
@@ -108,6 +99,18 @@ func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 		p.Steps = []plan.Step{o.asRepair(step)}
 	}
 	return p
+}
+
+// checkPending says why the fence will not be in effect after this plan.
+func (o *Observed) checkPending(want *layout.Layout, cpus cpuset.CPUSet) finding.List {
+	switch {
+	case o.awaitsKubelet(want) && (!o.isOn() || !cpus.Equals(want.Inside(o.name, o.Topology))):
+		return finding.List{finding.Warning("fence-pending", "the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
+	case o.part.Systemd == nil && !o.part.Host.Live && len(o.astray(o.slices, cpus)) > 0:
+		return finding.List{finding.Warning("fence-pending",
+			fmt.Sprintf("systemd cannot be asked, so running %s stay where they are", o.subject()), "Run the agent on the host itself, or boot it with the drop-ins.")}
+	}
+	return nil
 }
 
 // checkRoom refuses a fence without an online CPU, for which the kernel would silently give the parent's.
