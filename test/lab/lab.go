@@ -54,6 +54,9 @@ type Options struct {
 	Files map[string]File
 	// Enable names units to enable, as their [Install] sections say.
 	Enable []string
+	// NoIsolatedCPUs is for a test that keeps the node busy. PID 1 can land on an isolated
+	// CPU, and all that it starts then stays there.
+	NoIsolatedCPUs bool
 }
 
 // Node is a running guest.
@@ -75,7 +78,7 @@ func Start(t testing.TB, opts Options) *Node {
 	})}
 	n.Cluster.Route(fmt.Sprintf("%s:%d", NodeIP, kubeletPort), fmt.Sprintf("127.0.0.1:%d", kubeletPort))
 	n.pidFile = filepath.Join(t.TempDir(), "qemu.pid")
-	n.vm = startVM(t, writeSeed(t, n.Cluster, opts), n.pidFile)
+	n.vm = startVM(t, opts, writeSeed(t, n.Cluster, opts), n.pidFile)
 	n.awaitBoot(t, "")
 	t.Cleanup(func() {
 		if t.Failed() {

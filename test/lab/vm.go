@@ -21,7 +21,7 @@ const (
 	telnetPort  = 2323
 )
 
-const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=ttyS0 quiet isolcpus=6,7" +
+const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=ttyS0 quiet" +
 	// Emulated CPUs stall whenever the host is busy, which must not look like a fault.
 	" tsc=reliable no_timer_check nowatchdog" +
 	// These only cost time here.
@@ -31,7 +31,7 @@ const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=tt
 // of the guest, or at pressReset. QEMU dies with the shell.
 const powerCycle = `while setpriv --pdeathsig KILL "$@"; do :; done`
 
-func startVM(t testing.TB, seed, pidFile string) *process.Process {
+func startVM(t testing.TB, opts Options, seed, pidFile string) *process.Process {
 	t.Helper()
 	if _, err := os.Stat(tools.Cache(t, "lab", "stamp")); err != nil {
 		tools.Missing(t, "the lab's disk is not built: run hack/tools.sh lab && hack/rootfs.sh")
@@ -42,6 +42,10 @@ func startVM(t testing.TB, seed, pidFile string) *process.Process {
 	for _, port := range []int{wire.Port, kubeletPort, telnetPort} {
 		network += fmt.Sprintf(",hostfwd=tcp:127.0.0.1:%d-%s:%[1]d", port, NodeIP)
 	}
+	args := kernelArgs
+	if !opts.NoIsolatedCPUs {
+		args += " isolcpus=6,7"
+	}
 	return process.Start(t, "/bin/sh", "-c", powerCycle, "sh", tools.Path(t, "qemu-system-x86_64"),
 		"-no-reboot", "-pidfile", pidFile, "-nodefaults", "-display", "none", "-serial", "stdio",
 		"-accel", "tcg,thread=multi",
@@ -50,7 +54,7 @@ func startVM(t testing.TB, seed, pidFile string) *process.Process {
 		"-m", "3G",
 		"-object", "memory-backend-ram,id=m0,size=1536M", "-numa", "node,nodeid=0,cpus=0-3,memdev=m0",
 		"-object", "memory-backend-ram,id=m1,size=1536M", "-numa", "node,nodeid=1,cpus=4-7,memdev=m1",
-		"-kernel", tools.Cache(t, "lab", "vmlinuz"), "-append", kernelArgs,
+		"-kernel", tools.Cache(t, "lab", "vmlinuz"), "-append", args,
 		"-drive", drive("root", copyDisk(t)),
 		"-drive", drive("seed", seed),
 		"-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=seed",

@@ -54,7 +54,7 @@ func TestFences(t *testing.T) {
 		t.Run(kubelet, func(t *testing.T) {
 			sampler, err := os.ReadFile(tools.Build(t, "./test/e2e/fleet/sampler"))
 			check(t, err)
-			n := node{dist: dist, Node: lab.Start(t, lab.Options{Kubelet: kubelet, Enable: []string{"sampler", "pinned", "guest"}, Files: map[string]lab.File{
+			n := node{dist: dist, Node: lab.Start(t, lab.Options{Kubelet: kubelet, NoIsolatedCPUs: true, Enable: []string{"sampler", "pinned", "guest"}, Files: map[string]lab.File{
 				"/usr/local/bin/sampler":              {Data: sampler, Mode: 0o755},
 				"/etc/systemd/system/sampler.service": {Data: []byte(samplerUnit)},
 				"/etc/systemd/system/pinned.service":  {Data: []byte(pinnedUnit)},

@@ -13,11 +13,14 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // BenchmarkFence measures what the fences give a guest, and how soon they move.
 func BenchmarkFence(b *testing.B) {
-	n := boot(b)
+	opts := withAgent(b, tools.Build(b, "./cmd/kubelet-cpu-agent"), tools.Repo(b, unitFile))
+	opts.NoIsolatedCPUs = true
+	n := bootFrom(b, opts)
 	n.awaitApplied(b, "4")
 	for b.Loop() {
 		n.benchSwap(b)
@@ -37,7 +40,7 @@ func (n node) share(b *testing.B) float64 {
 	return (ran[1] - ran[0]) / (ran[1] - ran[0] + waited[1] - waited[0])
 }
 
-// benchShare uses a vm CPU that the kernel does not isolate, and more busy threads than there are CPUs.
+// benchShare has more busy threads than there are CPUs.
 func (n node) benchShare(b *testing.B) {
 	const spin = `sh -c 'while :; do :; done'`
 	n.Put(b, config.DefaultFacts, []byte(`{"platform": "0-1", "default": "2-3,6-7", "vm": "4-5"}`), 0o644)
