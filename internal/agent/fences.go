@@ -17,14 +17,14 @@ type fences struct {
 // observeFences comes after the goal is known, because a fence that is off, or stays put, needs few reads.
 func (r *round) observeFences(v view) fences {
 	busy := v.nova.Holds().CPUs
-	cgroups := fence.Part{Host: r.Host, Store: r.fences, Kubelet: v.kubelet, Busy: busy}
+	cgroups := fence.Part{Host: r.Host, Store: r.fences, Kubelet: v.kubelet, Busy: busy, Log: r.Log}
 	if !r.booting && (r.Host.Live || r.Host.Exists(busSocket(r.Host))) {
 		cgroups.Systemd = r.Systemd
 	}
 	return fences{
 		pods: cgroups.Observe(v.snapshot, config.FencePods, v.goal.Want, v.goal.Last),
 		host: cgroups.Observe(v.snapshot, config.FenceHost, v.goal.Want, v.goal.Last),
-		irq:  irq.Part{Host: r.Host, Store: r.irqs, Tell: r.TellIRQBalance, Busy: busy}.Observe(v.snapshot, v.goal.Want, v.goal.Last),
+		irq:  irq.Part{Host: r.Host, Store: r.irqs, Tell: r.TellIRQBalance, Busy: busy, Log: r.Log}.Observe(v.snapshot, v.goal.Want, v.goal.Last),
 	}
 }
 

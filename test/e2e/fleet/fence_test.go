@@ -204,7 +204,7 @@ func (n node) awaitFences(t *testing.T, isolation, forPods, forOthers string) {
 	equal(t, "the CPUs of kubelet", n.CPUsOf(t, lab.MainPID("kubelet")), forOthers)
 	equal(t, "the pins", n.CPUsOf(t, lab.MainPID("pinned guest")), "1 7")
 	if isolation != "" {
-		n.AwaitScript(t, "[ $(cat /proc/irq/*/ttyS0/../smp_affinity_list) = "+forOthers+" ]")
+		n.AwaitScript(t, "[ $(cat /proc/irq/*/virtio0-input.0/../smp_affinity_list) = "+forOthers+" ]")
 	}
 }
 

@@ -32,6 +32,7 @@ func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
 	if err != nil || o.isLeftToVerify() {
 		return err
 	}
+	o.part.Log.Info("the fence is in place", "fence", o.name, "cpus", record.CPUs)
 	record.IsMoving = false
 	return o.save(&record)
 }
@@ -58,6 +59,7 @@ func (o *Observed) lift(ctx context.Context) error {
 	if err != nil || o.isLeftToVerify() {
 		return err
 	}
+	o.part.Log.Info("lifted the fence", "fence", o.name)
 	o.removeDirectories()
 	return o.save(nil)
 }

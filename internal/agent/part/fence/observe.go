@@ -6,6 +6,7 @@ package fence
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"path"
 	"slices"
 
@@ -45,6 +46,7 @@ type Part struct {
 	Kubelet Kubelet
 	// Busy are the CPUs that guests hold.
 	Busy cpuset.CPUSet
+	Log  *slog.Logger
 }
 
 // Observed is one fence at one moment. It is a plan.Part.

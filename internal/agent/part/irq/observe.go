@@ -4,6 +4,7 @@ package irq
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -25,6 +26,7 @@ type Part struct {
 	Tell func(ctx context.Context, socket, command string) error
 	// Busy are the CPUs that guests hold.
 	Busy cpuset.CPUSet
+	Log  *slog.Logger
 }
 
 // Observed is the interrupts at one moment. It is a plan.Part.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -24,6 +25,9 @@ func (o *Observed) steer(ctx context.Context, fence cpuset.CPUSet) error {
 	if err := store.Save(); err != nil {
 		return state.WriteFailed(err)
 	}
+	if failure == nil {
+		o.part.Log.Info("the fence is in place", "fence", config.FenceIRQ, "cpus", store.CPUs)
+	}
 	return failure
 }
 
@@ -34,6 +38,7 @@ func (o *Observed) lift(ctx context.Context) error {
 	if err := cmp.Or(o.unban(ctx), o.write(o.Topology.Present)); err != nil {
 		return err
 	}
+	o.part.Log.Info("lifted the fence", "fence", config.FenceIRQ)
 	store := o.part.Store
 	store.IRQRecord = state.IRQRecord{Version: store.Version}
 	if err := store.Save(); err != nil {
