@@ -97,8 +97,10 @@ func (f *fenceRig) wantFences(pods, others string) {
 func (f *fenceRig) wantNoTrace() {
 	f.t.Helper()
 	f.wantFences(allOfR, allOfR)
-	if len(f.cgroups.Properties) > 0 {
-		f.t.Errorf("units keep AllowedCPUs: %v", f.cgroups.Properties)
+	for unit, cpus := range f.cgroups.Properties {
+		if !strings.HasPrefix(unit, "kubepods-") || cpus.String() != allOfR {
+			f.t.Errorf("%s keeps AllowedCPUs=%s", unit, cpus)
+		}
 	}
 	for _, dir := range []string{"kubepods-.slice.d", "system.slice.d", "user.slice.d"} {
 		if f.Attach(nil).Exists("/etc/systemd/system/" + dir) {

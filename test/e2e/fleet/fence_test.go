@@ -211,6 +211,8 @@ func (n node) awaitFences(t *testing.T, isolation, forPods, forOthers string) {
 func (n node) wantNoFence(t *testing.T) {
 	t.Helper()
 	equal(t, "drop-ins", n.Run(t, "find /etc/systemd/system -name '*.slice.d'"), "")
-	equal(t, "AllowedCPUs", n.Run(t, "systemctl show --property AllowedCPUs --value 'kubepods-*.slice' system.slice user.slice init.scope | sort -u"), "")
-	t.Log(n.Run(t, "journalctl -b _PID=1 -o short | grep -i cpuset | tail -n 12 | cut -c1-220"))
+	const show = "systemctl show --property AllowedCPUs --value "
+	equal(t, "AllowedCPUs of the host's units", n.Run(t, show+"system.slice user.slice init.scope | xargs"), "")
+	equal(t, "AllowedCPUs of pods' slices", n.Run(t, show+"'kubepods-*.slice' | grep . | sort -u"), "0-7")
+	equal(t, "systemd's complaints", n.Run(t, "journalctl -b _PID=1 -o cat | grep '^kubepods.*cpuset' | head"), "")
 }

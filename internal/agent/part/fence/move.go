@@ -37,13 +37,14 @@ func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
 	return o.save(&record)
 }
 
-// lift gives all CPUs back before it clears the setting, because the kernel does not let a
-// cgroup with tasks go back to an empty list.
+// lift gives all CPUs back, because the kernel does not let a cgroup with tasks go back to an
+// empty list. It then clears the setting of the host's units, where it would add to one that the site
+// makes later. Pods' slices keep it, or systemd would log that refusal at each of kubelet's updates.
 func (o *Observed) lift(ctx context.Context) error {
 	record := o.record
 	record.IsLifting = true
 	err := o.change(record, o.removals(), func(pins []pinned) error {
-		if err := o.confine(ctx, o.Topology.Present, pins); err != nil {
+		if err := o.confine(ctx, o.Topology.Present, pins); err != nil || o.isForPods() {
 			return err
 		}
 		for _, group := range o.groups() {
