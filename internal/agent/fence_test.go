@@ -43,6 +43,16 @@ func TestFences(t *testing.T) {
 		f.wantIsolation("")
 		f.wantStarts(0)
 	})
+	runFence(t, "a pod that arrives while the fence goes on starts inside", func(_ *testing.T, f *fenceRig) {
+		f.systemd.Before = func(_ context.Context, call string) error {
+			if call == "set-property" {
+				f.systemd.Before = nil
+				f.wantCPUs(f.runPod("racer", ""), podsOfR)
+			}
+			return nil
+		}
+		f.mustApply("fence=pods")
+	})
 	runFence(t, "revert takes them off, even without their records", func(t *testing.T, f *fenceRig) {
 		f.mustApply(allFences)
 		f.Remove(state.FencePath)

@@ -27,7 +27,9 @@ const (
 func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
 	record := state.Fence{CPUs: cpus.String(), IsMoving: true, Before: o.before}
 	err := o.change(record, o.writes(cpus), func(pins []pinned) error {
-		return cmp.Or(o.confine(ctx, cpus, pins), o.checkFuturePod(ctx, cpus))
+		// In this order, each pod either starts inside or is there to be set.
+		overridden := o.checkFuturePod(ctx, cpus)
+		return cmp.Or(o.confine(ctx, cpus, pins), overridden)
 	})
 	if err != nil || o.isLeftToVerify() {
 		return err
