@@ -79,8 +79,9 @@ type Answer struct {
 	// ID is that of the handover which the rest is about, or "".
 	ID      string       `json:"id,omitempty"`
 	Service ServiceState `json:"service,omitempty"`
-	// Sets are the Node's, as the controller knew them when it looked at OpenStack.
-	Sets NovaCPUs `json:"sets,omitzero"`
+	// Sets and Memory are the Node's, as the controller knew them when it looked at OpenStack.
+	Sets   NovaCPUs   `json:"sets,omitzero"`
+	Memory NovaMemory `json:"memory,omitzero"`
 	// Message says in a sentence what keeps Service from its next state.
 	Message string `json:"message,omitempty"`
 }

@@ -133,17 +133,7 @@ func ParseTurnReport(annotations map[string]string) TurnReport {
 }
 
 // Encode returns a value as its annotation holds it.
-func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs | Answer](value T) string {
+func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs | NovaSettings | Answer](value T) string {
 	data, _ := json.Marshal(value)
 	return string(data)
-}
-
-// NovaAnnotation holds NovaCPUs as JSON.
-const NovaAnnotation = Domain + "/nova"
-
-// NovaCPUs are the CPU sets of the node's nova-compute, in the kernel's list
-// syntax. Either may be empty.
-type NovaCPUs struct {
-	Dedicated string `json:"cpuDedicatedSet"`
-	Shared    string `json:"cpuSharedSet"`
 }
