@@ -19,6 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -32,6 +33,8 @@ type scenario struct {
 	fatal bool
 	// coordinated gives the agent a credential that takes slots. Its guard never has one.
 	coordinated bool
+	// splits has the change split memory, under the Static memory manager.
+	splits bool
 }
 
 // trouble strikes at one step of a change. Where is "disk", "bus" or "api".
@@ -110,6 +113,11 @@ func (r *rig) configFiles() string { return r.Read(mainFile) + "|" + r.Read(ourD
 func (s scenario) prepare(r *rig) string {
 	r.mayLease = s.coordinated
 	r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
+	if s.splits {
+		r.Write(mainFile, staticMemory)
+		r.install(fakenode.RAM{Total: total, Nodes: 2})
+		r.Write(config.DefaultPath, splitLarge)
+	}
 	if s.before != nil {
 		r.mustApply(s.before...)
 		r.Write(config.DefaultFacts, poolsWider)
@@ -146,8 +154,9 @@ func TestEveryStepCanFail(t *testing.T) {
 		{name: "drop-in", kubeletFlags: dropIns, before: []string{}, coordinated: true},
 		{name: "into strict", before: []string{}, after: []string{"reserve=strict"}},
 		{name: "drop-in to whole file", kubeletFlags: dropIns, before: []string{}, after: []string{"role=worker"}},
+		{name: "memory", splits: true},
 	}
-	for _, s := range scenarios[:4] {
+	for _, s := range slices.Clone(scenarios) {
 		s.name, s.fatal = s.name+", fatal", true
 		scenarios = append(scenarios, s)
 	}
@@ -228,6 +237,9 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 		}
 	}
 	r.wantCordon(false)
+	if s.splits && !s.fatal && !strings.Contains(r.cluster.Object.Annotations[nodeapi.ReservationAnnotation], `"default":"24Gi"`) {
+		r.t.Error("the Node does not show the split")
+	}
 	if r.Read(fakenode.Checkpoint) == "" {
 		r.t.Error("kubelet is left without its checkpoint")
 	}

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -122,13 +122,13 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 
 // confirmedPools returns the layout that kubelet is seen to run with, or nil. While a
 // new one is held up that is the last, so that a Node which registers anew gets it back.
-func confirmedPools(v view, o *outcome.Outcome) *cpupool.Layout {
+func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
 	switch class := verdict.Of(v.plan.Findings...); {
 	case o.Unfinished || class == verdict.Pause || v.awaitsKubelet:
 	case class == verdict.Note && v.goal.Want != nil && o.After.Confirmed:
-		return &v.goal.Want.Online
+		return v.goal.Want
 	case v.goal.Last != nil && v.kubelet.Compare(v.goal.Last).Confirmed:
-		return &v.goal.Last.Online
+		return v.goal.Last
 	}
 	return nil
 }
@@ -186,7 +186,7 @@ func (r *round) saveOutcome(o *outcome.Outcome) error {
 
 // saveRecords saves in an order in which a retry that the state has heard of is never lost.
 func (r *round) saveRecords() error {
-	if err := r.nova.Save(); err != nil {
+	if err := cmp.Or(r.nova.Save(), r.splits.Save()); err != nil {
 		return err
 	}
 	return r.store.Save()

@@ -15,6 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
@@ -63,10 +64,13 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	}
 
 	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
-	v.nova = r.novaPart().Observe(ctx, s)
+	v.nova = r.novaPart(v.kubelet.OfferedMemory()).Observe(ctx, s)
 
 	// What was seen is remembered whether or not anything may be changed.
 	r.store.Kubelet = cmp.Or(v.kubelet.Running(), r.store.Kubelet)
+	if len(r.splits.Splits) > 0 {
+		r.splits.Kubelet = cmp.Or(v.kubelet.RunningMemory(), r.splits.Kubelet)
+	}
 	r.store.Nova, r.nova.NovaRecord = v.nova.Records()
 	v = r.aim(v)
 	fences := r.observeFences(v)
@@ -85,10 +89,10 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	return v
 }
 
-func (r *round) novaPart() nova.Part {
+func (r *round) novaPart(podsMemory ram.Bytes) nova.Part {
 	p := nova.Part{
 		Host: r.Host, Store: r.store, Records: r.nova, Link: &r.link, Libvirt: r.Libvirt, Halt: r.turn.Record,
-		Memory: &r.memory.nova, Log: r.Log,
+		PodsMemory: podsMemory, Memory: &r.memory.nova, Log: r.Log,
 	}
 	if !r.booting {
 		p.Systemd = r.Systemd
@@ -158,7 +162,8 @@ func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot,
 	r.connect(s.Kubelet.Args.Value("hostname-override"), s.Kubelet.PathFlag("kubeconfig"))
 	s.Node = r.link.ReadNode(ctx)
 	r.hearOperator(s.Node)
-	s.State, s.Fences = r.store.State, r.recordedFences()
+	s.State, s.Fences, s.Splits = r.store.State, r.recordedFences(), r.splits.MemoryRecord
+	s.RAM = ram.Read(r.Host.FS())
 	s.Topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
 	if w := s.Workload; w != nil && r.savedPods != nil {
 		w.Pods, w.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)

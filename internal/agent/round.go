@@ -32,6 +32,7 @@ type round struct {
 	nova   *state.NovaStore
 	fences *state.FenceStore
 	irqs   *state.IRQStore
+	splits *state.MemoryStore
 	// stateFaults and sysfsFault leave nothing to plan with.
 	stateFaults finding.List
 	sysfsFault  error
@@ -70,11 +71,12 @@ func (r *round) guard() guard.Guard {
 
 // openPartRecords leaves an empty record in the place of one that cannot be read.
 func (r *round) openPartRecords() error {
-	var novaErr, fenceErr, irqErr error
+	var novaErr, fenceErr, irqErr, memoryErr error
 	r.nova, novaErr = state.OpenNova(r.Host)
 	r.fences, fenceErr = state.OpenFences(r.Host)
 	r.irqs, irqErr = state.OpenIRQ(r.Host)
-	return cmp.Or(novaErr, fenceErr, irqErr)
+	r.splits, memoryErr = state.OpenMemory(r.Host)
+	return cmp.Or(novaErr, fenceErr, irqErr, memoryErr)
 }
 
 // preview looks at the node without a lock.
@@ -161,7 +163,7 @@ func (r *round) open(ctx context.Context) {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
 	r.runner = &change.Runner{
-		Host: r.Host, Store: r.store, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
+		Host: r.Host, Store: r.store, Memory: r.splits, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
 		DespiteHealth: r.settings.Override.Has("kubelet-unhealthy"), Log: r.Log,
 	}
 	if r.store.Journal != nil {

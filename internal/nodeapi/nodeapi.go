@@ -66,6 +66,19 @@ type Reservation struct {
 	KubeReserved   string `json:"kubeReserved"`
 	DefaultPool    string `json:"defaultPool"`
 	SystemReserved string `json:"systemReserved"`
+	// Memory is zero on a node that does not split its memory.
+	Memory MemorySplit `json:"memory,omitzero"`
+}
+
+// MemorySplit holds Kubernetes quantities. Total is the sum of HugePages and the three shares
+// of ordinary memory. VMHugePages is the part of HugePages that is Nova's.
+type MemorySplit struct {
+	Total       string `json:"total"`
+	HugePages   string `json:"hugePages"`
+	Platform    string `json:"platform"`
+	Default     string `json:"default"`
+	VM          string `json:"vm"`
+	VMHugePages string `json:"vmHugePages"`
 }
 
 // State says how far a node is with its plan. Readers accept states that are

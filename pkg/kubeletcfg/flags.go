@@ -66,6 +66,7 @@ const (
 	// thresholdsFlag is a mapFlag whose pairs read signal<amount.
 	thresholdsFlag
 	listFlag
+	reserveFlag
 )
 
 type knownFlag struct {
@@ -98,6 +99,7 @@ var admissionFlags = []knownFlag{
 	{"topology-manager-policy", "topologyManagerPolicy", stringFlag},
 	{"topology-manager-scope", "topologyManagerScope", stringFlag},
 	{"memory-manager-policy", "memoryManagerPolicy", stringFlag},
+	{"reserved-memory", "reservedMemory", reserveFlag},
 	{"max-pods", "maxPods", stringFlag},
 	{"pods-per-core", "podsPerCore", stringFlag},
 	{"eviction-hard", "evictionHard", thresholdsFlag},
@@ -134,6 +136,8 @@ func (f knownFlag) parse(values []string) *tree {
 			items[i] = quote(item)
 		}
 		return &tree{literal: "[" + strings.Join(items, ",") + "]", origin: origin}
+	case reserveFlag:
+		return &tree{literal: parseReserveFlag(values).String(), origin: origin}
 	case thresholdsFlag:
 		separator = "<"
 	}

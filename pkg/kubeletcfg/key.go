@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -26,7 +27,7 @@ const (
 func (k Key) path() []string { return strings.SplitN(string(k), ".", 2) }
 
 // Assignment gives a key a value. A feature gate's value is written as a
-// boolean, and any other as a string.
+// boolean, that of ReservedMemory as a list, and any other as a string.
 type Assignment struct {
 	Key   Key
 	Value string
@@ -35,6 +36,9 @@ type Assignment struct {
 func (a Assignment) tree() *tree {
 	if a.Key.path()[0] == "featureGates" && slices.Contains([]string{"true", "false"}, a.Value) {
 		return &tree{literal: a.Value}
+	}
+	if a.Key == ReservedMemory && strings.HasPrefix(a.Value, "[") {
+		return &tree{literal: ParseNUMAReserve(a.Value).String()}
 	}
 	return stringLeaf(a.Value)
 }
@@ -47,6 +51,9 @@ func (a Assignment) heldBy(t *tree) bool {
 	if t.literal == a.tree().literal {
 		return true
 	}
+	if a.Key == ReservedMemory {
+		return ParseNUMAReserve(t.literal).String() == a.tree().literal
+	}
 	if !t.isString() {
 		return false
 	}
@@ -55,6 +62,10 @@ func (a Assignment) heldBy(t *tree) bool {
 		have, err := cpupool.ParseMillicores(t.text())
 		want, wantErr := cpupool.ParseMillicores(a.Value)
 		return err == nil && wantErr == nil && have == want
+	case SystemReservedMemory:
+		have, err := resource.ParseQuantity(t.text())
+		want, wantErr := resource.ParseQuantity(a.Value)
+		return err == nil && wantErr == nil && have.Equal(want)
 	case ReservedSystemCPUs:
 		have, err := parseReserved(t.text())
 		want, wantErr := parseReserved(a.Value)

@@ -36,8 +36,8 @@ type Config struct {
 	digested *tree
 	mainPath string
 	// A plan asks for these many times.
-	cpu    CPU
-	digest string
+	cpu                         CPU
+	digest, digestWithoutMemory string
 }
 
 // Load merges the sources as kubelet does: main file, drop-ins, flags. The
@@ -67,8 +67,8 @@ func Load(s Sources) (*Config, finding.List) {
 	}
 	digested := s.Args.over(root, digestedFlags)
 	c := &Config{root: s.Args.over(digested, admissionFlags), digested: digested, mainPath: mainPath}
-	sum := sha256.Sum256([]byte(c.rest().json()))
-	c.cpu, c.digest = c.readCPU(), hex.EncodeToString(sum[:8])
+	rest := c.rest()
+	c.cpu, c.digest, c.digestWithoutMemory = c.readCPU(), digest(rest), digest(without(rest, SystemReservedMemory, ReservedMemory))
 	return c, append(found, c.check(s.Version)...)
 }
 
@@ -155,9 +155,18 @@ func (c CPU) Allocatable(online cpuset.CPUSet) cpupool.Millicores {
 // covers those that bear on CPUs, on cgroups and on finding kubelet's parts.
 func (c *Config) Digest() string { return c.digest }
 
+func digest(t *tree) string {
+	sum := sha256.Sum256([]byte(t.json()))
+	return hex.EncodeToString(sum[:8])
+}
+
 func (c *Config) rest() *tree {
-	rest := c.digested
-	for _, key := range []Key{SystemReservedCPU, KubeReservedCPU, ReservedSystemCPUs} {
+	return without(c.digested, SystemReservedCPU, KubeReservedCPU, ReservedSystemCPUs)
+}
+
+// without also removes a map that loses its last key.
+func without(rest *tree, keys ...Key) *tree {
+	for _, key := range keys {
 		rest = rest.with(key.path(), nil)
 		if parent := key.path()[:1]; len(rest.at(parent...).keys()) == 0 {
 			rest = rest.with(parent, nil)

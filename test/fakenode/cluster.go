@@ -60,6 +60,10 @@ func (c *Cluster) Report(s Status) {
 	c.Update(func(node *corev1.Node) {
 		node.Status.Capacity = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(s.Capacity.String())}
 		node.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(s.Allocatable.String())}
+		if m := s.Memory; m.Capacity > 0 {
+			node.Status.Capacity[corev1.ResourceMemory], node.Status.Allocatable[corev1.ResourceMemory] = *m.Capacity.Quantity(), *m.Allocatable.Quantity()
+			node.Status.Capacity["hugepages-1Gi"], node.Status.Allocatable["hugepages-1Gi"] = *m.HugePages.Quantity(), *m.HugePages.Quantity()
+		}
 		node.Status.NodeInfo.BootID = s.BootID
 		node.Status.Conditions[0].LastHeartbeatTime = metav1.NewTime(s.Time.Truncate(time.Second))
 	})

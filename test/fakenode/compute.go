@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,9 +28,14 @@ type Compute struct {
 	// DiesOf, if set, says with which sets it does not come up.
 	DiesOf func(nodeapi.NovaCPUs) bool
 
-	// Running holds the sets of the process that is up, and is zero while there is none.
-	Running nodeapi.NovaCPUs
-	Starts  int
+	// DiesOfMemory is DiesOf for memory settings. A pod that LacksMemoryFile never gets any.
+	DiesOfMemory    func(nodeapi.NovaMemory) bool
+	LacksMemoryFile bool
+
+	// Running and RunningMemory hold the settings of the process that is up, and are zero while there is none.
+	Running       nodeapi.NovaCPUs
+	RunningMemory nodeapi.NovaMemory
+	Starts        int
 
 	pods int
 }
@@ -46,20 +53,42 @@ func (c *Compute) Offered() nodeapi.NovaCPUs {
 	return sets
 }
 
+var memoryInFile = regexp.MustCompile(`reserved_(host_memory_mb|huge_pages) = (.*)`)
+
+// OfferedMemory returns the memory settings in its file, or on its Node.
+func (c *Compute) OfferedMemory() nodeapi.NovaMemory {
+	var memory nodeapi.NovaMemory
+	if c.File == "" {
+		_ = json.Unmarshal([]byte(c.Cluster.Object.Annotations[nodeapi.NovaAnnotation]), &memory)
+		return memory
+	}
+	for _, match := range memoryInFile.FindAllStringSubmatch(c.Host.Read(c.File), -1) {
+		if match[1] == "host_memory_mb" {
+			memory.ReservedMB, _ = strconv.ParseInt(match[2], 10, 64)
+		} else {
+			memory.ReservedPages = strings.TrimSpace(memory.ReservedPages + " " + match[2])
+		}
+	}
+	return memory
+}
+
 // PID returns that of its last process.
 func (c *Compute) PID() int { return 600 + c.Starts }
 
 // Stop ends the process.
 func (c *Compute) Stop() {
 	c.Host.Kill(c.PID())
-	c.Running = nodeapi.NovaCPUs{}
+	c.Running, c.RunningMemory = nodeapi.NovaCPUs{}, nodeapi.NovaMemory{}
 }
 
 // Start is a restart. As a pod, it does not start without sets.
 func (c *Compute) Start() {
 	c.Stop()
 	c.Starts++
-	sets := c.Offered()
+	sets, memory := c.Offered(), c.OfferedMemory()
+	if c.LacksMemoryFile {
+		memory = nodeapi.NovaMemory{}
+	}
 	p := Process{PID: c.PID(), Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
 	if c.File == "" {
 		if c.Pod() == nil {
@@ -68,10 +97,13 @@ func (c *Compute) Start() {
 		p.Cgroup = PodCgroup(string(c.Pod().UID))
 		p.Env = []string{"OS_COMPUTE__CPU_DEDICATED_SET=" + sets.Dedicated, "OS_COMPUTE__CPU_SHARED_SET=" + sets.Shared}
 	}
-	if c.DiesOf != nil && c.DiesOf(sets) || c.File == "" && sets == (nodeapi.NovaCPUs{}) {
+	if c.DiesOf != nil && c.DiesOf(sets) || c.DiesOfMemory != nil && c.DiesOfMemory(memory) || c.File == "" && sets == (nodeapi.NovaCPUs{}) {
 		return
 	}
-	c.Running = sets
+	c.Running, c.RunningMemory = sets, memory
+	if c.File == "" && !c.LacksMemoryFile {
+		c.Host.Write(fmt.Sprintf("/proc/%d/root/etc/nova/nova.conf.d/%s", p.PID, nodeapi.NovaMemoryFile), memory.Conf())
+	}
 	c.Host.Spawn(p)
 }
 
@@ -151,7 +183,7 @@ func (c *Controller) Reconcile() {
 		return
 	}
 	handover, sets := nodeapi.ParseHandover(compute.Cluster.Object.Annotations), compute.Offered()
-	answer := nodeapi.Answer{Version: nodeapi.AnswerVersion, Cloud: true, Restarts: c.Restarts, ID: handover.ID, Sets: sets}
+	answer := nodeapi.Answer{Version: nodeapi.AnswerVersion, Cloud: true, Restarts: c.Restarts, ID: handover.ID, Sets: sets, Memory: compute.OfferedMemory()}
 	if c.Obstacle == "" {
 		c.IsDisabled = handover.ID != "" && handover.Step.NeedsDisable()
 	}
@@ -169,7 +201,7 @@ func (c *Controller) Reconcile() {
 		} else {
 			c.Replaced()
 		}
-	case compute.Running == sets:
+	case compute.Running == sets && (compute.LacksMemoryFile || compute.RunningMemory == answer.Memory):
 		answer.Service = nodeapi.ServiceConfirmed
 	default:
 		answer.Service = nodeapi.ServiceQuiet

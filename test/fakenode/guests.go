@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 )
 
 // Guest is one of Nova's guests.
@@ -18,6 +20,9 @@ type Guest struct {
 	// Emulator, if it is not empty, is where a pinned guest's other threads run.
 	Emulator cpuset.CPUSet
 	IsOff    bool
+	// Memory is ordinary, unless HasPages puts it into pages of 1 GiB on NUMA node 0.
+	Memory   ram.Bytes
+	HasPages bool
 
 	number int
 }
@@ -71,6 +76,12 @@ func (l *Libvirt) Update(g *Guest) {
 			threads[fmt.Sprintf("CPU %d/KVM", i)] = strconv.Itoa(cpu)
 		}
 		tuning += fmt.Sprintf("<emulatorpin cpuset='%s'/></cputune>", emulator)
+	}
+	kiB := int64(g.Memory / ram.KiB)
+	tuning += fmt.Sprintf("<memory unit='KiB'>%d</memory>", kiB)
+	if g.HasPages {
+		tuning += fmt.Sprintf("<memoryBacking><hugepages><page size='1048576' nodeset='0'/></hugepages></memoryBacking>"+
+			"<numatune><memnode cellid='0' nodeset='0'/></numatune><cpu><numa><cell id='0' memory='%d'/></numa></cpu>", kiB)
 	}
 	threads["qemu-kvm"] = emulator.String()
 	l.Host.Write(l.Dir+"/"+g.Name()+".xml", fmt.Sprintf("<domain><name>%s</name><uuid>%s</uuid>%s</domain>\n", g.Name(), g.UUID(), tuning))

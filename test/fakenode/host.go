@@ -22,6 +22,7 @@ type Host struct {
 	Memory *Memory
 
 	clock *clock
+	ram   *RAM
 	t     testing.TB
 }
 
@@ -42,13 +43,13 @@ func NewHost(t testing.TB, m Machine) Host {
 
 // HostAt returns a directory as it is.
 func HostAt(t testing.TB, root string) Host {
-	return Host{Root: root, clock: &clock{booted: time.Now()}, t: t}
+	return Host{Root: root, clock: &clock{booted: time.Now()}, ram: &RAM{}, t: t}
 }
 
 // NewLiveHost is NewHost in memory. It has process start times, file times and
 // power cuts, and follows a fake clock.
 func NewLiveHost(t testing.TB, m Machine) Host {
-	h := Host{Root: "/", clock: &clock{booted: time.Now()}, t: t}
+	h := Host{Root: "/", clock: &clock{booted: time.Now()}, ram: &RAM{}, t: t}
 	h.Memory = newMemory(h.clock.now)
 	for name, file := range m.Sysfs() {
 		h.Write(name, string(file.Data))

@@ -76,6 +76,7 @@ func (h Host) boot() {
 	h.clock.booted = time.Now().Add(-10 * time.Second)
 	h.clock.boots++
 	h.Remove("/proc")
+	h.showRAM()
 	h.Write("/proc/sys/kernel/random/boot_id", h.BootID()+"\n")
 	if h.Memory != nil {
 		h.Memory.put("/proc/uptime", 0o444, "").generate = func() string { return fmt.Sprintf("%.2f 0\n", float64(h.clock.ticks())/100) }

@@ -56,6 +56,7 @@ type Status struct {
 	Capacity, Allocatable cpupool.Millicores
 	BootID                string
 	Time                  time.Time
+	Memory                MemoryStatus
 }
 
 // NewSystemd writes the unit of a kubelet that has these flags beside --config.
@@ -105,7 +106,7 @@ func (s *Systemd) StartKubelet() {
 	s.Host.must(err)
 	c, loads := s.OnDisk()
 	cpu := c.CPU()
-	if !loads || !cpu.Reserved.IsSubsetOf(topology.Online) {
+	if !loads || !cpu.Reserved.IsSubsetOf(topology.Online) || !s.Host.startMemoryManager(c) {
 		return
 	}
 	switch text := s.Host.Read(Checkpoint); {
@@ -153,7 +154,7 @@ func (s *Systemd) run(c *kubeletcfg.Config, topology *cpupool.Topology, p Proces
 		s.Cgroups.startKubelet()
 	}
 	if s.Report != nil {
-		s.Report(Status{cpupool.Count(topology.Online), c.CPU().Allocatable(topology.Online), s.Host.BootID(), s.Host.Now()})
+		s.Report(Status{cpupool.Count(topology.Online), c.CPU().Allocatable(topology.Online), s.Host.BootID(), s.Host.Now(), s.Host.ram.status(c)})
 	}
 }
 

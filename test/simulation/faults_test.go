@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -21,7 +22,9 @@ var errRefused = errors.New("connection refused")
 func (w *world) storm() {
 	w.sleep(10 * time.Second)
 	next := func() settings {
-		return settings{forPods: pick(w, 1, 2, 3, 4), fences: pick(w, 0, 1, 3, 3), fatal: w.oneIn(3), invalid: w.oneIn(10)}
+		return settings{
+			forPods: pick(w, 1, 2, 3, 4), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3), fatal: w.oneIn(3), invalid: w.oneIn(10),
+		}
 	}
 	w.edit(next())
 	if w.oneIn(3) {
@@ -39,6 +42,7 @@ func (w *world) misfortune() {
 	switch roll := w.random.IntN(100); {
 	case roll < 22:
 		n.addPod()
+		n.fillMemory()
 	case roll < 25:
 		n.silenceOpenStack()
 	case roll < 27:
@@ -163,6 +167,7 @@ func (n *node) cutPower() {
 	n.Memory.CutPower(func() bool { return w.oneIn(2) })
 	n.systemd.PowerCycle()
 	n.bootDevices()
+	n.bootMemory()
 	w.after(20*time.Second+w.upTo(3*time.Minute), n.boot)
 }
 

@@ -51,6 +51,9 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"look.go", "fences.pods, fences.host, fences.irq, v.nova}", "v.nova, fences.pods, fences.host, fences.irq}"},
 			{"plan/plan.go", "rival.Side == own.Side ||", "rival.Side == own.Side || rival.Side == Pods && rival.Explain != nil ||"},
 		}, "inside the .* fence"},
+		"pods get memory that Nova still holds": {[]replacement{
+			{"part/nova/holds.go", "Memory: o.heldMemory(), ", ""},
+		}, "of memory are promised twice"},
 		"the turn ends in the middle of a handover": {[]replacement{
 			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},
 		}, "without a slot|over the budget"},

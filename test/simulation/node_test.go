@@ -56,6 +56,7 @@ type node struct {
 	workload
 	novaSide
 	fenceSide
+	memorySide
 	history
 }
 
@@ -78,10 +79,12 @@ func newNode(w *world, index int, first settings) *node {
 
 	n.systemd = fakenode.NewSystemd(n.Host, "kubelet.service", pick(w, "--v=1", "--config-dir=/etc/kubelet.d"))
 	n.installCgroups()
+	n.installMemory()
 	n.configure(first)
 	n.systemd.DiesAfter = pick(w, 0, w.upTo(8*time.Second))
 	n.systemd.Report = func(s fakenode.Status) {
 		n.podCPUs, n.unsent = offeredBy(n.systemd.Config), &s
+		n.sawMemoryLimited(s.Memory)
 		n.report()
 	}
 	n.systemd.Launched = func() { n.startGuard(w.upTo(time.Second)) }
@@ -105,6 +108,9 @@ func (n *node) configure(s settings) {
 		n.world.budget, n.world.reserve, s.forPods, sets.Dedicated, sets.Shared)
 	text += fmt.Sprintf("fence: [%s]\n", n.fencesFor(s))
 	maps.DeleteFunc(n.promised, func(fence config.Fence, _ bool) bool { return !n.fencesFor(s).Has(fence) })
+	if n.splitsMemory {
+		text += fmt.Sprintf("memory: {platform: %s, default: %s, vm: rest}\n", platformMemory, s.memory)
+	}
 	if s.fatal {
 		text += "role: worker\nkubelet: {common: {cgroupDriver: systemd, tlsCertFile: /missing.pem}}\n"
 	}

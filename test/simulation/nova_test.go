@@ -101,7 +101,7 @@ func (n *node) startCompute() {
 	if starts, boot := c.Starts, n.thisBoot; c.File != "" && c.Running == c.Offered() {
 		w.after(time.Second, func() {
 			if boot.Err() == nil && c.Starts == starts && c.Running != (nodeapi.NovaCPUs{}) {
-				c.Running = c.Offered()
+				c.Running, c.RunningMemory = c.Offered(), c.OfferedMemory()
 				n.check()
 			}
 		})
@@ -173,6 +173,7 @@ func (n *node) addGuest() {
 	if guest.CPUs().IsEmpty() {
 		return
 	}
+	guest.Memory = n.roomForGuest()
 	w.tell(n.name, "guest", fmt.Sprint("on CPUs ", guest.CPUs()))
 	built := n.libvirt.Build(guest)
 	w.later(15*time.Minute, func() { n.libvirt.Delete(built) })

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -82,6 +83,7 @@ func (n *node) check() {
 	}
 	n.followJournal()
 	n.checkCPUs()
+	n.checkMemory()
 	n.checkFences()
 	if n.isUp && n.killDaemon == nil && n.guards == 0 && n.cluster.Object.Spec.Unschedulable {
 		n.world.fail(n.name, "it is cordoned, and neither an agent nor a guard is there to lift that")
@@ -225,5 +227,5 @@ func (n *node) lacks(s settings) string {
 	case n.guards > 0 || n.Attach(nil).Exists(state.GuardProgram):
 		return "its guard is left"
 	}
-	return n.lacksFences(s)
+	return cmp.Or(n.lacksMemory(s), n.lacksFences(s))
 }

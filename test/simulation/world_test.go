@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -56,6 +57,8 @@ type world struct {
 type settings struct {
 	// forPods is the size of the default pool.
 	forPods int
+	// memory is the pods' share, where a node splits it.
+	memory ram.Bytes
 	// fences is how many of the three are on, where a node has cgroups.
 	fences int
 	// fatal kills kubelet, and invalid cannot be read.
@@ -67,7 +70,7 @@ func newWorld(t *testing.T, seed int) *world {
 	w.parser.Limit = 1000
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.budget, w.reserve = pick(w, 1, 1, 2, 5), pick(w, config.ReserveCount, config.ReserveCPUSet, config.ReserveStrict)
-	first := settings{forPods: pick(w, 1, 2, 3, 4), fences: pick(w, 0, 1, 3, 3)}
+	first := settings{forPods: pick(w, 1, 2, 3, 4), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3)}
 	for i := range fleetSize {
 		w.nodes = append(w.nodes, newNode(w, i, first))
 	}
@@ -139,7 +142,7 @@ func (w *world) calm() {
 	w.isCalm, w.outage, w.overload = true, time.Time{}, time.Time{}
 	last := w.nodes[0].coming
 	if last.fatal || last.invalid {
-		last = settings{forPods: last.forPods, fences: last.fences}
+		last.fatal, last.invalid = false, false
 		w.edit(last)
 	}
 	for _, n := range w.nodes {

@@ -1,5 +1,5 @@
-// Package cgroup reads the cpusets of a host's cgroups, in version 2 and as systemd lays
-// them out. A cgroup goes by its path beneath the mount, such as /system.slice.
+// Package cgroup reads the memory use of a host's cgroups, and their cpusets in version 2 and as
+// systemd lays them out. A cgroup goes by its path beneath the mount, such as /system.slice.
 package cgroup
 
 import (

@@ -64,11 +64,12 @@ func (s *statusCommand) showLocal() error {
 	if err != nil {
 		return failure{err}
 	}
-	nova, err := state.OpenNova(h)
-	if err != nil {
+	nova, novaErr := state.OpenNova(h)
+	memory, memoryErr := state.OpenMemory(h)
+	if err := cmp.Or(novaErr, memoryErr); err != nil {
 		return failure{err}
 	}
-	local := report.NewLocal(store.State, nova.NovaRecord, time.Now())
+	local := report.NewLocal(store.State, nova.NovaRecord, memory.MemoryRecord, time.Now())
 	return show(s.app, local, func(t report.Terminal) { t.Local(local) })
 }
 

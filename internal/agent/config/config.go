@@ -86,16 +86,18 @@ type Config struct {
 	// These come only from the file.
 	Roles    map[string]cpupool.Role
 	Pools    []cpupool.Request
+	Memory   Memory
 	Profiles []Profile
 	// Templates holds the parts of a whole kubelet config: common, master, worker.
 	Templates map[string]kubeletcfg.File
 }
 
-// Profile is the pools for the nodes that have certain labels.
+// Profile is the pools and the memory split for the nodes that have certain labels.
 type Profile struct {
 	Name       string
 	NodeLabels map[string]string
 	Pools      []cpupool.Request
+	Memory     Memory
 }
 
 // Flags returns the simple settings as flags that set c, and gives c its defaults.

@@ -13,7 +13,7 @@ import (
 )
 
 // mustNotBeBlank are the keys whose default is not the safe side.
-var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence"}
+var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence", "memory", "hugePages"}
 
 // fields reads a mapping with fixed keys, in any letter case.
 type fields map[string]func(*yaml.Node) error
@@ -32,6 +32,10 @@ func (f fields) parse(n *yaml.Node) error {
 		seen[names[i]] = true
 		// An unset variable of a template must not pass for observe: false.
 		if yamldoc.IsNull(value) || strings.TrimSpace(value.Value) == "" && len(value.Content) == 0 {
+			if names[i] == "hugePages" && value.Kind == yaml.MappingNode {
+				// In a profile, {} replaces the pages of the top level by none.
+				return f[names[i]](value)
+			}
 			saysNoFence := names[i] == "fence" && value.Kind == yaml.SequenceNode
 			if slices.Contains(mustNotBeBlank, names[i]) && !saysNoFence {
 				return errors.New("it is blank; give it a value, or remove the key")

@@ -41,6 +41,8 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 		"kind":       scalar(expect(kind)),
 		"roles":      c.parseRoles,
 		"pools":      func(n *yaml.Node) (err error) { c.Pools, err = parsePools(n); return err },
+		"memory":     c.Memory.parseShares,
+		"hugePages":  c.Memory.parsePages,
 		"profiles":   c.parseProfiles,
 		"kubelet":    c.parseTemplates,
 	}
@@ -54,7 +56,7 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 	if c.Facts != "" && c.Pools != nil {
 		return errors.New("facts and pools are both set; keep one")
 	}
-	return nil
+	return c.checkPages()
 }
 
 func expect(want string) func(string) error {

@@ -1,11 +1,13 @@
 package kube
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -101,4 +103,19 @@ func IsCurrent(node *corev1.Node, bootID string, started time.Time) bool {
 		return reported
 	}
 	return node.Status.NodeInfo.BootID == bootID && !LastReport(node).Before(started.Truncate(time.Second))
+}
+
+// WithheldMemory returns the bytes of ordinary memory that kubelet keeps from pods, and
+// whether the Node, which may be nil, shows that.
+func WithheldMemory(node *corev1.Node) (ram.Bytes, bool) {
+	if node == nil || node.Status.Allocatable.Memory().IsZero() {
+		return 0, false
+	}
+	withheld := ram.Of(node.Status.Capacity.Memory()) - ram.Of(node.Status.Allocatable.Memory())
+	for name, amount := range node.Status.Capacity {
+		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			withheld -= ram.Of(&amount)
+		}
+	}
+	return withheld, withheld >= 0
 }

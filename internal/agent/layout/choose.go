@@ -61,14 +61,16 @@ func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
 		KubeReserved: ptr.Deref(c.KubeReserved, kubeReserved), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
 		WholeFile: c.Role != "", Verified: s.State.Applied != nil && s.State.Applied.Verified,
 	}}
-	l.Record.Revision = revision(l.Record, l.Fences)
+	split, misfits := splitMemory(s, c.MemoryFor(name), l.HasNova())
+	l.Memory = split
+	l.Record.Revision = l.revision()
 	online, edges := cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
 		KubeReserved: l.Record.KubeReserved,
 		// The pool that could not be read may be the default one.
 		AllowNoDefault: c.AllowNoDefaultPool || verdict.Stops(found...),
 	})
 	l.Online = online
-	choice.Layout, choice.Findings = l, slices.Concat(found, edges)
+	choice.Layout, choice.Findings = l, slices.Concat(found, edges, misfits)
 	return choice
 }
 

@@ -1,4 +1,4 @@
-// Package layout works out which CPUs are for whom: the one value that every
+// Package layout works out which CPUs and how much memory are for whom: the one value that every
 // part of a node is brought to. It is pure.
 package layout
 
@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -33,7 +34,12 @@ type Layout struct {
 	Role string
 	// Fences are those that are to be on.
 	Fences config.Fences
+	// Memory is nil if the node does not split its memory.
+	Memory *ram.Split
 }
+
+// HasNova reports whether the pools give Nova any CPU.
+func (l *Layout) HasNova() bool { return !l.Pools.CPUs(cpupool.RoleVM, cpupool.RoleVMShared).IsEmpty() }
 
 // Last returns the layout that was last applied, on today's CPUs, or nil if there
 // is none that fits them. KubeReserved is the value in kubelet's config.
@@ -41,7 +47,7 @@ func Last(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) *Layout {
 	if s.State.Applied == nil {
 		return nil
 	}
-	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied), Fences: s.Fences}
+	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied), Fences: s.Fences, Memory: s.Splits.SplitOf(s.State.Applied)}
 	if !l.Record.SetsKubeReserved {
 		l.Record.KubeReserved = kubeReserved
 	}
@@ -78,12 +84,17 @@ func PoolsAnnotation(pools cpupool.Pools) nodeapi.Pools {
 	return out
 }
 
-// ReservationAnnotation returns the formula's terms as a Node carries them.
-func ReservationAnnotation(r cpupool.Reservation) nodeapi.Reservation {
-	return nodeapi.Reservation{
+// ReservationAnnotation returns the formula's terms and the memory split as a Node carries them.
+func (l *Layout) ReservationAnnotation() nodeapi.Reservation {
+	r := l.Online.Reservation
+	terms := nodeapi.Reservation{
 		Total: r.Total.String(), KubeReserved: r.KubeReserved.String(),
 		DefaultPool: r.DefaultPool.String(), SystemReserved: r.SystemReserved.String(),
 	}
+	if l.Memory != nil {
+		terms.Memory = l.Memory.Annotation()
+	}
+	return terms
 }
 
 // CPUs reads a list that the agent printed itself.
@@ -92,14 +103,18 @@ func CPUs(list string) cpuset.CPUSet {
 	return cpus
 }
 
-// revision identifies a record's input. Nodes store it, so the text that is hashed
+// revision identifies a layout's input. Nodes store it, so the text that is hashed
 // must never change: a new setting may add to it only when it is set.
-func revision(r state.Applied, fences config.Fences) string {
+func (l *Layout) revision() string {
+	r, memory := l.Record, ""
+	if m := l.Memory; m != nil {
+		memory = fmt.Sprintf(" %d %d %d {%s} {%s}", m.Total, m.Default, m.VM, m.Pages, m.KeptPages)
+	}
 	pools := make([]string, 0, len(r.Pools))
 	for _, name := range slices.Sorted(maps.Keys(r.Pools)) {
 		pools = append(pools, fmt.Sprintf("%s:{%s %s}", name, r.Pools[name].Role, r.Pools[name].CPUs))
 	}
-	return Hash(fmt.Sprintf("map[%s]%s%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved, fences))
+	return Hash(fmt.Sprintf("map[%s]%s%s%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved, l.Fences, memory))
 }
 
 // Hash returns the short digest that revisions and attempts are made with.

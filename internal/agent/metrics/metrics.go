@@ -15,6 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -30,7 +31,7 @@ type Metrics struct {
 
 	pools, terms, allocatable, state, findings *prometheus.GaugeVec
 	pending, lastSuccess, breaches, handover   *prometheus.GaugeVec
-	fences                                     *prometheus.GaugeVec
+	fences, memory                             *prometheus.GaugeVec
 	restarts                                   *prometheus.CounterVec
 	duration                                   prometheus.Histogram
 }
@@ -46,6 +47,7 @@ func New(version string) *Metrics {
 	gauge("build_info", "Always 1; the labels give the build.", "version", "goversion").WithLabelValues(version, runtime.Version()).Set(1)
 	m.pools = gauge("pool_cpus", "Online CPUs in each planned pool.", "pool", "role")
 	m.terms = gauge("reservation_cpus", "The terms of the formula: total, kube_reserved, default_pool and system_reserved.", "term")
+	m.memory = gauge("memory_bytes", "The planned memory split: platform, default, vm, vm_huge_pages and other_huge_pages; absent without one.", "share")
 	m.allocatable = gauge("allocatable_cpus", "Allocatable CPU as the Node reports it; absent without the API server.")
 	m.state = gauge("state", "1 for the node's state, and 0 for the others.", "state")
 	m.findings = gauge("findings", "Findings of the last reconcile.", "code", "severity")
@@ -86,7 +88,7 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
 		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
 	}
-	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.allocatable, m.findings} {
+	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.memory, m.allocatable, m.findings} {
 		vec.Reset()
 	}
 	for _, f := range o.Findings {
@@ -113,6 +115,14 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	m.terms.WithLabelValues("kube_reserved").Set(cpus(terms.KubeReserved))
 	m.terms.WithLabelValues("default_pool").Set(cpus(terms.DefaultPool))
 	m.terms.WithLabelValues("system_reserved").Set(cpus(terms.SystemReserved))
+	if split := o.Layout.Memory; split != nil {
+		novas := ram.Sum(split.NovaPages())
+		for share, amount := range map[string]ram.Bytes{
+			"platform": split.Platform(), "default": split.Default, "vm": split.VM, "vm_huge_pages": novas, "other_huge_pages": split.HugePages() - novas,
+		} {
+			m.memory.WithLabelValues(share).Set(float64(amount))
+		}
+	}
 }
 
 // Audited records an audit.

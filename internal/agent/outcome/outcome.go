@@ -5,6 +5,7 @@ package outcome
 import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -72,6 +73,8 @@ type Kubelet struct {
 	Unseen, FlagsUnknown bool
 	// Allocatable is that of the kubelet that runs, and Want that of the layout.
 	Allocatable, Want cpupool.Millicores
+	// Memory is nil unless the layout, or the one that it replaces, splits memory.
+	Memory *KubeletMemory
 	// Revision identifies the layout, with all that kubelet's files take from the settings.
 	Revision string
 	// Due says that kubelet or its files are not as the layout asks, and
@@ -82,6 +85,15 @@ type Kubelet struct {
 	// Confirmed says that nothing is due, and that the Node shows it.
 	Confirmed bool
 }
+
+// KubeletMemory is the allocatable memory of the kubelet that runs and of the layout, with the layout's terms.
+type KubeletMemory struct {
+	Allocatable, Want ram.Bytes
+	MemoryTerms
+}
+
+// MemoryTerms are what kubelet takes off the machine's ordinary memory.
+type MemoryTerms struct{ SystemReserved, KubeReserved, Eviction ram.Bytes }
 
 // IsRunning reports whether a kubelet runs.
 func (k Kubelet) IsRunning() bool { return k.PID != 0 }

@@ -42,6 +42,9 @@ func (o *Outcome) Foresee(waiting bool) nodeapi.Status {
 		return status
 	case k.RestartRequired && o.Settings.MayRestart():
 		status.Reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)
+		if m := k.Memory; m != nil {
+			status.Reason += fmt.Sprintf(" and memory from %s to %s", m.Allocatable, m.Want)
+		}
 		if len(paths) > 0 {
 			status.Reason += ", and write " + strings.Join(paths, ", ")
 		}

@@ -6,6 +6,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -44,13 +45,17 @@ const (
 	Guests
 )
 
-// Claim is the CPUs that a part holds.
+// Claim is the CPUs and the ordinary memory that a part holds.
 type Claim struct {
 	Side Side
 	CPUs cpuset.CPUSet
 	// Explain describes a rival's wait for some of them. It is nil if the part's
 	// own findings already say why it keeps them.
 	Explain func(wanted cpuset.CPUSet) finding.Finding
+
+	Memory ram.Bytes
+	// ExplainMemory describes a rival's wait until the part holds no more than its share. It may be nil like Explain.
+	ExplainMemory func(share ram.Bytes) finding.Finding
 }
 
 // Proposal is what one part would do.
@@ -72,11 +77,11 @@ type Phase int
 const (
 	// Repair puts back what was already applied. It goes ahead while new input is refused.
 	Repair Phase = iota
-	// Shrink takes CPUs from a part, so that a rival can have them.
+	// Shrink takes CPUs or memory from a part, so that a rival can have them.
 	Shrink
 	// Restart brings kubelet to the layout, which makes that the last applied one.
 	Restart
-	// Grow gives a part the CPUs that its rivals have let go of.
+	// Grow gives a part what its rivals have let go of.
 	Grow
 )
 
@@ -104,6 +109,9 @@ type Step struct {
 	Needs   Need
 	// Takes are the CPUs that the part gains by the step, and Frees those that it no longer holds after it.
 	Takes, Frees cpuset.CPUSet
+	// Leaves is set if the part gains memory by the step, and is the share that remains for its rivals.
+	// Keeps, if set, is the most memory that the part holds after it.
+	Leaves, Keeps *ram.Bytes
 	// Contests names what the step puts back after another writer has changed it, or is "".
 	Contests string
 	Changes  []state.File

@@ -1,10 +1,12 @@
-// Package plan orders the steps of a node's parts by one rule: a part gets a CPU
-// only when no rival part still holds it. It is pure.
+// Package plan orders the steps of a node's parts by one rule: a part gets a CPU, or
+// memory, only when no rival part still holds it. It is pure.
 package plan
 
 import (
 	"cmp"
 	"slices"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -116,7 +118,7 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 }
 
 // order is the rule. It sorts the steps by phase, and cuts them off at the first
-// that takes a CPU which a rival will still hold by then.
+// that takes a CPU or memory which a rival will still hold by then.
 func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held []Step, waits finding.List) {
 	if len(steps) == 0 {
 		return nil, nil, nil
@@ -129,6 +131,12 @@ func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held
 	for _, step := range steps {
 		own := &claims[step.part]
 		for _, rival := range claims {
+			if rival.Side != own.Side && step.Leaves != nil && rival.Memory.Exceeds(*step.Leaves) {
+				if rival.ExplainMemory == nil {
+					return free, nil, waits
+				}
+				waits = append(waits, overrides.Apply(rival.ExplainMemory(*step.Leaves))...)
+			}
 			busy := rival.CPUs.Intersection(step.Takes)
 			if rival.Side == own.Side || busy.IsEmpty() {
 				continue
@@ -143,6 +151,7 @@ func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held
 			return free, []Step{step.Step}, waits
 		}
 		own.CPUs = own.CPUs.Difference(step.Frees).Union(step.Takes)
+		own.Memory = ptr.Deref(step.Keeps, own.Memory)
 		free = append(free, step.Step)
 	}
 	return free, nil, waits
@@ -161,7 +170,7 @@ func split(steps []Step, test func(Step) bool) (pass, fail []Step) {
 
 // Next returns the step to take, given those that were tried in this round, and
 // whether one has failed. A repair that was tried is passed over; any other step
-// holds back all that follow it, and so does a repair that was to free CPUs.
+// holds back all that follow it, and so does a repair that was to free CPUs or memory.
 func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 	for _, step := range p.Steps {
 		if step.Phase != Repair && (failed || tried[step.ID]) {
@@ -170,7 +179,7 @@ func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 		if !tried[step.ID] {
 			return step, true
 		}
-		failed = failed || !step.Frees.IsEmpty()
+		failed = failed || !step.Frees.IsEmpty() || step.Keeps != nil
 	}
 	return Step{}, false
 }

@@ -40,7 +40,7 @@ type News struct {
 	// Handover is the node's step with Nova. Nil leaves the Node's as it is.
 	Handover *nodeapi.Handover
 	// Pools is the layout that kubelet is seen to run with. Nil leaves the Node's as it is.
-	Pools *cpupool.Layout
+	Pools *layout.Layout
 }
 
 // Publish brings the Node in line with the news, in one patch, and reports whether
@@ -60,9 +60,9 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 	patch := kube.NewPatch(p.Link.Node)
 	var found finding.List
 	if l := news.Pools; l != nil {
-		annotations[nodeapi.PoolsAnnotation] = nodeapi.Encode(layout.PoolsAnnotation(l.Pools))
-		annotations[nodeapi.ReservationAnnotation] = nodeapi.Encode(layout.ReservationAnnotation(l.Reservation))
-		found = p.setLabels(ctx, &patch, l.Pools)
+		annotations[nodeapi.PoolsAnnotation] = nodeapi.Encode(layout.PoolsAnnotation(l.Online.Pools))
+		annotations[nodeapi.ReservationAnnotation] = nodeapi.Encode(l.ReservationAnnotation())
+		found = p.setLabels(ctx, &patch, l.Online.Pools)
 	}
 	for key, value := range annotations {
 		patch.Annotate(key, value)

@@ -72,7 +72,7 @@ func NewDocument(o *outcome.Outcome) Document {
 		d.Topology.fill(o.Topology)
 	}
 	if l := o.Layout; l != nil {
-		d.Source, d.Pools, d.Reservation = l.Record.Source, layout.PoolsAnnotation(l.Online.Pools), layout.ReservationAnnotation(l.Online.Reservation)
+		d.Source, d.Pools, d.Reservation = l.Record.Source, layout.PoolsAnnotation(l.Online.Pools), l.ReservationAnnotation()
 	}
 	return d
 }

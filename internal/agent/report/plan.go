@@ -7,11 +7,11 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
@@ -21,7 +21,7 @@ func (t Terminal) Plan(o *outcome.Outcome) {
 		t.machine(o)
 	}
 	if o.Layout != nil {
-		t.formula(o.Layout.Online.Reservation)
+		t.formulas(o.Layout, o.Before)
 	}
 	for _, f := range o.Changes() {
 		t.diff(f)
@@ -77,11 +77,24 @@ func describeKubelet(k outcome.Kubelet) string {
 
 const noPromise = "Kubelet's flags are not known, so neither is its allocatable CPU."
 
-func (t Terminal) formula(r cpupool.Reservation) {
-	for _, line := range table([][]string{
-		{"system-reserved", "=", "total", "−", "kube-reserved", "−", "default pool"},
-		{r.SystemReserved.String(), "=", r.Total.String(), "−", r.KubeReserved.String(), "−", r.DefaultPool.String()},
-	}) {
+func (t Terminal) formulas(l *layout.Layout, k outcome.Kubelet) {
+	r := l.Online.Reservation
+	t.difference(term{"system-reserved", r.SystemReserved.String()},
+		term{"total", r.Total.String()}, term{"kube-reserved", r.KubeReserved.String()}, term{"default pool", r.DefaultPool.String()})
+	if l.Memory != nil {
+		t.memoryFormulas(*l.Memory, k.Memory, l.HasNova())
+	}
+}
+
+type term struct{ name, value string }
+
+// difference prints a subtraction, with each number beneath its name.
+func (t Terminal) difference(result, whole term, parts ...term) {
+	names, values := []string{result.name, "=", whole.name}, []string{result.value, "=", whole.value}
+	for _, part := range parts {
+		names, values = append(names, "−", part.name), append(values, "−", part.value)
+	}
+	for _, line := range table([][]string{names, values}) {
 		t.line(plain, "  "+line)
 	}
 	t.gap()
@@ -135,11 +148,11 @@ func (t Terminal) Intent(o *outcome.Outcome) {
 	case k.FlagsUnknown:
 		t.line(bold, fmt.Sprintf("To do: write %s. %s", files, noPromise))
 	case k.RestartRequired && o.Settings.MayRestart():
-		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s.", files, k.Allocatable, k.Want))
+		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s%s.", files, k.Allocatable, k.Want, memoryClause(k, true)))
 	case len(o.Steps) > 0 || k.RestartRequired:
-		t.line(bold, fmt.Sprintf("To do: write %s, with no restart. Allocatable CPU will be %s.", files, k.Want))
+		t.line(bold, fmt.Sprintf("To do: write %s, with no restart. Allocatable CPU will be %s%s.", files, k.Want, memoryClause(k, false)))
 	default:
-		t.line(green, fmt.Sprintf("Nothing to change. Allocatable CPU is %s.", k.Want))
+		t.line(green, fmt.Sprintf("Nothing to change. Allocatable CPU is %s%s.", k.Want, memoryClause(k, false)))
 	}
 }
 
@@ -166,15 +179,15 @@ func (t Terminal) Outcome(o *outcome.Outcome) {
 	switch k := o.After; {
 	case o.Layout == nil && !o.Acted():
 	case o.Restart != "":
-		text += fmt.Sprintf(" Kubelet was restarted and verified; allocatable CPU is %s.", k.Allocatable)
+		text += fmt.Sprintf(" Kubelet was restarted and verified; allocatable CPU is %s%s.", k.Allocatable, memoryClause(k, false))
 	case k.FlagsUnknown:
 		text += " " + noPromise
 	case !k.IsRunning():
-		text += fmt.Sprintf(" No kubelet runs; it will start with allocatable CPU %s.", k.Want)
+		text += fmt.Sprintf(" No kubelet runs; it will start with allocatable CPU %s%s.", k.Want, memoryClause(k, false))
 	case k.RestartRequired:
-		text += fmt.Sprintf(" Kubelet needs a restart to take allocatable CPU to %s.", k.Want)
+		text += fmt.Sprintf(" Kubelet needs a restart to take allocatable CPU to %s%s.", k.Want, memoryClause(k, false))
 	default:
-		text += fmt.Sprintf(" Allocatable CPU is %s.", k.Want)
+		text += fmt.Sprintf(" Allocatable CPU is %s%s.", k.Want, memoryClause(k, false))
 	}
 	t.line(green, text)
 }

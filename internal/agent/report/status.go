@@ -29,9 +29,10 @@ func (t Terminal) Fleet(s rollout.Fleet) {
 		at := len(rows[0]) - 1
 		rows[0] = slices.Insert(rows[0], at, title)
 		for i, node := range s.Nodes {
-			rows[i+1] = slices.Insert(rows[i+1], at, fmt.Sprintf("%.20s", cmp.Or(cell(node), "-")))
+			rows[i+1] = slices.Insert(rows[i+1], at, fmt.Sprintf("%.40s", cmp.Or(cell(node), "-")))
 		}
 	}
+	addColumn("MEMORY", func(node rollout.NodeStatus) string { return shareList(node.Memory) })
 	addColumn("ISOLATION", func(node rollout.NodeStatus) string { return node.Isolation })
 	addColumn("HANDOVER", func(node rollout.NodeStatus) string { return string(node.Handover) })
 	for _, line := range table(rows) {
@@ -77,18 +78,19 @@ func poolList(pools nodeapi.Pools) string {
 // Local is the output of status --local: what the state directory tells.
 type Local struct {
 	nodeapi.Status
-	Since    time.Time     `json:"since,omitzero"`
-	Source   string        `json:"source"`
-	Pools    nodeapi.Pools `json:"pools"`
-	Files    []string      `json:"files"`
-	Restarts int           `json:"restartsInLastHour"`
-	Findings finding.List  `json:"findings"`
+	Since    time.Time           `json:"since,omitzero"`
+	Source   string              `json:"source"`
+	Pools    nodeapi.Pools       `json:"pools"`
+	Memory   nodeapi.MemorySplit `json:"memory,omitzero"`
+	Files    []string            `json:"files"`
+	Restarts int                 `json:"restartsInLastHour"`
+	Findings finding.List        `json:"findings"`
 	// Handover is the step in a change of Nova's CPU sets, if there is one.
 	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
 }
 
 // NewLocal describes a host's state.
-func NewLocal(s state.State, nova state.NovaRecord, now time.Time) Local {
+func NewLocal(s state.State, nova state.NovaRecord, memory state.MemoryRecord, now time.Time) Local {
 	l := Local{Pools: nodeapi.Pools{}, Files: []string{}, Findings: finding.List{}, Restarts: len(state.LastHour(s.Restarts, now))}
 	l.State, l.Reason = rollout.NoAgent, "the agent has changed nothing on this host; plan shows what it would do"
 	if o := s.Outcome; o != nil {
@@ -97,6 +99,9 @@ func NewLocal(s state.State, nova state.NovaRecord, now time.Time) Local {
 	l.Handover = nova.Step
 	if s.Applied != nil {
 		l.Source, l.Pools = s.Applied.Source, s.Applied.Pools
+	}
+	if split := memory.SplitOf(s.Applied); split != nil {
+		l.Memory = split.Annotation()
 	}
 	for _, f := range s.Owned {
 		l.Files = append(l.Files, f.Path)
@@ -126,6 +131,9 @@ func (t Terminal) Local(l Local) {
 	}
 	if l.Source != "" {
 		rows = append(rows, []string{"Pools", poolList(l.Pools) + ", from " + l.Source})
+	}
+	if m := l.Memory; shareList(m) != "" {
+		rows = append(rows, []string{"Memory", fmt.Sprintf("platform=%s %s, and %s of huge pages, of which Nova has %s", m.Platform, shareList(m), m.HugePages, m.VMHugePages)})
 	}
 	if l.Isolation != "" {
 		rows = append(rows, []string{"Isolation", l.Isolation})

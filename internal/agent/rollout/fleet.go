@@ -32,6 +32,8 @@ type NodeStatus struct {
 	Name        string        `json:"name"`
 	Pools       nodeapi.Pools `json:"pools"`
 	Allocatable string        `json:"allocatable"`
+	// Memory is zero on a node that does not split its memory.
+	Memory nodeapi.MemorySplit `json:"memory,omitzero"`
 	nodeapi.Status
 	// Handover is the node's step in a change of Nova's CPU sets, if it has one.
 	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
@@ -45,6 +47,10 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 		row := NodeStatus{Name: node.Name, Allocatable: kube.Allocatable(node).String(), Status: nodeapi.ParseStatus(node.Annotations)}
 		if json.Unmarshal([]byte(node.Annotations[nodeapi.PoolsAnnotation]), &row.Pools) != nil || row.Pools == nil {
 			row.Pools = nodeapi.Pools{}
+		}
+		var terms nodeapi.Reservation
+		if json.Unmarshal([]byte(node.Annotations[nodeapi.ReservationAnnotation]), &terms) == nil {
+			row.Memory = terms.Memory
 		}
 		row.Handover = nodeapi.ParseHandover(node.Annotations).Step
 		if row.State == "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -33,7 +34,10 @@ type Snapshot struct {
 
 	State state.State
 	// Fences are those that the agent's records show to be on.
-	Fences   config.Fences
+	Fences config.Fences
+	// Splits is the agent's record of memory, and RAM is what the machine has.
+	Splits   state.MemoryRecord
+	RAM      ram.Machine
 	Now      time.Time
 	BootID   string
 	Topology *cpupool.Topology

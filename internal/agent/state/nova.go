@@ -10,7 +10,7 @@ import (
 )
 
 // NovaRecord is the content of the file at NovaPath: what the agent has seen of
-// nova-compute, and the handover that is under way. What it has told Nova is in the State.
+// nova-compute, and the handover that is under way. The CPUs that it has offered are in the State.
 type NovaRecord struct {
 	Version int `json:"version"`
 	// Computes are the nova-compute processes that were last seen. They stay while none runs.
@@ -21,9 +21,11 @@ type NovaRecord struct {
 	// PowersDown is Nova's cpu_power_management, and nil if its config was never seen.
 	PowersDown *bool `json:"powersDown,omitempty"`
 
+	// Memory is offered with the CPU sets in the State.
+	Memory nodeapi.NovaMemory `json:"memory,omitzero"`
 	// Before is what Nova had before the sets last changed.
-	Before   *nodeapi.NovaCPUs `json:"before,omitempty"`
-	Handover *Handover         `json:"handover,omitempty"`
+	Before   *nodeapi.NovaSettings `json:"before,omitempty"`
+	Handover *Handover             `json:"handover,omitempty"`
 	// Step is the one that the last round ended at, for status --local.
 	Step   nodeapi.HandoverStep `json:"step,omitempty"`
 	Failed *NovaFailure         `json:"failed,omitempty"`
@@ -37,7 +39,7 @@ type Compute struct {
 	PID int    `json:"pid"`
 	ID  string `json:"id"`
 	// Sets are those that it runs with, and nil if that is not certain.
-	Sets *nodeapi.NovaCPUs `json:"sets,omitempty"`
+	Sets *nodeapi.NovaSettings `json:"sets,omitempty"`
 	// CPUs are all on which it may put a guest.
 	CPUs string `json:"cpus"`
 }
@@ -48,7 +50,7 @@ type Handover struct {
 	Since    time.Time `json:"since"`
 	Revision string    `json:"revision"`
 	// Wanted are the sets that it is to end with.
-	Wanted nodeapi.NovaCPUs `json:"wanted"`
+	Wanted nodeapi.NovaSettings `json:"wanted"`
 	// Cloud says that the controller disables the compute service.
 	Cloud bool `json:"cloud,omitempty"`
 	// Unit is the one that the agent restarts, and Pod says that the controller
@@ -59,8 +61,8 @@ type Handover struct {
 	// Restart is the last one that was made or asked for.
 	Restart *NovaRestart `json:"restart,omitempty"`
 	// HasFailed says that it is being undone, and Restore holds the sets for that until they are offered.
-	HasFailed bool              `json:"hasFailed,omitempty"`
-	Restore   *nodeapi.NovaCPUs `json:"restore,omitempty"`
+	HasFailed bool                  `json:"hasFailed,omitempty"`
+	Restore   *nodeapi.NovaSettings `json:"restore,omitempty"`
 	// IsClosing says that all that is left is to enable the service.
 	IsClosing bool `json:"isClosing,omitempty"`
 }
@@ -68,16 +70,16 @@ type Handover struct {
 // NovaRestart is a restart of nova-compute.
 type NovaRestart struct {
 	// Sets and the time at which they were Offered tell it from a restart for another change.
-	Sets    nodeapi.NovaCPUs `json:"sets"`
-	Offered time.Time        `json:"offered"`
+	Sets    nodeapi.NovaSettings `json:"sets"`
+	Offered time.Time            `json:"offered"`
 	// PodUID is that of the pod which is to be replaced, if there is one.
 	PodUID string `json:"podUID,omitempty"`
 }
 
 // NovaFailure is a handover that was undone.
 type NovaFailure struct {
-	Wanted nodeapi.NovaCPUs `json:"wanted"`
-	Cause  string           `json:"cause"`
+	Wanted nodeapi.NovaSettings `json:"wanted"`
+	Cause  string               `json:"cause"`
 	// Stuck says why nova-compute did not come back with the earlier sets either.
 	Stuck string `json:"stuck,omitempty"`
 }
@@ -87,10 +89,10 @@ func (f *NovaFailure) Finding() finding.Finding {
 	const retry = "run apply --retry or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
 	if f.Stuck != "" {
 		return finding.Error("nova-rollback-failed",
-			fmt.Sprintf("the change of Nova's CPU sets failed: %s. The earlier sets are restored, but %s", f.Cause, f.Stuck),
+			fmt.Sprintf("the change of Nova's CPU sets or memory failed: %s. The earlier sets are restored, but %s", f.Cause, f.Stuck),
 			"Fix what nova-compute's log names, and start it. To try the change again, "+retry)
 	}
-	return finding.Error("nova-rolled-back", "the change of Nova's CPU sets was rolled back: "+f.Cause,
+	return finding.Error("nova-rolled-back", "the change of Nova's CPU sets or memory was rolled back: "+f.Cause,
 		"Change the pools, or remove that cause. To try the same sets again, "+retry)
 }
 

@@ -18,8 +18,11 @@ const (
 	// FencePath holds the FenceRecord, and IRQPath the IRQRecord.
 	FencePath = Dir + "/fence.json"
 	IRQPath   = Dir + "/irq.json"
-	// OldCheckpoint is the cpu_manager_state that was last set aside.
-	OldCheckpoint = Dir + "/cpu_manager_state.old"
+	// MemoryPath holds the MemoryRecord.
+	MemoryPath = Dir + "/memory.json"
+	// OldCheckpoint and OldMemoryCheckpoint are kubelet's checkpoints as they were last set aside.
+	OldCheckpoint       = Dir + "/cpu_manager_state.old"
+	OldMemoryCheckpoint = Dir + "/memory_manager_state.old"
 	// GuardProgram is the copy of the agent that the rollback guard runs.
 	GuardProgram = Dir + "/rollback-guard"
 )
@@ -47,7 +50,7 @@ func Open(h *host.Host) (*Store, error) {
 // if nothing else is in it.
 func Erase(h *host.Host) error {
 	// The locks go last: a guard takes a missing lock to mean that all is gone.
-	for _, name := range []string{GuardProgram, OldCheckpoint, PodsPath, NovaPath, FencePath, IRQPath, TurnPath, Path, DaemonLock, ChangeLock} {
+	for _, name := range []string{GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, NovaPath, FencePath, IRQPath, MemoryPath, TurnPath, Path, DaemonLock, ChangeLock} {
 		if err := h.Remove(name); err != nil {
 			return err
 		}

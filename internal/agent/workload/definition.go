@@ -32,7 +32,7 @@ func DefinitionDirs() []string {
 	return dirs
 }
 
-// definition is the part of libvirt's domain XML that says where a guest runs.
+// definition is the part of libvirt's domain XML that says where a guest runs, and with which memory.
 type definition struct {
 	Name string    `xml:"name"`
 	UUID string    `xml:"uuid"`
@@ -41,10 +41,10 @@ type definition struct {
 		Count int `xml:",chardata"`
 		pin
 	} `xml:"vcpu"`
-	VCPUPins    []pin     `xml:"cputune>vcpupin"`
-	EmulatorPin pin       `xml:"cputune>emulatorpin"`
-	IOPins      []pin     `xml:"cputune>iothreadpin"`
-	NUMA        *struct{} `xml:"numatune"`
+	VCPUPins    []pin `xml:"cputune>vcpupin"`
+	EmulatorPin pin   `xml:"cputune>emulatorpin"`
+	IOPins      []pin `xml:"cputune>iothreadpin"`
+	memoryDefinition
 }
 
 type pin struct {
@@ -63,7 +63,7 @@ func (d definition) guest() Guest {
 	unpinned := d.VCPU.CPUs.CPUSet
 	g := Guest{
 		Name: d.Name, UUID: d.UUID, IsNovas: d.Nova != nil || strings.HasPrefix(d.Name, novaPrefix),
-		HasNUMA: d.NUMA != nil,
+		HasNUMA: d.NUMA != nil, Memory: d.memory(),
 	}
 	// Nova gives every pinned guest a NUMA topology.
 	g.IsUnpinned = g.IsNovas && !g.HasNUMA && (!unpinned.IsEmpty() || len(d.VCPUPins) == 0)

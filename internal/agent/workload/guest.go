@@ -29,6 +29,7 @@ type Guest struct {
 	// HasNUMA says that its memory is bound to NUMA nodes. IsUnpinned says that its
 	// definition shows it to have no CPU of its own, even if it may run on only one.
 	HasNUMA, IsUnpinned bool
+	Memory              GuestMemory
 }
 
 // ID returns what an operator gives to Nova or to libvirt to name the guest.
@@ -65,6 +66,7 @@ func AsGuest(p host.Process) (Guest, bool) {
 	}
 	name, _, _ := strings.Cut(strings.TrimPrefix(after(argv, "-name"), "guest="), ",")
 	g := Guest{Name: cmp.Or(name, fmt.Sprintf("PID %d", p.PID)), UUID: after(argv, "-uuid"), PID: p.PID, InPod: p.InPod}
+	g.Memory = memoryOfProcess(argv)
 	g.IsNovas = strings.HasPrefix(name, novaPrefix) || strings.Contains(after(argv, "-smbios"), "product=OpenStack")
 
 	threads := p.Threads()
@@ -116,6 +118,10 @@ func ReadGuests(h *host.Host, processes []host.Process) ([]Guest, error) {
 		g := &guests[i]
 		g.PID, g.InPod, g.IsNovas, g.IsSuspended = running.PID, running.InPod, g.IsNovas || running.IsNovas, false
 		g.VCPUs, g.Helpers = addOnce(g.VCPUs, running.VCPUs...), addOnce(g.Helpers, running.Helpers...)
+		if running.Memory.Ordinary+running.Memory.Huge > g.Memory.Ordinary+g.Memory.Huge {
+			// It was given more while it ran.
+			g.Memory = running.Memory
+		}
 	}
 	return guests, err
 }

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,27 +39,37 @@ func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
 	if checkpoint != nil && checkpoint.Conflict(before, online) == nil {
 		aside.Before = file.Data
 	}
-	var found finding.List
 	cause := fmt.Sprintf("kubelet would not start from %s: %s", file.Path, conflict)
 	switch {
 	case o.running != nil && !t.restartRequired:
-		return nil, finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running: it repairs the file as soon as kubelet is down.")}
+		return nil, staleCheckpoint(cause)
 	case o.running == nil && errors.Is(conflict, kubeletcfg.ErrNoSharedCPUs):
 		// Kubelet cannot come back in any other way, and it pins the same pods again in the same pool.
 		return aside, finding.List{finding.Warning("checkpoint-stale", cause+"; without the file, kubelet pins those pods again, perhaps to other CPUs",
 			"Keep one CPU of the default pool free of pinned pods.")}
-	case o.running != nil && !o.restarts(t):
-		found = append(found, finding.Error("checkpoint-needs-stop", cause+"; it can be set aside only while kubelet is stopped",
-			"Use --restart auto, or stop kubelet and run apply."))
 	}
+	found := o.checkStopped(t, cause)
 	if pinned := o.pinnedPods(checkpoint); len(pinned) > 0 {
-		found = append(found, losesPins(cause+"; and setting it aside", pinned))
+		found = append(found, losesPins(cause+"; and setting it aside", "CPUs", pinned))
 	}
 	return aside, found
 }
 
-func losesPins(subject string, pods []string) finding.Finding {
-	return finding.Error("pinned-pods", subject+" would take the pinned CPUs from "+verdict.List(pods),
+func staleCheckpoint(cause string) finding.List {
+	return finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running: it repairs the file as soon as kubelet is down.")}
+}
+
+// checkStopped finds that nobody would stop kubelet for a checkpoint to be set aside.
+func (o *Observed) checkStopped(t *target, cause string) finding.List {
+	if o.running == nil || o.restarts(t) {
+		return nil
+	}
+	return finding.List{finding.Error("checkpoint-needs-stop", cause+"; it can be set aside only while kubelet is stopped",
+		"Use --restart auto, or stop kubelet and run apply.")}
+}
+
+func losesPins(subject, what string, pods []string) finding.Finding {
+	return finding.Error("pinned-pods", subject+" would take the pinned "+what+" from "+verdict.List(pods),
 		"Move those pods off the node; the daemon then goes ahead.")
 }
 
@@ -80,38 +89,66 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 		return names
 	}
 	for _, uid := range slices.Sorted(maps.Keys(checkpoint.Pinned)) {
-		_, hasProcess := o.pods.tasks[uid]
-		// With kubelet down, a pod that has no process holds nothing.
-		expected := o.running != nil && slices.ContainsFunc(o.pods.active, func(pod *corev1.Pod) bool { return workload.LocalUID(pod) == uid })
-		if hasProcess || expected {
+		if o.holdsPins(uid) {
 			names = append(names, fmt.Sprintf("%s (CPUs %s)", o.Workload.PodName(uid), checkpoint.Pinned[uid]))
 		}
 	}
 	return names
 }
 
-// checkLatePins reads the checkpoint that a stopped kubelet has left. A cordon does not
-// stop a pod that was already on its way, so each entry must be proved stale once more.
-func (o *Observed) checkLatePins(ctx context.Context, data []byte) error {
-	final, err := kubeletcfg.ParseCheckpoint(data)
-	if err != nil || len(final.Pinned) == 0 || o.Settings.Override.Has("pinned-pods") {
-		return nil
+// holdsPins reports whether a checkpoint's entry is that of a pod which is still there.
+func (o *Observed) holdsPins(uid string) bool {
+	_, hasProcess := o.pods.tasks[uid]
+	// With kubelet down, a pod that has no process holds nothing.
+	return hasProcess || o.running != nil && slices.ContainsFunc(o.pods.active, func(pod *corev1.Pod) bool { return workload.LocalUID(pod) == uid })
+}
+
+// checkLastCheckpoints reads what a stopped kubelet has left in the checkpoints that a target sets aside.
+func (o *Observed) checkLastCheckpoints(ctx context.Context, t *target) error {
+	if t.checkpoint != nil {
+		if err := o.checkLatePins(ctx, o.checkpoint, "CPUs", cpuPins); err != nil {
+			return err
+		}
 	}
-	seen := cmp.Or(o.Checkpoint(), &kubeletcfg.Checkpoint{})
+	if t.memoryCheckpoint != nil {
+		return o.checkLatePins(ctx, o.memoryCheckpoint, "memory", memoryPins)
+	}
+	return nil
+}
+
+// cpuPins returns the pods that a cpu_manager_state pins, in the form of checkLatePins.
+func cpuPins(data []byte) map[string]string {
+	pins := map[string]string{}
+	if checkpoint, err := kubeletcfg.ParseCheckpoint(data); err == nil {
+		for uid, cpus := range checkpoint.Pinned {
+			pins[uid] = fmt.Sprintf(" (CPUs %s)", cpus)
+		}
+	}
+	return pins
+}
+
+// checkLatePins proves each entry stale once more, since a cordon does not stop a pod that was already
+// on its way. PinsOf returns the UIDs in a checkpoint, each with the words that follow the pod's name.
+func (o *Observed) checkLatePins(ctx context.Context, file kubeletcfg.File, what string, pinsOf func([]byte) map[string]string) error {
+	data, err := o.part.Host.Read(file.Path)
+	seen, final := pinsOf(file.Data), pinsOf(data)
+	if err != nil || len(final) == 0 || o.Settings.Override.Has("pinned-pods") {
+		return err
+	}
 	now := workload.Workload{Processes: o.part.Host.Processes()}
 	if link := o.part.Runner.Link; link.Node != nil {
 		now.Pods, now.Unlisted = link.Pods(ctx)
 	}
 	var names []string
-	for _, uid := range slices.Sorted(maps.Keys(final.Pinned)) {
-		if _, wasSeen := seen.Pinned[uid]; !wasSeen || now.Unlisted != nil || now.HasPod(uid) {
-			names = append(names, fmt.Sprintf("%s (CPUs %s)", now.PodName(uid), final.Pinned[uid]))
+	for _, uid := range slices.Sorted(maps.Keys(final)) {
+		if _, wasSeen := seen[uid]; !wasSeen || now.Unlisted != nil || now.HasPod(uid) {
+			names = append(names, now.PodName(uid)+final[uid])
 		}
 	}
 	if len(names) == 0 {
 		return nil
 	}
-	return losesPins("kubelet may have pinned a pod just before it stopped, and was started again with its old config; setting "+o.checkpoint.Path+" aside", names)
+	return losesPins("kubelet may have pinned a pod just before it stopped, and was started again with its old config; setting "+file.Path+" aside", what, names)
 }
 
 // checkpointDisagrees reports whether kubelet's checkpoint was written under other settings than its files have now.

@@ -113,7 +113,7 @@ func (o *Observed) releaseOthers(keep string) ([]state.File, error) {
 		after, err := edit.Without(old, current)
 		if after == nil && current != nil && old.Path == o.mainFile && (o.running != nil || o.hasRunPods()) {
 			// The agent made the file, but kubelet cannot start without it.
-			after, err = edit.WithoutCPUKeys(old, current)
+			after, err = edit.WithoutOwnKeys(old, current, o.lastSplit() != nil)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", old.Path, err)

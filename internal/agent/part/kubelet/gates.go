@@ -21,7 +21,7 @@ type gate func(*Observed, *target) finding.List
 
 // checkGates returns what stands between a target and a change.
 func (o *Observed) checkGates(t *target) finding.List {
-	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods, (*Observed).checkMemoryManager}
+	gates := []gate{(*Observed).checkCgroups, (*Observed).checkGuess, (*Observed).checkEarlierFailure, (*Observed).checkPods, (*Observed).checkMemoryUse, (*Observed).checkMemoryManager}
 	if o.restarts(t) {
 		gates = append(gates, (*Observed).checkRestartLimit, (*Observed).checkUnit, (*Observed).checkWayBack, (*Observed).checkDeletedCheckpoint, (*Observed).checkPendingEdits)
 	}
@@ -97,18 +97,19 @@ func (o *Observed) checkRestartLimit(t *target) finding.List {
 
 // checkPendingEdits finds edits of kubelet's files that the restart would bring into effect.
 // It compares kubelet with the config that a rollback would land on, which must be known to work.
-func (o *Observed) checkPendingEdits(*target) finding.List {
+func (o *Observed) checkPendingEdits(t *target) finding.List {
 	fallback := o.current
 	if u := o.unverified(); u != nil {
 		fallback = o.without(u.Files)
 	} else if o.Last != nil && o.isRepair(o.target(o.Last)) {
 		fallback = o.target(o.Last).next
 	}
+	isOnlyTheSplit := o.splitsMemory(t) && fallback.DigestWithoutMemory() == o.memory.Rest
 	what, remedy := "", "Restart kubelet yourself, or take the edit back"
 	switch now, then := o.runtime(fallback), o.running.Runtime; {
 	case o.running.Assumed:
 		what, remedy = "kubelet's config files changed after it started, and the agent cannot tell how", "Restart kubelet yourself"
-	case now.Rest != then.Rest:
+	case now.Rest != then.Rest && !isOnlyTheSplit:
 		what = "someone changed " + cmp.Or(o.changedKeys(fallback), "other settings") + " in kubelet's config after it started"
 	case now.KubeReserved != then.KubeReserved && now.PodCPUs == "" && then.PodCPUs == "":
 		what = "someone changed kubeReserved.cpu in kubelet's config after it started"

@@ -37,7 +37,7 @@ func (o *Observed) presentKubeReserved() cpupool.Millicores {
 
 func defaultPool(l *layout.Layout) cpuset.CPUSet { return l.Online.Pools.CPUs(cpupool.RoleDefault) }
 
-// assignments returns the keys that a layout's mode of reserving needs.
+// assignments returns the keys that a layout's mode of reserving needs, and those of its memory split.
 func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
 	var keys []kubeletcfg.Assignment
 	set := func(key kubeletcfg.Key, value string) {
@@ -63,7 +63,7 @@ func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
 			set(beta, "true")
 		}
 	}
-	return keys
+	return append(keys, o.memoryAssignments(l)...)
 }
 
 // checkMode finds what keeps the mode from giving pods just the default pool.

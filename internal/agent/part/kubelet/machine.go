@@ -1,57 +1,51 @@
 package kubelet
 
 import (
-	"fmt"
-	"path"
-	"strings"
+	"maps"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 )
-
-// machine is the host's memory and disk as they are now, which need not be what kubelet
-// counted when it started. What could not be read is missing.
-type machine struct {
-	capacity, available corev1.ResourceList
-	hasMemoryCheckpoint bool
-}
 
 func bytesOf(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
 
-func memoryCheckpoint(rootDir string) string { return path.Join(rootDir, "memory_manager_state") }
+// capacity returns the host's memory and huge pages as they are now, which need not be what
+// kubelet counted when it started. What could not be read is missing.
+func (o *Observed) capacity() corev1.ResourceList {
+	capacity := corev1.ResourceList{}
+	if o.RAM.Total > 0 {
+		capacity[corev1.ResourceMemory] = *o.RAM.Total.Quantity()
+	}
+	for size, count := range o.RAM.Counted {
+		capacity[corev1.ResourceName(corev1.ResourceHugePagesPrefix+size.Quantity().String())] = bytesOf(count * int64(size))
+	}
+	return capacity
+}
 
-func readMachine(h *host.Host, rootDir string) machine {
-	m := machine{capacity: readHugePages(h), available: corev1.ResourceList{}, hasMemoryCheckpoint: h.Exists(memoryCheckpoint(rootDir))}
-	meminfo, _ := h.Read("/proc/meminfo")
-	for line := range strings.Lines(string(meminfo)) {
-		var kiB int64
-		if _, err := fmt.Sscanf(line, "MemTotal: %d", &kiB); err == nil {
-			m.capacity[corev1.ResourceMemory] = bytesOf(kiB << 10)
-		} else if _, err := fmt.Sscanf(line, "MemAvailable: %d", &kiB); err == nil {
-			m.available[corev1.ResourceMemory] = bytesOf(kiB << 10)
-		}
+// machine takes from the Node what the host does not show.
+func (o *Observed) machine() admission.Machine {
+	m := admission.Machine{Online: o.Topology.Online, Capacity: corev1.ResourceList{}}
+	m.IgnoresEviction, _ = strconv.ParseBool(o.Kubelet.Args.Value("experimental-allocatable-ignore-eviction"))
+	if o.Node != nil {
+		maps.Copy(m.Capacity, o.Node.Status.Capacity)
 	}
-	var disk unix.Statfs_t
-	if dir, err := h.Path(rootDir); err == nil && h.Live && unix.Statfs(dir, &disk) == nil {
-		m.available[corev1.ResourceEphemeralStorage] = bytesOf(int64(disk.Bavail) * int64(disk.Bsize)) //nolint:unconvert // Bsize is narrower on some platforms.
-	}
+	maps.Copy(m.Capacity, o.capacity())
 	return m
 }
 
-func readHugePages(h *host.Host) corev1.ResourceList {
-	const dir = "/sys/kernel/mm/hugepages"
-	pages := corev1.ResourceList{}
-	sizes, _ := h.List(dir)
-	for _, size := range sizes {
-		var kiB, count int64
-		text, _ := h.Read(path.Join(dir, size.Name(), "nr_hugepages"))
-		if _, err := fmt.Sscanf(size.Name()+" "+string(text), "hugepages-%dkB %d", &kiB, &count); err == nil {
-			pageSize := bytesOf(kiB << 10)
-			pages[corev1.ResourceName(corev1.ResourceHugePagesPrefix+pageSize.String())] = bytesOf(count * kiB << 10)
-		}
+// readFree returns the memory and the disk space that are free, as far as they can be read.
+func (o *Observed) readFree() corev1.ResourceList {
+	h, free := o.part.Host, corev1.ResourceList{}
+	if o.RAM.Available > 0 {
+		free[corev1.ResourceMemory] = *o.RAM.Available.Quantity()
 	}
-	return pages
+	var disk unix.Statfs_t
+	if dir, err := h.Path(o.Kubelet.RootDir()); err == nil && h.Live && unix.Statfs(dir, &disk) == nil {
+		free[corev1.ResourceEphemeralStorage] = bytesOf(int64(disk.Bavail) * int64(disk.Bsize)) //nolint:unconvert // Bsize is narrower on some platforms.
+	}
+	return free
 }

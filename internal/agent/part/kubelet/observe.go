@@ -1,4 +1,4 @@
-// Package kubelet is the part that holds the pods' CPUs. It works out the keys that a
+// Package kubelet is the part that holds the pods' CPUs and memory. It works out the keys that a
 // layout needs, the files that take them, and whether a restart would do harm.
 package kubelet
 
@@ -18,6 +18,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -56,12 +57,18 @@ type Observed struct {
 	checkpoint kubeletcfg.File
 	// parsedCheckpoint gives nil for one that cannot be read.
 	parsedCheckpoint func() *kubeletcfg.Checkpoint
+	// memoryCheckpointFault says why memoryCheckpoint cannot be read, which matters only to a split.
+	memoryCheckpoint      kubeletcfg.File
+	memoryCheckpointFault error
 	// current is the config that kubelet would start with now, and currentFaults are its faults.
 	current       *kubeletcfg.Config
 	currentFaults finding.List
 	// running is nil if no kubelet runs. nodeIsCurrent says that the Node's status comes from it.
 	running       *state.Kubelet
 	nodeIsCurrent bool
+	// memory is that of the running kubelet, or else of its files.
+	memory  state.KubeletMemory
+	pageUse map[ram.Bytes]pageUse
 	// isUnseen says that a kubelet may run although running is nil.
 	isUnseen bool
 
@@ -120,6 +127,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 	if o.running != nil && o.running.Runtime.Rest == o.current.Digest() {
 		p.Memory.loaded = o.current
 	}
+	o.memory, o.pageUse = o.seeMemory(), o.readPageUse()
 	o.Last = layout.Last(s, o.presentKubeReserved())
 	podDirs, _ := p.Host.List(path.Join(s.Kubelet.RootDir(), "pods"))
 	o.podDirs = len(podDirs)
@@ -189,15 +197,27 @@ func (o *Observed) readFiles() (inputs []string, found finding.List) {
 		o.files[name], o.Watch = data, append(o.Watch, name)
 	}
 
-	name := path.Join(o.Kubelet.RootDir(), "cpu_manager_state")
-	data, err := h.Read(name)
-	o.checkpoint = kubeletcfg.File{Path: name, Data: data}
+	var err error
+	o.memoryCheckpoint, o.memoryCheckpointFault = o.readCheckpoint("memory_manager_state")
+	o.checkpoint, err = o.readCheckpoint("cpu_manager_state")
+	if err != nil {
+		found = append(found, o.checkpointUnreadable(err)...)
+	}
+	return inputs, found
+}
+
+func (o *Observed) readCheckpoint(name string) (kubeletcfg.File, error) {
+	name = path.Join(o.Kubelet.RootDir(), name)
+	data, err := o.part.Host.Read(name)
+	return kubeletcfg.File{Path: name, Data: data}, err
+}
+
+func (o *Observed) checkpointUnreadable(err error) finding.List {
 	if errors.Is(err, fs.ErrPermission) && o.ReadOnly {
 		// Kubelet keeps it for root, and anyone may plan.
-		return inputs, append(found, verdict.AsWarnings(unreadable(err))...)
+		return verdict.AsWarnings(unreadable(err))
 	}
-	note(err)
-	return inputs, found
+	return finding.List{unreadable(err)}
 }
 
 func unreadable(err error) finding.Finding {

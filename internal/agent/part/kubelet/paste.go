@@ -37,7 +37,7 @@ func (o *Observed) siblings(keys []kubeletcfg.Assignment) []kubeletcfg.Assignmen
 		field, isReservation := strings.CutSuffix(string(a.Key), ".cpu")
 		for _, resource := range []string{"memory", "ephemeral-storage", "pid"} {
 			key := kubeletcfg.Key(field + "." + resource)
-			if value := o.current.Get(key).Value; isReservation && value != "" {
+			if value := o.current.Get(key).Value; isReservation && value != "" && !slices.ContainsFunc(keys, func(set kubeletcfg.Assignment) bool { return set.Key == key }) {
 				siblings = append(siblings, kubeletcfg.Assignment{Key: key, Value: value})
 			}
 		}

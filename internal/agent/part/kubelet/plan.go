@@ -17,7 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
-// Holds returns the CPUs that pods have been promised. A count names no CPUs, so it
+// Holds returns what pods have been promised. A count names no CPUs, so it
 // stands for the default pool that it was worked out from.
 func (o *Observed) Holds() plan.Claim {
 	held := layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault)
@@ -32,7 +32,7 @@ func (o *Observed) Holds() plan.Claim {
 	if isUnsure {
 		held = o.Topology.Present
 	}
-	return plan.Claim{Side: plan.Pods, CPUs: held}
+	return plan.Claim{Side: plan.Pods, CPUs: held, Memory: o.heldMemory()}
 }
 
 // Ongoing returns nothing, since a change of kubelet ends within its step.
@@ -50,7 +50,12 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 		refuse := func(context.Context) error { return verdict.Join(t.hazards, o.Findings).Errors()[0] }
 		return plan.Proposal{Findings: t.hazards, Steps: []plan.Step{{ID: "kubelet: write", Phase: plan.Restart, Changes: t.writes, Do: refuse}}}
 	}
-	p := plan.Proposal{Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkFight(t), o.adviseDropIn(t))}
+	pages := o.checkPages(t)
+	p := plan.Proposal{
+		Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkSplit(t), pages, o.checkFight(t), o.adviseDropIn(t)),
+		// It takes the pods to name those that hold the pages.
+		NeedsWorkload: len(pages) > 0,
+	}
 	switch {
 	case t.isDue():
 		p.Findings = append(p.Findings, o.checkGates(t)...)
@@ -64,7 +69,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
 	p.Steps = o.steps(t)
-	if o.restarts(t) && !t.isNew && len(t.writes) > 0 && t.checkpoint == nil && o.unverified() == nil {
+	if o.restarts(t) && !t.isNew && len(t.writes) > 0 && len(t.asides()) == 0 && o.unverified() == nil {
 		// Someone has restarted kubelet without the keys. They go back for its next start.
 		p.Restore = []plan.Step{o.writeStep(t)}
 	}
@@ -80,7 +85,7 @@ func (o *Observed) steps(t *target) []plan.Step {
 			steps = append(steps, o.undoUnverified(u))
 		}
 		step = o.restartStep(t)
-	case len(t.writes) > 0 || t.checkpoint != nil:
+	case len(t.writes) > 0 || len(t.asides()) > 0:
 		step = o.writeStep(t)
 	case t.layout != nil && o.needsRecord(t):
 		step = o.recordStep(t)
@@ -94,6 +99,14 @@ func (o *Observed) steps(t *target) []plan.Step {
 		}
 		if o.takesEffect(t) {
 			step.Frees = o.Topology.Present.Difference(pool)
+		}
+	}
+	if split := t.split(); split != nil {
+		if split.Default.Exceeds(o.OfferedMemory()) {
+			step.Leaves = &split.VM
+		}
+		if o.takesEffect(t) {
+			step.Keeps = &split.Default
 		}
 	}
 	return append(steps, step)
@@ -130,8 +143,8 @@ func summary(t *target, more ...string) string {
 		}
 		parts = append(parts, verb+f.Path)
 	}
-	if t.checkpoint != nil {
-		parts = append(parts, "set "+t.checkpoint.Path+" aside")
+	for _, f := range t.asides() {
+		parts = append(parts, "set "+f.Path+" aside")
 	}
 	return strings.Join(append(parts, more...), ", ")
 }
@@ -161,22 +174,29 @@ func (o *Observed) restartStep(t *target) plan.Step {
 		OldAllocatable: o.current.CPU().Allocatable(online), OldHealthURL: o.healthURL(o.current), NewHealthURL: o.healthURL(t.next),
 		Kubeconfig: o.Kubelet.PathFlag("kubeconfig"), WasReady: kube.IsReady(o.Node), Settle: o.Settings.Settle, Timeout: o.Settings.VerifyTimeout,
 	}
+	verify := "verify allocatable CPU " + t.runtime.Allocatable.String()
+	if o.splitsMemory(t) {
+		verify += " and memory " + t.memory.Allocatable.String()
+	}
 	return plan.Step{
-		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, "verify allocatable CPU "+t.runtime.Allocatable.String()),
+		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, verify),
 		Phase: plan.Restart, Needs: plan.Cordon, Changes: t.writes,
-		Check: func(ctx context.Context) error { return o.part.Runner.Preflight(ctx, j.Restart) },
-		Do:    func(ctx context.Context) error { return o.apply(ctx, t, j) },
+		Check: func(ctx context.Context) error {
+			return cmp.Or(o.part.Runner.Preflight(ctx, j.Restart), o.checkMemoryAgain(t))
+		},
+		Do: func(ctx context.Context) error { return o.apply(ctx, t, j) },
 	}
 }
 
 func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
 	runner := o.part.Runner
-	if err := runner.Expect(j, o.survivors(t)); err != nil {
+	runner.ExpectMemory(j, o.memoryChange(t))
+	if err := cmp.Or(o.rememberSplit(t), runner.Expect(j, o.survivors(t))); err != nil {
 		return err
 	}
-	err := runner.Apply(ctx, j, func(checkpoint []byte) error { return o.checkLatePins(ctx, checkpoint) })
+	err := runner.Apply(ctx, j, func() error { return o.checkLastCheckpoints(ctx, t) })
 	if err == nil && j.Restart == nil {
-		runner.Store.Kubelet = cmp.Or(o.startedMeanwhile(t), runner.Store.Kubelet)
+		o.noteStartMeanwhile(t)
 	}
 	if err == nil && o.undoesOthers(t) {
 		runner.Store.Repairs = append(state.LastHour(runner.Store.Repairs, o.Now), o.Now)

@@ -29,12 +29,13 @@ type pods struct {
 	// where strict may apply.
 	tasks   map[string][]host.Thread
 	devices workload.Devices
-	machine machine
+	free    corev1.ResourceList
+	use     memoryUse
 }
 
 func (o *Observed) readPods() *pods {
 	p := &pods{active: o.Workload.ActivePods(), tasks: map[string][]host.Thread{}}
-	p.devices, p.machine = workload.ReadDevices(o.part.Host), readMachine(o.part.Host, o.Kubelet.RootDir())
+	p.devices, p.free, p.use = workload.ReadDevices(o.part.Host), o.readFree(), o.measureMemory()
 	if dir := o.current.Get("staticPodPath").Value; dir != "" {
 		if !path.IsAbs(dir) {
 			dir = path.Join(path.Dir(o.mainFile), dir)
@@ -75,14 +76,14 @@ func (o *Observed) podsAreKnown() bool {
 }
 
 // checkUnlisted lets a list that failed open no gate. Only a saved host, which
-// has no API server to ask, may plan a growth without one.
-func (o *Observed) checkUnlisted(t *target, shrinks bool) finding.List {
+// has no API server to ask, may plan a growth without one. Fall says what shrinks, or is "".
+func (o *Observed) checkUnlisted(t *target, fall string) finding.List {
 	const remedy = "The daemon goes ahead once it can list them. Offline, pass --pods with the output of kubectl get pods -A -o json."
 	switch cause := o.Workload.Unlisted; {
 	case o.podsAreKnown():
-	case shrinks:
+	case fall != "":
 		return finding.List{finding.Error("pods-unknown",
-			fmt.Sprintf("allocatable would fall to %s, and the node's pods cannot be listed to see whether they fit: %s", t.runtime.Allocatable, cause), remedy)}
+			fmt.Sprintf("%s, and the node's pods cannot be listed to see whether they fit: %s", fall, cause), remedy)}
 	case o.restarts(t) && (o.part.Host.Live || !errors.Is(cause, kube.ErrNoCredentials)):
 		return finding.List{finding.Error("pods-unknown",
 			fmt.Sprintf("the node's pods cannot be listed to see whether a restart of kubelet would fail one: %s", cause), remedy)}

@@ -1,11 +1,8 @@
 package kubelet
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,10 +18,16 @@ func (o *Observed) checkPods(t *target) finding.List {
 	if o.running != nil {
 		shrinks = want < o.running.Runtime.Allocatable
 	}
-	if o.pods == nil || !shrinks && !o.changesNextStart(t) {
+	fall := ""
+	if shrinks {
+		fall = "allocatable would fall to " + want.String()
+	} else if o.lowersPodsMemory(t) {
+		fall = "allocatable memory would fall to " + t.memory.Allocatable.String()
+	}
+	if o.pods == nil || fall == "" && !o.changesNextStart(t) {
 		return nil
 	}
-	return slices.Concat(o.checkUnlisted(t, shrinks), o.objections(t).Findings())
+	return slices.Concat(o.checkUnlisted(t, fall), o.objections(t).Findings())
 }
 
 // changesNextStart reports whether a restart is due, or a stopped kubelet gets more than a new reservation.
@@ -60,17 +63,6 @@ func (o *Observed) survivors(t *target) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(o.pods.active), o.lastingObjections(t).Rejects)
 }
 
-// machine takes from the Node what the host does not show.
-func (o *Observed) machine() admission.Machine {
-	m := admission.Machine{Online: o.Topology.Online, Capacity: corev1.ResourceList{}}
-	m.IgnoresEviction, _ = strconv.ParseBool(o.Kubelet.Args.Value("experimental-allocatable-ignore-eviction"))
-	if o.Node != nil {
-		maps.Copy(m.Capacity, o.Node.Status.Capacity)
-	}
-	maps.Copy(m.Capacity, o.pods.machine.capacity)
-	return m
-}
-
 // keptCheckpoint returns the checkpoint that the next kubelet starts from, or nil.
 func (o *Observed) keptCheckpoint(t *target) *kubeletcfg.Checkpoint {
 	if t.checkpoint != nil {
@@ -89,7 +81,7 @@ func (o *Observed) checkThresholds(t *target) admission.Objections {
 		resource  corev1.ResourceName
 		condition corev1.NodeConditionType
 	}{{corev1.ResourceMemory, corev1.NodeMemoryPressure}, {corev1.ResourceEphemeralStorage, corev1.NodeDiskPressure}} {
-		free, isKnown := o.pods.machine.available[signal.resource]
+		free, isKnown := o.pods.free[signal.resource]
 		threshold := bytesOf(m.Threshold(t.next, signal.resource))
 		if isKnown && threshold.Value() > max(free.Value(), m.Threshold(o.current, signal.resource)) {
 			cause := fmt.Sprintf("the new evictionHard wants %s of %s free and the node has %s, which means %s", &threshold, signal.resource, &free, signal.condition)
@@ -97,40 +89,4 @@ func (o *Observed) checkThresholds(t *target) admission.Objections {
 		}
 	}
 	return found
-}
-
-// checkMemoryManager is needed because the Static memory manager, like the CPU manager, does not start
-// from a checkpoint of another machine or other settings. If the machine changed, no rollback helps.
-func (o *Observed) checkMemoryManager(t *target) finding.List {
-	if o.pods == nil || !o.pods.machine.hasMemoryCheckpoint || !o.changesNextStart(t) {
-		return nil
-	}
-	cause := o.memoryManagerChange(t)
-	if cause == "" {
-		return nil
-	}
-	name := memoryCheckpoint(o.Kubelet.RootDir())
-	return finding.List{finding.Error("memory-checkpoint", fmt.Sprintf("kubelet would not start from %s, because %s", name, cause),
-		"Drain the node, stop kubelet, remove that file, run apply, and start kubelet.")}
-}
-
-func (o *Observed) memoryManagerChange(t *target) string {
-	policy := func(c *kubeletcfg.Config) string { return cmp.Or(c.Get("memoryManagerPolicy").Value, "None") }
-	switch {
-	case policy(o.current) != policy(t.next):
-		return "memoryManagerPolicy would change"
-	case policy(t.next) != "Static":
-		return ""
-	case o.current.Get("reservedMemory").Value != t.next.Get("reservedMemory").Value:
-		return "reservedMemory would change"
-	case !o.nodeIsCurrent:
-		return ""
-	}
-	for _, name := range slices.Sorted(maps.Keys(o.pods.machine.capacity)) {
-		now, counted := o.pods.machine.capacity[name], o.Node.Status.Capacity[name]
-		if admission.IsHugePages(name) && !now.Equal(counted) {
-			return fmt.Sprintf("the node has %s of %s, and had %s when kubelet started", &now, name, &counted)
-		}
-	}
-	return ""
 }

@@ -27,6 +27,9 @@ func (o *Observed) needsRecord(t *target) bool {
 // recordStep makes a layout the last applied one, where that takes no write.
 func (o *Observed) recordStep(t *target) plan.Step {
 	return plan.Step{ID: "kubelet: record", Phase: plan.Restart, Do: func(context.Context) error {
+		if err := o.rememberSplit(t); err != nil {
+			return err
+		}
 		store := o.part.Runner.Store
 		record, runs := o.settled(t)
 		store.Applied = record
@@ -40,14 +43,20 @@ func (o *Observed) recordStep(t *target) plan.Step {
 	}}
 }
 
-// startedMeanwhile returns the record of a kubelet that someone started between the look
-// and the target's writes, or nil. The agent's own write would later pass for a pending edit.
-func (o *Observed) startedMeanwhile(t *target) *state.Kubelet {
-	now := distro.FindRunning(o.part.Host, o.Settings.KubeletUnit)
-	if now == nil || o.running != nil && now.ID == o.running.ID || o.current.Digest() != t.next.Digest() {
-		return nil
+// noteStartMeanwhile records a kubelet that someone started between the look and the
+// target's writes. The agent's own write would later pass for a pending edit.
+func (o *Observed) noteStartMeanwhile(t *target) {
+	now, runner := distro.FindRunning(o.part.Host, o.Settings.KubeletUnit), o.part.Runner
+	memory := o.memoryOf(o.current)
+	onlyOwnKeysChanged := o.current.Digest() == t.next.Digest() || o.splitsMemory(t) && memory.Rest == t.memory.Rest
+	if now == nil || o.running != nil && now.ID == o.running.ID || !onlyOwnKeysChanged {
+		return
 	}
-	return &state.Kubelet{PID: now.PID, ID: now.ID, Runtime: o.runtime(o.current)}
+	runner.Store.Kubelet = &state.Kubelet{PID: now.PID, ID: now.ID, Runtime: o.runtime(o.current)}
+	if o.splitsMemory(t) {
+		memory.ID = now.ID
+		runner.Memory.Kubelet = &memory
+	}
 }
 
 // undoRecord extends the record of unverified writes by those of a target.

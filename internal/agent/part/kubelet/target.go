@@ -26,13 +26,19 @@ type target struct {
 	// runtime is what kubelet is to run with, and restartRequired says that it does not.
 	runtime         state.Runtime
 	restartRequired bool
-	// checkpoint is set if kubelet's cpu_manager_state must be set aside.
-	checkpoint *state.File
+	memory          state.KubeletMemory
+	// checkpoint is set if kubelet's cpu_manager_state must be set aside, and memoryCheckpoint for its memory_manager_state.
+	checkpoint, memoryCheckpoint *state.File
 	// hazards are the findings that rule out even a repair.
 	hazards finding.List
 }
 
-func (t *target) isDue() bool { return len(t.writes) > 0 || t.checkpoint != nil || t.restartRequired }
+func (t *target) isDue() bool { return len(t.writes) > 0 || len(t.asides()) > 0 || t.restartRequired }
+
+// asides returns the checkpoints that the target sets aside.
+func (t *target) asides() []*state.File {
+	return slices.DeleteFunc([]*state.File{t.checkpoint, t.memoryCheckpoint}, func(f *state.File) bool { return f == nil })
+}
 
 func (o *Observed) restarts(t *target) bool { return t.restartRequired && o.Settings.MayRestart() }
 
@@ -62,10 +68,12 @@ func (o *Observed) makeTarget(l *layout.Layout) *target {
 	if t.next == nil {
 		return t
 	}
-	t.runtime = o.runtime(t.next)
-	t.restartRequired = o.running != nil && o.ownPart(t, o.running.Runtime) != o.ownPart(t, t.runtime)
-	checkpoint, found := o.planCheckpoint(t)
-	t.checkpoint, t.hazards = checkpoint, slices.Concat(t.hazards, o.checkMode(t), found)
+	t.runtime, t.memory = o.runtime(t.next), o.memoryOf(t.next)
+	t.restartRequired = o.running != nil && (o.ownPart(t, o.running.Runtime) != o.ownPart(t, t.runtime) || o.lacksMemorySettings(t))
+	var ofCPUs, ofMemory finding.List
+	t.checkpoint, ofCPUs = o.planCheckpoint(t)
+	t.memoryCheckpoint, ofMemory = o.planMemoryCheckpoint(t)
+	t.hazards = slices.Concat(t.hazards, o.checkMode(t), ofCPUs, ofMemory)
 	return t
 }
 
@@ -118,7 +126,11 @@ func (o *Observed) attempt(t *target) string {
 	if !o.either(t, isWholeFile) {
 		r.Cgroups, r.Rest = "", ""
 	}
-	return layout.Hash(fmt.Sprintf("{%s %s %s %t %t %s %s}", r.Allocatable, r.KubeReserved, r.PodCPUs, r.Static, r.Strict, r.Cgroups, r.Rest))
+	text := fmt.Sprintf("{%s %s %s %t %t %s %s}", r.Allocatable, r.KubeReserved, r.PodCPUs, r.Static, r.Strict, r.Cgroups, r.Rest)
+	if split := t.split(); split != nil {
+		text += " " + split.Default.String()
+	}
+	return layout.Hash(text)
 }
 
 // isUnproven reports whether kubelet may not have read the files that give it these
@@ -146,6 +158,9 @@ func (o *Observed) Compare(l *layout.Layout) outcome.Kubelet {
 		k.Revision = t.record.Revision
 	}
 	k.Want, k.Due, k.RestartRequired, k.Unproven = t.runtime.Allocatable, t.isDue(), t.restartRequired, o.isUnproven(t.runtime)
+	if t.next != nil && o.splitsMemory(t) {
+		k.Memory = &outcome.KubeletMemory{Allocatable: o.memory.Allocatable, Want: t.memory.Allocatable, MemoryTerms: o.memoryTerms(t.next)}
+	}
 	k.Confirmed = t.next != nil && !k.Due && !k.Unproven && o.nodeIsCurrent && kube.Allocatable(o.Node) == k.Want
 	return k
 }

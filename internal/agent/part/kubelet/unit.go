@@ -37,7 +37,7 @@ func (o *Observed) checkDeletedCheckpoint(*target) finding.List {
 	}
 	checkpoint, _ := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
 	if pinned := o.pinnedPods(checkpoint); len(pinned) > 0 {
-		return finding.List{losesPins(o.Kubelet.Unit+" deletes "+o.checkpoint.Path+" at each start, which", pinned)}
+		return finding.List{losesPins(o.Kubelet.Unit+" deletes "+o.checkpoint.Path+" at each start, which", "CPUs", pinned)}
 	}
 	return nil
 }

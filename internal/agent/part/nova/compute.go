@@ -82,9 +82,9 @@ func (o *Observed) computesAmong(processes []host.Process) []compute {
 func (o *Observed) withSets(c compute) compute {
 	i := slices.IndexFunc(o.record.Computes, func(known state.Compute) bool { return known.ID == c.id })
 	configured, isValid := configuredSets(c.config)
-	if i >= 0 && !hasSetsInEnv(c.config) {
+	if i >= 0 && (!hasSetsInEnv(c.config) || o.getsMemory(c)) {
 		known := o.record.Computes[i]
-		c.sets, c.isKnown, c.cpus = parseSets(ptr.Deref(known.Sets, nodeapi.NovaCPUs{})), known.Sets != nil, layout.CPUs(known.CPUs)
+		c.sets, c.isKnown, c.cpus = parseSets(ptr.Deref(known.Sets, nodeapi.NovaSettings{})), known.Sets != nil, layout.CPUs(known.CPUs)
 		return c
 	}
 	c.sets, c.isKnown, c.cpus = configured, isValid && (hasSetsInEnv(c.config) || o.hasReadItsFiles(c)), configured.all()
@@ -92,6 +92,8 @@ func (o *Observed) withSets(c compute) compute {
 		// Without sets, Nova offers every CPU.
 		c.cpus = o.Topology.Present
 	}
+	c.sets = c.sets.withMemory(o.configuredMemory(c))
+	c.isKnown = c.isKnown && (!hasSetsInEnv(c.config) || o.hasReadMemoryFile(c))
 	return c
 }
 
@@ -103,7 +105,7 @@ func hasSetsInEnv(config novaconf.Config) bool {
 func configuredSets(config novaconf.Config) (sets, bool) {
 	dedicated, dedicatedErr := cpupool.ParseList(config.Get(novaconf.DedicatedSet).Text)
 	shared, sharedErr := cpupool.ParseList(config.Get(novaconf.SharedSet).Text)
-	return sets{dedicated, shared}, dedicatedErr == nil && sharedErr == nil && (config.Fault == nil || hasSetsInEnv(config))
+	return sets{dedicated: dedicated, shared: shared}, dedicatedErr == nil && sharedErr == nil && (config.Fault == nil || hasSetsInEnv(config))
 }
 
 // entryScriptTime is what a container's script gets for copying Nova's files into place, as
@@ -118,6 +120,9 @@ func (o *Observed) hasReadItsFiles(c compute) bool {
 		return false
 	}
 	files := slices.Concat(c.config.Deciding(novaconf.DedicatedSet), c.config.Deciding(novaconf.SharedSet))
+	if o.offered.hasMemory() {
+		files = append(files, c.config.Deciding(novaconf.ReservedMemory)...)
+	}
 	if info, err := root.Stat(o.fileName); o.fileName != "" && err == nil && info.ModTime().Equal(o.record.Written) {
 		// The agent listed all processes when it wrote this, so no clock is needed.
 		files = slices.DeleteFunc(files, func(name string) bool { return name == o.fileName })
@@ -145,7 +150,7 @@ func (o *Observed) noteComputes() {
 		return
 	}
 	if !o.was.Unsettled {
-		o.before, o.record.Before = o.offered, new(o.was.Offered)
+		o.before, o.record.Before = o.offered, new(o.offered.text())
 	}
 	o.was.Unsettled, o.was.Withdrawn = true, o.withdrawnBy(o.offered).String()
 }
@@ -196,7 +201,8 @@ func (o *Observed) outdated() []compute {
 			own, _ := configuredSets(c.config)
 			return c.isKnown && c.sets.equals(own)
 		}
-		return c.isKnown && c.sets.equals(o.offered)
+		// No restart would give it the memory settings if nothing hands them to it.
+		return c.isKnown && (c.sets.equals(o.offered) || c.sets.hasSameCPUs(o.offered) && !o.getsMemory(c))
 	})
 }
 
@@ -225,7 +231,11 @@ func (o *Observed) checkComputes() finding.List {
 			found = append(found, finding.Warning("nova-not-wired", "nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
 				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet. For a nova-compute on the host, set novaConfig."))
 		case !o.isAutomatic():
-			found = append(found, finding.Warning("nova-restart-due", "nova-compute runs with other CPU sets than the pools give: "+name,
+			what := "CPU sets than the pools give"
+			if c.isKnown && c.sets.hasSameCPUs(o.offered) {
+				what = "memory settings than the split gives"
+			}
+			found = append(found, finding.Warning("nova-restart-due", "nova-compute runs with other "+what+": "+name,
 				"Restart it when no guest is being built or migrated on this host."+o.whyManual()))
 		}
 	}

@@ -66,7 +66,7 @@ func (o *Observed) usable(pools cpupool.Pools) sets {
 	case *isManagedByNova:
 		stays = s.dedicated
 	}
-	return sets{s.dedicated.Intersection(stays), s.shared.Intersection(o.Topology.Online)}
+	return sets{dedicated: s.dedicated.Intersection(stays), shared: s.shared.Intersection(o.Topology.Online)}
 }
 
 // checkConfig finds what in Nova's own config would stop it beside the sets, or override them.
@@ -95,9 +95,12 @@ func (o *Observed) checkConfig() finding.List {
 	}
 	for _, option := range []novaconf.Option{novaconf.DedicatedSet, novaconf.SharedSet} {
 		if o.config.Beats(option, o.fileName) && (!o.annotates || !o.config.IsFromEnv(option)) {
-			found = append(found, conflict(fmt.Sprintf("nova-compute takes %s from %s, which overrides %s", option.Key, o.config.Get(option).Source, o.fileName),
-				"Remove it there."))
+			found = append(found, o.overridden(option, o.fileName))
 		}
 	}
 	return found
+}
+
+func (o *Observed) overridden(option novaconf.Option, file string) finding.Finding {
+	return conflict(fmt.Sprintf("nova-compute takes %s from %s, which overrides %s", option.Key, o.config.Get(option).Source, file), "Remove it there.")
 }

@@ -77,7 +77,7 @@ func (o *Observed) isQuiet() bool {
 
 // isConfirmed reports whether Placement has the offered sets, as far as anyone is asked.
 func (o *Observed) isConfirmed() bool {
-	return !o.usesCloud() || o.service() == nodeapi.ServiceConfirmed && o.answer.Sets == o.was.Offered
+	return !o.usesCloud() || o.service() == nodeapi.ServiceConfirmed && o.answer.Sets == o.was.Offered && o.answer.Memory == o.offered.memory
 }
 
 // hasNoPod reports whether it is certain that there is no pod for the controller to answer on.

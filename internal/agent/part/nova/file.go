@@ -18,7 +18,7 @@ func render(s sets) []byte {
 	}
 	// An empty value is written too, to beat one in nova.conf that could overlap.
 	text := fmt.Appendf(nil, "%s[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", header, s.dedicated, s.shared)
-	return bytes.ReplaceAll(text, []byte(" \n"), []byte("\n"))
+	return append(bytes.ReplaceAll(text, []byte(" \n"), []byte("\n")), s.memory.Conf()...)
 }
 
 // fileIsForeign reports a file that someone else has written, or has made their own.

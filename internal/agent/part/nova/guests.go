@@ -132,11 +132,20 @@ func (s sets) suits(g guest) bool {
 
 // describe names guests as Nova does, each with those of its CPUs that matter.
 func describe(guests []guest, cpusOf func(guest) cpuset.CPUSet) string {
+	return describeWith(guests, func(g guest) string {
+		if cpus := cpusOf(g); !cpus.IsEmpty() {
+			return "CPUs " + cpus.String()
+		}
+		return ""
+	})
+}
+
+func describeWith(guests []guest, noteOf func(guest) string) string {
 	var names []string
 	for _, g := range guests {
 		var notes []string
-		if cpus := cpusOf(g); !cpus.IsEmpty() {
-			notes = append(notes, "CPUs "+cpus.String())
+		if note := noteOf(g); note != "" {
+			notes = append(notes, note)
 		}
 		if g.IsSuspended {
 			notes = append(notes, "suspended")
@@ -173,15 +182,19 @@ func (o *Observed) checkPins(want *layout.Layout) finding.List {
 		found = append(found, finding.Error("guest-pinned", "the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
 	}
 	if o.guestFault != nil && (!taken.IsEmpty() || o.isManaged() && !o.offered.shared.IsSubsetOf(wanted.shared)) {
-		unknown := finding.Error("guests-unknown", "the agent cannot tell which CPUs the guests have: "+o.guestFault.Error(),
-			"Run the agent as root. If the file is damaged, restore it, or move it away.")
-		if o.ReadOnly && errors.Is(o.guestFault, fs.ErrPermission) {
-			// Anyone may plan, and only root may read libvirt's files.
-			unknown.Severity = finding.SeverityWarning
-		}
-		found = append(found, unknown)
+		found = append(found, o.guestsUnknown("which CPUs"))
 	}
 	return found
+}
+
+func (o *Observed) guestsUnknown(what string) finding.Finding {
+	unknown := finding.Error("guests-unknown", "the agent cannot tell "+what+" the guests have: "+o.guestFault.Error(),
+		"Run the agent as root. If the file is damaged, restore it, or move it away.")
+	if o.ReadOnly && errors.Is(o.guestFault, fs.ErrPermission) {
+		// Anyone may plan, and only root may read libvirt's files.
+		unknown.Severity = finding.SeverityWarning
+	}
+	return unknown
 }
 
 // startFaults returns the guests that keep nova-compute from starting with these sets. Pinned

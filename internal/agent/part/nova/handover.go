@@ -63,7 +63,7 @@ func (o *Observed) beginStep(r route) plan.Step {
 		step.Summary = "have the controller disable the compute service, and wait for its builds and migrations"
 	}
 	if o.needsHandover() {
-		step.Frees = o.leaving()
+		step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
 		if !o.runsWithOffered() {
 			step.Summary = strings.TrimPrefix(step.Summary+o.andRestart(o.offered), "; ")
 		}
@@ -119,7 +119,7 @@ func (o *Observed) insideTurn() (nodeapi.HandoverStep, []plan.Step) {
 		return only(nodeapi.StepEnable, o.releaseStep())
 	case !o.isManaged() || len(o.checkFile()) > 0:
 		return only(nodeapi.StepMove, o.closeStep())
-	case h.Restore != nil && *h.Restore != o.was.Offered:
+	case h.Restore != nil && *h.Restore != o.offered.text():
 		return only(nodeapi.StepRestart, o.restoreStep(parseSets(*h.Restore)))
 	case len(o.slipped()) > 0 && !h.HasFailed && o.isAutomatic():
 		return only(nodeapi.StepVerify, o.failStep(o.describeSlip()))
@@ -162,7 +162,8 @@ func (o *Observed) verifyStep() plan.Step {
 	} else if !o.isConfirmed() {
 		step = o.awaitController("confirm Placement's totals")
 	}
-	step.Summary, step.Frees = "verify that nova-compute stays up with its CPU sets, and that no guest is in the way", o.leaving()
+	step.Summary = "verify that nova-compute stays up with its CPU sets, and that no guest is in the way"
+	step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
 	return step
 }
 

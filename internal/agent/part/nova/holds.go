@@ -16,9 +16,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Holds returns the CPUs on which Nova has a guest, or may still put one.
+// Holds returns the CPUs on which Nova has a guest, or may still put one, and likewise its memory.
 func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Side: plan.Guests, Explain: o.explain}
+	claim := plan.Claim{Side: plan.Guests, Explain: o.explain, Memory: o.heldMemory(), ExplainMemory: o.explainMemory}
 	if o.hasOffered() {
 		claim.CPUs = o.offered.all().Union(o.lingering()).Union(o.heldBy(o.guests))
 	} else if o.isManaged() {
@@ -34,7 +34,7 @@ func (o *Observed) lingering() cpuset.CPUSet {
 
 // published returns what a new nova-compute pod would get, whatever the agent meant.
 func (o *Observed) published() sets {
-	var text nodeapi.NovaCPUs
+	var text nodeapi.NovaSettings
 	if o.annotates {
 		// An annotation that cannot be read gives the pod nothing.
 		_ = json.Unmarshal([]byte(o.annotation()), &text)
@@ -118,18 +118,19 @@ func (o *Observed) settle(ctx context.Context) {
 		return
 	}
 	memory, isClear := o.part.Memory, o.blindSpot() == "" && len(o.slipped()) == 0
-	isSteady := memory.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.was.Offered, o.computeIDs()))
+	isSteady := memory.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.offered, o.computeIDs()))
 	hasLostPins := !o.restorable().dedicated.IsSubsetOf(o.offered.dedicated)
 	if o.was.Unsettled && isSteady && hasLostPins && !o.Settings.Override.Has("guest-pinned") {
 		o.complaint = o.readComplaint(ctx)
 	}
 	// Sets that have only grown can harm no guest.
-	hasOnlyGrown := o.was.Withdrawn == "" && !hasLostPins && o.record.Handover == nil
+	hasLostMemory := !o.before.isEmpty() && o.shareUnder(o.before.memory).VM.Exceeds(o.shareUnder(o.offered.memory).VM)
+	hasOnlyGrown := o.was.Withdrawn == "" && !hasLostPins && !hasLostMemory && o.record.Handover == nil
 	isAway := o.isAway(o.offered) && o.record.Handover == nil
 	if hasOnlyGrown && (isAway || o.runsWithOffered()) || isClear && isAway || isSteady && o.isConfirmed() && o.complaint == "" {
 		o.was.Withdrawn, o.was.Unsettled = "", false
 	}
-	o.isOverdue = memory.late.exceeds(2*o.Settings.VerifyTimeout+o.steadyTime(), o.isOnTheClock(), fmt.Sprint(o.was.Offered, o.was.Changed))
+	o.isOverdue = memory.late.exceeds(2*o.Settings.VerifyTimeout+o.steadyTime(), o.isOnTheClock(), fmt.Sprint(o.offered, o.was.Changed))
 	if failed := o.record.Failed; failed != nil && failed.Stuck != "" && !o.was.Unsettled {
 		o.record.Failed = &state.NovaFailure{Wanted: failed.Wanted, Cause: failed.Cause}
 	}

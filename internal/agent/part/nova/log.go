@@ -52,7 +52,7 @@ func (o *Observed) heedComplaintStep() plan.Step {
 	restore := step.Do
 	step.Do = func(ctx context.Context) error {
 		if err := o.update(func(record *state.NovaRecord) {
-			record.Failed = &state.NovaFailure{Wanted: o.was.Offered, Cause: o.complaint}
+			record.Failed = &state.NovaFailure{Wanted: o.offered.text(), Cause: o.complaint}
 		}); err != nil {
 			return err
 		}

@@ -1,5 +1,5 @@
-// Package nova is the part that holds the guests' CPUs. It gives Nova its two CPU
-// sets, on the Node or in a file, and knows when Nova has let go of a CPU.
+// Package nova is the part that holds the guests' CPUs and memory. It gives Nova its two CPU
+// sets and its memory settings, on the Node or in a file, and knows when Nova has let go of something.
 package nova
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
@@ -31,9 +32,11 @@ type Part struct {
 	Systemd Systemd
 	Libvirt Libvirt
 	// Halt records that the node's turn has failed.
-	Halt   func(*state.Failure) error
-	Memory *Memory
-	Log    *slog.Logger
+	Halt func(*state.Failure) error
+	// PodsMemory is the ordinary memory that kubelet offers.
+	PodsMemory ram.Bytes
+	Memory     *Memory
+	Log        *slog.Logger
 }
 
 // Memory is what a process knows of Nova from one round to the next.
@@ -89,7 +92,8 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot) *Observed {
 		annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig,
 	}
 	applied := setsOf(layout.Recorded(s.State.Applied))
-	o.offered, o.before = parseSets(o.was.Offered), parseSets(ptr.Deref(o.record.Before, applied.text()))
+	o.offered = parseSets(nodeapi.NovaSettings{NovaCPUs: o.was.Offered, NovaMemory: o.record.Memory})
+	o.before = parseSets(ptr.Deref(o.record.Before, applied.withMemory(o.offered.memory).text()))
 	// Without the settings, sets that have followed the pools so far are taken to be managed.
 	if s.SettingsAreLost && s.State.Nova != nil && (o.offered.all().IsSubsetOf(applied.all()) || o.record.Handover != nil) {
 		o.annotates, o.fileName = o.annotates || o.was.File == "" || o.annotation() != "", o.was.File

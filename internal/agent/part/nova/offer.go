@@ -28,8 +28,13 @@ func (o *Observed) offerStep(id string, s sets, r *route) plan.Step {
 				return err
 			}
 		}
-		o.part.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
-		return o.publish(ctx)
+		if !s.hasSameCPUs(o.offered) || s.memory == o.offered.memory {
+			o.part.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
+		}
+		if s.memory != o.offered.memory {
+			o.part.Log.Info("Nova's memory settings changed", "reservedMB", s.memory.ReservedMB, "reservedPages", s.memory.ReservedPages)
+		}
+		return o.publish(ctx, s)
 	}}
 }
 
@@ -38,6 +43,7 @@ func (o *Observed) recordOffer(s sets, r *route) error {
 		if !s.equals(o.offered) {
 			record.Before = new(o.lastInEffect().text())
 		}
+		record.Memory = s.memory
 		if h := record.Handover; h != nil && r != nil {
 			h.Wanted, h.Revision, h.Restore = r.wanted.text(), r.revision, nil
 		}
@@ -47,7 +53,7 @@ func (o *Observed) recordOffer(s sets, r *route) error {
 	}
 	store := o.part.Store
 	was := store.Nova
-	store.Nova = &state.Nova{Offered: s.text(), File: o.fileName, Changed: o.part.Host.Now(), Unsettled: true, Withdrawn: o.withdrawnBy(s).String()}
+	store.Nova = &state.Nova{Offered: s.text().NovaCPUs, File: o.fileName, Changed: o.part.Host.Now(), Unsettled: true, Withdrawn: o.withdrawnBy(s).String()}
 	if err := store.Save(); err != nil {
 		store.Nova = was
 		return state.WriteFailed(err)
@@ -91,13 +97,13 @@ func (o *Observed) write(f state.File, s sets) error {
 	})
 }
 
-func (o *Observed) publish(ctx context.Context) error {
+func (o *Observed) publish(ctx context.Context, s sets) error {
 	link := o.part.Link
 	if !o.annotates || link.Node == nil {
 		return nil
 	}
 	patch := kube.NewPatch(link.Node)
-	patch.Annotate(nodeapi.NovaAnnotation, nodeapi.Encode(o.part.Store.Nova.Offered))
+	patch.Annotate(nodeapi.NovaAnnotation, nodeapi.Encode(s.text()))
 	if err := link.Patch(ctx, patch); err != nil {
 		return kube.Behind(err)
 	}
@@ -113,24 +119,25 @@ func (o *Observed) repairs() []plan.Step {
 		steps = append(steps, step)
 	}
 	// Empty sets are published too: without the annotation, a pod keeps its old ones.
-	if o.annotates && o.Node != nil && o.State.Nova != nil && o.annotation() != nodeapi.Encode(o.was.Offered) {
+	if o.annotates && o.Node != nil && o.State.Nova != nil && o.annotation() != nodeapi.Encode(o.offered.text()) {
 		steps = append(steps, plan.Step{
-			ID: "nova: publish", Summary: "put Nova's CPU sets on the Node", Contests: "the annotation " + nodeapi.NovaAnnotation, Do: o.publish,
+			ID: "nova: publish", Summary: "put Nova's CPU sets on the Node", Contests: "the annotation " + nodeapi.NovaAnnotation,
+			Do: func(ctx context.Context) error { return o.publish(ctx, o.offered) },
 		})
 	}
 	return steps
 }
 
-// restorable returns the sets to restore if the last change goes wrong. CPUs that pods have got since stay theirs.
+// restorable returns the sets to restore if the last change goes wrong. What pods have got since stays theirs.
 func (o *Observed) restorable() sets {
-	return o.before.without(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all()))
+	return o.before.without(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all())).withMemory(o.restorableMemory())
 }
 
 // slipped returns the guests that Nova has built between the agent's check and its own
 // restart, for which the earlier sets would do and the offered ones do not.
 func (o *Observed) slipped() []guest {
 	earlier := o.restorable()
-	if !o.was.Unsettled || !o.hasOffered() || o.annotates && earlier.isEmpty() || earlier.equals(o.offered) {
+	if !o.was.Unsettled || !o.hasOffered() || o.annotates && earlier.isEmpty() || earlier.hasSameCPUs(o.offered) {
 		return nil
 	}
 	overrides := o.Settings.Override

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -20,7 +22,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	if want == nil {
 		return plan.Proposal{Steps: o.withdraw()}
 	}
-	p := plan.Proposal{Findings: o.checkPins(want)}
+	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkMemory(want))}
 	if !o.isManaged() {
 		if o.State.Nova != nil {
 			p.Findings = append(p.Findings, finding.Warning("nova-unmanaged", "Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
@@ -62,17 +64,19 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 }
 
 // route is the way from the offered sets to the wanted ones. If it shrinks, Nova first
-// gets the sets in via, which take no CPU from anyone. If it grows, it ends with wanted.
+// gets the sets in via, which take no CPU and no memory from anyone. If it grows, it ends with wanted.
 type route struct {
 	revision       string
 	via, wanted    sets
 	shrinks, grows bool
 	// crowded are CPUs that are to become dedicated while guests float over them.
 	crowded cpuset.CPUSet
+	// split is that of the layout, or nil.
+	split *ram.Split
 }
 
 func (o *Observed) route(want *layout.Layout) route {
-	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools)}
+	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(memoryFor(want)), split: want.Memory}
 	if !o.offered.isEmpty() && !o.Settings.Override.Has("guest-floating") {
 		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
 		r.crowded = r.wanted.dedicated.Difference(o.offered.dedicated).Intersection(o.heldBy(confined))
@@ -81,11 +85,13 @@ func (o *Observed) route(want *layout.Layout) route {
 	lost := o.offered.all().Difference(r.via.all())
 	// Nova is not given sets on the way that it cannot start with, unless someone waits for its CPUs.
 	isAwaited := overlap(lost, want.Pools.CPUs(cpupool.RoleDefault).Union(r.crowded))
-	isUnfit := !r.via.equals(r.wanted) && (r.via.isEmpty() || len(o.startFaults(r.via)) > 0)
-	r.shrinks = !lost.IsEmpty() && (isAwaited || !isUnfit)
-	if !r.shrinks {
+	isUnfit := !r.via.hasSameCPUs(r.wanted) && (r.via.isEmpty() || len(o.startFaults(r.via)) > 0)
+	memory := o.commonMemory(o.offered.memory, r.wanted.memory)
+	givesCPUs, givesMemory := !lost.IsEmpty() && (isAwaited || !isUnfit), !o.offered.isEmpty() && memory != o.offered.memory
+	if !givesCPUs && (isUnfit || !givesMemory) {
 		r.via = o.offered
 	}
+	r.via, r.shrinks = r.via.withMemory(memory), givesCPUs || givesMemory
 	r.grows = !r.wanted.equals(r.via) || o.fileName != o.was.File && !r.wanted.isEmpty()
 	return r
 }
@@ -94,7 +100,7 @@ func (o *Observed) route(want *layout.Layout) route {
 func (o *Observed) checkRoute(r route) finding.List {
 	var found finding.List
 	if !r.wanted.isEmpty() {
-		found = o.checkConfig()
+		found = slices.Concat(o.checkConfig(), o.checkMemoryConfig(r.wanted))
 	}
 	if guests := o.startFaults(r.wanted); len(guests) > 0 {
 		found = append(found, needsPool(guests, "", "Add a pool with the role vm-shared, or migrate, shelve or delete those guests."))
@@ -148,9 +154,16 @@ func (o *Observed) checkFailure(r route) finding.List {
 func (o *Observed) shrinkStep(r route) plan.Step {
 	lost := o.offered.all().Difference(r.via.all())
 	step := o.offerStep("nova: shrink", r.via, &r)
-	step.Summary, step.Phase, step.Needs = fmt.Sprintf("take CPUs %s out of Nova's sets", lost)+o.andRestart(r.via), plan.Shrink, plan.Turn
+	var losses []string
+	if !lost.IsEmpty() {
+		losses = append(losses, fmt.Sprintf("take CPUs %s out of Nova's sets", lost))
+	}
+	if r.via.hasMemory() && r.via.memory != o.offered.memory {
+		losses = append(losses, fmt.Sprintf("limit Nova to %s of ordinary memory (%s)", o.shareUnder(r.via.memory).VM, describeMemory(r.via.memory)))
+	}
+	step.Summary, step.Phase, step.Needs = strings.Join(losses, ", and ")+o.andRestart(r.via), plan.Shrink, plan.Turn
 	if o.restartsFor(r.via) || o.isAway(r.via) && (!o.annotates || o.Node != nil) {
-		step.Frees = o.releasable(lost.Union(o.leaving()))
+		step.Frees, step.Keeps = o.releasable(lost.Union(o.leaving())), new(o.heldUnder(r.via))
 	}
 	return step
 }
@@ -159,6 +172,9 @@ func (o *Observed) growStep(r route) plan.Step {
 	step := o.offerStep("nova: grow", r.wanted, &r)
 	step.Summary, step.Phase = "give Nova its CPU sets: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
 	step.Takes = r.wanted.all().Difference(r.via.all())
+	if r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
+		step.Leaves = &r.split.Default
+	}
 	if crowd := o.crowd(r); len(crowd) > 0 {
 		// An earlier step moves them, and the plan that follows has this step without them.
 		step.Do = func(context.Context) error { return o.floating(crowd, r.crowded) }

@@ -93,7 +93,7 @@ func (o *Observed) owesRestart() bool {
 // hasRestarted reports whether the restart with the offered sets was made, or asked for.
 func (o *Observed) hasRestarted() bool {
 	restart := o.record.Handover.Restart
-	return restart != nil && restart.Sets == o.was.Offered && restart.Offered.Equal(o.was.Changed)
+	return restart != nil && restart.Sets == o.offered.text() && restart.Offered.Equal(o.was.Changed)
 }
 
 // awaitsPodsEnd reports whether the pod that is to be replaced is still there.
@@ -114,12 +114,13 @@ func (o *Observed) restartStep() plan.Step {
 	case o.hasRestarted():
 		step = awaitNova("nova: come back", fmt.Sprintf("waiting for nova-compute to start with its CPU sets (%s)", o.offered))
 	}
-	step.Summary, step.Frees = "restart "+cmp.Or(o.unitToRestart(), "nova-compute's pod"), o.leaving()
+	step.Summary = "restart " + cmp.Or(o.unitToRestart(), "nova-compute's pod")
+	step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
 	return step
 }
 
 func (o *Observed) restart(ctx context.Context) error {
-	made := state.NovaRestart{Sets: o.was.Offered, Offered: o.was.Changed}
+	made := state.NovaRestart{Sets: o.offered.text(), Offered: o.was.Changed}
 	if name := o.unitToRestart(); name != "" {
 		if err := o.checkBus(ctx, name); err != nil {
 			return err

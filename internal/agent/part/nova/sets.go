@@ -11,41 +11,64 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// sets are cpu_dedicated_set and cpu_shared_set.
-type sets struct{ dedicated, shared cpuset.CPUSet }
-
-func setsOf(pools cpupool.Pools) sets {
-	return sets{pools.CPUs(cpupool.RoleVM), pools.CPUs(cpupool.RoleVMShared)}
+// sets are cpu_dedicated_set and cpu_shared_set, with the memory settings that go with them.
+type sets struct {
+	dedicated, shared cpuset.CPUSet
+	memory            nodeapi.NovaMemory
 }
 
-func parseSets(c nodeapi.NovaCPUs) sets { return sets{layout.CPUs(c.Dedicated), layout.CPUs(c.Shared)} }
+func setsOf(pools cpupool.Pools) sets {
+	return sets{dedicated: pools.CPUs(cpupool.RoleVM), shared: pools.CPUs(cpupool.RoleVMShared)}
+}
+
+func parseSets(text nodeapi.NovaSettings) sets {
+	return sets{dedicated: layout.CPUs(text.Dedicated), shared: layout.CPUs(text.Shared)}.withMemory(text.NovaMemory)
+}
+
+// withMemory leaves empty sets without any, since no nova-compute is to start with those.
+func (s sets) withMemory(memory nodeapi.NovaMemory) sets {
+	if s.isEmpty() {
+		return sets{}
+	}
+	s.memory = memory
+	return s
+}
+
+func (s sets) hasMemory() bool { return s.memory != nodeapi.NovaMemory{} }
 
 func (s sets) all() cpuset.CPUSet { return s.dedicated.Union(s.shared) }
 
 func (s sets) isEmpty() bool { return s.dedicated.IsEmpty() && s.shared.IsEmpty() }
 
-func (s sets) equals(other sets) bool {
+func (s sets) hasSameCPUs(other sets) bool {
 	return s.dedicated.Equals(other.dedicated) && s.shared.Equals(other.shared)
 }
 
+func (s sets) equals(other sets) bool { return s.hasSameCPUs(other) && s.memory == other.memory }
+
+// union, within and without return CPUs alone.
 func (s sets) union(other sets) sets {
-	return sets{s.dedicated.Union(other.dedicated), s.shared.Union(other.shared)}
+	return sets{dedicated: s.dedicated.Union(other.dedicated), shared: s.shared.Union(other.shared)}
 }
 
 func (s sets) within(cpus cpuset.CPUSet) sets {
-	return sets{s.dedicated.Intersection(cpus), s.shared.Intersection(cpus)}
+	return sets{dedicated: s.dedicated.Intersection(cpus), shared: s.shared.Intersection(cpus)}
 }
 
 func (s sets) without(cpus cpuset.CPUSet) sets {
-	return sets{s.dedicated.Difference(cpus), s.shared.Difference(cpus)}
+	return sets{dedicated: s.dedicated.Difference(cpus), shared: s.shared.Difference(cpus)}
 }
 
-func (s sets) text() nodeapi.NovaCPUs {
-	return nodeapi.NovaCPUs{Dedicated: s.dedicated.String(), Shared: s.shared.String()}
+func (s sets) text() nodeapi.NovaSettings {
+	return nodeapi.NovaSettings{NovaCPUs: nodeapi.NovaCPUs{Dedicated: s.dedicated.String(), Shared: s.shared.String()}, NovaMemory: s.memory}
 }
 
 func (s sets) String() string {
-	return fmt.Sprintf("dedicated %s, shared %s", cmp.Or(s.dedicated.String(), "none"), cmp.Or(s.shared.String(), "none"))
+	text := fmt.Sprintf("dedicated %s, shared %s", cmp.Or(s.dedicated.String(), "none"), cmp.Or(s.shared.String(), "none"))
+	if s.hasMemory() {
+		text += ", " + describeMemory(s.memory)
+	}
+	return text
 }
 
 func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }

@@ -37,7 +37,7 @@ func (m Machine) Allocatable(c *kubeletcfg.Config) corev1.ResourceList {
 	}
 	for name, taken := range map[corev1.ResourceName]int64{corev1.ResourceMemory: hugePages, corev1.ResourceEphemeralStorage: 0} {
 		if capacity, isKnown := m.Capacity[name]; isKnown {
-			offered[name] = *resource.NewQuantity(max(0, capacity.Value()-taken-m.reserved(c, name)), resource.BinarySI)
+			offered[name] = *resource.NewQuantity(max(0, capacity.Value()-taken-m.Reserved(c, name)), resource.BinarySI)
 		}
 	}
 	return offered
@@ -54,9 +54,9 @@ func (m Machine) maxPods(c *kubeletcfg.Config) int64 {
 	return limit
 }
 
-// reserved returns the bytes of memory or of ephemeral storage that a config keeps from pods.
-func (m Machine) reserved(c *kubeletcfg.Config, name corev1.ResourceName) int64 {
-	reserved := parseBytes(c.Get(kubeletcfg.Key("systemReserved."+name)).Value) + parseBytes(c.Get(kubeletcfg.Key("kubeReserved."+name)).Value)
+// Reserved returns the bytes of memory or of ephemeral storage that a config keeps from pods.
+func (m Machine) Reserved(c *kubeletcfg.Config, name corev1.ResourceName) int64 {
+	reserved := ParseBytes(c.Get(kubeletcfg.Key("systemReserved."+name)).Value) + ParseBytes(c.Get(kubeletcfg.Key("kubeReserved."+name)).Value)
 	if m.IgnoresEviction {
 		return reserved
 	}
@@ -71,7 +71,7 @@ func (m Machine) Threshold(c *kubeletcfg.Config, name corev1.ResourceName) int64
 	}
 	text, isShare := strings.CutSuffix(c.EvictionHard(signal), "%")
 	if !isShare {
-		return parseBytes(text)
+		return ParseBytes(text)
 	}
 	// Kubelet takes 100% to mean that the signal is off.
 	percent, err := strconv.ParseFloat(text, 64)
@@ -82,8 +82,8 @@ func (m Machine) Threshold(c *kubeletcfg.Config, name corev1.ResourceName) int64
 	return int64(float64(capacity.Value()) * percent / 100)
 }
 
-// parseBytes reads as zero what kubelet would not start with.
-func parseBytes(text string) int64 {
+// ParseBytes reads as zero what kubelet would not start with.
+func ParseBytes(text string) int64 {
 	amount, _ := resource.ParseQuantity(text)
 	return amount.Value()
 }

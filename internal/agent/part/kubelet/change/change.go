@@ -33,6 +33,7 @@ type Systemd interface {
 type Runner struct {
 	Host    *host.Host
 	Store   *state.Store
+	Memory  *state.MemoryStore
 	Systemd Systemd
 	Link    *kube.Link
 	// Healthy asks kubelet's health check.
@@ -69,8 +70,8 @@ func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 }
 
 // Apply carries out a change. If ctx ends first, the guard takes over. If it stops kubelet
-// to set the checkpoint aside, checkLast sees that file first, and can call the change off.
-func (r *Runner) Apply(ctx context.Context, j *state.Journal, checkLast func(checkpoint []byte) error) error {
+// to set a checkpoint aside, checkLast can look at that file first, and call the change off.
+func (r *Runner) Apply(ctx context.Context, j *state.Journal, checkLast func() error) error {
 	before := r.Store.State
 	r.Store.Journal = j
 	if j.Restart != nil {
@@ -88,13 +89,13 @@ type calledOff struct{ error }
 
 func (c calledOff) Unwrap() error { return c.error }
 
-func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func([]byte) error) error {
-	if j.Restart == nil && j.Checkpoint != nil {
+func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func() error) error {
+	if j.Restart == nil && r.touchesCheckpoint(j) {
 		// It goes first, because kubelet starts without one on the old files and on the new.
 		if r.running("") != nil {
 			return finding.Error("kubelet-unsettled", "kubelet has just started, so its checkpoint stays", "Plan again; the daemon does so by itself.")
 		}
-		if err := r.setAside(j.Checkpoint); err != nil {
+		if err := r.setAside(r.checkpoints(j)); err != nil {
 			return err
 		}
 	}
@@ -105,14 +106,10 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func([
 		return nil
 	}
 	err := r.restart(ctx, j, func() error {
-		last, err := r.Host.Read(j.Checkpoint.Path)
-		if err == nil {
-			err = checkLast(last)
-		}
-		if err != nil {
+		if err := checkLast(); err != nil {
 			return calledOff{err}
 		}
-		return r.setAside(j.Checkpoint)
+		return r.setAside(r.checkpoints(j))
 	})
 	if err != nil {
 		return err
@@ -142,14 +139,14 @@ func (r *Runner) write(j *state.Journal) error {
 	return nil
 }
 
-// restart restarts kubelet. If the change touches the checkpoint, which a
+// restart restarts kubelet. If the change touches a checkpoint, which a
 // running kubelet would write again, it stops kubelet for whileStopped.
 func (r *Runner) restart(ctx context.Context, j *state.Journal, whileStopped func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, j.Restart.Timeout)
 	defer cancel()
 	name := j.Restart.Unit
 	r.Log.Info("restarting kubelet", "unit", name)
-	if j.Checkpoint != nil {
+	if r.touchesCheckpoint(j) {
 		if err := r.Systemd.Stop(ctx, name); err != nil {
 			return err
 		}
@@ -178,7 +175,7 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 			return unfinished(err)
 		}
 		r.Store.Failed = nil
-		r.remember(j.Restart)
+		r.remember(j)
 		if j.Applied != nil {
 			j.Applied.Verified = true
 		}
@@ -194,9 +191,15 @@ func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) erro
 }
 
 // remember records what the kubelet that was just verified runs with.
-func (r *Runner) remember(restart *state.Restart) {
-	if running := r.running(restart.Unit); running != nil {
-		r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Version: restart.Old.Version, Runtime: restart.New}
+func (r *Runner) remember(j *state.Journal) {
+	running := r.running(j.Restart.Unit)
+	if running == nil {
+		return
+	}
+	r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Version: j.Restart.Old.Version, Runtime: j.Restart.New}
+	if change := r.memoryChange(j); change != nil {
+		r.Memory.Kubelet = new(change.New)
+		r.Memory.Kubelet.ID = running.ID
 	}
 }
 
@@ -215,6 +218,7 @@ func (r *Runner) end(j *state.Journal) error {
 		return unfinished(err)
 	}
 	r.forgetPods(j)
+	r.forgetMemoryChange(j)
 	return nil
 }
 

@@ -24,7 +24,12 @@ const (
 	admissionLag = 6 * time.Second
 )
 
-func changeID(j *state.Journal) string { return j.Restart.Old.ID + " " + j.Attempt }
+func changeID(j *state.Journal) string {
+	if j.Restart == nil {
+		return j.Attempt
+	}
+	return j.Restart.Old.ID + " " + j.Attempt
+}
 
 // Expect saves those of the pods that run, for the change's verification to look for. It comes before Apply.
 func (r *Runner) Expect(j *state.Journal, pods []*corev1.Pod) error {

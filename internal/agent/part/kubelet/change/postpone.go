@@ -21,13 +21,16 @@ var errRestartHarms = errors.New("kubelet stays on the new config for now")
 // checkSecondRestart keeps a rollback from failing the pods that have outlived the first
 // restart. Only a kubelet that works is worth keeping: any other is restarted at once.
 func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, status unit.Status) error {
-	w := r.watchPods(j)
-	if w.isIdle() || !r.works(ctx, j.Restart, status) {
+	w, outgrown := r.watchPods(j), r.checkRollbackLimit(j)
+	if w.isIdle() && outgrown == nil || !r.works(ctx, j.Restart, status) {
 		return nil
 	}
 	node := r.Link.ReadNode(ctx)
 	if node != nil && j.Restart.WasReady && !kube.IsReady(node) {
 		return nil
+	}
+	if outgrown != nil {
+		return outgrown
 	}
 	var now workload.Workload
 	now.Unlisted = r.Link.Fault

@@ -44,9 +44,9 @@ func (r *Runner) Recover(ctx context.Context) error {
 // API server. The change itself may be why the host went down.
 func (r *Runner) undoAtBoot(j *state.Journal) error {
 	err := r.restore(j)
-	if err == nil && j.Checkpoint != nil && !r.checkpointFitsOld(j) {
+	if err == nil {
 		// No container outlives a boot, so kubelet can start without one.
-		err = r.setAside(j.Checkpoint)
+		err = r.setAside(r.misfits(j))
 	}
 	if err != nil {
 		return unfinished(err)
@@ -80,7 +80,7 @@ func (r *Runner) isUntouched(ctx context.Context, j *state.Journal) bool {
 	}
 	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
 	if err != nil {
-		return j.Checkpoint == nil
+		return !r.touchesCheckpoint(j)
 	}
 	return status.MainPID == j.Restart.MainPID && status.Active == "active" && !status.Busy
 }
@@ -141,7 +141,7 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 // unit makes it look stopped too. So does the agent's own stop for the checkpoint.
 func (r *Runner) wasStopped(ctx context.Context, j *state.Journal) bool {
 	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
-	return err == nil && status.Active == "inactive" && !status.Busy && j.Checkpoint == nil && r.isWritten(j)
+	return err == nil && status.Active == "inactive" && !status.Busy && !r.touchesCheckpoint(j) && r.isWritten(j)
 }
 
 // restore puts the files back, around any edit that someone made since.
@@ -174,13 +174,13 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resum
 		return false, err
 	}
 	if j.StoppedByOthers && status.Active == "inactive" && !status.Busy {
-		return false, r.restoreCheckpoint(j)
+		return false, r.restoreCheckpoints(j)
 	}
 	if !resumed || !r.startedOnOldFiles(j) {
 		if err := r.checkSecondRestart(ctx, j, status); err != nil {
 			return false, err
 		}
-		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoint(j) }); err != nil {
+		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoints(j) }); err != nil {
 			return errors.Is(err, unit.ErrFailed), err
 		}
 	}

@@ -30,12 +30,14 @@ var errNodeUnread = errors.New("the Node cannot be read")
 var errStopped = errors.New("someone stopped kubelet before it was verified, and it stays stopped")
 
 // errAllocatable says that the Node has shown another value than was planned.
-var errAllocatable = errors.New("the Node's allocatable CPU is")
+var errAllocatable = errors.New("the Node's allocatable")
 
 // expectation is what a verification waits for.
 type expectation struct {
 	allocatable cpupool.Millicores
-	healthURL   string
+	// memory is nil if any will do.
+	memory    *state.MemoryChange
+	healthURL string
 	// replaces is the ID of a kubelet process that does not count, if any.
 	replaces string
 	// meanwhile, if set, is called at each poll.
@@ -47,7 +49,8 @@ type expectation struct {
 func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
 	pods := r.watchPods(j)
 	err := r.verify(ctx, j.Restart, expectation{
-		allocatable: j.Restart.New.Allocatable, healthURL: j.Restart.NewHealthURL, replaces: j.Restart.Old.ID, meanwhile: pods.glance,
+		allocatable: j.Restart.New.Allocatable, memory: r.memoryChange(j), healthURL: j.Restart.NewHealthURL,
+		replaces: j.Restart.Old.ID, meanwhile: pods.glance,
 	})
 	switch {
 	case err == nil:
@@ -170,11 +173,12 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *di
 	case !kube.IsCurrent(node, r.Host.BootID(), running.Started):
 		return errors.New("kubelet has not reported to the API server")
 	case kube.Allocatable(node) != want.allocatable && !recounted(node, restart):
-		return fmt.Errorf("%w %s and not %s", errAllocatable, kube.Allocatable(node), want.allocatable)
+		return fmt.Errorf("%w CPU is %s and not %s", errAllocatable, kube.Allocatable(node), want.allocatable)
 	case restart.WasReady && !kube.IsReady(node):
 		return errors.New("the Node is no longer Ready")
+	default:
+		return checkMemory(node, want.memory)
 	}
-	return nil
 }
 
 // recounted reports whether kubelet found other CPUs than the plan did. That is no

@@ -36,7 +36,7 @@ func Without(edit state.File, current []byte) ([]byte, error) {
 		return current, nil
 	case bytes.HasPrefix(edit.After, []byte(WholeFileHeader)) && !bytes.HasPrefix(current, []byte(WholeFileHeader)):
 		// Someone has written the file anew, and means even the values that match.
-		return WithoutCPUKeys(edit, current)
+		return WithoutOwnKeys(edit, current, false)
 	}
 	blank := OrBlank(edit.Path, nil)
 	undone, err := kubeletcfg.Undo(OrBlank(edit.Path, edit.Before), edit.After, current)
@@ -46,14 +46,19 @@ func Without(edit state.File, current []byte) ([]byte, error) {
 	return undone, err
 }
 
-// WithoutCPUKeys takes back only that part of an edit which reserves CPUs.
-func WithoutCPUKeys(edit state.File, current []byte) ([]byte, error) {
+// WithoutOwnKeys takes back only that part of an edit which reserves CPUs, or splits memory.
+func WithoutOwnKeys(edit state.File, current []byte, splitsMemory bool) ([]byte, error) {
 	written, _ := kubeletcfg.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: edit.After}})
-	var keys []kubeletcfg.Assignment
-	for _, key := range []kubeletcfg.Key{
+	own := []kubeletcfg.Key{
 		kubeletcfg.SystemReservedCPU, kubeletcfg.KubeReservedCPU, kubeletcfg.ReservedSystemCPUs,
 		kubeletcfg.CPUManagerPolicy, kubeletcfg.StrictCPUReservation,
-	} {
+	}
+	// The Static memory manager does not start without its reservation.
+	if splitsMemory && !written.HasStaticMemory() {
+		own = append(own, kubeletcfg.SystemReservedMemory)
+	}
+	var keys []kubeletcfg.Assignment
+	for _, key := range own {
 		if value := written.Get(key).Value; value != "" {
 			keys = append(keys, kubeletcfg.Assignment{Key: key, Value: value})
 		}

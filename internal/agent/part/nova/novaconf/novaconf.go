@@ -25,7 +25,18 @@ var (
 	PowerManagement  = Option{"libvirt", "cpu_power_management"}
 )
 
-var options = []Option{DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, PowerManagement}
+// The options that bear on its memory. The value of ReservedPages has a line for each time that the last file gives it.
+var (
+	ReservedMemory  = Option{"default", "reserved_host_memory_mb"}
+	ReservedPages   = Option{"default", "reserved_huge_pages"}
+	RAMRatio        = Option{"default", "ram_allocation_ratio"}
+	InitialRAMRatio = Option{"default", "initial_ram_allocation_ratio"}
+)
+
+var options = []Option{
+	DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, PowerManagement,
+	ReservedMemory, ReservedPages, RAMRatio, InitialRAMRatio,
+}
 
 // Variable returns the environment variable that beats every file.
 func (o Option) Variable() string { return strings.ToUpper("OS_" + o.Section + "__" + o.Key) }
@@ -128,7 +139,11 @@ func assignments(text string) map[Option]string {
 			section, last = strings.ToLower(strings.Trim(trimmed, "[]")), Option{}
 		case line[0] != '#' && line[0] != ';' && separator > 0:
 			last = Option{section, strings.TrimSpace(trimmed[:separator])}
-			values[last] = strings.Trim(strings.TrimSpace(trimmed[separator+1:]), `"'`)
+			value := strings.Trim(strings.TrimSpace(trimmed[separator+1:]), `"'`)
+			if earlier := values[last]; last == ReservedPages && earlier != "" {
+				value = earlier + "\n" + value
+			}
+			values[last] = value
 		}
 	}
 	maps.DeleteFunc(values, func(o Option, _ string) bool { return !slices.Contains(options, o) })

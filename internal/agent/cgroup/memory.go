@@ -1,0 +1,70 @@
+package cgroup
+
+import (
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+)
+
+// PodsUnder returns the cgroups that hold all pods under kubelet's cgroupRoot, one for each cgroup
+// driver. A newer kubelet takes its driver from the container runtime, so its config does not tell.
+func PodsUnder(root string) []string {
+	plain := path.Join("/", strings.TrimSuffix(root, ".slice"), "kubepods")
+	slice, name := "", ""
+	for element := range strings.SplitSeq(plain[1:], "/") {
+		name += strings.ReplaceAll(element, "-", "_")
+		slice, name = slice+"/"+name+".slice", name+"-"
+	}
+	return []string{slice, plain}
+}
+
+// WorkingSet returns the memory that some cgroups use, as kubelet measures it for eviction,
+// and whether the kernel has said so of any. It reads version 1 too.
+func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
+	for _, group := range groups {
+		for _, v := range []struct{ dir, usage, idle string }{
+			{mount + group, "/memory.current", "inactive_file"},
+			{mount + "/memory" + group, "/memory.usage_in_bytes", "total_inactive_file"},
+		} {
+			used, exists := readBytes(h, v.dir+v.usage)
+			if !exists {
+				continue
+			}
+			stat, _ := h.Get(v.dir + "/memory.stat")
+			_, rest, _ := strings.Cut("\n"+stat, "\n"+v.idle+" ")
+			var idle ram.Bytes
+			// Without the field, all of it counts as used.
+			_, _ = fmt.Sscan(rest, &idle)
+			sum, isKnown = sum+max(0, used-idle), true
+		}
+	}
+	return sum, isKnown
+}
+
+// HugePages returns the memory that some cgroups have touched or reserved in huge pages of one size.
+func HugePages(h *host.Host, size ram.Bytes, groups ...string) ram.Bytes {
+	name := "/hugetlb." + strings.ToUpper(strings.TrimSuffix(size.Quantity().String(), "i")) + "B"
+	var sum ram.Bytes
+	for _, group := range groups {
+		var most ram.Bytes
+		for _, file := range []string{
+			mount + group + name + ".current", mount + group + name + ".rsvd.current",
+			mount + "/hugetlb" + group + name + ".usage_in_bytes",
+		} {
+			used, _ := readBytes(h, file)
+			most = max(most, used)
+		}
+		sum += most
+	}
+	return sum
+}
+
+func readBytes(h *host.Host, name string) (ram.Bytes, bool) {
+	text, _ := h.Get(name)
+	n, err := strconv.ParseInt(text, 10, 64)
+	return ram.Bytes(n), err == nil
+}

@@ -1,0 +1,41 @@
+package layout
+
+import (
+	"slices"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// SteadyMemory returns the machine with the total of the last split, if that is near enough.
+// Following the few kB by which it differs after a boot would restart kubelet and nova-compute.
+func SteadyMemory(s *snapshot.Snapshot) ram.Machine {
+	m := s.RAM
+	if last := s.Splits.SplitOf(s.State.Applied); last != nil && last.Total.IsNear(m.Total) {
+		m.Total = last.Total
+	}
+	return m
+}
+
+// splitMemory returns nil if there is no request, or no machine to resolve it on.
+func splitMemory(s *snapshot.Snapshot, request *ram.Request, hasNova bool) (*ram.Split, finding.List) {
+	if request == nil {
+		return nil, nil
+	}
+	m := SteadyMemory(s)
+	if m.Total == 0 {
+		return nil, refuse("sysfs-unreadable", "the config splits memory, and /proc/meminfo does not say how much the machine has",
+			"Check that --host-root holds the host's /proc/meminfo.")
+	}
+	var numaNodes []int
+	for _, core := range wholeMachine(s.Topology, s.State.Machine).Cores {
+		numaNodes = append(numaNodes, core.Node)
+	}
+	slices.Sort(numaNodes)
+	split, found := request.Resolve(m, slices.Compact(numaNodes), hasNova)
+	for i := range found {
+		found[i].Message = s.Settings.Path + ": " + found[i].Message
+	}
+	return &split, found
+}

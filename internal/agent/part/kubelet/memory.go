@@ -1,0 +1,230 @@
+package kubelet
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// split returns the target's split, or nil.
+func (t *target) split() *ram.Split {
+	if t.layout == nil {
+		return nil
+	}
+	return t.layout.Memory
+}
+
+func (o *Observed) lastSplit() *ram.Split { return o.Splits.SplitOf(o.State.Applied) }
+
+// splitsMemory reports whether the memory keys are the agent's, either in the target or in what it replaces.
+func (o *Observed) splitsMemory(t *target) bool {
+	u := o.unverified()
+	return t.split() != nil || o.lastSplit() != nil || u != nil && o.Splits.SplitOf(u.Applied) != nil
+}
+
+// memoryOf returns what a kubelet that started now with c would run with.
+func (o *Observed) memoryOf(c *kubeletcfg.Config) state.KubeletMemory {
+	m := o.machine()
+	allocatable := m.Allocatable(c)
+	memory := state.KubeletMemory{
+		Withheld: ram.Bytes(m.Reserved(c, corev1.ResourceMemory)), Allocatable: ram.Of(allocatable.Memory()), Rest: c.DigestWithoutMemory(),
+	}
+	if c.HasStaticMemory() {
+		memory.PerNode = c.NUMAReserve().String()
+	}
+	return memory
+}
+
+// seeMemory is seeRunning for memory. With no kubelet running, it returns what the files give.
+func (o *Observed) seeMemory() state.KubeletMemory {
+	if o.running == nil {
+		return o.memoryOf(o.current)
+	}
+	memory := ptr.Deref(o.Splits.Kubelet, state.KubeletMemory{})
+	if memory.ID != o.running.ID {
+		read := o.current
+		if u := o.unverified(); u != nil {
+			read = o.without(u.Files)
+		}
+		memory = o.memoryOf(read)
+		memory.ID = o.running.ID
+		if read.Digest() != o.running.Runtime.Rest {
+			memory.Rest = ""
+		}
+	}
+	if withheld, isShown := kube.WithheldMemory(o.Node); o.nodeIsCurrent && isShown {
+		memory.Withheld, memory.Allocatable = withheld, ram.Of(o.Node.Status.Allocatable.Memory())
+	}
+	return memory
+}
+
+// RunningMemory returns the record of the running kubelet's memory, or nil if none runs.
+func (o *Observed) RunningMemory() *state.KubeletMemory {
+	if o.running == nil {
+		return nil
+	}
+	return new(o.memory)
+}
+
+// OfferedMemory returns the ordinary memory that pods have been promised.
+func (o *Observed) OfferedMemory() ram.Bytes {
+	if last := o.lastSplit(); last != nil {
+		return max(o.memory.Allocatable, last.Default)
+	}
+	return o.memory.Allocatable
+}
+
+// heldMemory is OfferedMemory, or all of it where the agent cannot tell what limits the pods.
+func (o *Observed) heldMemory() ram.Bytes {
+	isUnsure := o.hasRunPods()
+	if o.running != nil {
+		isUnsure = (o.running.Assumed || o.Kubelet.Unknown != nil) && !o.nodeIsCurrent
+	}
+	if isUnsure {
+		return o.RAM.Total
+	}
+	return o.OfferedMemory()
+}
+
+// lacksMemorySettings reports whether the running kubelet has other memory than the target gives it.
+func (o *Observed) lacksMemorySettings(t *target) bool {
+	now, next := o.memory, t.memory
+	switch split := t.split(); {
+	case !o.splitsMemory(t):
+		return false
+	case !now.Withheld.IsNear(next.Withheld) || now.PerNode != next.PerNode:
+		return true
+	case split == nil || now.Allocatable.IsNear(split.Default) || next.Allocatable.Exceeds(split.Default):
+		return false
+	default:
+		// Kubelet counted other memory or huge pages at its start. While the kernel has
+		// surplus pages, a restart would give pods less than their share too, and again and again.
+		return next.Allocatable.IsNear(split.Default) || now.Allocatable.Exceeds(split.Default)
+	}
+}
+
+// memoryTerms returns the terms of kubelet's formula under a config.
+func (o *Observed) memoryTerms(c *kubeletcfg.Config) outcome.MemoryTerms {
+	amount := func(key kubeletcfg.Key) ram.Bytes { return ram.Bytes(admission.ParseBytes(c.Get(key).Value)) }
+	terms := outcome.MemoryTerms{SystemReserved: amount(kubeletcfg.SystemReservedMemory), KubeReserved: amount(kubeletcfg.KubeReservedMemory)}
+	terms.Eviction = ram.Bytes(o.machine().Reserved(c, corev1.ResourceMemory)) - terms.SystemReserved - terms.KubeReserved
+	return terms
+}
+
+// beneath returns the config that a layout's memory keys are laid over.
+func (o *Observed) beneath(l *layout.Layout) *kubeletcfg.Config {
+	writes := o.State.Owned
+	switch {
+	case l.Role != "":
+		data, _ := o.parser.render(kubeletcfg.Template{Layers: o.layers(l.Role)})
+		writes = []state.File{{Path: o.mainFile, After: data}}
+	case !l.Record.WholeFile:
+		return o.current
+	}
+	c, _ := o.parser.load(o.sources(writes))
+	return c
+}
+
+// memoryAssignments returns the keys that leave pods their share.
+func (o *Observed) memoryAssignments(l *layout.Layout) []kubeletcfg.Assignment {
+	if l.Memory == nil {
+		return nil
+	}
+	c := o.beneath(l)
+	terms := o.memoryTerms(c)
+	system := max(0, l.Memory.Withheld()-terms.KubeReserved-terms.Eviction)
+	if strings.HasSuffix(c.EvictionHard(memorySignal), "%") {
+		// The threshold follows the machine's memory from boot to boot, and the key must not.
+		system = o.steadied(system)
+	}
+	keys := []kubeletcfg.Assignment{{Key: kubeletcfg.SystemReservedMemory, Value: system.Quantity().String()}}
+	if c.HasStaticMemory() {
+		keys = append(keys, kubeletcfg.Assignment{Key: kubeletcfg.ReservedMemory, Value: o.numaReserve(system + terms.KubeReserved + terms.Eviction).String()})
+	}
+	return keys
+}
+
+const memorySignal = "memory.available"
+
+// steadied returns the reservation that kubelet's files have, if that is as good as the exact one.
+func (o *Observed) steadied(exact ram.Bytes) ram.Bytes {
+	if present := o.memoryTerms(o.current).SystemReserved; max(present-exact, exact-present) < ram.MiB/4 {
+		return present
+	}
+	return exact / ram.KiB * ram.KiB
+}
+
+// numaReserve returns a reservedMemory with the sum that kubelet insists on. One that
+// has it already stays, since any change costs the memory manager's checkpoint.
+func (o *Observed) numaReserve(sum ram.Bytes) kubeletcfg.NUMAReserve {
+	for _, known := range []kubeletcfg.NUMAReserve{kubeletcfg.ParseNUMAReserve(o.memory.PerNode), o.current.NUMAReserve()} {
+		if ram.Bytes(known.Sum()) == sum {
+			return known
+		}
+	}
+	reserve := kubeletcfg.NUMAReserve{}
+	for node, part := range ram.Spread(sum, o.RAM.Ordinary()) {
+		reserve[node] = int64(part)
+	}
+	return reserve
+}
+
+// checkSplit finds what in kubelet's own settings does not go with a split.
+func (o *Observed) checkSplit(t *target) finding.List {
+	split := t.split()
+	if split == nil {
+		return nil
+	}
+	var found finding.List
+	if terms := o.memoryTerms(t.next); terms.KubeReserved+terms.Eviction > split.Platform() {
+		found = append(found, ram.Refusal(
+			fmt.Sprintf("%s: the memory split leaves the platform %s, and that must cover kubelet's kubeReserved.memory %s + its eviction threshold %s = %s",
+				o.Settings.Path, split.Platform(), terms.KubeReserved, terms.Eviction, terms.KubeReserved+terms.Eviction),
+			"Raise memory.platform. It is also for the system's own services, and for what QEMU needs beside each guest's memory."))
+	}
+	if threshold := t.next.EvictionHard(memorySignal); t.next.HasStaticMemory() && strings.HasSuffix(threshold, "%") && o.memoryTerms(t.next).Eviction > 0 {
+		found = append(found, ram.Refusal(
+			fmt.Sprintf("kubelet's evictionHard has %s at %s, and under the Static memory manager it starts only if reservedMemory matches that to the byte", memorySignal, threshold),
+			"Give that threshold as a size, such as 500Mi, and restart kubelet."))
+	}
+	return found
+}
+
+// memoryChange returns what the journal needs beside it, or nil where the memory keys are not the agent's.
+func (o *Observed) memoryChange(t *target) *state.MemoryChange {
+	if !o.splitsMemory(t) {
+		return nil
+	}
+	change := &state.MemoryChange{New: t.memory, Checkpoint: t.memoryCheckpoint, CgroupRoot: o.current.Get("cgroupRoot").Value}
+	if old := o.memoryOf(o.current); old.Withheld.Exceeds(t.memory.Withheld) {
+		change.RollbackLimit = old.Allocatable
+	}
+	return change
+}
+
+// rememberSplit saves the target's split, before the state names its revision.
+func (o *Observed) rememberSplit(t *target) error {
+	records, revision := o.part.Runner.Memory, ""
+	if t.record != nil {
+		revision = t.record.Revision
+	}
+	records.Kubelet = nil
+	if o.splitsMemory(t) {
+		records.Kubelet = o.RunningMemory()
+	}
+	if err := records.Remember(o.State, revision, t.split()); err != nil {
+		return state.WriteFailed(err)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// planMemoryCheckpoint sets memory_manager_state aside if a split keeps kubelet from starting
+// with it. As for the CPU manager's, that is safe only while it pins no container.
+func (o *Observed) planMemoryCheckpoint(t *target) (*state.File, finding.List) {
+	file := o.memoryCheckpoint
+	aside := &state.File{Path: file.Path}
+	switch {
+	case !o.splitsMemory(t):
+		return nil, nil
+	case o.memoryCheckpointFault != nil:
+		return nil, o.checkpointUnreadable(o.memoryCheckpointFault)
+	case file.Data == nil && o.restarts(t) && t.next.HasStaticMemory():
+		// The one that the new kubelet writes must not outlive a rollback.
+		return aside, nil
+	case file.Data == nil:
+		return nil, nil
+	}
+	var hugePages int64
+	for size, count := range o.RAM.Counted {
+		hugePages += int64(size) * count
+	}
+	checkpoint, conflict := kubeletcfg.ParseMemoryCheckpoint(file.Data)
+	if conflict == nil {
+		conflict = checkpoint.Conflict(t.next, hugePages)
+	}
+	if conflict == nil {
+		return nil, nil
+	}
+	if checkpoint != nil && checkpoint.Conflict(o.current, hugePages) == nil {
+		aside.Before = file.Data
+	}
+	cause := fmt.Sprintf("kubelet would not start from %s: %s", file.Path, conflict)
+	if o.running != nil && !t.restartRequired {
+		return nil, staleCheckpoint(cause)
+	}
+	found := o.checkStopped(t, cause)
+	if pinned := o.memoryPinnedPods(checkpoint); len(pinned) > 0 {
+		found = append(found, losesPins(cause+"; and setting it aside", "memory", pinned))
+	}
+	return aside, found
+}
+
+// memoryPinnedPods passes over the entries of pods that are gone. Where the file is
+// corrupt, any pod that the Static policy could have pinned counts.
+func (o *Observed) memoryPinnedPods(checkpoint *kubeletcfg.MemoryCheckpoint) []string {
+	if o.pods == nil {
+		return nil
+	}
+	var names []string
+	if checkpoint == nil {
+		for _, pod := range o.pods.active {
+			if o.current.HasStaticMemory() && workload.QOSClass(pod) == corev1.PodQOSGuaranteed {
+				names = append(names, workload.Name(pod))
+			}
+		}
+		return names
+	}
+	for _, uid := range checkpoint.Pinned {
+		if o.holdsPins(uid) {
+			names = append(names, o.Workload.PodName(uid))
+		}
+	}
+	return names
+}
+
+// memoryPins returns the pods that a memory_manager_state pins, in the form of checkLatePins.
+func memoryPins(data []byte) map[string]string {
+	pins := map[string]string{}
+	if checkpoint, err := kubeletcfg.ParseMemoryCheckpoint(data); err == nil {
+		for _, uid := range checkpoint.Pinned {
+			pins[uid] = ""
+		}
+	}
+	return pins
+}
+
+// checkMemoryManager is needed because the Static memory manager, like the CPU manager, does not start
+// from a checkpoint of another machine or other settings. If the machine changed, no rollback helps.
+// On a node that splits its memory, the agent sets the checkpoint aside instead.
+func (o *Observed) checkMemoryManager(t *target) finding.List {
+	if o.pods == nil || o.memoryCheckpoint.Data == nil && o.memoryCheckpointFault == nil || o.splitsMemory(t) || !o.changesNextStart(t) {
+		return nil
+	}
+	cause := o.memoryManagerChange(t)
+	if cause == "" {
+		return nil
+	}
+	return finding.List{finding.Error("memory-checkpoint", fmt.Sprintf("kubelet would not start from %s, because %s", o.memoryCheckpoint.Path, cause),
+		"Drain the node, stop kubelet, remove that file, run apply, and start kubelet.")}
+}
+
+func (o *Observed) memoryManagerChange(t *target) string {
+	policy := func(c *kubeletcfg.Config) string { return cmp.Or(c.Get(kubeletcfg.MemoryManagerPolicy).Value, "None") }
+	switch {
+	case policy(o.current) != policy(t.next):
+		return "memoryManagerPolicy would change"
+	case !t.next.HasStaticMemory():
+		return ""
+	case o.current.Get(kubeletcfg.ReservedMemory).Value != t.next.Get(kubeletcfg.ReservedMemory).Value:
+		return "reservedMemory would change"
+	case !o.nodeIsCurrent:
+		return ""
+	}
+	capacity := o.capacity()
+	for _, name := range slices.Sorted(maps.Keys(capacity)) {
+		now, counted := capacity[name], o.Node.Status.Capacity[name]
+		if admission.IsHugePages(name) && !now.Equal(counted) {
+			return fmt.Sprintf("the node has %s of %s, and had %s when kubelet started", &now, name, &counted)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/bits"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// memoryUse is what runs under the limits that kubelet sets when it starts.
+type memoryUse struct {
+	pods, system measurement
+	// byPod holds each pod's part, by UID.
+	byPod map[string]ram.Bytes
+}
+
+type measurement struct {
+	used    ram.Bytes
+	isKnown bool
+}
+
+func (o *Observed) podsCgroups() []string { return cgroup.PodsUnder(o.current.Get("cgroupRoot").Value) }
+
+func (o *Observed) measureMemory() memoryUse {
+	h := o.part.Host
+	var use memoryUse
+	use.pods.used, use.pods.isKnown = cgroup.WorkingSet(h, o.podsCgroups()...)
+	if group := o.current.Get("systemReservedCgroup").Value; group != "" {
+		use.system.used, use.system.isKnown = cgroup.WorkingSet(h, path.Join("/", group))
+		if !use.system.isKnown {
+			// The systemd driver adds the suffix by itself.
+			use.system.used, use.system.isKnown = cgroup.WorkingSet(h, path.Join("/", group)+".slice")
+		}
+	}
+	if o.Settings.SplitsMemory() {
+		use.byPod = o.sumByPod(func(group string) ram.Bytes {
+			used, _ := cgroup.WorkingSet(h, group)
+			return used
+		})
+	}
+	return use
+}
+
+// sumByPod adds something up over the cgroups of each pod's containers.
+func (o *Observed) sumByPod(measure func(group string) ram.Bytes) map[string]ram.Bytes {
+	sums, seen := map[string]ram.Bytes{}, map[string]bool{}
+	for _, p := range o.Workload.Processes {
+		if group := cgroup.Of(p); p.InPod && !seen[group] {
+			seen[group] = true
+			sums[p.PodUID] += measure(group)
+		}
+	}
+	return sums
+}
+
+// largestFirst names the pods that have a MiB or more.
+func (o *Observed) largestFirst(amounts map[string]ram.Bytes) string {
+	var names []string
+	for _, uid := range slices.SortedFunc(maps.Keys(amounts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(amounts[b], amounts[a]), strings.Compare(a, b))
+	}) {
+		if amounts[uid] >= ram.MiB {
+			names = append(names, fmt.Sprintf("%s (%s)", o.Workload.PodName(uid), roughly(amounts[uid])))
+		}
+	}
+	return verdict.List(names)
+}
+
+// roughly rounds a measurement up by a sixteenth at most, so that a finding does not change with each look.
+func roughly(used ram.Bytes) ram.Bytes {
+	step := max(ram.MiB, ram.Bytes(1)<<max(0, bits.Len64(uint64(used))-5))
+	return (used + step - 1) / step * step
+}
+
+// withMargin allows for what is allocated between the last look and kubelet's start.
+func withMargin(used ram.Bytes) ram.Bytes { return used + max(used/10, 32*ram.MiB) }
+
+// startsAnew reports whether kubelet's next start is with something that the target changes.
+func (o *Observed) startsAnew(t *target) bool {
+	return t.restartRequired || o.running == nil && t.isNew
+}
+
+// lowersPodsMemory reports whether the next kubelet gives pods less. More huge pages alone
+// lower no limit, so they count only where the agent answers for the pods' share.
+func (o *Observed) lowersPodsMemory(t *target) bool {
+	falls := t.memory.Withheld.Exceeds(o.memory.Withheld) || t.split() != nil && o.memory.Allocatable.Exceeds(t.memory.Allocatable)
+	return falls && o.memory.Allocatable > 0 && o.startsAnew(t)
+}
+
+// checkMemoryUse is needed because kubelet lowers the limit of a cgroup as it starts, whatever
+// is in use there, and the kernel then kills at once. No rollback undoes that.
+func (o *Observed) checkMemoryUse(t *target) finding.List {
+	if o.pods == nil {
+		return nil
+	}
+	return o.checkMeasured(t, o.pods.use)
+}
+
+// checkMemoryAgain measures once more, as the last thing before a restart.
+func (o *Observed) checkMemoryAgain(t *target) error {
+	if o.pods == nil {
+		return nil
+	}
+	if found := o.Settings.Override.Apply(o.checkMeasured(t, o.measureMemory())...).Errors(); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+func (o *Observed) checkMeasured(t *target, use memoryUse) finding.List {
+	var found finding.List
+	if o.lowersPodsMemory(t) && (len(o.pods.tasks) > 0 || len(o.pods.active) > 0 && o.running != nil) {
+		details := ""
+		if names := o.largestFirst(use.byPod); names != "" {
+			details = "\nthe pods that use most: " + names
+		}
+		found = o.checkLimit("pods", use.pods, t.memory.Allocatable, details,
+			"Move pods off the node, or leave them more memory; the daemon then goes ahead.")
+	}
+	before, after := o.memoryTerms(o.current).SystemReserved, o.memoryTerms(t.next).SystemReserved
+	if t.next.LimitsSystem() && o.startsAnew(t) && after > 0 && (before == 0 || after < before) {
+		found = append(found, o.checkLimit("the processes in systemReservedCgroup", use.system, after, "",
+			"Leave the platform more memory, or take system-reserved out of kubelet's enforceNodeAllocatable.")...)
+	}
+	return found
+}
+
+func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, details, remedy string) finding.List {
+	switch {
+	case !m.isKnown:
+		unknown := finding.Error("memory-use-unknown", fmt.Sprintf("kubelet would limit %s to %s of memory, and their cgroup does not show how much they use", who, limit),
+			"Check that the agent sees the host's /sys/fs/cgroup, and that the memory controller is on.")
+		if !o.part.Host.Live {
+			// Nothing runs on a saved host.
+			return verdict.AsWarnings(unknown)
+		}
+		return finding.List{unknown}
+	case withMargin(m.used) > limit:
+		return finding.List{finding.Error("memory-in-use",
+			fmt.Sprintf("%s use %s of memory, or %s with a margin, and kubelet would limit them to %s, which kills at once what does not fit%s",
+				who, roughly(m.used), roughly(withMargin(m.used)), limit, details), remedy)}
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+package nova
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// defaultReservedMB is Nova's reserved_host_memory_mb if nothing sets it.
+const defaultReservedMB = 512
+
+func describeMemory(m nodeapi.NovaMemory) string {
+	text := fmt.Sprint("reserved_host_memory_mb ", m.ReservedMB)
+	if m.ReservedPages != "" {
+		text += ", reserved_huge_pages " + m.ReservedPages
+	}
+	return text
+}
+
+// memoryFor returns Nova's settings under a layout, which are zero if that has no split.
+func memoryFor(l *layout.Layout) nodeapi.NovaMemory {
+	if l.Memory == nil {
+		return nodeapi.NovaMemory{}
+	}
+	return l.Memory.Nova()
+}
+
+// shareUnder returns what Nova offers under some settings. Without any, that counts as all there is.
+func (o *Observed) shareUnder(m nodeapi.NovaMemory) ram.Split {
+	machine := layout.SteadyMemory(o.Snapshot)
+	return ram.Split{Total: machine.Total, Pages: machine.Pages.String()}.Under(m)
+}
+
+// ownMemory returns the settings in Nova's config, whoever has put them there.
+func ownMemory(config *novaconf.Config) nodeapi.NovaMemory {
+	m := nodeapi.NovaMemory{ReservedMB: defaultReservedMB}
+	if config == nil {
+		return m
+	}
+	reserved, pages := config.Get(novaconf.ReservedMemory), config.Get(novaconf.ReservedPages)
+	if mb, err := strconv.ParseInt(reserved.Text, 10, 32); err == nil {
+		m.ReservedMB = mb
+	}
+	if pages.Source == reserved.Source {
+		// Only the agent's own spelling is read, and any other counts as no reserve.
+		m.ReservedPages = ram.Pages(strings.Join(strings.Fields(pages.Text), " ")).String()
+	}
+	return m
+}
+
+// memoryFile returns the file in which a config gets the agent's memory settings, or "".
+func (o *Observed) memoryFile(config novaconf.Config) string {
+	for _, name := range slices.Backward(config.Files) {
+		if name == o.fileName || path.Base(name) == nodeapi.NovaMemoryFile {
+			return name
+		}
+	}
+	return ""
+}
+
+// getsMemory reports whether a restart would give a process the offered memory settings.
+// A container may get a copy of the agent's file under another name.
+func (o *Observed) getsMemory(c compute) bool {
+	return o.memoryFile(c.config) != "" || o.fileName != "" && !hasSetsInEnv(c.config)
+}
+
+// configuredMemory returns the settings that a start would give, and zero for those that are none of the agent's business.
+func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
+	source := c.config.Get(novaconf.ReservedMemory).Source
+	if source == "" || source != o.memoryFile(c.config) && !(o.offered.hasMemory() && o.getsMemory(c)) {
+		return nodeapi.NovaMemory{}
+	}
+	return ownMemory(&c.config)
+}
+
+// hasReadMemoryFile reports whether a pod's process started after kubelet last wrote its memory settings.
+func (o *Observed) hasReadMemoryFile(c compute) bool {
+	// Start times are coarse, and Nova takes longer than this to get to its files.
+	const margin = 100 * time.Millisecond
+	name, root := o.memoryFile(c.config), c.Files()
+	return name == "" || root != nil && (!root.Live || !root.ChangedSince(c.Started().Add(margin), name))
+}
+
+// commonMemory returns the settings that give guests only what both those of now and the wanted ones do.
+func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemory {
+	if wanted == (nodeapi.NovaMemory{}) {
+		return now
+	}
+	if now == (nodeapi.NovaMemory{}) {
+		// A reserve that was set by hand stays until pods have let go of it.
+		now = ownMemory(o.config)
+	}
+	return o.shareUnder(now).Common(o.shareUnder(wanted)).Nova()
+}
+
+// restorableMemory returns the settings from before the last change, less what pods have got since.
+func (o *Observed) restorableMemory() nodeapi.NovaMemory {
+	last := o.Splits.SplitOf(o.State.Applied)
+	if last == nil {
+		return o.before.memory
+	}
+	if !o.shareUnder(o.before.memory).VM.Exceeds(last.VM) {
+		return o.before.memory
+	}
+	return o.offered.memory
+}
+
+func (o *Observed) guestsMemory() workload.GuestMemory {
+	var sum workload.GuestMemory
+	for _, g := range o.guests {
+		if g.IsNovas {
+			sum = sum.Add(g.Memory)
+		}
+	}
+	return sum
+}
+
+// heldMemory returns the ordinary memory that Nova's guests have, or that it may still give to new ones.
+func (o *Observed) heldMemory() ram.Bytes {
+	isUnsure := o.hasOffered() && (o.was.Unsettled || o.annotates && o.Node == nil && !o.offered.isEmpty())
+	if isUnsure || o.guestFault != nil {
+		return o.RAM.Total
+	}
+	if published := o.published(); !published.isEmpty() {
+		return max(o.heldUnder(o.offered), o.shareUnder(published.memory).VM)
+	}
+	return o.heldUnder(o.offered)
+}
+
+// heldUnder returns what Nova holds once it runs with these sets.
+func (o *Observed) heldUnder(s sets) ram.Bytes {
+	held := o.guestsMemory().Ordinary
+	switch {
+	case !o.isManaged() || s.isEmpty():
+		return held
+	case len(o.unwired()) > 0:
+		return o.RAM.Total
+	}
+	return max(held, o.shareUnder(s.memory).VM)
+}
+
+// keeps is leaving for memory. It is nil if the sets have no memory settings.
+func (o *Observed) keeps(s sets) *ram.Bytes {
+	if !s.hasMemory() {
+		return nil
+	}
+	return new(o.heldUnder(s))
+}
+
+// unwired returns the processes to which nothing hands the memory settings.
+func (o *Observed) unwired() []compute {
+	return slices.DeleteFunc(slices.Clone(o.computes), o.getsMemory)
+}
+
+const wireMemory = "Set novaMemory: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet."
+
+func (o *Observed) explainMemory(share ram.Bytes) finding.Finding {
+	why, remedy := "nova-compute may still offer it", "The agent lowers Nova's share. Then restart nova-compute, and the daemon goes ahead."
+	switch guests, blind := o.guestsMemory().Ordinary, o.blindSpot(); {
+	case guests.Exceeds(share):
+		why, remedy = fmt.Sprintf("its guests have %s, and its share is %s", guests, share), freeGuests
+	case blind != "":
+		why, remedy = blind, "The daemon goes ahead once it can tell."
+	case len(o.unwired()) > 0:
+		why, remedy = "nova-compute does not get the Node's memory settings", wireMemory
+	case len(o.computes) == 0:
+		why, remedy = "no nova-compute has been seen to run with its smaller share", "Start nova-compute, and the daemon goes ahead."
+	case o.isAutomatic():
+		remedy = "The daemon restarts nova-compute in the node's turn, and goes ahead."
+	}
+	return finding.Error("nova-holds-memory", "waiting to move memory from Nova to pods: "+why, remedy)
+}

@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+)
+
+// memoryFormulas prints how the machine's memory is split, and the settings that follow from that.
+func (t Terminal) memoryFormulas(s ram.Split, kubelet *outcome.KubeletMemory, hasNova bool) {
+	t.difference(term{"platform memory", s.Platform().String()},
+		term{"total", s.Total.String()}, term{"huge pages", s.HugePages().String()}, term{"default", s.Default.String()}, term{"vm", s.VM.String()})
+	if kubelet != nil {
+		t.difference(term{"system-reserved memory", kubelet.SystemReserved.String()},
+			term{"total", s.Total.String()}, term{"huge pages", s.HugePages().String()}, term{"default", s.Default.String()},
+			term{"kube-reserved", kubelet.KubeReserved.String()}, term{"eviction", kubelet.Eviction.String()})
+	}
+	if hasNova {
+		inMiB := func(amount ram.Bytes) string { return fmt.Sprint(int64(amount / ram.MiB)) }
+		t.difference(term{"reserved_host_memory_mb", fmt.Sprint(s.Nova().ReservedMB)},
+			term{"total", inMiB(s.Total)}, term{"vm", inMiB(s.VM)}, term{"Nova's huge pages", inMiB(ram.Sum(s.NovaPages()))})
+	}
+}
+
+// memoryClause completes a sentence about allocatable CPU, on a node that splits its memory.
+func memoryClause(k outcome.Kubelet, showsChange bool) string {
+	switch m := k.Memory; {
+	case m == nil:
+		return ""
+	case showsChange:
+		return fmt.Sprintf(", and memory from %s to %s", m.Allocatable, m.Want)
+	default:
+		return fmt.Sprintf(", and memory %s", m.Want)
+	}
+}
+
+// shareList returns "" for a node that does not split its memory.
+func shareList(m nodeapi.MemorySplit) string {
+	if m == (nodeapi.MemorySplit{}) {
+		return ""
+	}
+	return fmt.Sprintf("default=%.12s vm=%.12s", m.Default, m.VM)
+}

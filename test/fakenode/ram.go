@@ -1,0 +1,105 @@
+package fakenode
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// MemoryCheckpoint is the file of kubelet's memory manager.
+const MemoryCheckpoint = "/var/lib/kubelet/memory_manager_state"
+
+// RAM is a host's memory, in equal parts on its NUMA nodes.
+type RAM struct {
+	Total ram.Bytes
+	// Nodes is 1 if it is left out.
+	Nodes int
+	// PagesPerNode counts huge pages of 1 GiB.
+	PagesPerNode int64
+}
+
+func (r RAM) hugePages() ram.Bytes { return ram.Bytes(r.PagesPerNode) * ram.Bytes(r.Nodes) * ram.GiB }
+
+// SetRAM gives the host memory, which it keeps through boots. Without any, kubelet reports none.
+func (h Host) SetRAM(r RAM) {
+	r.Nodes = cmp.Or(r.Nodes, 1)
+	*h.ram = r
+	h.showRAM()
+}
+
+func (h Host) showRAM() {
+	const pages = "/hugepages/hugepages-1048576kB/nr_hugepages"
+	r := *h.ram
+	if r.Total == 0 {
+		return
+	}
+	h.Write("/proc/meminfo", fmt.Sprintf("MemTotal:       %d kB\nMemFree:        1024 kB\n", r.Total/ram.KiB))
+	h.Write("/sys/kernel/mm"+pages, fmt.Sprintln(int64(r.hugePages()/ram.GiB)))
+	for node := range r.Nodes {
+		dir := fmt.Sprint("/sys/devices/system/node/node", node)
+		h.Write(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal:       %d kB\n", node, r.Total/ram.Bytes(r.Nodes)/ram.KiB))
+		h.Write(dir+pages, fmt.Sprintln(r.PagesPerNode))
+	}
+}
+
+// UseMemory sets how much a cgroup uses, beside some idle page cache.
+func (h Host) UseMemory(group string, used ram.Bytes) {
+	const cache = ram.GiB
+	h.Write("/sys/fs/cgroup"+group+"/memory.current", fmt.Sprintln(int64(used+cache)))
+	h.Write("/sys/fs/cgroup"+group+"/memory.stat", fmt.Sprintf("anon %d\ninactive_file %d\n", used, cache))
+}
+
+// MemoryStatus is what a kubelet reports of memory. It is zero on a host without RAM.
+type MemoryStatus struct{ Capacity, HugePages, Allocatable ram.Bytes }
+
+// withheld returns kubelet's reservations and its eviction threshold together.
+func (r RAM) withheld(c *kubeletcfg.Config) ram.Bytes {
+	var sum ram.Bytes
+	for _, text := range []string{c.Get("systemReserved.memory").Value, c.Get("kubeReserved.memory").Value, c.EvictionHard("memory.available")} {
+		var percent float64
+		if _, err := fmt.Sscanf(text, "%f%%", &percent); err == nil {
+			sum += ram.Bytes(float64(r.Total) * percent / 100)
+		} else if text != "" {
+			sum += ram.Of(new(resource.MustParse(text)))
+		}
+	}
+	return sum
+}
+
+func (r RAM) status(c *kubeletcfg.Config) MemoryStatus {
+	if r.Total == 0 {
+		return MemoryStatus{}
+	}
+	return MemoryStatus{r.Total, r.hugePages(), max(0, r.Total-r.hugePages()-r.withheld(c))}
+}
+
+// startMemoryManager reports whether the Static policy accepts its reservation and its checkpoint.
+func (h Host) startMemoryManager(c *kubeletcfg.Config) bool {
+	r := *h.ram
+	if r.Total == 0 || !c.HasStaticMemory() {
+		return true
+	}
+	reserve, old := c.NUMAReserve(), h.Read(MemoryCheckpoint)
+	var nodes []string
+	for node := range r.Nodes {
+		nodes = append(nodes, fmt.Sprintf(`"%d":{"memoryMap":{"hugepages-1Gi":{"total":%d},"memory":{"systemReserved":%d}}}`,
+			node, ram.Bytes(r.PagesPerNode)*ram.GiB, reserve[node]))
+	}
+	machine := `{"policyName":"Static","machineState":{` + strings.Join(nodes, ",") + "}"
+	if ram.Bytes(reserve.Sum()) != r.withheld(c) || old != "" && !strings.HasPrefix(old, machine) {
+		return false
+	}
+	h.Write(MemoryCheckpoint, cmp.Or(old, machine+"}"))
+	return true
+}
+
+// PinMemory adds a pod to the memory manager's checkpoint.
+func (h Host) PinMemory(uid types.UID) {
+	h.Write(MemoryCheckpoint, fmt.Sprintf(`%s,"entries":{"%s":{"main":[]}}}`, strings.TrimSuffix(h.Read(MemoryCheckpoint), "}"), uid))
+}
