@@ -79,7 +79,7 @@ func (w *world) misfortune() {
 // ambush may strike a node at one of the next steps of its turn, which chance alone would seldom hit.
 func (n *node) ambush() {
 	if w := n.world; n.strike == nil && w.oneIn(4) {
-		n.stepsLeft, n.strike = w.random.IntN(pick(w, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets)
+		n.stepsLeft, n.strike = w.random.IntN(pick(w, 20, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets)
 	}
 }
 

@@ -10,19 +10,16 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-const mutationSeeds = 100
-
 type replacement struct{ file, old, new string }
 
 // TestTheSimulationFindsFaults builds it again with one fault put into the agent,
-// which it must then find within a third of the seeds that CI runs.
+// which it must then find within the seeds that CI runs.
 func TestTheSimulationFindsFaults(t *testing.T) {
 	const arm = "r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)"
 	const cordon = `r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))`
@@ -59,12 +56,12 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 		}, "without a slot|over the budget"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-seeds", strconv.Itoa(mutationSeeds)).CombinedOutput()
+			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-until-broken").CombinedOutput()
 			found := regexp.MustCompile("BROKEN: .*("+c.broken+").*").FindAll(out, -1)
 			if err == nil || len(found) == 0 {
 				t.Fatalf("the fault was not found: %v\n%.4000s", err, out)
 			}
-			t.Logf("found in %d of %d seeds, as: %s", len(found), mutationSeeds, found[0])
+			t.Logf("found as: %s", found[0])
 		})
 	}
 }

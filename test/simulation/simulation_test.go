@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	firstSeed = flag.Int("first-seed", 1, "the first `seed` to run")
-	seeds     = flag.Int("seeds", 300, "the `number` of seeds to run")
-	trace     = flag.Bool("story", false, "print all that happens, and the agents' logs")
+	firstSeed   = flag.Int("first-seed", 1, "the first `seed` to run")
+	seeds       = flag.Int("seeds", 300, "the `number` of seeds to run")
+	untilBroken = flag.Bool("until-broken", false, "run no more seeds once one has broken a promise")
+	trace       = flag.Bool("story", false, "print all that happens, and the agents' logs")
 )
 
 func TestFleet(t *testing.T) {
@@ -25,9 +26,14 @@ func TestFleet(t *testing.T) {
 	var mu sync.Mutex
 	totals := map[string]int{}
 	t.Run("seed", func(t *testing.T) {
+		all := t
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(strconv.Itoa(seed), func(t *testing.T) {
 				t.Parallel()
+				// The flag -failfast does not hold back parallel tests that are already waiting.
+				if *untilBroken && all.Failed() {
+					t.Skip("an earlier seed has broken a promise")
+				}
 				w := simulate(t, seed)
 				mu.Lock()
 				defer mu.Unlock()

@@ -19,7 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
@@ -40,8 +42,10 @@ func (c cluster) testPrometheus(t *testing.T) {
 	c.addNode(t, "compute-1", agentIP)
 	c.addNode(t, "bare", bareNodeIP)
 	// The CPUs that are in no pool give the dashboard a finding to show.
-	config := write(t, t.TempDir(), "config.yaml", "pools: {platform: '0,8', default: '1-3,9-11'}")
-	process.Start(t, tools.Build(t, "./cmd/"+agent), "run", "--config", config, "--host-root", exampleHost(t, tools.Repo(t)),
+	config := write(t, t.TempDir(), "config.yaml", "pools: {platform: '0,8', default: '1-3,9-11'}\nmemory: {platform: 8Gi, default: rest}")
+	root := exampleHost(t, tools.Repo(t))
+	fakenode.HostAt(t, root).SetRAM(fakenode.RAM{Total: 64 * ram.GiB})
+	process.Start(t, tools.Build(t, "./cmd/"+agent), "run", "--config", config, "--host-root", root,
 		"--kubeconfig", c.podKubeconfig(t, "compute-1"), "--listen", agentIP+":9858")
 	c.startController(t)
 	p := c.startPrometheus(t)
@@ -50,6 +54,7 @@ func (c cluster) testPrometheus(t *testing.T) {
 	p.await(t, `up{job="kubelet-cpu-agent", node="bare"} == 0`)
 	p.await(t, `count(up{job="nova-workload-controller"}) == 1 and count(up{job="nova-workload-controller"} == 1)`)
 	p.await(t, `kubelet_cpu_agent_reservation_cpus{node="compute-1", term="system_reserved"} == 9`)
+	p.await(t, `kubelet_cpu_agent_memory_bytes{node="compute-1", share="default"} == 56 * 2^30`)
 	p.await(t, `count(ALERTS) == 1 and count(ALERTS{alertname="KubeletCPUAgentAbsent", node="bare"})`)
 
 	var queries []string
