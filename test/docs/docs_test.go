@@ -25,6 +25,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -75,7 +76,7 @@ func wantSameNames(t *testing.T, code []string, documented map[string]string) {
 }
 
 func TestSettings(t *testing.T) {
-	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"kubelet", "pools", "profiles", "roles"}
+	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
 		key := config.Key(f.Name)
 		if keys = append(keys, key); f.DefValue != "" && rows[key] != "`"+f.DefValue+"`" {
@@ -133,7 +134,7 @@ func TestFindingsPageIsMadeFromTheTable(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	r := agent.New(&config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
-	r.Handover.Step = nodeapi.StepRestart
+	r.Handover.Step, r.Layout.Memory = nodeapi.StepRestart, &ram.Split{}
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
 	m, scrape := metrics.New("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)
