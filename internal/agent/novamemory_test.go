@@ -101,6 +101,16 @@ func TestMemoryMovesBetweenPodsAndNova(t *testing.T) {
 		n.must(n.again())
 		n.wantRestarts(1, 1)
 	})
+	for _, shares := range []string{splitSmall, "memory: {platform: 8Gi, default: rest, vm: 16Gi}"} {
+		runSplit(t, "Nova counts new huge pages: "+shares, automatic, shares, func(_ *testing.T, n *novaRig) {
+			n.meanwhile = nil
+			n.SetRAM(fakenode.RAM{Total: total, PagesPerNode: 16})
+			n.must(n.again())
+			n.must(n.again())
+			n.wantRestarts(1, 1)
+			n.wantDone(setsBoth, "6")
+		})
+	}
 	runNova(t, "a reserve that was set by hand stays until pods have shrunk", []form{unitAuto}, func(_ *testing.T, n *novaRig) {
 		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nreserved_host_memory_mb = 49152\n")
 		n.Write(mainFile, n.Read(mainFile)+"  memory: 24Gi\n")

@@ -42,6 +42,8 @@ type Compute struct {
 	Sets *nodeapi.NovaSettings `json:"sets,omitempty"`
 	// CPUs are all on which it may put a guest.
 	CPUs string `json:"cpus"`
+	// Pages are the huge pages that the machine had when the process was first seen.
+	Pages string `json:"pages,omitempty"`
 }
 
 // Handover is a change of Nova's sets that keeps the node's turn until it has ended.

@@ -30,6 +30,8 @@ type compute struct {
 	isKnown bool
 	// cpus are all on which it may put a guest.
 	cpus cpuset.CPUSet
+	// pages are the huge pages that it has counted.
+	pages string
 }
 
 func isCompute(p host.Process) bool {
@@ -82,6 +84,10 @@ func (o *Observed) computesAmong(processes []host.Process) []compute {
 func (o *Observed) withSets(c compute) compute {
 	i := slices.IndexFunc(o.record.Computes, func(known state.Compute) bool { return known.ID == c.id })
 	configured, isValid := configuredSets(c.config)
+	c.pages = o.RAM.Pages.String()
+	if i >= 0 {
+		c.pages = o.record.Computes[i].Pages
+	}
 	if i >= 0 && (!hasSetsInEnv(c.config) || o.getsMemory(c)) {
 		known := o.record.Computes[i]
 		c.sets, c.isKnown, c.cpus = parseSets(ptr.Deref(known.Sets, nodeapi.NovaSettings{})), known.Sets != nil, layout.CPUs(known.CPUs)
@@ -158,7 +164,7 @@ func (o *Observed) noteComputes() {
 func recordsOf(computes []compute) []state.Compute {
 	var records []state.Compute
 	for _, c := range computes {
-		record := state.Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String()}
+		record := state.Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String(), Pages: c.pages}
 		if c.isKnown {
 			record.Sets = new(c.sets.text())
 		}
@@ -202,7 +208,7 @@ func (o *Observed) outdated() []compute {
 			return c.isKnown && c.sets.equals(own)
 		}
 		// No restart would give it the memory settings if nothing hands them to it.
-		return c.isKnown && (c.sets.equals(o.offered) || c.sets.hasSameCPUs(o.offered) && !o.getsMemory(c))
+		return c.isKnown && (c.sets.equals(o.offered) && !o.hasStalePages(c) || c.sets.hasSameCPUs(o.offered) && !o.getsMemory(c))
 	})
 }
 
@@ -233,7 +239,7 @@ func (o *Observed) checkComputes() finding.List {
 		case !o.isAutomatic():
 			what := "CPU sets than the pools give"
 			if c.isKnown && c.sets.hasSameCPUs(o.offered) {
-				what = "memory settings than the split gives"
+				what = "memory settings or huge pages than the split gives"
 			}
 			found = append(found, finding.Warning("nova-restart-due", "nova-compute runs with other "+what+": "+name,
 				"Restart it when no guest is being built or migrated on this host."+o.whyManual()))

@@ -91,6 +91,15 @@ func (o *Observed) hasReadMemoryFile(c compute) bool {
 	return name == "" || root != nil && (!root.Live || !root.ChangedSince(c.Started().Add(margin), name))
 }
 
+// hasStalePages reports whether the split has followed a change of the huge pages, and only a restart
+// is missing. Nova counts them once, and its settings can be the same before and after.
+func (o *Observed) hasStalePages(c compute) bool {
+	last, now := o.Splits.SplitOf(o.State.Applied), o.RAM.Pages.String()
+	// A handover that has made its restart ends first.
+	mayRestart := o.record.Handover == nil || o.was.Unsettled
+	return c.pages != now && last != nil && last.Pages == now && last.Nova() == o.offered.memory && mayRestart
+}
+
 // commonMemory returns the settings that give guests only what both those of now and the wanted ones do.
 func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemory {
 	if wanted == (nodeapi.NovaMemory{}) {
