@@ -59,12 +59,12 @@ func TestFences(t *testing.T) {
 		f.must(f.agent(allFences).Revert(t.Context()))
 		f.wantNoTrace()
 	})
-	runFence(t, "the pods' fence has the exclusive and shared pools too", func(t *testing.T, f *fenceRig) {
+	runFence(t, "the pods' fence has the exclusive and shared pools too", func(_ *testing.T, f *fenceRig) {
 		f.Write(config.DefaultFacts, `{"platform": "0,8", "default": "1-3,9-11", "exclusive": "4,12", "shared": "5,13", "dpdk": "6,14", "vm-shared": "7,15"}`)
 		f.mustApply(allFences)
 		f.wantFences("1-5,9-13", "0-5,8-13")
 	})
-	runFence(t, "a rollback leaves them as they were", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a rollback leaves them as they were", func(_ *testing.T, f *fenceRig) {
 		const fatal = "kube-reserved=" + fakenode.FatalKubeReserved
 		f.wantFinding(f.apply(allFences, fatal), "rolled-back")
 		f.wantNoTrace()
@@ -73,7 +73,7 @@ func TestFences(t *testing.T) {
 		f.wantFinding(f.apply(allFences, fatal), "rolled-back")
 		f.wantFences(podsOfR, hostOfR)
 	})
-	runFence(t, "they wait for a restart that is left to a person", func(t *testing.T, f *fenceRig) {
+	runFence(t, "they wait for a restart that is left to a person", func(_ *testing.T, f *fenceRig) {
 		f.mustApply("fence=pods")
 		f.Write(config.DefaultFacts, `{"platform": "0,8", "default": "1,9", "vm": "2-7,10-15"}`)
 		f.wantFinding(f.mustApply("fence=pods", "restart=never"), "fence-pending")
@@ -110,7 +110,7 @@ func TestFences(t *testing.T) {
 			t.Errorf("the audit finds %s", got)
 		}
 	})
-	runFence(t, "systemd's word is not enough", func(t *testing.T, f *fenceRig) {
+	runFence(t, "systemd's word is not enough", func(_ *testing.T, f *fenceRig) {
 		f.cgroups.Stuck = "system.slice"
 		f.wantFinding(f.apply("fence=host"), "fence-failed", "system.slice the CPUs 0-15")
 		f.wantIsolation("")
@@ -118,12 +118,12 @@ func TestFences(t *testing.T) {
 		f.mustApply()
 		f.wantNoTrace()
 	})
-	runFence(t, "nor is a drop-in that another overrides", func(t *testing.T, f *fenceRig) {
+	runFence(t, "nor is a drop-in that another overrides", func(_ *testing.T, f *fenceRig) {
 		f.Write(path.Dir(podsDropIn)+"/99-site.conf", "[Slice]\nAllowedCPUs=7\n")
 		f.wantFinding(f.apply("fence=pods"), "fence-failed", "a new one would get AllowedCPUs=1-3,7,9-11")
 		f.wantIsolation("")
 	})
-	runFence(t, "a slice that someone else has confined is never widened", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a slice that someone else has confined is never widened", func(_ *testing.T, f *fenceRig) {
 		f.cgroups.Write("/system.slice", layout.CPUs("4-5"))
 		f.refuse("fence-conflict", []string{"system.slice to 4-5"}, "fence=host")
 		f.cgroups.Write("/system.slice", layout.CPUs("0,4"))
@@ -135,13 +135,13 @@ func TestFences(t *testing.T) {
 }
 
 func TestAFenceHarmsNothing(t *testing.T) {
-	runFence(t, "a pod that is pinned outside", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a pod that is pinned outside", func(_ *testing.T, f *fenceRig) {
 		pid := f.runPod("ovs", "7")
 		f.refuse("fence-moves-task", []string{`ns/ovs (thread "ovs" on CPUs 7)`, "docs/fences.md"}, "fence=pods")
 		f.mustApply("fence=host")
 		f.wantCPUs(pid, "7")
 	})
-	runFence(t, "a pod that is pinned to a CPU which leaves", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a pod that is pinned to a CPU which leaves", func(_ *testing.T, f *fenceRig) {
 		f.mustApply("fence=pods")
 		f.runPod("cache", "1")
 		f.Write(config.DefaultFacts, poolsSwapped)
@@ -149,7 +149,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		f.mustApply("fence=pods", "override=fence-moves-task")
 		f.wantCPUs(f.pod, "2-4,10-12")
 	})
-	runFence(t, "a service that is pinned outside, until it has a slice of its own", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a service that is pinned outside, until it has a slice of its own", func(_ *testing.T, f *fenceRig) {
 		pid := f.runIn("/system.slice/ovs.service", "pmd-c07", "7")
 		f.refuse("fence-moves-task", []string{`ovs.service (thread "pmd-c07" on CPUs 7)`, "Slice="}, "fence=host")
 		f.cgroups.End(pid)
@@ -157,7 +157,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		f.mustApply("fence=host")
 		f.wantCPUs(pid, "7")
 	})
-	runFence(t, "drift that something has come to rely on", func(t *testing.T, f *fenceRig) {
+	runFence(t, "drift that something has come to rely on", func(_ *testing.T, f *fenceRig) {
 		f.mustApply("fence=host")
 		f.cgroups.Write("/system.slice", layout.CPUs(allOfR))
 		pid := f.runIn("/system.slice/ovs.service", "pmd-c07", "7")
@@ -166,7 +166,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		f.mustApply()
 		f.wantCPUs(pid, "7")
 	})
-	runFence(t, "a guest in a service", func(t *testing.T, f *fenceRig) {
+	runFence(t, "a guest in a service", func(_ *testing.T, f *fenceRig) {
 		f.runIn("/system.slice/libvirtd.service", "qemu-kvm", "", "-name", "guest=instance-1", "-uuid", "the-uuid")
 		f.refuse("fence-covers-guest", []string{"the-uuid (in libvirtd.service)", "machine.slice"}, "fence=host")
 	})
@@ -191,7 +191,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		f.mustApply()
 		f.wantCPUs(f.service, "0,4")
 	})
-	runFence(t, "pins inside outlast every move", func(t *testing.T, f *fenceRig) {
+	runFence(t, "pins inside outlast every move", func(_ *testing.T, f *fenceRig) {
 		pins := map[int]string{f.runPod("cache", "2"): "2", f.runPod("whole", podsOfR): podsOfR, f.runIn("/system.slice/ntp.service", "ntpd", "0"): "0"}
 		for _, edit := range []struct{ pools, fence string }{{poolsR, allFences}, {poolsWider, allFences}, {poolsWider, "fence=none"}} {
 			f.Write(config.DefaultFacts, edit.pools)

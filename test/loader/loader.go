@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/kubelet/config/v1beta1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -45,6 +47,8 @@ type Result struct {
 	ReservedSystemCPUs      string
 	CPUManagerPolicy        string
 	CPUManagerPolicyOptions map[string]string
+	// ReservedMemory is nil for Oldest.
+	ReservedMemory []v1beta1.MemoryReservation
 }
 
 // Load runs the kubelet of this version. It is safe in parallel tests.

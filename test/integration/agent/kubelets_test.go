@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/loader"
@@ -76,6 +78,27 @@ func TestKubeletsLoadEachMode(t *testing.T) {
 				got.Log = ""
 				t.Errorf("count %v: %+v", layout, got)
 			}
+		}
+	})
+}
+
+func TestKubeletsLoadTheMemorySplit(t *testing.T) {
+	eachKubelet(t, func(t *testing.T, version string, _ int) {
+		var layout []string
+		if version != loader.Oldest {
+			layout = []string{"--kubelet-config-dir", dropInDir}
+		}
+		h := newHost(t, kubeletcfg.Header+"memoryManagerPolicy: Static\nreservedMemory: [{numaNode: 0, limits: {memory: 100Mi}}]\n")
+		h.SetRAM(fakenode.RAM{Total: 64 * ram.GiB, Nodes: 2})
+		h.Write(config.DefaultPath, "memory: {platform: 8Gi, default: 24Gi, vm: rest}")
+		mustApply(t, h, append(layout, "--kubelet-version", version)...)
+		got := mustLoad(t, version, h)
+		var reserves []string
+		for _, node := range got.ReservedMemory {
+			reserves = append(reserves, fmt.Sprint(node.NumaNode, "=", node.Limits.Memory()))
+		}
+		if got.SystemReserved["memory"] != "40860Mi" || version != loader.Oldest && fmt.Sprint(reserves) != "[0=20Gi 1=20Gi]" {
+			t.Errorf("systemReserved is %v, and reservedMemory %v", got.SystemReserved, reserves)
 		}
 	})
 }

@@ -98,6 +98,7 @@ func testRefusedConfigs(t *testing.T, cloud *novalab.Cloud) {
 			t.Fatalf("nova-compute is left running with:\n%s", config)
 		}
 	}
+	c.node.Write(setsFile, setsConfig("2-5", "6-7"))
 	wantError(t, c.StartCompute(t.Context(), unitCommand("--config-file", "/missing.conf")), "Failed to find some config files: /missing.conf")
 
 	check(t, c.restartWith("2-5", "6-7"))
