@@ -181,7 +181,8 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 		n.wantFinding(n.again(), "nova-holds-memory")
 		// An agent that sees the process for the first time goes by the file's age.
 		n.Write(state.NovaPath, strings.ReplaceAll(n.Read(state.NovaPath), `"id": "`, `"id": "other `))
-		n.wantFinding(n.again(), "nova-holds-memory")
+		n.wantFinding(n.again(), "nova-restart-due")
+		n.wantMemory(16 * ram.GiB)
 	})
 	runSplit(t, "a ratio above 1", []form{unitAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
 		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 1.5\n")
