@@ -182,6 +182,7 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 		// An agent that sees the process for the first time goes by the file's age.
 		n.Write(state.NovaPath, strings.ReplaceAll(n.Read(state.NovaPath), `"id": "`, `"id": "other `))
 		n.wantFinding(n.again(), "nova-restart-due")
+		n.wantState(nodeapi.Pending)
 		n.wantMemory(16 * ram.GiB)
 	})
 	runSplit(t, "a ratio above 1", []form{unitAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
