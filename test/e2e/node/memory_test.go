@@ -71,14 +71,14 @@ func TestMemory(t *testing.T) {
 	const pages = "hugePages: {default: {size: 2Mi, perNode: 16}}\n"
 	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t))
 	n.awaitApplied(t, "4")
-	steady := n.RunPod(t, "steady", "1")
+	steady, starts := n.RunPod(t, "steady", "1"), n.starts(t)
 	configure := func(t *testing.T, text string) { n.Put(t, config.DefaultPath, []byte(settings+text), 0o644) }
 
 	step(t, "pods get their share", func(t *testing.T) {
 		n.awaitWarning(t, "memory-promised-twice")
 		configure(t, splitFor(large))
 		n.awaitMemory(t, large, "0")
-		n.wantStarts(t, 2)
+		n.wantStarts(t, starts+1)
 		n.wantUndisturbed(t, steady)
 	})
 	step(t, "and keep it beside huge pages", func(t *testing.T) {
@@ -95,13 +95,13 @@ func TestMemory(t *testing.T) {
 		n.deletePod(t, "pages")
 	})
 	step(t, "a shrink below what a pod uses is refused", func(t *testing.T) {
-		hungry, starts := n.StartPod(t, hungryPod()), n.starts(t)
+		hungry, before := n.StartPod(t, hungryPod()), n.starts(t)
 		n.AwaitScript(t, "[ $(cat /sys/fs/cgroup/kubepods.slice/memory.current) -gt $((700 << 20)) ]")
 		configure(t, splitFor(small)+pages)
 		n.await(t, nodeapi.Blocked, "memory-in-use", "4")
 		n.awaitRounds(t)
 		wantContains(t, n.Run(t, "kubelet-cpu-agent status --local"), "default/hungry (7")
-		n.wantStarts(t, starts)
+		n.wantStarts(t, before)
 		n.wantUndisturbed(t, hungry)
 		n.Run(t, "grep -x 'oom_kill 0' /sys/fs/cgroup/kubepods.slice/memory.events")
 
@@ -122,7 +122,7 @@ func TestStaticMemoryManager(t *testing.T) {
 	original := plainConfig(t) + "memoryManagerPolicy: Static\nreservedMemory:\n- numaNode: 0\n  limits: {memory: 100Mi}\n"
 	n := bootBrisk(t, lab.DefaultKubelet, original)
 	n.awaitApplied(t, "4")
-	steady := n.RunPod(t, "steady", "1")
+	steady, starts := n.RunPod(t, "steady", "1"), n.starts(t)
 
 	step(t, "a split waits for a pod with pinned memory", func(t *testing.T) {
 		pinned := n.StartPod(t, lab.GuaranteedPod("pinned", "100m"))
@@ -132,7 +132,7 @@ func TestStaticMemoryManager(t *testing.T) {
 
 		n.deletePod(t, "pinned")
 		n.awaitMemory(t, pods, "0")
-		n.wantStarts(t, 2)
+		n.wantStarts(t, starts+1)
 		n.wantUndisturbed(t, steady)
 	})
 	step(t, "new huge pages reset the checkpoint too", func(t *testing.T) {
