@@ -92,6 +92,11 @@ spec:
                   NovaCPUSets gives each nova-compute pod the cpu_dedicated_set and
                   cpu_shared_set of its Node, and keeps it from starting without them.
                 type: boolean
+              novaMemory:
+                description: |-
+                  NovaMemory also gives each nova-compute pod the reserved_host_memory_mb and
+                  reserved_huge_pages of its Node. It needs novaCPUSets.
+                type: boolean
               novaRestart:
                 description: |-
                   NovaRestart says who restarts nova-compute when its CPU sets change. With
@@ -435,17 +440,22 @@ spec:
                 or use Never'
               rule: '!has(self.novaRestart) || self.novaRestart != ''Auto'' || (has(self.cloud)
                 && has(self.novaCPUSets) && self.novaCPUSets)'
+            - message: 'novaMemory needs novaCPUSets: true; set both, or neither'
+              rule: '!has(self.novaMemory) || !self.novaMemory || (has(self.novaCPUSets)
+                && self.novaCPUSets)'
           status:
             description: |-
               Status says how far the namespace is with the policy. Its lists are cut
               short in a large cluster, and its counts are not.
             properties:
               computePods:
-                description: ComputePods lists the nova-compute pods that lack their
-                  Node's CPU sets.
+                description: |-
+                  ComputePods lists the nova-compute pods that lack their Node's CPU sets or
+                  memory settings.
                 items:
-                  description: ComputePodStatus is a nova-compute pod that lacks its
-                    Node's CPU sets.
+                  description: |-
+                    ComputePodStatus is a nova-compute pod that lacks its Node's CPU sets or
+                    memory settings.
                   properties:
                     message:
                       type: string
@@ -455,7 +465,7 @@ spec:
                       type: string
                     state:
                       description: ComputeState says why a nova-compute pod lacks
-                        its Node's CPU sets.
+                        its Node's settings.
                       type: string
                   required:
                   - message
@@ -582,7 +592,7 @@ spec:
               needRestart:
                 description: |-
                   NeedRestart counts the nova-compute pods that run with other CPU sets
-                  than their Node's.
+                  or memory settings than their Node's.
                 type: integer
               pending:
                 description: Pending counts the workloads with an outstanding change.

@@ -39,10 +39,12 @@ type Node struct {
 	Roles []string
 	// CPUs are Nova's CPU sets, reprinted. They are zero if the Node has none.
 	CPUs nodeapi.NovaCPUs
+	// Memory is what Nova is to leave alone. It is zero if the Node does not split its memory.
+	Memory nodeapi.NovaMemory
 	// Withdrawn says that the agent has taken every CPU away from Nova, as
 	// opposed to saying nothing.
 	Withdrawn bool
-	// Handover is the agent's word on a change of those sets, or zero.
+	// Handover is the agent's word on a change of those settings, or zero.
 	Handover nodeapi.Handover
 	// Problem says why an annotation was ignored.
 	Problem string
@@ -90,13 +92,14 @@ func Parse(n *corev1.Node) Node {
 		}
 	}
 	node := Node{Name: n.Name, Labels: n.Labels, Taints: lastingTaints(n), Handover: parseHandover(n.Annotations)}
-	var err error
 	if text, ok := n.Annotations[nodeapi.PoolsAnnotation]; ok {
-		node.Roles, err = parseRoles(text)
+		roles, err := parseRoles(text)
+		node.Roles = roles
 		report(nodeapi.PoolsAnnotation, err)
 	}
 	if text, ok := n.Annotations[nodeapi.NovaAnnotation]; ok {
-		node.CPUs, err = parseNovaCPUs(text)
+		settings, err := parseNova(text)
+		node.CPUs, node.Memory = settings.NovaCPUs, settings.NovaMemory
 		node.Withdrawn = err == nil && !node.HasCPUs()
 		report(nodeapi.NovaAnnotation, err)
 	}
@@ -110,6 +113,9 @@ func (n Node) HasLabel(role string) bool { return n.Labels[nodeapi.PoolLabel(rol
 // HasCPUs reports whether the Node has CPUs for Nova. With both sets empty,
 // Nova would take every CPU of the host.
 func (n Node) HasCPUs() bool { return n.CPUs != nodeapi.NovaCPUs{} }
+
+// SplitsMemory reports whether the Node has memory settings for Nova.
+func (n Node) SplitsMemory() bool { return n.Memory != nodeapi.NovaMemory{} }
 
 func decode[T any](text string) (T, error) {
 	var value T
@@ -140,11 +146,22 @@ func parseRoles(text string) ([]string, error) {
 	return slices.DeleteFunc(Roles(), func(role string) bool { return !present[role] }), nil
 }
 
-func parseNovaCPUs(text string) (nodeapi.NovaCPUs, error) {
-	sets, err := decode[nodeapi.NovaCPUs](text)
+func parseNova(text string) (nodeapi.NovaSettings, error) {
+	settings, err := decode[nodeapi.NovaSettings](text)
 	if err != nil {
-		return nodeapi.NovaCPUs{}, err
+		return nodeapi.NovaSettings{}, err
 	}
+	cpus, err := reprintCPUs(settings.NovaCPUs)
+	if err != nil {
+		return nodeapi.NovaSettings{}, err
+	}
+	if err := checkMemory(settings.NovaMemory); err != nil {
+		return nodeapi.NovaSettings{}, err
+	}
+	return nodeapi.NovaSettings{NovaCPUs: cpus, NovaMemory: settings.NovaMemory}, nil
+}
+
+func reprintCPUs(sets nodeapi.NovaCPUs) (nodeapi.NovaCPUs, error) {
 	dedicated, err := parseCPUs(sets.Dedicated)
 	if err != nil {
 		return nodeapi.NovaCPUs{}, err

@@ -11,13 +11,13 @@ import (
 func TestRunningFollowsTheContainer(t *testing.T) {
 	a, b, c := nodeapi.NovaCPUs{Dedicated: "4-7", Shared: "2"}, nodeapi.NovaCPUs{Dedicated: "6-7"}, nodeapi.NovaCPUs{Shared: "7"}
 	pod := new(corev1.Pod)
-	give := func(cpus nodeapi.NovaCPUs) { pod.Annotations = Annotate(pod, cpus) }
+	give := func(cpus nodeapi.NovaCPUs) { pod.Annotations = Annotate(pod, Settings{NovaCPUs: cpus}) }
 	start := func(id string) {
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: ComputeContainer, ContainerID: id, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 	}
 	runsWith := func(when string, want nodeapi.NovaCPUs) {
 		t.Helper()
-		if got, _ := Running(pod); got != want {
+		if got, _ := Running(pod); got.NovaCPUs != want {
 			t.Errorf("%s: runs with %+v, want %+v", when, got, want)
 		}
 	}

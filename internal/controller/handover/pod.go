@@ -15,8 +15,11 @@ import (
 const (
 	DedicatedAnnotation = nodeapi.Domain + "/cpu-dedicated-set"
 	SharedAnnotation    = nodeapi.Domain + "/cpu-shared-set"
-	// StartedAnnotation remembers the sets of a container that was already
-	// running when the other two changed.
+	// MemoryAnnotation is the text of the file nodeapi.NovaMemoryFile, which kubelet
+	// keeps current. Only a pod that is wired for memory has it.
+	MemoryAnnotation = nodeapi.Domain + "/memory-conf"
+	// StartedAnnotation remembers the settings of a container that was already
+	// running when the others changed.
 	StartedAnnotation = nodeapi.Domain + "/started-with"
 )
 
@@ -26,7 +29,23 @@ const startedVersion = 1
 type started struct {
 	Version     int    `json:"version"`
 	ContainerID string `json:"containerID"`
+	Settings
+}
+
+// Settings are what a nova-compute pod gets from its Node.
+type Settings struct {
 	nodeapi.NovaCPUs
+	// MemoryConf is a section of nova.conf, or "".
+	MemoryConf string `json:"memoryConf,omitempty"`
+}
+
+// SettingsFor returns as much of a Node's settings as the pod is wired for. No restart
+// would give it the rest.
+func SettingsFor(pod *corev1.Pod, cpus nodeapi.NovaCPUs, memory nodeapi.NovaMemory) Settings {
+	if !IsMemoryWired(&pod.Spec) {
+		return Settings{NovaCPUs: cpus}
+	}
+	return Settings{cpus, memory.Conf()}
 }
 
 // NodeOf returns the Node that a pod is on or, for a DaemonSet's pod that is
@@ -47,15 +66,18 @@ func NodeOf(spec *corev1.PodSpec) string {
 	return ""
 }
 
-// Annotate returns the pod's annotations with the sets handed over. A running
+// Annotate returns the pod's annotations with the settings handed over. A running
 // pod gets them too: after a crash or a reboot its container must not come
-// back on CPUs that have since gone to pods.
-func Annotate(pod *corev1.Pod, cpus nodeapi.NovaCPUs) map[string]string {
+// back with CPUs or memory that have since gone to pods.
+func Annotate(pod *corev1.Pod, s Settings) map[string]string {
 	out := map[string]string{}
 	maps.Copy(out, pod.Annotations)
-	out[DedicatedAnnotation], out[SharedAnnotation] = cpus.Dedicated, cpus.Shared
+	out[DedicatedAnnotation], out[SharedAnnotation] = s.Dedicated, s.Shared
+	if IsMemoryWired(&pod.Spec) {
+		out[MemoryAnnotation] = s.MemoryConf
+	}
 	delete(out, StartedAnnotation)
-	if running, ok := Running(pod); ok && running != cpus {
+	if running, ok := Running(pod); ok && running != s {
 		text, _ := json.Marshal(started{startedVersion, containerID(pod), running}) // Strings and numbers always encode.
 		out[StartedAnnotation] = string(text)
 	}
@@ -67,22 +89,26 @@ func Annotate(pod *corev1.Pod, cpus nodeapi.NovaCPUs) map[string]string {
 // the init container does not run again when only Nova restarts.
 func None() nodeapi.NovaCPUs { return nodeapi.NovaCPUs{Dedicated: "none", Shared: "none"} }
 
-// Running returns the sets that the pod's nova-compute runs with, if it runs.
-func Running(pod *corev1.Pod) (nodeapi.NovaCPUs, bool) {
+// Running returns the settings that the pod's nova-compute runs with, if it runs.
+func Running(pod *corev1.Pod) (Settings, bool) {
 	id := containerID(pod)
 	if id == "" {
-		return nodeapi.NovaCPUs{}, false
+		return Settings{}, false
 	}
 	var s started
 	if json.Unmarshal([]byte(pod.Annotations[StartedAnnotation]), &s) == nil && s.ContainerID == id {
-		return s.NovaCPUs, true
+		return s.Settings, true
 	}
 	return Given(pod), true
 }
 
-// Given returns the sets that the pod's nova-compute gets at its next start.
-func Given(pod *corev1.Pod) nodeapi.NovaCPUs {
-	return nodeapi.NovaCPUs{Dedicated: pod.Annotations[DedicatedAnnotation], Shared: pod.Annotations[SharedAnnotation]}
+// Given returns the settings that the pod's nova-compute gets at its next start.
+func Given(pod *corev1.Pod) Settings {
+	given := Settings{NovaCPUs: nodeapi.NovaCPUs{Dedicated: pod.Annotations[DedicatedAnnotation], Shared: pod.Annotations[SharedAnnotation]}}
+	if IsMemoryWired(&pod.Spec) {
+		given.MemoryConf = pod.Annotations[MemoryAnnotation]
+	}
+	return given
 }
 
 func containerID(pod *corev1.Pod) string {

@@ -1,10 +1,14 @@
-// Package handover gets a Node's CPU sets into its nova-compute.
+// Package handover gets a Node's CPU sets and memory settings into its nova-compute.
 //
 // One DaemonSet serves Nodes that differ, so the template holds only wiring:
 // two environment variables that read pod annotations, and an init container
 // that fails while they hold no CPU. The annotations are then set pod by pod.
 // In the environment the sets beat Nova's files, and the agent can read from
 // procfs which sets the running process has.
+//
+// The memory settings have wiring of their own. Nova cannot take
+// reserved_huge_pages from the environment, so their annotation is shown as a
+// file, and a second init container fails until that file is current.
 package handover
 
 import (
@@ -37,28 +41,49 @@ func IsWired(spec *corev1.PodSpec) bool { return slices.ContainsFunc(spec.InitCo
 
 // Wire makes a pod template take its CPU sets from the pod's annotations.
 func Wire(spec *corev1.PodSpec) error {
-	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == ComputeContainer })
-	if i < 0 {
-		return errors.New("no container is named " + ComputeContainer)
+	compute, err := computeOf(spec)
+	if err != nil {
+		return err
 	}
-	compute := &spec.Containers[i]
-	for _, v := range compute.Env {
-		if v.Name == dedicatedVariable || v.Name == sharedVariable {
-			return fmt.Errorf("the container already sets %s; remove that", v.Name)
-		}
+	if err := checkUnset(compute, dedicatedVariable, sharedVariable); err != nil {
+		return err
 	}
 	compute.Env = append(compute.Env, variables()...)
 
-	// Nova's own image is on the Node already. With its resources the pod
-	// keeps its QoS class, passes a quota, and requests no more than before.
-	// The API server's defaults are spelt out so that the stored template
-	// compares equal.
-	spec.InitContainers = append(spec.InitContainers, corev1.Container{
-		Name:                     gateContainer,
+	gate := newGate(gateContainer, gateScript, compute)
+	gate.Env = variables()
+	spec.InitContainers = append(spec.InitContainers, gate)
+	return nil
+}
+
+func computeOf(spec *corev1.PodSpec) (*corev1.Container, error) {
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == ComputeContainer })
+	if i < 0 {
+		return nil, errors.New("no container is named " + ComputeContainer)
+	}
+	return &spec.Containers[i], nil
+}
+
+func checkUnset(compute *corev1.Container, variables ...string) error {
+	for _, v := range compute.Env {
+		if slices.Contains(variables, v.Name) {
+			return fmt.Errorf("the container already sets %s; remove that", v.Name)
+		}
+	}
+	return nil
+}
+
+// newGate returns an init container that holds nova-compute back while the script fails.
+//
+// Nova's own image is on the Node already. With its resources the pod keeps its QoS
+// class, passes a quota, and requests no more than before. The API server's defaults
+// are spelt out so that the stored template compares equal.
+func newGate(name, script string, compute *corev1.Container) corev1.Container {
+	return corev1.Container{
+		Name:                     name,
 		Image:                    compute.Image,
 		ImagePullPolicy:          compute.ImagePullPolicy,
-		Command:                  []string{"/bin/sh", "-c", gateScript},
-		Env:                      variables(),
+		Command:                  []string{"/bin/sh", "-c", script},
 		Resources:                *compute.Resources.DeepCopy(),
 		TerminationMessagePath:   corev1.TerminationMessagePathDefault,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -67,8 +92,7 @@ func Wire(spec *corev1.PodSpec) error {
 			ReadOnlyRootFilesystem:   ptr.To(true),
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
-	})
-	return nil
+	}
 }
 
 // Unwire undoes Wire.
@@ -90,9 +114,13 @@ func isOurs(v corev1.EnvVar) bool {
 }
 
 func variables() []corev1.EnvVar {
-	variable := func(name, annotation string) corev1.EnvVar {
-		field := &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']"}
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: field}}
-	}
 	return []corev1.EnvVar{variable(dedicatedVariable, DedicatedAnnotation), variable(sharedVariable, SharedAnnotation)}
+}
+
+func variable(name, annotation string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: annotationField(annotation)}}
+}
+
+func annotationField(key string) *corev1.ObjectFieldSelector {
+	return &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + key + "']"}
 }

@@ -24,7 +24,7 @@ func newNovaCollector() *novaCollector {
 	}
 	// The PodMonitor uses "node" for where the controller itself runs.
 	return &novaCollector{
-		withoutSets: desc("cpu_sets_not_in_effect", "1 for a Node whose nova-compute pod lacks its CPU sets: NeedsRestart, NoCPUSets or NotWired.", "compute_node", "state"),
+		withoutSets: desc("cpu_sets_not_in_effect", "1 for a Node whose nova-compute pod lacks its CPU sets or memory settings: NeedsRestart, NoCPUSets, NotWired or MemoryNotWired.", "compute_node", "state"),
 		handover:    desc("handover", "1 for the step of a Node whose Nova CPU sets are changing.", "compute_node", "step"),
 		reachable:   desc("cloud_reachable", "1 if the last use of OpenStack worked."),
 		stranded:    desc("service_left_disabled", "1 if a compute service may have the controller's disable, and the controller cannot lift it."),

@@ -20,8 +20,13 @@ type Host struct {
 	provider string
 }
 
-// Totals are the CPUs in a host's inventory. A class that it lacks counts as 0.
-type Totals struct{ PCPU, VCPU int }
+// Inventory is what a host has reported to Placement. A class that it lacks counts as 0.
+type Inventory struct {
+	// PCPU and VCPU are totals.
+	PCPU, VCPU int
+	// ReservedMB is the part of MEMORY_MB that no guest gets.
+	ReservedMB int64
+}
 
 // Host finds the resource provider of a service, which has the UUID of its hypervisor.
 func (c *Client) Host(ctx context.Context, s Service) (Host, error) {
@@ -54,13 +59,14 @@ func (c *Client) hypervisorsOf(ctx context.Context, s Service, options hyperviso
 	return ids, err
 }
 
-// Totals reads a host's inventory.
-func (c *Client) Totals(ctx context.Context, h Host) (Totals, error) {
+// Inventory reads a host's inventory.
+func (c *Client) Inventory(ctx context.Context, h Host) (Inventory, error) {
 	list, err := resourceproviders.GetInventories(ctx, c.placement, h.provider).Extract()
 	if err != nil {
-		return Totals{}, explain("reading the host's inventory in Placement", err)
+		return Inventory{}, explain("reading the host's inventory in Placement", err)
 	}
-	return Totals{PCPU: list.Inventories["PCPU"].Total, VCPU: list.Inventories["VCPU"].Total}, nil
+	classes := list.Inventories
+	return Inventory{PCPU: classes["PCPU"].Total, VCPU: classes["VCPU"].Total, ReservedMB: int64(classes["MEMORY_MB"].Reserved)}, nil
 }
 
 // consumers returns the UUIDs of the guests and migrations that have resources on the host.

@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-// handOverCPUSets keeps each wired pod's annotations equal to its Node's sets.
+// handOverCPUSets keeps each wired pod's annotations equal to its Node's settings.
 // It restarts nothing.
 func (p *pass) handOverCPUSets(ctx context.Context) {
 	for _, pod := range p.pods {
@@ -66,27 +66,40 @@ func (p *pass) handOver(ctx context.Context, pod *corev1.Pod, node fleet.Node) (
 		// A source that has gone missing or bad is no reason to change anything.
 		return v1alpha1.NoCPUSets, "its Node has no usable annotation " + nodeapi.NovaAnnotation + "; check the agent there"
 	}
-	if err := p.annotate(ctx, pod, cpus); err != nil {
+	wanted := handover.SettingsFor(pod, cpus, node.Memory)
+	if err := p.annotate(ctx, pod, wanted); err != nil {
 		p.retry = true
 		return v1alpha1.NoCPUSets, "handing over the sets failed, and will be tried again: " + err.Error()
 	}
-	if running, ok := handover.Running(pod); ok && running != cpus {
+	running, isRunning := handover.Running(pod)
+	switch {
+	case isRunning && running.NovaCPUs != cpus:
 		return v1alpha1.NeedsRestart, fmt.Sprintf("its Node now has dedicated %.200q and shared %.200q; delete the pod when it suits you", cpus.Dedicated, cpus.Shared)
-	}
-	if node.Withdrawn {
+	case isRunning && running != wanted:
+		return v1alpha1.NeedsRestart, describeMemory(node) + "; delete the pod when it suits you"
+	case node.Withdrawn:
 		return v1alpha1.NoCPUSets, "its Node has no CPU left for Nova; give it a vm or vm-shared pool, or take nova-compute off it"
+	case node.SplitsMemory() && !handover.IsMemoryWired(&pod.Spec):
+		return v1alpha1.MemoryNotWired, "it does not take its Node's memory settings, and may offer the pods' memory to guests; set novaMemory: true, and use kubectl rollout restart on its DaemonSet"
 	}
 	return "", ""
 }
 
-func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, cpus nodeapi.NovaCPUs) error {
-	annotations := handover.Annotate(pod, cpus)
+func describeMemory(node fleet.Node) string {
+	if !node.SplitsMemory() {
+		return "its Node no longer splits its memory"
+	}
+	return fmt.Sprintf("its Node now has reserved_host_memory_mb %d and reserved_huge_pages %.200q", node.Memory.ReservedMB, node.Memory.ReservedPages)
+}
+
+func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, s handover.Settings) error {
+	annotations := handover.Annotate(pod, s)
 	if maps.Equal(annotations, pod.Annotations) {
 		return nil
 	}
 	updated := pod.DeepCopy()
 	updated.Annotations = annotations
-	log.FromContext(ctx).Info("Handing over CPU sets", "namespace", pod.Namespace, "pod", pod.Name, "dedicated", cpus.Dedicated, "shared", cpus.Shared)
+	log.FromContext(ctx).Info("Handing over CPU sets", "namespace", pod.Namespace, "pod", pod.Name, "dedicated", s.Dedicated, "shared", s.Shared, "memory", s.MemoryConf)
 	// The lock keeps a container that has just started from being overlooked.
 	return client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})))
 }

@@ -51,9 +51,9 @@ func waitsFor(step nodeapi.HandoverStep) string {
 	case nodeapi.StepDisable:
 		return "the agent waits for the compute service to be disabled, and for its builds and migrations to end"
 	case nodeapi.StepRestart:
-		return "the agent waits for nova-compute to be restarted with the Node's CPU sets"
+		return "the agent waits for nova-compute to be restarted with the Node's settings"
 	case nodeapi.StepVerify:
-		return "the agent checks that nova-compute is up with the Node's CPU sets, and that no guest is in the way"
+		return "the agent checks that nova-compute is up with the Node's settings, and that no guest is in the way"
 	case nodeapi.StepMove:
 		return "the agent moves floating guests, and lets kubelet take its CPUs"
 	case nodeapi.StepEnable:

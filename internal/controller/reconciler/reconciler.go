@@ -95,8 +95,11 @@ func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resource
 	p.handOverCPUSets(ctx)
 	p.listUnwired(objects)
 	p.policy, err = policy.Acting(resources)
-	wantsSets := p.policy != nil && p.policy.NovaCPUSets
-	p.status.Handovers = listHandovers(p.cluster.Fleet, p.pods, wantsSets)
+	var asked v1alpha1.Spec
+	if p.policy != nil {
+		asked = p.policy.Spec
+	}
+	p.status.Handovers = listHandovers(p.cluster.Fleet, p.pods, asked.NovaCPUSets)
 	if err != nil {
 		return notReady("Invalid", err.Error())
 	}
@@ -104,5 +107,5 @@ func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resource
 		p.syncWorkload(ctx, object)
 	}
 	p.checkBarePods()
-	return summary(p.status, p.cloud, wantsSets)
+	return summary(p.status, p.cloud, asked)
 }

@@ -51,8 +51,8 @@ func notReady(reason, message string) metav1.Condition {
 	return metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
 
-// summary counts pods that are not wired, and handovers, only if the policy asks for the sets.
-func summary(s v1alpha1.Status, cloud responder.Report, wantsSets bool) metav1.Condition {
+// summary counts pods that are not wired, and handovers, only if the policy asks for that wiring.
+func summary(s v1alpha1.Status, cloud responder.Report, asked v1alpha1.Spec) metav1.Condition {
 	some := func(state v1alpha1.ComputeState) bool {
 		return slices.ContainsFunc(s.ComputePods, func(pod v1alpha1.ComputePodStatus) bool { return pod.State == state })
 	}
@@ -65,11 +65,13 @@ func summary(s v1alpha1.Status, cloud responder.Report, wantsSets bool) metav1.C
 	case some(v1alpha1.NoCPUSets):
 		return notReady(string(v1alpha1.NoCPUSets), "some nova-compute pods cannot get their Node's CPU sets; see status.computePods")
 	case s.NeedRestart > 0:
-		return notReady(string(v1alpha1.NeedsRestart), "some nova-compute pods run with old CPU sets; see status.computePods")
-	case wantsSets && some(v1alpha1.NotWired):
+		return notReady(string(v1alpha1.NeedsRestart), "some nova-compute pods run with old CPU sets or memory settings; see status.computePods")
+	case asked.NovaCPUSets && some(v1alpha1.NotWired):
 		return notReady(string(v1alpha1.NotWired), "some nova-compute pods do not take their Node's CPU sets; see status.computePods")
-	case wantsSets && len(s.Handovers) > 0:
-		return notReady("Handover", "the CPU sets of some Nodes are changing; see status.handovers")
+	case asked.NovaMemory && some(v1alpha1.MemoryNotWired):
+		return notReady(string(v1alpha1.MemoryNotWired), "some nova-compute pods do not take their Node's memory settings; see status.computePods")
+	case asked.NovaCPUSets && len(s.Handovers) > 0:
+		return notReady("Handover", "the CPU sets or memory settings of some Nodes are changing; see status.handovers")
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: string(v1alpha1.InEffect), Message: "nothing is outstanding"}
 }

@@ -20,7 +20,7 @@ func TestALongStatusKeepsItsCountsAndWhatIsPending(t *testing.T) {
 	if first := s.Workloads[0]; len(s.Workloads) != maxListed || first.Name != "last" || len(first.Message) != maxMessage {
 		t.Errorf("%d workloads, starting with %s and %d bytes", len(s.Workloads), first.Name, len(first.Message))
 	}
-	if s.InEffect != 2*maxListed || s.Pending != 1 || summary(s, p.cloud, false).Reason != "Pending" {
-		t.Errorf("%d in effect, %d pending, reason %s", s.InEffect, s.Pending, summary(s, p.cloud, false).Reason)
+	if s.InEffect != 2*maxListed || s.Pending != 1 || summary(s, p.cloud, v1alpha1.Spec{}).Reason != "Pending" {
+		t.Errorf("%d in effect, %d pending, reason %s", s.InEffect, s.Pending, summary(s, p.cloud, v1alpha1.Spec{}).Reason)
 	}
 }

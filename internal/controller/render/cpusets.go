@@ -24,6 +24,7 @@ type hostOverride struct {
 	Name string `json:"name"`
 	Conf struct {
 		Nova struct {
+			Default defaultSection `json:"DEFAULT,omitzero"`
 			Compute computeSection `json:"compute"`
 		} `json:"nova"`
 	} `json:"conf"`
@@ -35,8 +36,9 @@ type computeSection struct {
 	Shared    string `json:"cpu_shared_set"`
 }
 
-// hostOverrides returns the CPU sets of each Node that has any.
-func (r Renderer) hostOverrides() (*chartConf, error) {
+// hostOverrides returns the CPU sets of each Node that has any, and with withMemory its
+// memory settings.
+func (r Renderer) hostOverrides(withMemory bool) (*chartConf, error) {
 	var (
 		conf    chartConf
 		without []string
@@ -60,6 +62,9 @@ func (r Renderer) hostOverrides() (*chartConf, error) {
 		}
 		named[host.Name] = node.Name
 		host.Conf.Nova.Compute = computeSection{cpus.Dedicated, cpus.Shared}
+		if withMemory && node.SplitsMemory() {
+			host.Conf.Nova.Default = defaultSectionOf(node.Memory)
+		}
 		conf.Overrides.Compute.Hosts = append(conf.Overrides.Compute.Hosts, host)
 	}
 	if len(named) == 0 {

@@ -38,7 +38,7 @@ func (r Renderer) Values(withCPUSets bool) ([]byte, error) {
 	p.Tolerations = nil // Their warnings would be noise here.
 	var values chartValues
 	if withCPUSets {
-		values.Conf, err = r.hostOverrides()
+		values.Conf, err = r.hostOverrides(p.NovaMemory)
 		if err != nil {
 			return nil, err
 		}

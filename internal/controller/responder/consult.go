@@ -79,7 +79,8 @@ func (s snapshot) unanswered(cause error) outcome {
 
 func (s snapshot) answer(node fleet.Node, p progress) nodeapi.Answer {
 	answer, _ := s.offer.FirstAnswer(node.Handover)
-	answer.Service, answer.Sets, answer.Message = p.state, node.CPUs, fmt.Sprintf("%.*s", maxMessage, p.message)
+	answer.Sets, answer.Memory = node.CPUs, node.Memory
+	answer.Service, answer.Message = p.state, fmt.Sprintf("%.*s", maxMessage, p.message)
 	return answer
 }
 
@@ -182,17 +183,26 @@ func (c consultation) checkInEffect(ctx context.Context, node fleet.Node, servic
 	if !service.Up() {
 		return errors.New("the compute service is down; see the log of nova-compute")
 	}
+	comparesMemory := node.SplitsMemory()
 	for _, pod := range c.pods[node.Name] {
-		if running, known := handover.Running(pod); known && running != node.CPUs {
+		switch running, known := handover.Running(pod); {
+		case known && running.NovaCPUs != node.CPUs:
 			return fmt.Errorf("pod %s still runs with other CPU sets than its Node's", pod.Name)
+		case known && running != handover.SettingsFor(pod, node.CPUs, node.Memory):
+			return fmt.Errorf("pod %s still runs with other memory settings than its Node's", pod.Name)
 		}
+		// A pod that is not wired for memory would never report the Node's reserve.
+		comparesMemory = comparesMemory && handover.IsMemoryWired(&pod.Spec)
 	}
-	totals, err := c.openstack.Totals(ctx, host)
+	inventory, err := c.openstack.Inventory(ctx, host)
 	if err != nil {
 		return err
 	}
-	if dedicated, shared := node.Sizes(); totals != (openstack.Totals{PCPU: dedicated, VCPU: shared}) {
-		return fmt.Errorf("the host has %d PCPU and %d VCPU in Placement, and its sets have %d and %d CPUs; if that lasts, look for CPUPinningUnknown in the log of nova-compute", totals.PCPU, totals.VCPU, dedicated, shared)
+	if dedicated, shared := node.Sizes(); inventory.PCPU != dedicated || inventory.VCPU != shared {
+		return fmt.Errorf("the host has %d PCPU and %d VCPU in Placement, and its sets have %d and %d CPUs; if that lasts, look for CPUPinningUnknown in the log of nova-compute", inventory.PCPU, inventory.VCPU, dedicated, shared)
+	}
+	if comparesMemory && inventory.ReservedMB != node.Memory.ReservedMB {
+		return fmt.Errorf("the host has %d MiB of MEMORY_MB reserved in Placement, and its Node asks for %d; if that lasts, remove reserved_host_memory_mb from Nova's own config, and see the log of nova-compute", inventory.ReservedMB, node.Memory.ReservedMB)
 	}
 	return nil
 }

@@ -34,14 +34,14 @@ func (c consultation) restart(ctx context.Context, node fleet.Node) error {
 	switch {
 	case !node.HasCPUs():
 		return errors.New("the Node has no CPU sets, so a new nova-compute pod would not start; give it a vm or vm-shared pool")
-	case handover.Given(pod) != node.CPUs:
-		return fmt.Errorf("pod %s has not been given the Node's CPU sets yet", pod.Name)
+	case handover.Given(pod) != handover.SettingsFor(pod, node.CPUs, node.Memory):
+		return fmt.Errorf("pod %s has not been given the Node's settings yet", pod.Name)
 	}
 	if err := c.checkReplacement(ctx, node, pod); err != nil {
 		return err
 	}
 	// OpenStack may have taken long to answer.
-	if now, _ := c.view.Fleet().Node(node.Name); now.Handover != node.Handover || now.CPUs != node.CPUs {
+	if now, _ := c.view.Fleet().Node(node.Name); now.Handover != node.Handover || now.CPUs != node.CPUs || now.Memory != node.Memory {
 		return errors.New("the Node's handover has just changed")
 	}
 	log.FromContext(ctx).Info("Deleting nova-compute, as its Node asks", "namespace", c.namespace, "pod", pod.Name, "node", node.Name)

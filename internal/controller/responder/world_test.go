@@ -63,7 +63,7 @@ func newWorld(t *testing.T, step nodeapi.HandoverStep) *world {
 	saved, err := json.Marshal(ds)
 	w.check(err)
 	pod := &corev1.Pod{ObjectMeta: meta("pod"), Spec: ds.Spec.Template.Spec}
-	pod.Spec.NodeName, pod.Annotations = "a", handover.Annotate(pod, sets)
+	pod.Spec.NodeName, pod.Annotations = "a", handover.Annotate(pod, handover.Settings{NovaCPUs: sets})
 	pod.Labels = map[string]string{"application": "nova", "component": "compute", appsv1.DefaultDaemonSetUniqueLabelKey: "hash"}
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(ds, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
 	clouds := "clouds: {c: {auth: {auth_url: '" + w.cloud.url + "', username: u, password: p, project_id: p}}}"

@@ -42,6 +42,7 @@ type NovaWorkloadPolicyList struct {
 // which beats the key "default".
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.novaRestart) || self.novaRestart != 'Auto' || (has(self.cloud) && has(self.novaCPUSets) && self.novaCPUSets)",message="novaRestart: Auto needs cloud and novaCPUSets: true; set both, or use Never"
+// +kubebuilder:validation:XValidation:rule="!has(self.novaMemory) || !self.novaMemory || (has(self.novaCPUSets) && self.novaCPUSets)",message="novaMemory needs novaCPUSets: true; set both, or neither"
 type Spec struct {
 	// PriorityClassName holds priority classes by workload key or "default".
 	PriorityClassName Classes `json:"priorityClassName,omitempty"`
@@ -71,6 +72,10 @@ type Spec struct {
 	// NovaCPUSets gives each nova-compute pod the cpu_dedicated_set and
 	// cpu_shared_set of its Node, and keeps it from starting without them.
 	NovaCPUSets bool `json:"novaCPUSets,omitempty"`
+
+	// NovaMemory also gives each nova-compute pod the reserved_host_memory_mb and
+	// reserved_huge_pages of its Node. It needs novaCPUSets.
+	NovaMemory bool `json:"novaMemory,omitempty"`
 
 	// NovaRestart says who restarts nova-compute when its CPU sets change. With
 	// Never, the default, you do. With Auto the controller deletes the pod when

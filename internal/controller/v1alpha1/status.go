@@ -28,13 +28,14 @@ type Status struct {
 	// +optional
 	Skipped int `json:"skipped"`
 	// NeedRestart counts the nova-compute pods that run with other CPU sets
-	// than their Node's.
+	// or memory settings than their Node's.
 	// +optional
 	NeedRestart int `json:"needRestart"`
 
 	// Workloads lists the workloads, pending ones first.
 	Workloads []WorkloadStatus `json:"workloads,omitempty"`
-	// ComputePods lists the nova-compute pods that lack their Node's CPU sets.
+	// ComputePods lists the nova-compute pods that lack their Node's CPU sets or
+	// memory settings.
 	ComputePods []ComputePodStatus `json:"computePods,omitempty"`
 	// Handovers lists the Nodes whose Nova CPU sets are changing.
 	Handovers []HandoverStatus `json:"handovers,omitempty"`
@@ -65,7 +66,7 @@ type WorkloadStatus struct {
 	Message string `json:"message,omitempty"`
 }
 
-// ComputeState says why a nova-compute pod lacks its Node's CPU sets.
+// ComputeState says why a nova-compute pod lacks its Node's settings.
 type ComputeState string
 
 // The states of such a pod.
@@ -73,9 +74,12 @@ const (
 	NeedsRestart ComputeState = "NeedsRestart"
 	NoCPUSets    ComputeState = "NoCPUSets"
 	NotWired     ComputeState = "NotWired"
+	// MemoryNotWired is a pod that has its CPU sets, on a Node that also splits its memory.
+	MemoryNotWired ComputeState = "MemoryNotWired"
 )
 
-// ComputePodStatus is a nova-compute pod that lacks its Node's CPU sets.
+// ComputePodStatus is a nova-compute pod that lacks its Node's CPU sets or
+// memory settings.
 type ComputePodStatus struct {
 	Name    string       `json:"name"`
 	Node    string       `json:"node"`

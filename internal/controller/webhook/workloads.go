@@ -153,7 +153,7 @@ func invalid(resource v1alpha1.NovaWorkloadPolicy) error {
 	return fmt.Errorf("the policy %q is invalid; see its status", resource.Name)
 }
 
-// admitComputePod gives a wired pod its sets and its answer, even if the policy has gone or is invalid.
+// admitComputePod gives a wired pod its settings and its answer, even if the policy has gone or is invalid.
 func (h Workloads) admitComputePod(ctx context.Context, namespace string, pod workload.Workload, resources []v1alpha1.NovaWorkloadPolicy, cluster workload.Cluster) (workload.Admission, error) {
 	result := workload.Result{Workload: pod}
 	p, err := policy.Acting(resources)
@@ -165,7 +165,8 @@ func (h Workloads) admitComputePod(ctx context.Context, namespace string, pod wo
 	meta := result.Workload.Meta.DeepCopy()
 	node, _ := cluster.Fleet.Node(handover.NodeOf(&pod.Template.Spec))
 	if node.HasCPUs() {
-		meta.Annotations = handover.Annotate(&corev1.Pod{ObjectMeta: *meta}, node.CPUs)
+		created := &corev1.Pod{ObjectMeta: *meta, Spec: pod.Template.Spec}
+		meta.Annotations = handover.Annotate(created, handover.SettingsFor(created, node.CPUs, node.Memory))
 	}
 	if answer, due := handover.OfferOf(resources).FirstAnswer(node.Handover); due {
 		metav1.SetMetaDataAnnotation(meta, nodeapi.AnswerAnnotation, nodeapi.Encode(answer))

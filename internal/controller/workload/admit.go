@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 )
@@ -40,6 +41,10 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 	held, unchanged := Hold(old, w)
 	// A CronJob's template is only for Jobs to come, so changing it restarts nothing.
 	wouldRoll := unchanged && w.Kind != CronJob
+	if h.record.Memory && handover.HasLostMemoryFile(&held.Template.Spec) {
+		// No pod of the stored template can start, so its repair must not wait.
+		wouldRoll = false
+	}
 	if wouldRoll && immediate && current.Inherited {
 		// An upgrade of the controller alone must not replace pods.
 		h.opensNoTaintKeys = true

@@ -83,6 +83,7 @@ func mutate(w Workload, keyKind Kind, p policy.Policy, c Cluster, h history) *mu
 	m.setResources()
 	m.requireNodes()
 	m.wireCPUSets()
+	m.wireMemory()
 	m.labelJob()
 	return m
 }

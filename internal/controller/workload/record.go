@@ -38,6 +38,7 @@ type record struct {
 	Requests      resourceChanges              `json:"requests,omitempty"`
 	RequiredPools []string                     `json:"requiredPools,omitempty"`
 	CPUSets       bool                         `json:"cpuSets,omitempty"`
+	Memory        bool                         `json:"memory,omitempty"`
 	JobLabels     map[string]string            `json:"jobLabels,omitempty"`
 }
 
@@ -77,6 +78,9 @@ func (r record) undo(w Workload) Workload {
 	}
 	if r.CPUSets {
 		handover.Unwire(spec)
+	}
+	if r.Memory {
+		handover.UnwireMemory(spec)
 	}
 	undoJobLabels(&w, r.JobLabels)
 	return w
