@@ -50,7 +50,7 @@ func startCloud(t *testing.T) *fakeCloud {
 		guestsPath:      `{"servers":[]}`,
 		migrationsPath:  `{"migrations":[]}`,
 		allocationsPath: `{"allocations":{}}`,
-		inventoriesPath: `{"inventories":{"PCPU":{"total":4},"VCPU":{"total":2}}}`,
+		inventoriesPath: `{"inventories":{"PCPU":{"total":4},"VCPU":{"total":2},"MEMORY_MB":{"total":16384,"reserved":4096}}}`,
 	}
 	return c
 }

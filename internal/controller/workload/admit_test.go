@@ -80,7 +80,7 @@ func someWorkload(t *rapid.T) Workload {
 		[]string{"runtimeClassName: a", "runtimeClassName: own", "hostNetwork: true"},
 		[]string{"tolerations: " + someTolerations(t)},
 		[]string{"affinity: {podAffinity: {}}", required(pool), required(pool + ", {}, {matchFields: [{key: metadata.name, operator: In, values: [x]}]}")},
-		[]string{"containers: [{name: nova-compute, env: [{name: A}], resources: {limits: {cpu: 1}}}], initContainers: [{name: init}]"},
+		[]string{"containers: [{name: nova-compute, env: [{name: A}], resources: {limits: {cpu: 1}}}], initContainers: [{name: init}]", snippets},
 	)
 	w := rapid.SampledFrom([]Workload{
 		nova(t, DaemonSet, "compute", spec), nova(t, Deployment, "conductor", spec), nova(t, CronJob, "cell-setup", spec),
@@ -99,7 +99,7 @@ func somePolicy(t *rapid.T) *policy.Policy {
 		[]string{"tolerations: {default: " + someTolerations(t) + ", nova_conductor: " + someTolerations(t) + "}"},
 		[]string{rule + "tolerateTaints: [compute], priorityClassName: p}]", rule + "requireNode: true}]"},
 		[]string{"operatorOverrides: [{name: nova, tolerations: " + someTolerations(t) + ", controllerManager: {resources: {limits: {cpu: 2}, requests: {memory: 1024Mi}}}}]"},
-		[]string{"novaCPUSets: true"},
+		[]string{"novaCPUSets: true", withMemory},
 	)))
 }
 
