@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
@@ -25,9 +26,12 @@ const (
 	Share EmulatorPolicy = "share"
 )
 
-// Flavor describes a guest. The zero value floats and has one virtual CPU.
+// Flavor describes a guest. The zero value floats and has one virtual CPU and 256 MiB.
 type Flavor struct {
-	VCPUs int
+	VCPUs     int
+	MemoryMiB int
+	// PageSizeKiB sets hw:mem_page_size, and so gives the guest a NUMA cell.
+	PageSizeKiB int
 	// Pinned sets hw:cpu_policy=dedicated.
 	Pinned bool
 	// Emulator is for pinned guests. Without it, the emulator runs on their CPUs.
@@ -118,7 +122,7 @@ func (h *Host) create(ctx context.Context, flavor Flavor, metadata map[string]st
 }
 
 func (c *Cloud) createFlavor(ctx context.Context, flavor Flavor) (string, error) {
-	options := flavors.CreateOpts{Name: rand.Text(), VCPUs: cmp.Or(flavor.VCPUs, 1), RAM: 256, Disk: new(1)}
+	options := flavors.CreateOpts{Name: rand.Text(), VCPUs: cmp.Or(flavor.VCPUs, 1), RAM: cmp.Or(flavor.MemoryMiB, 256), Disk: new(1)}
 	created, err := flavors.Create(ctx, c.compute, options).Extract()
 	if err != nil {
 		return "", err
@@ -129,6 +133,9 @@ func (c *Cloud) createFlavor(ctx context.Context, flavor Flavor) (string, error)
 	}
 	if flavor.Emulator != "" {
 		specs["hw:emulator_threads_policy"] = string(flavor.Emulator)
+	}
+	if flavor.PageSizeKiB > 0 {
+		specs["hw:mem_page_size"] = strconv.Itoa(flavor.PageSizeKiB)
 	}
 	maps.Copy(specs, flavor.ExtraSpecs)
 	if len(specs) == 0 {

@@ -148,6 +148,18 @@ func uninterruptible(ctx context.Context) (context.Context, error) {
 	return context.WithoutCancel(ctx), ctx.Err()
 }
 
+// ReplaceFile changes one of Command.Files under the running nova-compute, as kubelet
+// does when it refreshes a volume. Nova does not read it again.
+func (h *Host) ReplaceFile(name, text string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.running == nil {
+		return ErrStopped
+	}
+	h.mirror.replaceFile(h.running.pid, name, text)
+	return nil
+}
+
 // UpdateResources runs the periodic task that reports to Placement, which never
 // runs by itself here. It returns the error that Nova only logs.
 func (h *Host) UpdateResources(ctx context.Context) error {

@@ -31,16 +31,18 @@ type driver struct {
 
 // arguments are those of the methods in driver/controls.py. Each takes a few.
 type arguments struct {
-	Host     string            `json:"host"`
-	Cores    int               `json:"cores,omitzero"`
-	Threads  int               `json:"threads,omitzero"`
-	CPUs     []int             `json:"cpus,omitzero"`
-	Root     string            `json:"root,omitzero"`
-	Args     []string          `json:"args,omitzero"`
-	Env      map[string]string `json:"env,omitzero"`
-	UUID     string            `json:"uuid,omitzero"`
-	VCPUs    map[int]string    `json:"vcpus,omitzero"`
-	Emulator string            `json:"emulator,omitzero"`
+	Host      string            `json:"host"`
+	Cores     int               `json:"cores,omitzero"`
+	Threads   int               `json:"threads,omitzero"`
+	MemoryMiB int64             `json:"memory_mib,omitzero"`
+	HugePages map[int64]int64   `json:"huge_pages,omitzero"`
+	CPUs      []int             `json:"cpus,omitzero"`
+	Root      string            `json:"root,omitzero"`
+	Args      []string          `json:"args,omitzero"`
+	Env       map[string]string `json:"env,omitzero"`
+	UUID      string            `json:"uuid,omitzero"`
+	VCPUs     map[int]string    `json:"vcpus,omitzero"`
+	Emulator  string            `json:"emulator,omitzero"`
 }
 
 func startDriver(t testing.TB) *driver {

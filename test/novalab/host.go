@@ -37,6 +37,9 @@ type HostOptions struct {
 	Node fakenode.Host
 	// Definitions is LibvirtDefinitions if it is left out.
 	Definitions string
+	// Memory is also written into Node. If it is left out, Nova sees 16 GiB without
+	// huge pages, and Node shows no memory at all.
+	Memory Memory
 }
 
 // Host is a compute host: a libvirt with its guests, and at times a nova-compute.
@@ -67,7 +70,14 @@ func (c *Cloud) AddHost(t testing.TB, options HostOptions) *Host {
 		scratch: t.TempDir(),
 		mirror:  newMirror(options.Node, cmp.Or(options.Definitions, LibvirtDefinitions)),
 	}
-	if err := c.driver.do(t.Context(), "add_host", arguments{Host: h.name, Cores: cores, Threads: threadsPerCore}); err != nil {
+	if options.Memory.TotalMiB > 0 {
+		options.Memory.show(options.Node)
+	}
+	machine := arguments{
+		Host: h.name, Cores: cores, Threads: threadsPerCore,
+		MemoryMiB: cmp.Or(options.Memory.TotalMiB, defaultMemoryMiB), HugePages: options.Memory.HugePages,
+	}
+	if err := c.driver.do(t.Context(), "add_host", machine); err != nil {
 		t.Fatalf("add host %s: %v", h.name, err)
 	}
 	t.Cleanup(func() {

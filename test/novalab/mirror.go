@@ -66,6 +66,12 @@ func (m *mirror) showCompute(command Command) int {
 	return p.PID
 }
 
+func (m *mirror) replaceFile(pid int, name, text string) {
+	if !m.isClosed {
+		m.node.WriteAtOnce(path.Join("/proc", strconv.Itoa(pid), "root", name), text)
+	}
+}
+
 func (m *mirror) kill(pid int) {
 	if !m.isClosed {
 		m.node.KillAtOnce(pid)

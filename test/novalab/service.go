@@ -59,21 +59,26 @@ func (h *Host) updateService(ctx context.Context, update services.UpdateOpts) er
 
 // Totals returns what Placement holds for the host.
 func (h *Host) Totals(ctx context.Context) (Totals, error) {
+	inventories, err := h.inventories(ctx)
+	return Totals{PCPU: inventories["PCPU"].Total, VCPU: inventories["VCPU"].Total}, err
+}
+
+func (h *Host) inventories(ctx context.Context) (map[string]resourceproviders.Inventory, error) {
 	pages, err := resourceproviders.List(h.cloud.placement, resourceproviders.ListOpts{}).AllPages(ctx)
 	if err != nil {
-		return Totals{}, err
+		return nil, err
 	}
 	providers, err := resourceproviders.ExtractResourceProviders(pages)
 	if err != nil {
-		return Totals{}, err
+		return nil, err
 	}
 	i := slices.IndexFunc(providers, func(p resourceproviders.ResourceProvider) bool { return p.Name == h.name })
 	if i < 0 {
-		return Totals{}, fmt.Errorf("%s has no resource provider", h.name)
+		return nil, fmt.Errorf("%s has no resource provider", h.name)
 	}
 	got, err := resourceproviders.GetInventories(ctx, h.cloud.placement, providers[i].UUID).Extract()
 	if err != nil {
-		return Totals{}, err
+		return nil, err
 	}
-	return Totals{PCPU: got.Inventories["PCPU"].Total, VCPU: got.Inventories["VCPU"].Total}, nil
+	return got.Inventories, nil
 }

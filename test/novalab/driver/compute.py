@@ -27,7 +27,9 @@ HOST_OPTIONS = (
     (None, "vcpu_pin_set"),
     (None, "reserved_host_cpus"),
     (None, "reserved_host_memory_mb"),
+    (None, "reserved_huge_pages"),
     (None, "cpu_allocation_ratio"),
+    (None, "ram_allocation_ratio"),
 )
 
 

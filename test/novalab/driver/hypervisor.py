@@ -7,10 +7,19 @@ from nova.tests.fixtures import libvirt as fake
 class Hypervisor(fake.Connection):
     """One host's libvirt. It outlives nova-compute, as the guests do."""
 
-    def __init__(self, name, cores, threads):
-        info = fake.HostInfo(cpu_cores=cores, cpu_threads=threads)
+    def __init__(self, name, cores, threads, memory_mib, huge_pages):
+        total_kib = memory_mib * 1024
+        small_kib = total_kib - sum(size * count for size, count in huge_pages.items())
+        pages = fake.create_mempages([(4, small_kib // 4), *sorted(huge_pages.items())])
+        info = fake.HostInfo(cpu_cores=cores, cpu_threads=threads, kB_mem=total_kib, mempages=[pages])
         super().__init__("qemu:///system", hostname=name, host_info=info)
         self.online = set(range(info.cpus))
+
+    def getInfo(self):
+        """Gives the memory in MiB, as libvirt does. The fake gives KiB."""
+        info = super().getInfo()
+        info[1] //= 1024
+        return info
 
     def defineXML(self, xml):
         domain = super().defineXML(xml)
