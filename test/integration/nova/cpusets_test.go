@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -83,8 +82,7 @@ func environment(pod corev1.Pod, c corev1.Container) []string {
 	env := []string{}
 	for _, v := range c.Env {
 		if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
-			key := strings.TrimSuffix(strings.TrimPrefix(v.ValueFrom.FieldRef.FieldPath, "metadata.annotations['"), "']")
-			v.Value = pod.Annotations[key]
+			v.Value = annotationOf(pod, v.ValueFrom.FieldRef)
 		}
 		env = append(env, v.Name+"="+v.Value)
 	}
@@ -95,8 +93,8 @@ func initContainer(t *testing.T, pod corev1.Pod) *exec.Cmd {
 	t.Helper()
 	for _, c := range pod.Spec.InitContainers {
 		if c.Name == "nova-cpu-sets" {
-			cmd := exec.CommandContext(t.Context(), c.Command[0], c.Command[1:]...)
-			cmd.Env = environment(pod, c)
+			cmd, err := gateCommand(t, pod, c)
+			check(t, err)
 			return cmd
 		}
 	}

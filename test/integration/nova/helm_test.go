@@ -17,7 +17,7 @@ import (
 const (
 	chart = "testdata/chart"
 	// everything makes the controller touch each kind of field.
-	everything = "novaCPUSets: true, priorityClassName: {default: platform}, tolerations: {default: []}, " + vmRule + ", requireNode: true}]"
+	everything = "novaCPUSets: true, novaMemory: true, priorityClassName: {default: platform}, tolerations: {default: []}, " + vmRule + ", requireNode: true}]"
 )
 
 // helm returns a command that shares no settings with the user's own Helm.
@@ -88,7 +88,7 @@ func testHelmUpgrades(version string) func(*testing.T, *space) {
 		ds := n.daemonSet(t, "nova-compute")
 		equal(t, "generation", 2, ds.Generation)
 		equal(t, "class", "compute-critical", ds.Spec.Template.Spec.PriorityClassName)
-		equal(t, "init containers' images", "nova:2 nova:2", n.field(t, "ds/nova-compute", ".spec.template.spec.initContainers[*].image"))
+		equal(t, "init containers' images", "nova:2 nova:2 nova:2", n.field(t, "ds/nova-compute", ".spec.template.spec.initContainers[*].image"))
 		eventually(t, "revisions", 4, func() int { return n.revisions(t) })
 	}
 }

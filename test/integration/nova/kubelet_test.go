@@ -4,8 +4,9 @@ package nova_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os/exec"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -31,19 +32,22 @@ type computeKubelet struct {
 	client          client.Client
 	namespace, node string
 	host            *novalab.Host
-	logf            func(format string, args ...any)
+	t               *testing.T
 
 	// pod has passed its init containers, and container counts its starts.
 	pod       types.UID
 	container int
 	nextStart time.Time
+	// files are those of the running container.
+	files map[string]string
 }
 
 // runComputePods runs the host's nova-compute for the Node's pod until t ends. Each start
-// takes the pod's annotations of that moment as its environment, a start that fails is
-// tried again, and a pod that is deleted goes away only once nova-compute has stopped.
+// takes the pod's annotations of that moment as its environment, and the files that show
+// annotations are kept current. A start that fails is tried again, and a pod that is deleted
+// goes away only once nova-compute has stopped.
 func (n *space) runComputePods(t *testing.T, node string, host *novalab.Host) {
-	k := &computeKubelet{client: n.client, namespace: n.namespace, node: node, host: host, logf: t.Logf}
+	k := &computeKubelet{client: n.client, namespace: n.namespace, node: node, host: host, t: t}
 	ctx, done := t.Context(), make(chan struct{})
 	t.Cleanup(func() { <-done })
 	go func() {
@@ -74,26 +78,45 @@ func (k *computeKubelet) sync(ctx context.Context) error {
 		if pod.DeletionTimestamp != nil {
 			return k.client.Delete(ctx, &pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
 		}
-		if k.pod == "" && passesInit(ctx, pod) {
+		if k.pod == "" && k.passesInit(pod) {
 			k.pod = pod.UID
 		}
 		if pod.UID == k.pod {
 			k.start(ctx, pod)
-			return k.report(ctx, pod)
+			return errors.Join(k.refreshFiles(pod), k.report(ctx, pod))
 		}
 	}
 	return nil
 }
 
-func passesInit(ctx context.Context, pod corev1.Pod) bool {
+// passesInit runs the controller's init containers. The chart's own need its image.
+func (k *computeKubelet) passesInit(pod corev1.Pod) bool {
 	return !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-		if c.Name != "nova-cpu-sets" {
+		if c.Name != "nova-cpu-sets" && c.Name != "nova-memory" {
 			return false
 		}
-		cmd := exec.CommandContext(ctx, c.Command[0], c.Command[1:]...)
-		cmd.Env = environment(pod, c)
-		return cmd.Run() != nil
+		cmd, err := gateCommand(k.t, pod, c)
+		return err != nil || cmd.Run() != nil
 	})
+}
+
+// chartCommand returns what the chart's script runs. The chart began to name the config
+// directory when it began to mount a volume there.
+func chartCommand(pod corev1.Pod) novalab.Command {
+	compute := pod.Spec.Containers[0]
+	command := novalab.Command{
+		Argv:   []string{"/usr/bin/python3", "/usr/bin/nova-compute"},
+		Env:    environment(pod, compute),
+		Cgroup: fakenode.PodCgroup(string(pod.UID)),
+		Files:  annotationFiles(pod, compute),
+	}
+	for _, file := range []string{"/etc/nova/nova.conf", "/tmp/pod-shared/nova-console.conf", "/tmp/pod-shared/nova-libvirt.conf", "/tmp/pod-shared/nova-compute-fqdn.conf", "/tmp/pod-shared/nova-hypervisor.conf"} {
+		command.Argv, command.Files[file] = append(command.Argv, "--config-file", file), "[DEFAULT]\n"
+	}
+	if slices.ContainsFunc(compute.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "nova-etc-snippets" }) {
+		command.Argv, command.Files[confDir+"/keystone.conf"] = append(command.Argv, "--config-dir", confDir), "[DEFAULT]\n"
+	}
+	return command
 }
 
 func (k *computeKubelet) start(ctx context.Context, pod corev1.Pod) {
@@ -101,16 +124,25 @@ func (k *computeKubelet) start(ctx context.Context, pod corev1.Pod) {
 		return
 	}
 	k.container++
-	err := k.host.StartCompute(ctx, novalab.Command{
-		Argv:   []string{"/usr/bin/python3", "/usr/bin/nova-compute", "--config-file", "/etc/nova/nova.conf"},
-		Env:    environment(pod, pod.Spec.Containers[0]),
-		Cgroup: fakenode.PodCgroup(string(pod.UID)),
-		Files:  map[string]string{"/etc/nova/nova.conf": "[DEFAULT]\n"},
-	})
-	if err != nil {
-		k.logf("pod %s: %v", pod.Name, err)
+	command := chartCommand(pod)
+	k.files = maps.Clone(command.Files)
+	if err := k.host.StartCompute(ctx, command); err != nil {
+		k.t.Logf("pod %s: %v", pod.Name, err)
 		k.nextStart = time.Now().Add(crashBackoff)
 	}
+}
+
+func (k *computeKubelet) refreshFiles(pod corev1.Pod) error {
+	for name, text := range annotationFiles(pod, pod.Spec.Containers[0]) {
+		if k.host.PID() == 0 || k.files[name] == text {
+			continue
+		}
+		if err := k.host.ReplaceFile(name, text); err != nil {
+			return err
+		}
+		k.files[name] = text
+	}
+	return nil
 }
 
 func (k *computeKubelet) report(ctx context.Context, pod corev1.Pod) error {

@@ -21,6 +21,14 @@ spec:
         image: "nova:{{ .Values.tag }}"
         env:
         - {name: RPC_PROBE_RETRIES, value: "2"}
+        volumeMounts:
+        - {name: nova-etc-snippets, mountPath: /etc/nova/nova.conf.d/, readOnly: true}
+      volumes:
+      - name: nova-etc-snippets
+        projected:
+          # Helm replaces this list whole, too.
+          sources:
+          - secret: {name: nova-ks-etc}
 ---
 apiVersion: apps/v1
 kind: Deployment
