@@ -227,7 +227,7 @@ tests:
     exp_alerts:
     - exp_labels: {policy_namespace: os, compute_node: a, state: NotWired, severity: warning}
       exp_annotations:
-        summary: "nova-compute on a lacks its Node's CPU sets: NotWired."
+        summary: "nova-compute on a lacks its Node's CPU sets or memory settings: NotWired."
         runbook: docs/alerts.md#novacpusetsnotineffect
 
 - name: a handover that is stuck over two steps, beside one that ends and one that waits for a person
@@ -281,11 +281,11 @@ tests:
     exp_alerts:
     - exp_labels: {compute_node: waits, state: NeedsRestart, severity: warning}
       exp_annotations:
-        summary: "nova-compute on waits lacks its Node's CPU sets: NeedsRestart."
+        summary: "nova-compute on waits lacks its Node's CPU sets or memory settings: NeedsRestart."
         runbook: docs/alerts.md#novacpusetsnotineffect
     - exp_labels: {policy_namespace: os, compute_node: pod, state: NeedsRestart, severity: warning}
       exp_annotations:
-        summary: "nova-compute on pod lacks its Node's CPU sets: NeedsRestart."
+        summary: "nova-compute on pod lacks its Node's CPU sets or memory settings: NeedsRestart."
         runbook: docs/alerts.md#novacpusetsnotineffect
   - alertname: NovaHandoverStuck
     eval_time: 36m

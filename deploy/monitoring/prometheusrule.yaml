@@ -117,7 +117,7 @@ spec:
       for: 20m
       labels: {severity: warning}
       annotations:
-        summary: "nova-compute on {{ $labels.compute_node }} lacks its Node's CPU sets: {{ $labels.state }}."
+        summary: "nova-compute on {{ $labels.compute_node }} lacks its Node's CPU sets or memory settings: {{ $labels.state }}."
         runbook: docs/alerts.md#novacpusetsnotineffect
 
     # Outside its turn a node waits for a person, and its compute service is enabled.

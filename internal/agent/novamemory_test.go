@@ -186,6 +186,7 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 		n.wantMemory(16 * ram.GiB)
 	})
 	runSplit(t, "a ratio above 1", []form{unitAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
+		n.wantFinding(n.must(n.again()), "nova-ratio-unset")
 		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 1.5\n")
 		n.wantFinding(n.must(n.again()), "nova-overcommits-memory", "/etc/nova/nova.conf", "60Gi", "share is 40Gi")
 		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 0.9\ninitial_ram_allocation_ratio = 1.5\n")

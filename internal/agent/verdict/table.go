@@ -67,6 +67,7 @@ var Table = []Group{
 		{Name: "nova-holds-memory", Class: Wait, Overridable: true, Meaning: "Nova may still offer memory that is to go to pods, or its guests have it."},
 		{Name: "nova-memory-not-wired", Class: Note, Aside: "nova-compute does not get its memory settings", Meaning: "Nothing hands the Node's memory settings to the nova-compute pod."},
 		{Name: "nova-memory-unmanaged", Class: Note, Meaning: "The agent does not manage Nova's settings. The finding gives the values that the split needs."},
+		{Name: "nova-ratio-unset", Class: Note, Meaning: "Nova's config has no `ram_allocation_ratio`, so Placement may have the 1.5 that older releases default to."},
 		{Name: "nova-overcommits-memory", Class: Note, Aside: "Nova overcommits memory", Meaning: "Nova's `ram_allocation_ratio` is above 1.0, which undoes the split."},
 	}},
 	{"Kubelet's config", []Code{

@@ -26,6 +26,8 @@ var allCPUs = layout.CPUs("0-13")
 type split struct {
 	pods string
 	sets nodeapi.NovaCPUs
+	// memory holds more lines of the config.
+	memory string
 }
 
 // fleet is a site whose nodes run the real agent.
@@ -61,7 +63,7 @@ func (f *fleet) edit(to split) {
 	text := fmt.Sprintf("reserve: cpuset\nsettle: 300ms\nverifyTimeout: 20s\nmaxRestartsPerHour: 100\n"+
 		"pools: {platform: '0-1', default: '%s', vm: '%s', vm-shared: '%s'}\n", to.pods, to.sets.Dedicated, to.sets.Shared)
 	for _, n := range f.nodes {
-		n.files.WriteAtOnce(config.DefaultPath, text)
+		n.files.WriteAtOnce(config.DefaultPath, text+to.memory)
 	}
 }
 

@@ -20,10 +20,12 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -56,11 +58,12 @@ type agentNode struct {
 func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode {
 	t.Helper()
 	files := fakenode.NewLiveHost(t, novalab.Machine())
-	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files})
+	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files, Memory: hostMemory})
+	files.UseMemory(cgroup.Pods, ram.GiB)
 	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, isUnit: isUnit}
 	if isUnit {
 		f.addNode(t, node, onLinux, tainted)
-		files.Write("/etc/nova/nova.conf", "[DEFAULT]\n")
+		files.Write("/etc/nova/nova.conf", novaConf)
 		files.Write("/etc/nova/nova-compute.conf", "[DEFAULT]\ncompute_driver = libvirt.LibvirtDriver\n")
 	} else {
 		f.addNode(t, node, onLinux)

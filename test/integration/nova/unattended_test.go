@@ -4,6 +4,7 @@ package nova_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -13,19 +14,20 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/novalab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 var (
-	forNova = split{"2-3", nodeapi.NovaCPUs{Dedicated: "4-9", Shared: "10-13"}}
+	forNova = split{pods: "2-3", sets: nodeapi.NovaCPUs{Dedicated: "4-9", Shared: "10-13"}}
 	// In forPods, Nova has given up a dedicated core and a shared one.
-	forPods = split{"2-3,8-9,12-13", nodeapi.NovaCPUs{Dedicated: "4-7", Shared: "10-11"}}
+	forPods = split{pods: "2-3,8-9,12-13", sets: nodeapi.NovaCPUs{Dedicated: "4-7", Shared: "10-11"}}
 )
 
 // TestUnattended runs the real agent, controller, API server, Nova and Placement together. Three
-// nodes have nova-compute as a pod, and one as a unit. Each story begins and ends with forNova.
+// nodes have nova-compute as a pod, and one as a unit. Each story begins and ends with the CPUs of forNova.
 func TestUnattended(t *testing.T) {
 	suite := install(t, controlplane.Options{Scheduler: true, ControllerManager: true})
 	suite.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy", "daemonset"))
@@ -45,6 +47,8 @@ func TestUnattended(t *testing.T) {
 		{"a guest races onto the core of a pod", f.testRace(f.nodes[0])},
 		{"a guest races onto the core of a unit", f.testRace(f.nodes[3])},
 		{"the restart of a unit cuts a build short", f.testBuildCutShort},
+		{"memory moves with the cores of a pod", f.testMemory(f.nodes[0])},
+		{"memory moves with the cores of a unit", f.testMemory(f.nodes[3])},
 	} {
 		if !t.Run(story.name, story.run) {
 			return
@@ -60,7 +64,7 @@ func (f *fleet) install(t *testing.T) {
 	}
 	f.follow(t, nil, f.hasReached(forNova))
 	f.grantCloud(t, f.cloud)
-	f.setPolicy(t, unattended)
+	f.setPolicy(t, unattended+", novaMemory: true")
 	f.apply(t, daemonSet("nova", "compute"))
 	check(t, f.nodes[3].restartUnit(t.Context()))
 	single := novalab.Flavor{VCPUs: 1, Pinned: true}
@@ -208,6 +212,40 @@ func (f *fleet) testBuildCutShort(t *testing.T) {
 	f.follow(t, nil, hasRolledBack)
 	contains(t, f.status(t), "the rollout has halted", "CPUPinningUnknown")
 	f.checkRecovery(t, n, build.Guest)
+}
+
+// testMemory has Nova give cores and memory in one edit, and take both in the next.
+func (f *fleet) testMemory(n *agentNode) func(*testing.T) {
+	return func(t *testing.T) {
+		shares := func(s split, pods string, keptPages int) split {
+			s.memory = fmt.Sprintf("memory: {platform: 2Gi, default: %s, vm: rest}\nhugePages: {dpdk: {size: 2Mi, perNode: %d}}\n", pods, keptPages)
+			return s
+		}
+		wantShares := func(systemReserved string, guestsMB int64) {
+			t.Helper()
+			memory, err := n.MemoryInventory(t.Context())
+			check(t, err)
+			equal(t, "the guests' MiB in Placement", float32(guestsMB), float32(memory.TotalMB-memory.ReservedMB)*memory.Ratio)
+			equal(t, "kubelet's reserve", systemReserved, n.systemd.Config.Get(kubeletcfg.SystemReservedMemory).Value)
+		}
+		big := n.boot(t, novalab.Flavor{MemoryMiB: 4096})
+		check(t, big.Stop(t.Context()))
+		f.only(n).edit(shares(forPods, "8Gi", 768))
+		f.follow(t, nil, shows(big.UUID+`" (4Gi, shut off)`))
+		check(t, big.Delete(t.Context()))
+		f.only(n).move(t, shares(forPods, "8Gi", 768), nil)
+		wantShares("6044Mi", 4096+512)
+
+		_, err := n.Boot(t.Context(), novalab.Flavor{MemoryMiB: 514, PageSizeKiB: pageKiB})
+		equal(t, "a guest that needs a page of DPDK's is turned away", true, errors.Is(err, novalab.ErrNoValidHost))
+		paged := n.boot(t, novalab.Flavor{MemoryMiB: 512, PageSizeKiB: pageKiB})
+		f.only(n).edit(shares(forPods, "8Gi", 769))
+		f.follow(t, nil, shows("guests have 256 pages of 2Mi on NUMA node 0"))
+		check(t, paged.Delete(t.Context()))
+
+		f.only(n).move(t, shares(forNova, "2Gi", 0), nil)
+		wantShares("12188Mi", 10240+2048)
+	}
 }
 
 func hasRolledBack(nodes []corev1.Node) bool {

@@ -103,7 +103,7 @@ func (o *Observed) describeGuests(part func(workload.GuestMemory) ram.Bytes) str
 	return describeWith(guests, func(g guest) string { return part(g.Memory).String() })
 }
 
-// checkRatio finds a ratio under which Placement hands out more than the guests' share.
+// checkRatio finds a ratio under which Placement may hand out more than the guests' share.
 func (o *Observed) checkRatio(split ram.Split) finding.List {
 	option := novaconf.RAMRatio
 	ratio, _ := strconv.ParseFloat(o.config.Get(option).Text, 64)
@@ -111,13 +111,18 @@ func (o *Observed) checkRatio(split ram.Split) finding.List {
 		option = novaconf.InitialRAMRatio
 		ratio, _ = strconv.ParseFloat(o.config.Get(option).Text, 64)
 	}
+	const remedy = "Set ram_allocation_ratio to 1.0, and restart nova-compute. Removing the key is not enough, since Placement keeps the last value."
+	if ratio == 0 && o.config.Fault == nil {
+		return finding.List{finding.Warning("nova-ratio-unset",
+			"Nova's config does not set ram_allocation_ratio, so Placement keeps the one that it has; on a host that registered under Nova Zed or earlier, that is 1.5 and undoes the split", remedy)}
+	}
 	if !(ratio > 1) {
 		return nil
 	}
 	share := split.VM + ram.Sum(split.NovaPages())
 	return finding.List{finding.Warning("nova-overcommits-memory",
 		fmt.Sprintf("%s sets %s to %g, so Nova can give guests %s, and their share is %s", o.config.Get(option).Source, option.Key, ratio, ram.Bytes(float64(share)*min(ratio, 1000)), share),
-		"Set ram_allocation_ratio to 1.0, and restart nova-compute. Removing the key is not enough, since Placement keeps the last value.")}
+		remedy)}
 }
 
 // checkMemoryConfig finds what in Nova's own config would override the memory settings.
