@@ -175,7 +175,7 @@ func TestPlanShowsTheStepsThatApplyTakes(t *testing.T) {
 			{Phase: "repair", Summary: "write " + mainFile},
 			{Phase: "shrink", Summary: "take CPUs 4,12 out of Nova's sets"},
 			{Phase: "restart", Summary: "write " + mainFile + ", restart kubelet.service, verify allocatable CPU 6"},
-			{Phase: "grow", Summary: "give Nova its CPU sets: dedicated 1,5-7,9,13-15, shared none"},
+			{Phase: "grow", Summary: "give Nova its settings: dedicated 1,5-7,9,13-15, shared none"},
 		}
 		for _, o := range []*outcome.Outcome{r.agent(toNovaFile, "reserve=cpuset").Plan(t.Context()), r.apply(toNovaFile, "reserve=cpuset")} {
 			if diff := cmp.Diff(want, r.must(o).Steps); diff != "" {

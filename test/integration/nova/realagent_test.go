@@ -14,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/cpuset"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,9 +59,11 @@ type agentNode struct {
 func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode {
 	t.Helper()
 	files := fakenode.NewLiveHost(t, novalab.Machine())
+	// This boots the host, and so comes before all that is in procfs.
+	systemd := fakenode.NewSystemd(files, "kubelet.service")
 	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files, Memory: hostMemory})
 	files.UseMemory(cgroup.Pods, ram.GiB)
-	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, isUnit: isUnit}
+	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, systemd: systemd, isUnit: isUnit}
 	if isUnit {
 		f.addNode(t, node, onLinux, tainted)
 		files.Write("/etc/nova/nova.conf", novaConf)
@@ -71,7 +74,6 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	}
 	files.Write("/program", "the agent's binary")
 	files.Write(fakenode.KubeletConfig, kubeletcfg.Header)
-	n.systemd = fakenode.NewSystemd(files, "kubelet.service")
 	n.systemd.Report = func(s fakenode.Status) { n.report(t, s) }
 	n.systemd.StartKubelet()
 	n.kubeconfig = n.podKubeconfig(t)
@@ -87,8 +89,12 @@ func (n *agentNode) report(t *testing.T, s fakenode.Status) {
 		n.podCPUs.Store(new(allCPUs.Difference(reserved)))
 		n.checkPlacement(t)
 	}
-	status := fmt.Sprintf(`{"status": {"capacity": {"cpu": %q}, "allocatable": {"cpu": %q}, "nodeInfo": {"bootID": %q},
-		"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`, s.Capacity, s.Allocatable, s.BootID, s.Time.Format(time.RFC3339))
+	// Kubelet takes off its huge pages, its reserve and its default eviction threshold.
+	total, pages := ram.Bytes(hostMemory.TotalMiB)*ram.MiB, ram.Bytes(hostMemory.HugePages[pageKiB])*pageKiB*ram.KiB
+	reserve := resource.MustParse(cmp.Or(n.systemd.Config.Get(kubeletcfg.SystemReservedMemory).Value, "0"))
+	status := fmt.Sprintf(`{"status": {"capacity": {"cpu": %q, "memory": %q, "hugepages-2Mi": %q}, "allocatable": {"cpu": %q, "memory": %q},
+		"nodeInfo": {"bootID": %q}, "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`,
+		s.Capacity, total, pages, s.Allocatable, total-pages-ram.Of(&reserve)-100*ram.MiB, s.BootID, s.Time.Format(time.RFC3339))
 	if _, err := n.space.Client().CoreV1().Nodes().PatchStatus(t.Context(), n.node, []byte(status)); err != nil && t.Context().Err() == nil {
 		t.Errorf("kubelet of %s: %v", n.node, err)
 	}

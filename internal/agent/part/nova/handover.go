@@ -156,13 +156,13 @@ func (o *Observed) outsideTurn() []plan.Step {
 
 // verifyStep waits until nova-compute has stayed up with the offered sets.
 func (o *Observed) verifyStep() plan.Step {
-	step := awaitNova("nova: verify", fmt.Sprintf("waiting for nova-compute to stay up for %s with its CPU sets (%s)", o.steadyTime(), o.offered))
+	step := awaitNova("nova: verify", fmt.Sprintf("waiting for nova-compute to stay up for %s with its settings (%s)", o.steadyTime(), o.offered))
 	if blind := o.blindSpot(); blind != "" {
 		step = awaitNova("nova: verify", "waiting to verify Nova's CPU sets: "+blind)
 	} else if !o.isConfirmed() {
 		step = o.awaitController("confirm Placement's totals")
 	}
-	step.Summary = "verify that nova-compute stays up with its CPU sets, and that no guest is in the way"
+	step.Summary = "verify that nova-compute stays up with its settings, and that no guest is in the way"
 	step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
 	return step
 }

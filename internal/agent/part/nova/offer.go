@@ -156,7 +156,7 @@ func (o *Observed) describeSlip() string {
 // restoreStep gives Nova earlier sets again. It takes no CPU from pods, and so waits for nobody.
 func (o *Observed) restoreStep(s sets) plan.Step {
 	step := o.offerStep("nova: restore "+s.String(), s, nil)
-	step.Summary = "give Nova its earlier CPU sets back: " + s.String()
+	step.Summary = "give Nova its earlier settings back: " + s.String()
 	return step
 }
 

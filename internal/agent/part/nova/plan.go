@@ -170,7 +170,7 @@ func (o *Observed) shrinkStep(r route) plan.Step {
 
 func (o *Observed) growStep(r route) plan.Step {
 	step := o.offerStep("nova: grow", r.wanted, &r)
-	step.Summary, step.Phase = "give Nova its CPU sets: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
+	step.Summary, step.Phase = "give Nova its settings: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
 	step.Takes = r.wanted.all().Difference(r.via.all())
 	if r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
 		step.Leaves = &r.split.Default

@@ -112,7 +112,7 @@ func (o *Observed) restartStep() plan.Step {
 	case o.awaitsPodsEnd():
 		step = o.awaitController("replace the nova-compute pod")
 	case o.hasRestarted():
-		step = awaitNova("nova: come back", fmt.Sprintf("waiting for nova-compute to start with its CPU sets (%s)", o.offered))
+		step = awaitNova("nova: come back", fmt.Sprintf("waiting for nova-compute to start with its settings (%s)", o.offered))
 	}
 	step.Summary = "restart " + cmp.Or(o.unitToRestart(), "nova-compute's pod")
 	step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
