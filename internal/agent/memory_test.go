@@ -269,6 +269,17 @@ func TestTheStaticMemoryManager(t *testing.T) {
 		r.systemd.StartKubelet()
 		r.wantMemory(24 * ram.GiB)
 	})
+	runStatic("so is one with a few kB less", func(_ *testing.T, r *rig) {
+		r.must(r.split(splitLarge))
+		written := r.Read(mainFile)
+		r.PinMemory(r.runPod("dpdk", ram.GiB))
+		r.SetRAM(fakenode.RAM{Total: total - 8*ram.KiB, Nodes: 2, PagesPerNode: 4})
+		r.systemd.PowerCycle()
+		r.mustApply()
+		r.systemd.StartKubelet()
+		r.wantMemory(24 * ram.GiB)
+		r.wantFile(mainFile, written)
+	})
 	runStatic("a threshold in percent cannot be matched", func(_ *testing.T, r *rig) {
 		r.systemd.StopKubelet()
 		r.Write(mainFile, staticMemory+"evictionHard: {memory.available: 5%}\n")

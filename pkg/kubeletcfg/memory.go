@@ -101,6 +101,8 @@ type MemoryCheckpoint struct {
 	static    bool
 	reserve   NUMAReserve
 	hugePages int64
+	// Totals holds the bytes that each NUMA node had, if it had any.
+	Totals map[int]int64
 	// Pinned holds the UIDs of the pods whose memory is bound to NUMA nodes, sorted.
 	Pinned []string
 }
@@ -132,8 +134,11 @@ func ParseMemoryCheckpoint(data []byte) (*MemoryCheckpoint, error) {
 	if file.PolicyName == "" {
 		return nil, errors.New("it is corrupt: it names no policy")
 	}
-	c := &MemoryCheckpoint{static: file.PolicyName == "Static", reserve: NUMAReserve{}}
+	c := &MemoryCheckpoint{static: file.PolicyName == "Static", reserve: NUMAReserve{}, Totals: map[int]int64{}}
 	for node, state := range file.MachineState {
+		if total := state.MemoryMap["memory"].Total; total > 0 {
+			c.Totals[node] = total
+		}
 		for name, table := range state.MemoryMap {
 			if name != "memory" {
 				c.hugePages += table.Total

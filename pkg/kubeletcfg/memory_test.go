@@ -68,7 +68,7 @@ func TestMemoryCheckpoint(t *testing.T) {
 	const static = "--memory-manager-policy=Static"
 	for _, text := range []string{file, `{"data":` + strconv.Quote(file) + `}`} {
 		checkpoint, err := kubeletcfg.ParseMemoryCheckpoint([]byte(text))
-		if err != nil || !slices.Equal(checkpoint.Pinned, []string{"a", "b"}) {
+		if err != nil || !slices.Equal(checkpoint.Pinned, []string{"a", "b"}) || !maps.Equal(checkpoint.Totals, map[int]int64{0: 9999, 1: 9999}) {
 			t.Fatalf("%s gives %+v, %v", text, checkpoint, err)
 		}
 		for want, conflict := range map[string]error{

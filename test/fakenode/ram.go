@@ -26,6 +26,8 @@ type RAM struct {
 
 func (r RAM) hugePages() ram.Bytes { return ram.Bytes(r.PagesPerNode) * ram.Bytes(r.Nodes) * ram.GiB }
 
+func (r RAM) perNode() ram.Bytes { return r.Total / ram.Bytes(r.Nodes) / ram.KiB * ram.KiB }
+
 // SetRAM gives the host memory, which it keeps through boots. Without any, kubelet reports none.
 func (h Host) SetRAM(r RAM) {
 	r.Nodes = cmp.Or(r.Nodes, 1)
@@ -43,7 +45,7 @@ func (h Host) showRAM() {
 	h.Write("/sys/kernel/mm"+pages, fmt.Sprintln(int64(r.hugePages()/ram.GiB)))
 	for node := range r.Nodes {
 		dir := fmt.Sprint("/sys/devices/system/node/node", node)
-		h.Write(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal:       %d kB\n", node, r.Total/ram.Bytes(r.Nodes)/ram.KiB))
+		h.Write(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal:       %d kB\n", node, r.perNode()/ram.KiB))
 		h.Write(dir+pages, fmt.Sprintln(r.PagesPerNode))
 	}
 }
@@ -88,8 +90,8 @@ func (h Host) startMemoryManager(c *kubeletcfg.Config) bool {
 	reserve, old := c.NUMAReserve(), h.Read(MemoryCheckpoint)
 	var nodes []string
 	for node := range r.Nodes {
-		nodes = append(nodes, fmt.Sprintf(`"%d":{"memoryMap":{"hugepages-1Gi":{"total":%d},"memory":{"systemReserved":%d}}}`,
-			node, ram.Bytes(r.PagesPerNode)*ram.GiB, reserve[node]))
+		nodes = append(nodes, fmt.Sprintf(`"%d":{"memoryMap":{"hugepages-1Gi":{"total":%d},"memory":{"total":%d,"systemReserved":%d}}}`,
+			node, ram.Bytes(r.PagesPerNode)*ram.GiB, r.perNode(), reserve[node]))
 	}
 	machine := `{"policyName":"Static","machineState":{` + strings.Join(nodes, ",") + "}"
 	if ram.Bytes(reserve.Sum()) != r.withheld(c) || old != "" && !strings.HasPrefix(old, machine) {

@@ -140,6 +140,13 @@ func TestStaticMemoryManager(t *testing.T) {
 		n.awaitMemory(t, pods, "128Mi")
 		n.wantUndisturbed(t, steady)
 	})
+	step(t, "so does a boot without them, before kubelet starts", func(t *testing.T) {
+		n.deletePod(t, "steady")
+		n.Reboot(t)
+		n.awaitMemory(t, pods, "0")
+		n.Run(t, "! journalctl -b -u kubelet | grep 'Failed to start ContainerManager'")
+		steady = n.RunPod(t, "steady", "1")
+	})
 	step(t, "revert gives the file back", func(t *testing.T) {
 		n.Run(t, "systemctl stop kubelet-cpu-agent && kubelet-cpu-agent revert")
 		if got := n.Run(t, "cat "+kubeletConfig); got != strings.TrimSpace(original) {

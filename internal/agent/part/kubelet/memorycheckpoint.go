@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -39,7 +40,9 @@ func (o *Observed) planMemoryCheckpoint(t *target) (*state.File, finding.List) {
 	if conflict == nil {
 		conflict = checkpoint.Conflict(t.next, hugePages)
 	}
-	if conflict == nil {
+	if conflict == nil && o.isFromOtherBoot(checkpoint) {
+		return aside, nil
+	} else if conflict == nil {
 		return nil, nil
 	}
 	if checkpoint != nil && checkpoint.Conflict(o.current, hugePages) == nil {
@@ -54,6 +57,13 @@ func (o *Observed) planMemoryCheckpoint(t *target) (*state.File, finding.List) {
 		found = append(found, losesPins(cause+"; and setting it aside", "memory", pinned))
 	}
 	return aside, found
+}
+
+// isFromOtherBoot reports whether a checkpoint that pins nothing any more has other NUMA nodes than
+// the machine. A few kB of difference are usual after a boot, and enough to keep kubelet from starting.
+func (o *Observed) isFromOtherBoot(checkpoint *kubeletcfg.MemoryCheckpoint) bool {
+	isSame := maps.EqualFunc(checkpoint.Totals, o.RAM.Nodes, func(then int64, now ram.Bytes) bool { return ram.Bytes(then) == now })
+	return o.running == nil && !o.isUnseen && len(checkpoint.Totals) > 0 && !isSame && len(o.memoryPinnedPods(checkpoint)) == 0
 }
 
 // memoryPinnedPods passes over the entries of pods that are gone. Where the file is
