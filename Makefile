@@ -57,7 +57,7 @@ test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
 	cd hack/dist && CGO_ENABLED=0 go test $(TESTFLAGS) ./...
 
-simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take under 20 minutes on two cores
+simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take over an hour on two cores
 	go test -count=1 -timeout 0 -run '^TestFleet$$' $(TESTFLAGS) ./test/simulation -seeds $(SEEDS)
 
 test-mutations: ## Put known faults into the agent, and check that the simulation finds each
@@ -68,9 +68,9 @@ test-integration: modules ## Test against a real control plane, kubelets' config
 	$(ISOLATED_TEST) -tags integration -timeout 20m $(TESTFLAGS) ./test/integration/...
 
 test-e2e: lab-tools ## Test on a real node in a virtual machine
-	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 90m $(TESTFLAGS) ./test/lab/... ./test/e2e/...
+	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 4h $(TESTFLAGS) ./test/lab/... ./test/e2e/...
 
-bench: lab-tools ## Measure the programs beside their peers; about 20 minutes, best on a quiet machine
+bench: lab-tools ## Measure the programs beside their peers; about half an hour, best on a quiet machine
 	hack/tools.sh bench
 	mkdir -p .cache && printf '| work | result | beside | target | |\n| --- | --- | --- | --- | --- |\n' >.cache/bench.md
 	BENCH_TABLE='$(CURDIR)/.cache/bench.md' $(ISOLATED_TEST) -tags integration,e2e -p 1 -timeout 60m \

@@ -55,7 +55,7 @@ func TestMemoryMovesBetweenPodsAndNova(t *testing.T) {
 		n.must(n.again())
 		n.wantSplit(24*ram.GiB, reserveLarge)
 	})
-	runSplit(t, "Nova waits for a restart of kubelet by hand", []form{unitAuto}, splitLarge, func(t *testing.T, n *novaRig) {
+	runSplit(t, "Nova waits for a restart of kubelet by hand", []form{unitAuto}, splitLarge, func(_ *testing.T, n *novaRig) {
 		n.settings = append(n.settings, "restart=never")
 		n.resplit(splitSmall)
 		n.wantSplit(24*ram.GiB, reserveLarge)

@@ -77,7 +77,8 @@ func (o *Observed) getsMemory(c compute) bool {
 // configuredMemory returns the settings that a start would give, and zero for those that are none of the agent's business.
 func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
 	source := c.config.Get(novaconf.ReservedMemory).Source
-	if source == "" || source != o.memoryFile(c.config) && !(o.offered.hasMemory() && o.getsMemory(c)) {
+	mayBeOurs := source == o.memoryFile(c.config) || o.offered.hasMemory() && o.getsMemory(c)
+	if source == "" || !mayBeOurs {
 		return nodeapi.NovaMemory{}
 	}
 	return ownMemory(&c.config)
