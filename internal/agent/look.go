@@ -63,7 +63,7 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 		return v
 	}
 
-	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet}.Observe(ctx, s, undiscovered)
+	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet, Versions: r.versions}.Observe(ctx, s, undiscovered)
 	v.nova = r.novaPart(v.kubelet.OfferedMemory()).Observe(ctx, s)
 
 	// What was seen is remembered whether or not anything may be changed.

@@ -20,6 +20,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // round is one command, or one pass of the daemon: its input, what it has open, and
@@ -41,8 +42,9 @@ type round struct {
 	turn   *rollout.Turn
 	runner *change.Runner
 
-	tried map[string]bool
-	taken []plan.Step
+	versions map[string]kubeletcfg.Version
+	tried    map[string]bool
+	taken    []plan.Step
 	// cordonedFor is the key of the step for which the Node was last cordoned.
 	cordonedFor string
 	// found holds the findings of acting, as against those of planning.
@@ -59,7 +61,7 @@ type round struct {
 }
 
 func (a *Agent) newRound(in input) *round {
-	return &round{Agent: a, input: in, tried: map[string]bool{}}
+	return &round{Agent: a, input: in, versions: map[string]kubeletcfg.Version{}, tried: map[string]bool{}}
 }
 
 // keepsTurn reports whether the node's turn goes on after this round.

@@ -33,6 +33,8 @@ type Part struct {
 	Runner *change.Runner
 	Parser *Parser
 	Memory *Memory
+	// Versions holds what kubelet's binary has answered in this round, by the ID of its process, or "" for none.
+	Versions map[string]kubeletcfg.Version
 }
 
 // Memory is what a process knows of kubelet from one round to the next.
@@ -161,7 +163,19 @@ func (o *Observed) findVersion(ctx context.Context) kubeletcfg.Version {
 		return recorded
 	}
 	// An earlier kubelet's version is better than none, which would change the plan.
-	return cmp.Or(o.Kubelet.AskVersion(ctx, o.part.Host), reported, recorded)
+	return cmp.Or(o.askVersion(ctx), reported, recorded)
+}
+
+// askVersion asks once a round. The binary is large, and at boot kubelet waits for the agent only so long.
+func (o *Observed) askVersion(ctx context.Context) kubeletcfg.Version {
+	id := ""
+	if running := o.Kubelet.Running; running != nil {
+		id = running.ID
+	}
+	if o.part.Versions[id] == "" {
+		o.part.Versions[id] = o.Kubelet.AskVersion(ctx, o.part.Host)
+	}
+	return o.part.Versions[id]
 }
 
 // readFiles returns the names of the files and directories that kubelet reads.
