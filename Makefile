@@ -57,7 +57,7 @@ test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
 	cd hack/dist && CGO_ENABLED=0 go test $(TESTFLAGS) ./...
 
-simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take over an hour on two cores
+simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take nearly two hours on two cores
 	go test -count=1 -timeout 0 -run '^TestFleet$$' $(TESTFLAGS) ./test/simulation -seeds $(SEEDS)
 
 test-mutations: ## Put known faults into the agent, and check that the simulation finds each
