@@ -41,6 +41,11 @@ type Config struct {
 	IsDefault bool
 	// IsBlank says that the file holds nothing at all, as while it is being replaced.
 	IsBlank bool
+	// Data is the file, and ID identifies its settings. ID is "" if there are none.
+	Data []byte
+	ID   string
+	// RejectedID is the ID of a file that could not be used, if it got so far as to have one.
+	RejectedID string
 
 	Facts              string
 	Profile            string
@@ -88,6 +93,8 @@ type Config struct {
 	Pools    []cpupool.Request
 	Memory   Memory
 	Profiles []Profile
+	// Canary is nil if all nodes may start on a new config at once.
+	Canary *Canary
 	// Templates holds the parts of a whole kubelet config: common, master, worker.
 	Templates map[string]kubeletcfg.File
 }

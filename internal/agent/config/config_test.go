@@ -61,6 +61,10 @@ func TestBadConfig(t *testing.T) {
 		"observe:":                                   "it is blank",
 		"restart: ''":                                "it is blank",
 		"pools: {}":                                  "it is blank",
+		"canary:":                                    "it is blank",
+		"canary: {soak: 1m}":                         "it needs nodeLabels",
+		"canary: {nodeLabels: {a: 'b,c=d'}}":         "no Node can have such a label",
+		"canary: {nodeLabels: {a: b}, soak: 10}":     "want a time with its unit",
 		"override: all":                              "each by its name",
 		"kubeReserved: 1,5":                          "not an amount of CPU",
 		"reserve: [count]":                           "want a single value",
@@ -89,6 +93,40 @@ func TestOutsideSettingsBeatTheirAlternativesInTheFile(t *testing.T) {
 	c, err := load(t, clean+"address: 192.0.2.1\n", map[string]string{"facts": "sysfs", "address-interface": "eth0", "override": "fight", "kube-reserved": ""})
 	if err != nil || c.Pools != nil || c.Address.IsValid() || len(c.Override) != 1 || c.KubeReserved != nil {
 		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestCanary(t *testing.T) {
+	for text, want := range map[string]string{
+		"canary: {nodeLabels: {example.com/canary: true}}": "example.com/canary=true 10m0s",
+		"Canary: {node_labels: {a: b, c: ''}, Soak: 0s}":   "a=b,c= 0s",
+	} {
+		c, err := load(t, text, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(c.Canary.NodeLabels, " ", c.Canary.Soak); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestID(t *testing.T) {
+	const text, id = "reserve: cpuset\npools: {platform: 0-1, default: rest}\n", "6b4bbf9e0d58"
+	for _, same := range []string{text, "# Ours.\nobserve: true\n" + text, `{"reserve": "cpuset", "pools": {"platform": "0-1", "default": "rest"}}`} {
+		for how, save := range fakenode.Saves() {
+			if c, err := load(t, save(same), nil); err != nil || c.ID != id {
+				t.Errorf("%q, %s: got %q, %v; want %s", same, how, c.ID, err, id)
+			}
+		}
+	}
+	for _, other := range []string{strings.Replace(text, "0-1", "0-2", 1), text + "settle: 1s", "reserve: cpuset\npools: {default: rest, platform: 0-1}"} {
+		if c, err := load(t, other, nil); err != nil || c.ID == id || c.ID == "" {
+			t.Errorf("%q: got %q, %v", other, c.ID, err)
+		}
+	}
+	if c, err := load(t, text, map[string]string{"nova-restart": "auto"}); err == nil || c.ID != "" || c.RejectedID != id {
+		t.Errorf("a config that contradicts a flag: got %q, rejected %q, %v", c.ID, c.RejectedID, err)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // mustNotBeBlank are the keys whose default is not the safe side.
-var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence", "memory", "hugePages"}
+var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence", "memory", "hugePages", "canary"}
 
 // fields reads a mapping with fixed keys, in any letter case.
 type fields map[string]func(*yaml.Node) error

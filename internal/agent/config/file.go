@@ -36,6 +36,7 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 	case len(docs) > 1:
 		return fmt.Errorf("line %d: a second document starts, and only one is allowed", docs[1].Line)
 	}
+	c.ID = identify(docs[0])
 	keys := fields{
 		"apiVersion": scalar(expect(apiVersion)),
 		"kind":       scalar(expect(kind)),
@@ -44,6 +45,7 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 		"memory":     c.Memory.parseShares,
 		"hugePages":  c.Memory.parsePages,
 		"profiles":   c.parseProfiles,
+		"canary":     c.parseCanary,
 		"kubelet":    c.parseTemplates,
 	}
 	flags.VisitAll(func(flag *pflag.Flag) { keys[Key(flag.Name)] = scalar(flag.Value.Set) })

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -68,9 +69,10 @@ func (l *Loader) Load() (*Config, error) {
 		}
 	}
 	// A slip in another line must not turn an observer into an agent that repairs.
-	observes := c != nil && c.Observe && l.Given["observe"] == ""
+	rejected := ptr.Deref(c, Config{})
 	c, _ = l.build(nil)
-	c.Observe = c.Observe || observes
+	c.Observe = c.Observe || rejected.Observe && l.Given["observe"] == ""
+	c.RejectedID = rejected.ID
 	if !errors.Is(err, host.ErrBeingWritten) {
 		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
 	}
@@ -108,7 +110,7 @@ func (l *Loader) build(data []byte) (*Config, error) {
 	c := &Config{}
 	flags := c.Flags()
 	if data != nil {
-		c.Path, c.IsDefault = cmp.Or(l.Path, DefaultPath), l.Path == ""
+		c.Path, c.IsDefault, c.Data = cmp.Or(l.Path, DefaultPath), l.Path == "", data
 		text, err := yamldoc.Text(data)
 		c.IsBlank = err == nil && len(bytes.TrimSpace(text)) == 0
 		if err := c.parseFile(data, flags); err != nil {

@@ -25,14 +25,10 @@ func (c *Config) parseProfiles(n *yaml.Node) error {
 	return each(n, func(name string, value *yaml.Node) error {
 		p := Profile{Name: name, NodeLabels: map[string]string{}}
 		err := fields{
-			"pools":     func(n *yaml.Node) (err error) { p.Pools, err = parsePools(n); return err },
-			"memory":    p.Memory.parseShares,
-			"hugePages": p.Memory.parsePages,
-			"nodeLabels": func(n *yaml.Node) error {
-				return each(n, func(key string, value *yaml.Node) error {
-					return scalar(func(text string) error { p.NodeLabels[key] = text; return nil })(value)
-				})
-			},
+			"pools":      func(n *yaml.Node) (err error) { p.Pools, err = parsePools(n); return err },
+			"memory":     p.Memory.parseShares,
+			"hugePages":  p.Memory.parsePages,
+			"nodeLabels": nodeLabels(p.NodeLabels),
 		}.parse(value)
 		switch {
 		case err != nil:
