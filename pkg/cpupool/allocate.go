@@ -60,7 +60,7 @@ func Allocate(t *Topology, requests []Request) (Pools, finding.List) {
 			if cpus.IsEmpty() {
 				err = fmt.Errorf("pool %q asks for the isolated CPUs, but the kernel isolates none that is free", name)
 			}
-		case r.Cores > 0 || r.Percent > 0:
+		case r.isCounted():
 			cpus, err = r.takeCores(t, free)
 		case r.Rest && i > 0 && requests[i-1].Rest:
 			err = fmt.Errorf("pools %q and %q both ask for the rest", requests[i-1].Name, name)
@@ -92,7 +92,7 @@ func (r Request) stage() int {
 	switch {
 	case r.Isolated:
 		return 1
-	case r.Cores > 0 || r.Percent > 0:
+	case r.isCounted():
 		return 2
 	case r.Rest:
 		return 3

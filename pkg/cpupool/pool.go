@@ -30,6 +30,9 @@ const (
 // allocationOrder lists every role, in the order in which Allocate serves them.
 var allocationOrder = []Role{RoleDPDK, RolePlatform, RoleVM, RoleVMShared, RoleDefault, RoleExclusive, RoleShared, RoleOther}
 
+// Roles returns every role.
+func Roles() []Role { return slices.Clone(allocationOrder) }
+
 // ParseRole reads a role's name, in any letter case.
 func ParseRole(name string) (Role, error) {
 	for _, role := range allocationOrder {

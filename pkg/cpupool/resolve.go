@@ -61,8 +61,7 @@ type Layout struct {
 // Resolve checks pools against a machine and applies the formula. It reports
 // every fault at once, and fills the layout in even then, to be shown.
 func Resolve(t *Topology, pools Pools, o Options) (Layout, finding.List) {
-	pools = slices.Clone(pools)
-	slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
+	pools = pools.byName()
 	found := overlaps(pools)
 	unassigned := t.Online
 	for i, pool := range pools {
@@ -81,12 +80,20 @@ func Resolve(t *Topology, pools Pools, o Options) (Layout, finding.List) {
 	r := Reservation{Total: Count(t.Online), KubeReserved: o.KubeReserved, DefaultPool: Count(pools.CPUs(RoleDefault))}
 	r.SystemReserved = r.Total - r.KubeReserved - r.DefaultPool
 	if r.SystemReserved < 0 {
-		found = append(found, finding.Error("negative-reservation",
-			fmt.Sprintf("system-reserved would be below zero: total %s − kube-reserved %s − default pool %s = %s",
-				r.Total, r.KubeReserved, r.DefaultPool, r.SystemReserved),
-			"Lower kube-reserved, or move CPUs out of the default pool."))
+		found = append(found, negativeReservation(fmt.Sprintf("total %s − kube-reserved %s − default pool %s = %s",
+			r.Total, r.KubeReserved, r.DefaultPool, r.SystemReserved)))
 	}
 	return Layout{Pools: pools, Reservation: r}, found
+}
+
+func (p Pools) byName() Pools {
+	sorted := slices.Clone(p)
+	slices.SortFunc(sorted, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
+	return sorted
+}
+
+func negativeReservation(why string) finding.Finding {
+	return finding.Error("negative-reservation", "system-reserved would be below zero: "+why, "Lower kube-reserved, or move CPUs out of the default pool.")
 }
 
 // overlaps reports a CPU against the first pool that has it, which keeps the

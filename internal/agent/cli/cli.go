@@ -103,7 +103,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
 		}
 		return nil
 	}
-	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.revert(), a.status(), a.audit(), a.guard())
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.revert(), a.status(), a.audit(), a.guard())
 	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()

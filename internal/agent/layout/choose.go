@@ -51,9 +51,7 @@ func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
 		return choice
 	}
 	c := s.Settings
-	for i, pool := range from.pools {
-		from.pools[i].Role = roleOf(c, pool.Name, pool.Role)
-	}
+	from.pools = withRoles(c, from.pools)
 	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
 
 	l := &Layout{Pools: from.pools, Role: c.Role, Fences: c.Fences, Record: state.Applied{
@@ -108,35 +106,50 @@ func profileName(s *snapshot.Snapshot) (name string, matched *string, found find
 		return "", nil, refuse("profile-unknown", "the Node's labels choose the profile, and the Node has not been read yet",
 			"Let the agent reach the API server, or pass --profile.")
 	}
+	if name, found = matchProfile(c, s.Node.Labels); found != nil {
+		return "", nil, found
+	}
+	return name, &name, nil
+}
+
+// matchProfile returns the profile that a Node's labels choose, or "" for none.
+func matchProfile(c *config.Config, nodeLabels labels.Set) (string, finding.List) {
 	var matches []string
 	for _, profile := range c.Profiles {
-		if labels.SelectorFromValidatedSet(profile.NodeLabels).Matches(labels.Set(s.Node.Labels)) {
+		if labels.SelectorFromValidatedSet(profile.NodeLabels).Matches(nodeLabels) {
 			matches = append(matches, profile.Name)
 		}
 	}
 	if len(matches) > 1 {
-		return "", nil, refuse("several-profiles", fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
+		return "", refuse("several-profiles", fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
 			"Change the labels or the profiles so that one matches.")
 	}
-	name = cmp.Or(matches...)
-	return name, &name, nil
+	return cmp.Or(matches...), nil
 }
 
 // readPools never falls back from one source to another.
 func readPools(s *snapshot.Snapshot, profile string) (source, finding.List) {
-	c := s.Settings
-	switch i := slices.IndexFunc(c.Profiles, func(p config.Profile) bool { return p.Name == profile }); {
-	case i >= 0:
-		return allocate(s, fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools)
-	case profile != "":
-		return source{}, refuse("profile-unknown", fmt.Sprintf("the config has no profile %q", profile),
-			"Add it, or choose another with --profile or the Node's labels.")
-	case len(c.Pools) > 0:
-		return allocate(s, c.Path, c.Pools)
-	case strings.EqualFold(c.Facts, "sysfs"):
+	switch name, requests, found := requestsOf(s.Settings, profile); {
+	case found != nil:
+		return source{}, found
+	case len(requests) > 0:
+		return allocate(s, name, requests)
+	case strings.EqualFold(s.Settings.Facts, "sysfs"):
 		return guess(s, "sysfs"), nil
 	}
 	return readFacts(s)
+}
+
+// requestsOf returns the pools that the config asks for, if any, and the name of their source.
+func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, finding.List) {
+	switch i := slices.IndexFunc(c.Profiles, func(p config.Profile) bool { return p.Name == profile }); {
+	case i >= 0:
+		return fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools, nil
+	case profile != "":
+		return "", nil, refuse("profile-unknown", fmt.Sprintf("the config has no profile %q", profile),
+			"Add it, or choose another with --profile or the Node's labels.")
+	}
+	return c.Path, c.Pools, nil
 }
 
 func readFacts(s *snapshot.Snapshot) (source, finding.List) {
@@ -187,11 +200,24 @@ func allocate(s *snapshot.Snapshot, name string, requests []cpupool.Request) (so
 			"Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed."))
 	}
 	pools, faults := cpupool.Allocate(whole, requests)
-	for _, f := range faults {
-		f.Message = name + ": " + f.Message
-		found = append(found, f)
+	return source{name: name, pools: pools, machine: recordOf(whole)}, append(found, naming(name, faults)...)
+}
+
+// naming returns the findings with their source at the start of each message.
+func naming(source string, found finding.List) finding.List {
+	named := slices.Clone(found)
+	for i := range named {
+		named[i].Message = source + ": " + named[i].Message
 	}
-	return source{name: name, pools: pools, machine: recordOf(whole)}, found
+	return named
+}
+
+func withRoles(c *config.Config, pools cpupool.Pools) cpupool.Pools {
+	pools = slices.Clone(pools)
+	for i, pool := range pools {
+		pools[i].Role = roleOf(c, pool.Name, pool.Role)
+	}
+	return pools
 }
 
 // roleOf lays the settings over the role that a pool's source gives it.

@@ -7,11 +7,16 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
+// PodRoles returns the roles of the pools that lie inside the pods' fence.
+func PodRoles() []cpupool.Role {
+	return []cpupool.Role{cpupool.RoleDefault, cpupool.RoleExclusive, cpupool.RoleShared}
+}
+
 // Inside returns the CPUs that a fence leaves to what it encloses. Offline ones are
 // among them, so that a fence need not move when a CPU comes or goes.
 func (l *Layout) Inside(fence config.Fence, t *cpupool.Topology) cpuset.CPUSet {
 	if fence == config.FencePods {
-		return l.Pools.CPUs(cpupool.RoleDefault, cpupool.RoleExclusive, cpupool.RoleShared).Intersection(t.Present)
+		return l.Pools.CPUs(PodRoles()...).Intersection(t.Present)
 	}
 	return t.Present.Difference(l.Pools.CPUs(cpupool.RoleVM, cpupool.RoleVMShared, cpupool.RoleDPDK))
 }

@@ -34,8 +34,5 @@ func splitMemory(s *snapshot.Snapshot, request *ram.Request, hasNova bool) (*ram
 	}
 	slices.Sort(numaNodes)
 	split, found := request.Resolve(m, slices.Compact(numaNodes), hasNova)
-	for i := range found {
-		found[i].Message = s.Settings.Path + ": " + found[i].Message
-	}
-	return &split, found
+	return &split, naming(s.Settings.Path, found)
 }

@@ -56,7 +56,7 @@ func ParseShare(text string) (Share, error) {
 	return Share{IsGiven: true, Size: size}, err
 }
 
-// Check finds what is wrong with a request on any machine.
+// Check finds what is wrong with the form of a request.
 func (r Request) Check() error {
 	rests := 0
 	for _, share := range []Share{r.Platform, r.Default, r.VM} {
@@ -105,10 +105,14 @@ func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, findi
 		found = append(found, Refusal(fmt.Sprintf("the memory split leaves pods nothing: it asks for %s, and %s", shares, whole), "Give memory.default a share."))
 	}
 	if hasNova && (!r.VM.IsGiven || s.VM+Sum(s.NovaPages()) < MiB) {
-		found = append(found, Refusal("the pools give Nova CPUs, and the memory split gives its guests nothing",
-			"Give memory.vm a share. If guests are to have only huge pages, set it to 0."))
+		found = append(found, nothingForGuests())
 	}
 	return s, found
+}
+
+func nothingForGuests() finding.Finding {
+	return Refusal("the pools give Nova CPUs, and the memory split gives its guests nothing",
+		"Give memory.vm a share. If guests are to have only huge pages, set it to 0.")
 }
 
 func (r Request) keptPages(m Machine, numaNodes []int) (nodeapi.HugePages, finding.List) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -49,15 +50,15 @@ func (o *Observed) checkSupport(want *layout.Layout) finding.List {
 	if why == "" {
 		return nil
 	}
-	return finding.List{o.unsupported(why)}
+	return finding.List{unsupported(o.name, why)}
 }
 
-func (o *Observed) unsupported(why string) finding.Finding {
+func unsupported(fence config.Fence, why string) finding.Finding {
 	remedy := "Leave host out of the fence setting on this node. The mode reserve: strict can still keep pods off the guests' CPUs."
-	if o.isForPods() {
+	if fence == config.FencePods {
 		remedy = "Leave pods out of the fence setting on this node, and use reserve: strict to keep them in the default pool."
 	}
-	return finding.Error("fence-unsupported", fmt.Sprintf("the %s fence %s", o.name, why), remedy)
+	return finding.Error("fence-unsupported", fmt.Sprintf("the %s fence %s", fence, why), remedy)
 }
 
 // podsLieElsewhere says why kubelet does not put pods into slices under kubepods.slice, or is "".
@@ -67,9 +68,15 @@ func (o *Observed) podsLieElsewhere(c *kubeletcfg.Config) string {
 	if o.kernel.hasPodSlice == o.kernel.hasPodDir {
 		usesSystemd = c.Get("cgroupDriver").Value == "systemd" || o.isOn()
 	}
-	switch root := cmp.Or(c.Get("cgroupRoot").Value, "/"); {
-	case !usesSystemd:
+	if !usesSystemd {
 		return "needs kubelet's systemd cgroup driver, and this kubelet uses cgroupfs"
+	}
+	return podsLieOutsideSlice(c)
+}
+
+// podsLieOutsideSlice is the part of podsLieElsewhere that kubelet's config alone decides.
+func podsLieOutsideSlice(c *kubeletcfg.Config) string {
+	switch root := cmp.Or(c.Get("cgroupRoot").Value, "/"); {
 	case root != "/":
 		return fmt.Sprintf("needs the pods in kubepods.slice, and kubelet's cgroupRoot is %.60q", root)
 	case c.Get("cgroupsPerQOS").Value == "false":

@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/utils/cpuset"
 
@@ -19,7 +20,7 @@ const strictAlpha, strictGA = 32, 35
 // KubeReserved returns the value to use if the settings give none: the template's, or else kubelet's.
 func (o *Observed) KubeReserved() cpupool.Millicores {
 	if role := o.Settings.Role; role != "" {
-		data, _ := o.parser.render(kubeletcfg.Template{Layers: o.layers(role)})
+		data, _ := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, role)})
 		if c := o.parser.loadAlone(data); c.Get(kubeletcfg.KubeReservedCPU).Value != "" {
 			return c.CPU().KubeReserved
 		}
@@ -74,21 +75,35 @@ func (o *Observed) checkMode(t *target) finding.List {
 	var found finding.List
 	cpu, isCount := t.next.CPU(), t.record.Reserve == config.ReserveCount
 	if !cpu.Reserved.IsEmpty() && (isCount || o.Topology.Online.Equals(defaultPool(t.layout))) {
-		found = append(found, finding.Error("reserved-cpus-set",
-			fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count, so allocatable would be %s and not %s",
-				o.origin(t.next.Get(kubeletcfg.ReservedSystemCPUs)), cpu.Reserved, t.runtime.Allocatable, t.layout.Online.Reservation.DefaultPool),
-			"Remove it, or let the agent set it with --reserve cpuset."))
+		found = append(found, overridesCount(o.origin(t.next.Get(kubeletcfg.ReservedSystemCPUs)), cpu.Reserved,
+			fmt.Sprintf(", so allocatable would be %s and not %s", t.runtime.Allocatable, t.layout.Online.Reservation.DefaultPool)))
 	}
 	if isCount && cpu.Static {
-		found = append(found, finding.Error("static-policy",
-			o.origin(t.next.Get(kubeletcfg.CPUManagerPolicy))+" sets the static CPU manager policy; given only a count, kubelet would reserve the lowest cores and pin pods to other pools' CPUs",
-			"Use --reserve cpuset."))
+		found = append(found, staticDefeatsCount(o.origin(t.next.Get(kubeletcfg.CPUManagerPolicy))))
 	}
-	if isStrict(t) && o.version != "" && o.version.Minor() < strictAlpha {
-		found = append(found, finding.Error("strict-unsupported",
-			fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", o.version), "Use --reserve cpuset, or upgrade kubelet."))
+	if isStrict(t) {
+		found = append(found, checkStrictVersion(o.version)...)
 	}
 	return found
+}
+
+func overridesCount(origin string, reserved cpuset.CPUSet, consequence string) finding.Finding {
+	return finding.Error("reserved-cpus-set", fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count%s", origin, reserved, consequence),
+		"Remove it, or let the agent set it with --reserve cpuset.")
+}
+
+func staticDefeatsCount(origin string) finding.Finding {
+	return finding.Error("static-policy",
+		origin+" sets the static CPU manager policy; given only a count, kubelet would reserve the lowest cores and pin pods to other pools' CPUs",
+		"Use --reserve cpuset.")
+}
+
+func checkStrictVersion(version kubeletcfg.Version) finding.List {
+	if version == "" || version.Minor() >= strictAlpha {
+		return nil
+	}
+	return finding.List{finding.Error("strict-unsupported",
+		fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", version), "Use --reserve cpuset, or upgrade kubelet.")}
 }
 
 func isStrict(t *target) bool {
@@ -135,13 +150,7 @@ func (o *Observed) checkStrict(t *target) finding.List {
 	if o.version == "" {
 		found = append(found, finding.Error("strict-unsupported", "strict needs kubelet 1.32 or later, and kubelet's version is not known", "Pass --kubelet-version."))
 	}
-	for _, pool := range t.layout.Online.Pools {
-		if pool.Role == cpupool.RoleExclusive || pool.Role == cpupool.RoleShared {
-			found = append(found, finding.Error("strict-fences-pool",
-				fmt.Sprintf("strict keeps all pods inside the default pool, so those of the %s pool %q could not use its CPUs %s", pool.Role, pool.Name, pool.CPUs),
-				"Use --reserve cpuset or count on this node."))
-		}
-	}
+	found = append(found, checkStrictPools(t.layout.Online.Pools)...)
 	if !o.agentUnitEnabled {
 		found = append(found, finding.Error("strict-needs-unit",
 			"under strict, kubelet does not start after a boot with other CPUs unless its checkpoint is repaired first, and kubelet-cpu-agent.service is not enabled to do that",
@@ -149,6 +158,17 @@ func (o *Observed) checkStrict(t *target) finding.List {
 	}
 	if o.pods != nil && t.isDue() {
 		found = append(found, o.checkFencedTasks(defaultPool(t.layout))...)
+	}
+	return found
+}
+
+func checkStrictPools(pools cpupool.Pools) finding.List {
+	var found finding.List
+	for _, pool := range pools {
+		if pool.Role == cpupool.RoleExclusive || pool.Role == cpupool.RoleShared {
+			message := fmt.Sprintf("strict keeps all pods inside the default pool, so those of the %s pool %q could not use its CPUs %s", pool.Role, pool.Name, pool.CPUs)
+			found = append(found, finding.Error("strict-fences-pool", strings.TrimSpace(message), "Use --reserve cpuset or count on this node."))
+		}
 	}
 	return found
 }

@@ -127,7 +127,7 @@ func (o *Observed) beneath(l *layout.Layout) *kubeletcfg.Config {
 	writes := o.State.Owned
 	switch {
 	case l.Role != "":
-		data, _ := o.parser.render(kubeletcfg.Template{Layers: o.layers(l.Role)})
+		data, _ := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, l.Role)})
 		writes = []state.File{{Path: o.mainFile, After: data}}
 	case !l.Record.WholeFile:
 		return o.current

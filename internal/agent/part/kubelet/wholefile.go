@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -21,10 +22,10 @@ type wholeFile struct {
 	digest string
 }
 
-func (o *Observed) layers(role string) []kubeletcfg.File {
+func layersOf(c *config.Config, role string) []kubeletcfg.File {
 	var layers []kubeletcfg.File
 	for _, part := range []string{"common", role} {
-		if layer, ok := o.Settings.Templates[part]; ok {
+		if layer, ok := c.Templates[part]; ok {
 			layers = append(layers, layer)
 		}
 	}
@@ -44,7 +45,7 @@ func (o *Observed) render(l *layout.Layout, name string) (wholeFile, finding.Lis
 	if address.IsValid() {
 		keys = append(keys, kubeletcfg.Assignment{Key: "address", Value: address.String()})
 	}
-	data, faults := o.parser.render(kubeletcfg.Template{Layers: o.layers(l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
+	data, faults := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
 	if found = append(found, faults...); verdict.Stops(found...) {
 		return wholeFile{}, found
 	}
@@ -58,15 +59,20 @@ func (o *Observed) render(l *layout.Layout, name string) (wholeFile, finding.Lis
 // wholeFileFor is render, for a file that is to replace kubelet's own.
 func (o *Observed) wholeFileFor(l *layout.Layout, name string) (wholeFile, finding.List) {
 	whole, found := o.render(l, name)
-	if len(o.layers(l.Role)) == 0 {
-		found = append(found, finding.Error("template-missing",
-			"--role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
-			"Add kubelet.common as in examples/whole-file.yaml, or leave --role out to write only the CPU keys."))
-	}
+	found = append(found, checkHasTemplate(o.Settings, l.Role)...)
 	if o.mainFile == "" {
 		found = append(found, finding.Error("no-config-file", "--role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Leave --role out."))
 	}
 	return whole, found
+}
+
+func checkHasTemplate(c *config.Config, role string) finding.List {
+	if len(layersOf(c, role)) > 0 {
+		return nil
+	}
+	return finding.List{finding.Error("template-missing",
+		"--role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
+		"Add kubelet.common as in examples/whole-file.yaml, or leave --role out to write only the CPU keys.")}
 }
 
 // address returns the address from the settings, if they give one.
