@@ -41,10 +41,11 @@ dist: build ## Build archives, deb and rpm packages and OCI images into dist/; n
 	done
 	cd hack/dist && CGO_ENABLED=0 go run . -out '$(OUT)' -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(ARCHES)
 
-manifests: ## Refresh the files under deploy/ that are copies of others
+manifests: ## Refresh the files under deploy/ that are made from others
 	cp deploy/daemonset/policy.yaml deploy/chart/files/policy.yaml
 	cp deploy/controller/*_novaworkloadpolicies.yaml deploy/chart/files/crd.yaml
 	hack/prometheusrule.sh >deploy/monitoring/prometheusrule.yaml
+	go test ./test/schema -run '^TestTheShippedSchemaIsCurrent$$' -update
 
 demo: ## Apply the pools to a copy of an example host; needs only Go
 	CGO_ENABLED=0 go build -o bin/ ./cmd/kubelet-cpu-agent

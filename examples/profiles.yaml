@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../deploy/config.schema.json
 # One config for a fleet of mixed hardware: pools by intent, chosen by Node labels.
 apiVersion: kubelet-cpu-agent.io/v1alpha1
 kind: AgentConfig

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../deploy/config.schema.json
 # With a role, the agent writes kubelet's whole config: common, then the role's
 # overlay, then the address and the formula's values. This one is the config of
 # Akraino's Radio Edge Cloud for kubelet 1.14; later kubelets get it without the
