@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -188,26 +190,78 @@ func TestAShrinkOfMemoryKillsNothing(t *testing.T) {
 		r.refuse("memory-in-use", nil)
 	})
 	runMemory(t, "of the system's own cgroup", func(_ *testing.T, r *rig) {
-		r.restartWith(original + "systemReservedCgroup: /system.slice\nenforceNodeAllocatable: [pods, system-reserved]\n")
-		r.UseMemory("/system.slice", 7*ram.GiB)
+		r.limitSystem()
 		r.must(r.split(splitLarge))
 		r.Write(config.DefaultPath, "memory: {platform: 4Gi, default: rest, vm: 1Gi}")
 		r.refuse("memory-in-use", []string{"systemReservedCgroup"})
 	})
-	runMemory(t, "a rollback waits for pods that have grown", func(t *testing.T, r *rig) {
+	runMemory(t, "of the system's own cgroup, by a whole file that only begins to enforce it", func(_ *testing.T, r *rig) {
+		const reserve = "systemReserved: {memory: 2Gi}, systemReservedCgroup: /system.slice"
+		r.must(r.split("role: worker\nkubelet: {common: {" + reserve + "}}"))
+		r.UseMemory("/system.slice", 7*ram.GiB)
+		r.Write(config.DefaultPath, "role: worker\nkubelet: {common: {"+reserve+", enforceNodeAllocatable: [pods, system-reserved]}}")
+		r.refuse("memory-in-use", []string{"systemReservedCgroup"})
+	})
+}
+
+func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
+	const wholeFile = "role: worker\nkubelet: {common: {systemReserved: {memory: %s}}}"
+	for name, c := range map[string]struct {
+		old, next, group string
+		grown            ram.Bytes
+		mention          string
+	}{
+		"pods that have grown":      {splitSmall, splitLarge, cgroup.Pods, 20 * ram.GiB, "pods use, with a margin, more memory than the 16Gi"},
+		"pods that are close to it": {splitSmall, splitLarge, cgroup.Pods, 15 * ram.GiB, "16Gi"},
+		"pods under a whole file":   {fmt.Sprintf(wholeFile, "50Gi"), fmt.Sprintf(wholeFile, "40Gi"), cgroup.Pods, 20 * ram.GiB, "pods use"},
+		"the system's own cgroup":   {splitLarge, splitSmall, "/system.slice", 44 * ram.GiB, "systemReservedCgroup use"},
+	} {
+		runMemory(t, "it waits for "+name, func(t *testing.T, r *rig) {
+			r.limitSystem()
+			r.must(r.split(c.old))
+			before, starts := r.podsMemory(), r.systemd.Starts
+			r.failNextKubelet(func() { r.UseMemory(c.group, c.grown) })
+			r.wantFinding(r.split(c.next), "rollback-waits", c.mention)
+			if r.agent().Guard(t.Context(), false) == nil {
+				t.Error("the guard went ahead")
+			}
+			r.wantStarts(starts + 1)
+			r.UseMemory(c.group, ram.GiB)
+			check(t, r.agent().Guard(t.Context(), false))
+			r.wantMemory(before)
+			r.wantFile(change.LimitsPath, "")
+		})
+	}
+	runMemory(t, "it waits while the use cannot be measured", func(_ *testing.T, r *rig) {
 		r.must(r.split(splitSmall))
-		r.runPod("cache", ram.GiB)
-		r.systemd.Report = func(s fakenode.Status) {
-			r.UseMemory(cgroup.Pods, 20*ram.GiB)
-			s.Allocatable++
-			r.cluster.Report(s)
-		}
-		r.wantFinding(r.split(splitLarge), "rollback-waits", "16Gi")
+		r.failNextKubelet(func() { r.Remove("/sys/fs/cgroup") })
+		r.wantFinding(r.split(splitLarge), "rollback-waits", "does not show how much they use")
 		r.wantStarts(2)
-		r.systemd.Report = r.cluster.Report
-		r.UseMemory(cgroup.Pods, ram.GiB)
+	})
+	runMemory(t, "it waits for a healthy kubelet that has not settled yet", func(_ *testing.T, r *rig) {
+		r.must(r.split(splitSmall))
+		r.failNextKubelet(func() { r.UseMemory(cgroup.Pods, 20*ram.GiB) })
+		r.wantFinding(r.split(splitLarge, "settle=1h", "verify-timeout=10s"), "rollback-waits", "16Gi")
+		r.wantStarts(2)
+	})
+	runMemory(t, "a kubelet that dies meanwhile comes back, and the finding says what that cost", func(t *testing.T, r *rig) {
+		r.must(r.split(splitSmall))
+		r.failNextKubelet(func() { r.UseMemory(cgroup.Pods, 20*ram.GiB) })
+		r.wantFinding(r.split(splitLarge), "rollback-waits")
+		r.systemd.StopKubelet()
 		check(t, r.agent().Guard(t.Context(), false))
 		r.wantMemory(16 * ram.GiB)
+		r.wantFinding(r.apply(), "rolled-back", "pods used 20Gi of memory when the old config limited them to 16484Mi again")
+	})
+	runMemory(t, "a kubelet that never came up is replaced at once, and no kill is reported", func(t *testing.T, r *rig) {
+		r.must(r.split(splitSmall))
+		r.runPod("full", 16*ram.GiB+50*ram.MiB)
+		result := r.split(splitLarge, "kube-reserved="+fakenode.FatalKubeReserved)
+		r.wantFinding(result, "rolled-back")
+		r.wantMemory(16 * ram.GiB)
+		if text := fmt.Sprint(result.Findings); strings.Contains(text, "killed") {
+			t.Error(text)
+		}
 	})
 }
 

@@ -62,6 +62,22 @@ func (r *rig) runPod(name string, used ram.Bytes) types.UID {
 	return uid
 }
 
+// limitSystem has kubelet enforce its system reservation on services that use 7Gi.
+func (r *rig) limitSystem() {
+	r.restartWith(original + "systemReservedCgroup: /system.slice\nenforceNodeAllocatable: [pods, system-reserved]\n")
+	r.UseMemory("/system.slice", 7*ram.GiB)
+}
+
+// failNextKubelet has one kubelet come up healthy, but with the wrong allocatable CPU.
+func (r *rig) failNextKubelet(meanwhile func()) {
+	r.systemd.Report = func(s fakenode.Status) {
+		meanwhile()
+		s.Allocatable++
+		r.cluster.Report(s)
+		r.systemd.Report = r.cluster.Report
+	}
+}
+
 func (r *rig) podsMemory() ram.Bytes { return ram.Of(r.cluster.Object.Status.Allocatable.Memory()) }
 
 func (r *rig) wantMemory(want ram.Bytes) {

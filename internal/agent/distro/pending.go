@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -64,10 +63,8 @@ func (k Kubelet) isReplaced(ctx context.Context, h *host.Host, program string, v
 
 // changedAfter reports false on a saved host, whose times say nothing.
 func changedAfter(h *host.Host, p host.Process, file string) bool {
-	// Start times are coarse, and a program takes longer than this to get to its files.
-	const margin = 50 * time.Millisecond
 	started := p.Started()
-	return !started.IsZero() && h.ChangedSince(started.Add(margin), file)
+	return !started.IsZero() && h.ChangedAfterStart(started, file)
 }
 
 // changedSettings compares flags where all of them are known on both sides, and else the age of the files.

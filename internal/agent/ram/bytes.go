@@ -45,6 +45,9 @@ func (b Bytes) Exceeds(other Bytes) bool { return b-other >= MiB }
 // IsNear reports whether neither amount exceeds the other.
 func (b Bytes) IsNear(other Bytes) bool { return !b.Exceeds(other) && !other.Exceeds(b) }
 
+// WithMargin adds to a measured use what may be allocated before kubelet next starts.
+func (b Bytes) WithMargin() Bytes { return b + max(b/10, 32*MiB) }
+
 // sizeSyntax bounds the number, so that no exponent reaches the parser.
 var sizeSyntax = regexp.MustCompile(`^(\d{1,15}(?:\.\d{1,6})?) ?([A-Za-z]*)$`)
 

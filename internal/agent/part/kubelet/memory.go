@@ -187,13 +187,14 @@ func (o *Observed) checkSplit(t *target) finding.List {
 		return nil
 	}
 	var found finding.List
-	if terms := o.memoryTerms(t.next); terms.KubeReserved+terms.Eviction > split.Platform() {
+	terms := o.memoryTerms(t.next)
+	if terms.KubeReserved+terms.Eviction > split.Platform() {
 		found = append(found, ram.Refusal(
 			fmt.Sprintf("%s: the memory split leaves the platform %s, and that must cover kubelet's kubeReserved.memory %s + its eviction threshold %s = %s",
 				o.Settings.Path, split.Platform(), terms.KubeReserved, terms.Eviction, terms.KubeReserved+terms.Eviction),
 			"Raise memory.platform. It is also for the system's own services, and for what QEMU needs beside each guest's memory."))
 	}
-	if threshold := t.next.EvictionHard(memorySignal); t.next.HasStaticMemory() && strings.HasSuffix(threshold, "%") && o.memoryTerms(t.next).Eviction > 0 {
+	if threshold := t.next.EvictionHard(memorySignal); t.next.HasStaticMemory() && strings.HasSuffix(threshold, "%") && terms.Eviction > 0 {
 		found = append(found, ram.Refusal(
 			fmt.Sprintf("kubelet's evictionHard has %s at %s, and under the Static memory manager it starts only if reservedMemory matches that to the byte", memorySignal, threshold),
 			"Give that threshold as a size, such as 500Mi, and restart kubelet."))
@@ -206,11 +207,7 @@ func (o *Observed) memoryChange(t *target) *state.MemoryChange {
 	if !o.splitsMemory(t) {
 		return nil
 	}
-	change := &state.MemoryChange{New: t.memory, Checkpoint: t.memoryCheckpoint, CgroupRoot: o.current.Get("cgroupRoot").Value}
-	if old := o.memoryOf(o.current); old.Withheld.Exceeds(t.memory.Withheld) {
-		change.RollbackLimit = old.Allocatable
-	}
-	return change
+	return &state.MemoryChange{New: t.memory, Checkpoint: t.memoryCheckpoint}
 }
 
 // rememberSplit saves the target's split, before the state names its revision.

@@ -8,18 +8,27 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// These name what is under a limit, in messages.
+const (
+	whoPods   = "pods"
+	whoSystem = "the processes in systemReservedCgroup"
 )
 
 // memoryUse is what runs under the limits that kubelet sets when it starts.
 type memoryUse struct {
 	pods, system measurement
-	// byPod holds each pod's part, by UID.
-	byPod map[string]ram.Bytes
+	// byPod returns each pod's part, by UID. That takes two reads for each container, so it waits until a finding needs it.
+	byPod func() map[string]ram.Bytes
 }
 
 type measurement struct {
@@ -29,23 +38,26 @@ type measurement struct {
 
 func (o *Observed) podsCgroups() []string { return cgroup.PodsUnder(o.current.Get("cgroupRoot").Value) }
 
+// systemCgroups returns the names that a config's systemReservedCgroup can have. The systemd driver adds the suffix by itself.
+func systemCgroups(c *kubeletcfg.Config) []string {
+	group := c.Get("systemReservedCgroup").Value
+	if group == "" {
+		return nil
+	}
+	return []string{path.Join("/", group), path.Join("/", group) + ".slice"}
+}
+
 func (o *Observed) measureMemory() memoryUse {
 	h := o.part.Host
 	var use memoryUse
 	use.pods.used, use.pods.isKnown = cgroup.WorkingSet(h, o.podsCgroups()...)
-	if group := o.current.Get("systemReservedCgroup").Value; group != "" {
-		use.system.used, use.system.isKnown = cgroup.WorkingSet(h, path.Join("/", group))
-		if !use.system.isKnown {
-			// The systemd driver adds the suffix by itself.
-			use.system.used, use.system.isKnown = cgroup.WorkingSet(h, path.Join("/", group)+".slice")
-		}
-	}
-	if o.Settings.SplitsMemory() {
-		use.byPod = o.sumByPod(func(group string) ram.Bytes {
+	use.system.used, use.system.isKnown = cgroup.WorkingSet(h, systemCgroups(o.current)...)
+	use.byPod = sync.OnceValue(func() map[string]ram.Bytes {
+		return o.sumByPod(func(group string) ram.Bytes {
 			used, _ := cgroup.WorkingSet(h, group)
 			return used
 		})
-	}
+	})
 	return use
 }
 
@@ -79,9 +91,6 @@ func roughly(used ram.Bytes) ram.Bytes {
 	step := max(ram.MiB, ram.Bytes(1)<<max(0, bits.Len64(uint64(used))-5))
 	return (used + step - 1) / step * step
 }
-
-// withMargin allows for what is allocated between the last look and kubelet's start.
-func withMargin(used ram.Bytes) ram.Bytes { return used + max(used/10, 32*ram.MiB) }
 
 // startsAnew reports whether kubelet's next start is with something that the target changes.
 func (o *Observed) startsAnew(t *target) bool {
@@ -118,22 +127,51 @@ func (o *Observed) checkMemoryAgain(t *target) error {
 func (o *Observed) checkMeasured(t *target, use memoryUse) finding.List {
 	var found finding.List
 	if o.lowersPodsMemory(t) && (len(o.pods.tasks) > 0 || len(o.pods.active) > 0 && o.running != nil) {
-		details := ""
-		if names := o.largestFirst(use.byPod); names != "" {
-			details = "\nthe pods that use most: " + names
+		found = o.checkLimit(whoPods, use.pods, t.memory.Allocatable, "Move pods off the node, or leave them more memory; the daemon then goes ahead.")
+		if len(found) > 0 {
+			found[0].Message += o.nameLargest(use.byPod())
 		}
-		found = o.checkLimit("pods", use.pods, t.memory.Allocatable, details,
-			"Move pods off the node, or leave them more memory; the daemon then goes ahead.")
 	}
-	before, after := o.memoryTerms(o.current).SystemReserved, o.memoryTerms(t.next).SystemReserved
-	if t.next.LimitsSystem() && o.startsAnew(t) && after > 0 && (before == 0 || after < before) {
-		found = append(found, o.checkLimit("the processes in systemReservedCgroup", use.system, after, "",
+	if limit := o.systemLimit(t.next); o.startsAnew(t) && isLower(limit, o.systemLimit(o.current)) {
+		found = append(found, o.checkLimit(whoSystem, use.system, limit,
 			"Leave the platform more memory, or take system-reserved out of kubelet's enforceNodeAllocatable.")...)
 	}
 	return found
 }
 
-func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, details, remedy string) finding.List {
+func (o *Observed) nameLargest(byPod map[string]ram.Bytes) string {
+	if names := o.largestFirst(byPod); names != "" {
+		return "\nthe pods that use most: " + names
+	}
+	return ""
+}
+
+// systemLimit returns the memory that kubelet limits systemReservedCgroup to, or 0 for no limit.
+func (o *Observed) systemLimit(c *kubeletcfg.Config) ram.Bytes {
+	if !c.LimitsSystem() {
+		return 0
+	}
+	return o.memoryTerms(c).SystemReserved
+}
+
+// isLower compares two limits, for which 0 means none.
+func isLower(limit, other ram.Bytes) bool { return limit > 0 && (other == 0 || limit < other) }
+
+// raisedLimits returns the limits that the target raises, and that its rollback would therefore lower.
+func (o *Observed) raisedLimits(t *target) []change.Limit {
+	var limits []change.Limit
+	if old := o.memoryOf(o.current); old.Allocatable > 0 && old.Withheld.Exceeds(t.memory.Withheld) {
+		terms := o.memoryTerms(o.current)
+		hard := o.RAM.Total - terms.SystemReserved - terms.KubeReserved
+		limits = append(limits, change.Limit{Who: whoPods, Cgroups: o.podsCgroups(), Share: old.Allocatable, Hard: hard})
+	}
+	if old := o.systemLimit(o.current); isLower(old, o.systemLimit(t.next)) {
+		limits = append(limits, change.Limit{Who: whoSystem, Cgroups: systemCgroups(o.current), Share: old, Hard: old})
+	}
+	return limits
+}
+
+func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, remedy string) finding.List {
 	switch {
 	case !m.isKnown:
 		unknown := finding.Error("memory-use-unknown", fmt.Sprintf("kubelet would limit %s to %s of memory, and their cgroup does not show how much they use", who, limit),
@@ -143,10 +181,10 @@ func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, detail
 			return verdict.AsWarnings(unknown)
 		}
 		return finding.List{unknown}
-	case withMargin(m.used) > limit:
+	case m.used.WithMargin() > limit:
 		return finding.List{finding.Error("memory-in-use",
-			fmt.Sprintf("%s use %s of memory, or %s with a margin, and kubelet would limit them to %s, which kills at once what does not fit%s",
-				who, roughly(m.used), roughly(withMargin(m.used)), limit, details), remedy)}
+			fmt.Sprintf("%s use %s of memory, or %s with a margin, and kubelet would limit them to %s, which kills at once what does not fit",
+				who, roughly(m.used), roughly(m.used.WithMargin()), limit), remedy)}
 	}
 	return nil
 }

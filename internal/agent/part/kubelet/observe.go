@@ -250,9 +250,7 @@ func (o *Observed) seeRunning(inputs []string) *state.Kubelet {
 	if seen := o.State.Kubelet; seen != nil && seen.ID == process.ID {
 		running = *seen
 	} else {
-		// Start times are coarse, and kubelet takes longer than this to get to its files.
-		const margin = 50 * time.Millisecond
-		filesAreNewer := !process.Started.IsZero() && o.part.Host.ChangedSince(process.Started.Add(margin), o.Kubelet.Inputs(inputs)...)
+		filesAreNewer := !process.Started.IsZero() && o.part.Host.ChangedAfterStart(process.Started, o.Kubelet.Inputs(inputs)...)
 		running = state.Kubelet{PID: process.PID, ID: process.ID, Runtime: o.runtime(o.current), Assumed: filesAreNewer}
 	}
 	running.Version = o.version

@@ -191,7 +191,7 @@ func (o *Observed) restartStep(t *target) plan.Step {
 func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
 	runner := o.part.Runner
 	runner.ExpectMemory(j, o.memoryChange(t))
-	if err := cmp.Or(o.rememberSplit(t), runner.Expect(j, o.survivors(t))); err != nil {
+	if err := cmp.Or(o.rememberSplit(t), runner.Expect(j, o.survivors(t)), runner.ExpectLimits(j, o.raisedLimits(t))); err != nil {
 		return err
 	}
 	err := runner.Apply(ctx, j, func() error { return o.checkLastCheckpoints(ctx, t) })

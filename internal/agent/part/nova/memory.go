@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
@@ -86,10 +85,8 @@ func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
 
 // hasReadMemoryFile reports whether a pod's process started after kubelet last wrote its memory settings.
 func (o *Observed) hasReadMemoryFile(c compute) bool {
-	// Start times are coarse, and Nova takes longer than this to get to its files.
-	const margin = 100 * time.Millisecond
 	name, root := o.memoryFile(c.config), c.Files()
-	return name == "" || root != nil && (!root.Live || !root.ChangedSince(c.Started().Add(margin), name))
+	return name == "" || root != nil && (!root.Live || !root.ChangedAfterStart(c.Started(), name))
 }
 
 // hasStalePages reports whether the split has followed a change of the huge pages, and only a restart
@@ -116,10 +113,7 @@ func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemo
 // restorableMemory returns the settings from before the last change, less what pods have got since.
 func (o *Observed) restorableMemory() nodeapi.NovaMemory {
 	last := o.Splits.SplitOf(o.State.Applied)
-	if last == nil {
-		return o.before.memory
-	}
-	if !o.shareUnder(o.before.memory).VM.Exceeds(last.VM) {
+	if last == nil || !o.shareUnder(o.before.memory).VM.Exceeds(last.VM) {
 		return o.before.memory
 	}
 	return o.offered.memory

@@ -218,6 +218,7 @@ func (r *Runner) end(j *state.Journal) error {
 		return unfinished(err)
 	}
 	r.forgetPods(j)
+	r.forgetLimits(j)
 	r.forgetMemoryChange(j)
 	return nil
 }

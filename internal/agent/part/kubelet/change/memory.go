@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -44,16 +43,4 @@ func checkMemory(node *corev1.Node, want *state.MemoryChange) error {
 		return nil
 	}
 	return fmt.Errorf("%w memory is %s and not %s", errAllocatable, ram.Of(node.Status.Allocatable.Memory()), want.New.Allocatable)
-}
-
-// checkRollbackLimit keeps a rollback from killing pods that have grown into the memory which the change gave them.
-func (r *Runner) checkRollbackLimit(j *state.Journal) error {
-	change := r.memoryChange(j)
-	if change == nil || change.RollbackLimit == 0 {
-		return nil
-	}
-	if used, _ := cgroup.WorkingSet(r.Host, cgroup.PodsUnder(change.CgroupRoot)...); used > change.RollbackLimit {
-		return fmt.Errorf("%w: pods use more memory than the %s that the old config limits them to", errRestartHarms, change.RollbackLimit)
-	}
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,12 +19,21 @@ import (
 
 var errRestartHarms = errors.New("kubelet stays on the new config for now")
 
-// checkSecondRestart keeps a rollback from failing the pods that have outlived the first
-// restart. Only a kubelet that works is worth keeping: any other is restarted at once.
+// checkSecondRestart keeps a rollback from failing the pods that have outlived the first restart, and
+// from killing what has outgrown the old limits on memory. Only a kubelet that works is worth keeping.
+// Any other is restarted at once: without one the node loses all of its pods, while the old limits
+// kill only what they would have killed without the change.
 func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, status unit.Status) error {
-	w, outgrown := r.watchPods(j), r.checkRollbackLimit(j)
-	if w.isIdle() && outgrown == nil || !r.works(ctx, j.Restart, status) {
+	w, outgrown := r.watchPods(j), r.checkLimits(j)
+	if w.isIdle() && outgrown == nil {
 		return nil
+	}
+	switch age, isHealthy := r.healthyAge(ctx, j.Restart, status); {
+	case !isHealthy:
+		return nil
+	case age < j.Restart.Settle:
+		// It may yet prove to work, and a kill cannot be undone. The next try will tell.
+		return outgrown
 	}
 	node := r.Link.ReadNode(ctx)
 	if node != nil && j.Restart.WasReady && !kube.IsReady(node) {
@@ -57,13 +67,16 @@ func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, statu
 	return nil
 }
 
-// works reports whether a kubelet has been up for the settling time, and is healthy.
-func (r *Runner) works(ctx context.Context, restart *state.Restart, status unit.Status) bool {
+// healthyAge reports whether a healthy kubelet runs, and how long ago it started.
+func (r *Runner) healthyAge(ctx context.Context, restart *state.Restart, status unit.Status) (time.Duration, bool) {
 	if status.Active != "active" || status.Busy {
-		return false
+		return 0, false
 	}
 	running := r.running(restart.Unit)
-	return running != nil && r.Host.Now().Sub(running.Started) >= restart.Settle && r.health(ctx, restart.NewHealthURL) == nil
+	if running == nil {
+		return 0, false
+	}
+	return r.Host.Now().Sub(running.Started), r.health(ctx, restart.NewHealthURL) == nil
 }
 
 // postponed describes a rollback whose journal stays open, so that the guard and the daemon try again.

@@ -180,9 +180,11 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resum
 		if err := r.checkSecondRestart(ctx, j, status); err != nil {
 			return false, err
 		}
+		kills := r.describeKills(j)
 		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoints(j) }); err != nil {
 			return errors.Is(err, unit.ErrFailed), err
 		}
+		j.Undoing.Cause += kills
 	}
 	pods := r.watchPods(j)
 	pods.passOverLost()
