@@ -26,6 +26,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -49,6 +50,9 @@ type Agent struct {
 	// PodsFile is a saved pod list that stands in for the API server's.
 	PodsFile string
 	Log      *slog.Logger
+	Version  string
+	// Applying, if set, hears of each step that disrupts the node, before it is taken.
+	Applying func(nodeapi.Status)
 
 	// These reach outside the host's files. New sets the real ones.
 	Systemd Systemd
@@ -70,6 +74,8 @@ type memory struct {
 	nova       nova.Memory
 	rollout    rollout.Memory
 	publish    publish.Memory
+	health     health
+	proposal   proposed
 	// failures holds back steps that failed, and fights those that others undo.
 	failures, fights backoff.Delays
 	// needsWorkload is that of the last plan.
@@ -117,7 +123,7 @@ func (a *Agent) Apply(ctx context.Context, retry bool) *outcome.Outcome {
 		r := a.newRound(in)
 		if v := r.preview(ctx); len(v.plan.Steps) == 0 && verdict.Stops(v.plan.Findings...) {
 			o := r.forecast(v)
-			r.announce(ctx, o, publish.News{Status: o.Status})
+			r.announce(ctx, o, r.news(ctx, o))
 			return o
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
@@ -59,6 +61,9 @@ type Daemon struct {
 	audited  time.Time
 	watching kube.API
 	unwatch  context.CancelFunc
+	kit      *rescue.Kit
+	// speaksForNode says that the Node's status is this daemon's, and not another agent's.
+	speaksForNode bool
 }
 
 // Alive reports whether the daemon is idle, or within the time that a round can take.
@@ -109,10 +114,22 @@ func (d *Daemon) Run(ctx context.Context) {
 		default:
 			retry = firstRetry
 		}
+		if r.lookAgain > 0 {
+			delay = min(delay, r.lookAgain)
+		}
 		if d.Files.Wait(ctx, delay, r.settings.Debounce, nodeChanged) {
 			retry = firstRetry
 		}
 	}
+}
+
+// SignOff tells the Node that nobody keeps its status current any more. It is for after Run.
+func (d *Daemon) SignOff(ctx context.Context) error {
+	api := d.Agent.memory.connection.api
+	if api == nil || !d.speaksForNode {
+		return nil
+	}
+	return publish.Publisher{Link: &kube.Link{API: api}}.SignOff(ctx)
 }
 
 // files returns the names that the round's result depends on: the host's, and this machine's.
@@ -124,7 +141,13 @@ func (r *round) files() (onHost, local []string) {
 		local = append(local, r.facts.Path)
 	}
 	if r.Settings.Path != "" {
-		local = append(local, r.Settings.Path)
+		local = append(local, r.Settings.Path, r.Settings.ProposalPath())
+	} else {
+		onHost = append(onHost, r.Settings.ProposalPath())
+	}
+	if r.store != nil && r.store.Node != nil && r.store.Node.Paused {
+		// This is where resume lifts the Node's pause while the API server is away.
+		onHost = append(onHost, state.Path)
 	}
 	return onHost, local
 }
@@ -146,14 +169,42 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 	defer d.deadline.Store(0)
 	if c.Observe {
 		d.release()
-	} else if d.unlock == nil {
+		o := r.reconcile(ctx)
+		d.speaksForNode = r.speaksForNode
+		return r, o
+	}
+	if d.unlock == nil {
 		unlock, fault := d.Agent.lock(ctx, state.DaemonLock, 0)
+		d.unlock, d.speaksForNode = unlock, fault == nil
 		if fault != nil {
 			return r, r.lockedOut(*fault)
 		}
-		d.unlock = unlock
 	}
-	return r, r.reconcile(ctx)
+	if atBoot {
+		return r, r.reconcile(ctx)
+	}
+	return r, d.reconcileWithKit(ctx, r)
+}
+
+// reconcileWithKit equips the host for a rescue before the round, which may be what calls for one.
+func (d *Daemon) reconcileWithKit(ctx context.Context, r *round) *outcome.Outcome {
+	if d.kit == nil {
+		d.kit = &rescue.Kit{Settings: d.Agent.Settings, Program: d.Agent.Program, Version: d.Agent.Version}
+	}
+	var inForce *config.Config
+	if r.settingsFault == nil && !r.settings.IsBlank {
+		inForce = r.settings
+	}
+	if err := d.kit.Keep(inForce); err != nil {
+		r.notes = append(r.notes, finding.Warning("rescue-failed", "commands on the host may lack the daemon's config or its program: "+err.Error(),
+			"Free some space in "+state.Dir+". The daemon tries again."))
+	}
+	o := r.reconcile(ctx)
+	if o.Observed {
+		// If this fails, so does the next round's Keep, or nothing but these warnings is lost.
+		_ = d.kit.Note(o.Warnings)
+	}
+	return o
 }
 
 // readInput goes on with the last good settings while the config is invalid, or
@@ -172,7 +223,9 @@ func (d *Daemon) readInput() input {
 	if err == nil || !hasFile(d.good) {
 		return d.Agent.inputFor(c, err)
 	}
-	in, f := d.Agent.inputFor(d.good, nil), finding.From(err, "settings-invalid", "")
+	in := d.Agent.inputFor(d.good, nil)
+	f := finding.From(err, "settings-invalid", "")
+	in.rejected, in.rejectedID = &f, c.RejectedID
 	in.notes = finding.List{finding.Warning(f.Code, f.Message+"; the last good settings stay in force", f.Remedy)}
 	return in
 }
@@ -194,6 +247,8 @@ func (d *Daemon) log(o *outcome.Outcome) {
 		switch {
 		case verdict.IsRoutine(finding.List{f}):
 			log.Info(f.Message, "code", f.Code)
+		case verdict.Of(f) == verdict.Wait || verdict.Of(f) == verdict.Pause:
+			log.Info(f.Message, "code", f.Code, "remedy", f.Remedy)
 		case f.Severity == finding.SeverityError:
 			log.Error(f.Message, "code", f.Code, "remedy", f.Remedy)
 		default:

@@ -169,14 +169,11 @@ func TestDaemon(t *testing.T) {
 		r.Write(config.DefaultFacts, poolsWider)
 		r.wantFinding(d.await(nodeapi.Applied, "is 8; the config is invalid"), "settings-invalid", "last good settings")
 	})
-	test("a second daemon stands by, and revert refuses", func(t *testing.T, r *rig) {
+	test("a second daemon stands by", func(_ *testing.T, r *rig) {
 		first := r.startDaemon(r.quickAgent(), func() {})
 		first.await(nodeapi.Applied, "is 6")
 		second := r.startDaemon(r.quickAgent("kube-reserved=2"), func() {})
 		second.await(nodeapi.Pending, "locked")
-		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		r.wantFinding(r.agent().Revert(ctx), "locked", "Stop it first")
 		r.wantStarts(1)
 		first.stop()
 		second.await(nodeapi.Applied, "is 6")
@@ -187,7 +184,7 @@ func TestDaemon(t *testing.T) {
 		d.await(nodeapi.Applied, "is 6")
 		r.systemd.StopKubelet()
 		r.Write(mainFile, strings.Replace(applied, `"1"`, `"2"`, 1))
-		d.await(nodeapi.Pending, "kubelet-down")
+		d.await(nodeapi.KubeletDown, "kubelet-down")
 		r.wantFile(mainFile, strings.NewReplacer(`"1"`, `"2"`, `"9"`, `"8"`).Replace(applied))
 	})
 	test("staggers a restart that it cannot coordinate", func(_ *testing.T, r *rig) {

@@ -9,7 +9,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -50,6 +49,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 	if r.link.Node != nil {
 		o.Allocatable = new(kube.Allocatable(r.link.Node))
 	}
+	o.Warnings, o.KubeletDown = verdict.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
 	r.watch = last.watch
 	return o
 }
@@ -92,12 +92,22 @@ func (r *round) mayEndTurn() bool { return r.runner != nil && r.store.Journal ==
 
 // finish publishes the result, ends the node's turn, and records both.
 func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outcome.Outcome {
-	news := publish.News{Status: o.Status, Pools: confirmedPools(last, o)}
+	if r.runner != nil {
+		r.noteResult(last, o, o.Status.State)
+	}
+	news := r.news(ctx, o)
+	news.Pools, news.IsReverted = confirmedPools(last, o), o.Change.Result == state.Reverted && r.store.Applied == nil && r.store.Nova == nil
+	if r.runner != nil && r.settingsFault == nil && !r.revert {
+		if !o.Failed() && !last.goal.Unknown && len(last.plan.Steps) == 0 {
+			r.startOnConfig()
+		}
+		news.Details.Soaked = r.soak(last, o)
+	}
 	if last.nova != nil {
 		news.Handover = &o.Handover
 	}
 	if r.mayEndTurn() {
-		if k := o.After; r.turn.HasFailed() && !o.Failed() && !last.goal.Unknown && k.IsRunning() && !k.Due {
+		if k := o.After; r.turn.HasFailed() && !r.rescue && !o.Failed() && !last.goal.Unknown && k.IsRunning() && !k.Due {
 			// The input was mended, so that the change which failed is no longer wanted.
 			r.note(r.turn.Record(nil))
 		}
@@ -133,27 +143,6 @@ func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
 	return nil
 }
 
-func (r *round) publisher() publish.Publisher {
-	return publish.Publisher{Link: &r.link, Memory: &r.memory.publish, Log: r.Log}
-}
-
-// publish reports whether the Node now shows the news.
-func (r *round) publish(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
-	isShown, found := r.publisher().Publish(ctx, news)
-	o.Findings, r.isBehind = verdict.Join(o.Findings, found), r.isBehind || !isShown
-	return isShown
-}
-
-// announce is publish, with an Event for what is new.
-func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
-	before := r.link.Node
-	isShown := r.publish(ctx, o, news)
-	if isShown && before != nil {
-		r.publisher().Announce(ctx, before, o)
-	}
-	return isShown
-}
-
 // endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
 func (r *round) endTurn(ctx context.Context) finding.List {
 	err := r.turn.End(ctx, r.keepsTurn())
@@ -186,7 +175,7 @@ func (r *round) saveOutcome(o *outcome.Outcome) error {
 
 // saveRecords saves in an order in which a retry that the state has heard of is never lost.
 func (r *round) saveRecords() error {
-	if err := cmp.Or(r.nova.Save(), r.splits.Save()); err != nil {
+	if err := cmp.Or(r.nova.Save(), r.splits.Save(), r.canary.Save()); err != nil {
 		return err
 	}
 	return r.store.Save()

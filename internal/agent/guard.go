@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
@@ -59,7 +61,9 @@ func (r *round) standIn(ctx context.Context) error {
 		return left[0]
 	}
 	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: r.nova.Step}}
-	news, isShown := publish.News{Turn: r.turn.Report(r.keepsTurn())}, true
+	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
+	news, isShown := publish.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.keepsTurn())}, true
+	news.Details.Stopped = !state.IsHeld(r.Host, state.DaemonLock)
 	switch failed := r.store.Failed; {
 	case failed != nil && (r.turn.HasFailed() || r.restart != ""):
 		o.Findings, o.After.Revision = finding.List{failed.Finding()}, failed.Revision
@@ -67,10 +71,15 @@ func (r *round) standIn(ctx context.Context) error {
 		if err := r.saveOutcome(o); err != nil {
 			r.Log.Warn("cannot record the rollback for status --local", "error", err)
 		}
+		r.noteGuardsResult(o)
 		news.Status = o.Status
 		isShown = r.announce(ctx, o, news)
+	case shown.State == nodeapi.Applying:
+		news.Status.State, news.Status.Reason = nodeapi.Pending, "change-unfinished: the agent stopped during a change, and the rollback guard has ended kubelet's part of it"
+		o.Status = news.Status
+		r.noteGuardsResult(o)
+		isShown = r.publish(ctx, o, news)
 	case news.Turn.ID != "" && r.link.Node != nil:
-		news.Status = nodeapi.ParseStatus(r.link.Node.Annotations)
 		isShown = r.publish(ctx, o, news)
 	case news.Turn.ID != "":
 		return r.link.Fault

@@ -59,7 +59,7 @@ func TestHandover(t *testing.T) {
 			t.Helper()
 			n.wantHandover(nodeapi.StepAwaitRestart)
 			n.wantIdle()
-			if new(rollout.Sightings).Summarize([]corev1.Node{n.cluster.Object}, nil).Settled() {
+			if new(rollout.Sightings).Summarize([]corev1.Node{n.cluster.Object}, nil, nil).Progress(rollout.Goal{}).IsDone() {
 				t.Error("the fleet counts as settled")
 			}
 		}
@@ -171,7 +171,7 @@ func TestAHandoverThatWaits(t *testing.T) {
 		n.wantSets(setsBoth)
 		n.wantHandover(nodeapi.StepDisable)
 		n.wantCordon(false)
-		if fleet := new(rollout.Sightings).Summarize([]corev1.Node{n.cluster.Object}, slices.Collect(maps.Values(n.cluster.Server.Leases))); len(fleet.Restarting) != 1 {
+		if fleet := new(rollout.Sightings).Summarize([]corev1.Node{n.cluster.Object}, slices.Collect(maps.Values(n.cluster.Server.Leases)), nil); len(fleet.Restarting) != 1 {
 			t.Errorf("the node does not hold a live slot: %+v", fleet)
 		}
 	})

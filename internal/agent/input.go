@@ -25,6 +25,10 @@ type input struct {
 	settings *config.Config
 	// settingsFault says why settings hold only the flags and the defaults, or is nil.
 	settingsFault *finding.Finding
+	// rejected describes a config that the daemon has passed over for its last good one, or is nil.
+	rejected *finding.Finding
+	// rejectedID is the ID of the config of either fault.
+	rejectedID string
 	// notes are warnings about the input.
 	notes      finding.List
 	facts      kubeletcfg.File
@@ -34,6 +38,8 @@ type input struct {
 
 	// revert asks for no layout at all, and retry for one that has failed before.
 	revert, retry bool
+	// rescue is a revert beside a daemon, and proposing a plan for a config that is not in force.
+	rescue, proposing bool
 	// unattended says that no person is asking, and booting that neither systemd
 	// nor the API server may be called.
 	unattended, booting bool
@@ -43,7 +49,7 @@ func (a *Agent) readInput() input { return a.inputFor(a.Settings.Load()) }
 
 // inputFor takes a relative path of the facts as one of the machine that runs the command.
 func (a *Agent) inputFor(c *config.Config, fault error) input {
-	in := input{settings: c}
+	in := input{settings: c, rejectedID: c.RejectedID}
 	if fault != nil {
 		in.settingsFault = new(finding.From(fault, "settings-invalid", ""))
 	}

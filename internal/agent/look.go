@@ -38,8 +38,10 @@ type view struct {
 	inputFindings finding.List
 	// awaitsKubelet says that nothing new is applied before a kubelet runs.
 	awaitsKubelet bool
-	goal          plan.Goal
-	plan          plan.Plan
+	// kubeletIsUnseen says that one may run although none was found.
+	kubeletIsUnseen bool
+	goal            plan.Goal
+	plan            plan.Plan
 	// watch names the host's files that the plan depends on.
 	watch []string
 }
@@ -57,7 +59,7 @@ func (r *round) look(ctx context.Context) view {
 
 func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	s, undiscovered := r.snapshot(ctx, closely)
-	v := view{snapshot: s, inputFindings: r.faults(s)}
+	v := view{snapshot: s, inputFindings: r.faults(s), kubeletIsUnseen: undiscovered != nil}
 	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
 		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, slices.Concat(v.inputFindings, r.checkPause())
 		return v
@@ -79,11 +81,15 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 	v.watch = slices.Concat(v.kubelet.Watch, fences.pods.Watch, fences.host.Watch, fences.irq.Watch, v.nova.Watch)
 	v.fences = fences.inEffect()
 	v.plan = plan.Make(v.goal, parts)
-	if s.Settings.IsBlank && !r.revert && slices.ContainsFunc(v.plan.Steps, func(step plan.Step) bool { return step.Phase != plan.Repair }) {
+	if s.Settings.IsBlank && !r.revert && v.plan.HasNewWork() {
 		// A node that already runs with the defaults is not troubled, but none moves to them.
 		lost := r.Settings.Lost(s.Settings)
 		v.inputFindings, v.goal.Findings = append(v.inputFindings, lost), append(v.goal.Findings, lost)
 		v.goal.Want, v.goal.Unknown = nil, true
+		v.plan = plan.Make(v.goal, parts)
+	}
+	if found := r.checkCanaries(ctx, v); len(found) > 0 {
+		v.goal.Findings = verdict.Join(v.goal.Findings, found)
 		v.plan = plan.Make(v.goal, parts)
 	}
 	return v

@@ -3,11 +3,13 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -31,7 +33,7 @@ func (r *round) advance(ctx context.Context, v view) bool {
 		r.turn.Resume(ctx)
 		// What is verified is saved before the Node says so. If either fails, the end of the round tries again and says why.
 		if r.saveRecords() == nil {
-			_ = r.publisher().ShowHandover(ctx, v.handover())
+			_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) { report.Handover = v.handover() })
 		}
 	}
 	step, isDue := v.plan.Next(r.tried, verdict.Stops(r.found...))
@@ -140,6 +142,7 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 		return
 	}
 
+	r.begin(ctx, v, step)
 	err := step.Do(ctx)
 	if step.Needs == plan.Cordon && r.store.Journal == nil {
 		// If this fails, the end of the round tries again and says so.
@@ -160,6 +163,25 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 		// Warnings about the change itself, such as what was overridden, will be gone from the next plan.
 		r.found = verdict.Join(r.found, verdict.Warnings(v.plan.Findings))
 	}
+}
+
+// begin tells of a step that is about to be taken. If that fails, the end of the round says more.
+func (r *round) begin(ctx context.Context, v view, step plan.Step) {
+	if step.Phase != plan.Repair {
+		r.startOnConfig()
+		_ = r.canary.Save()
+	}
+	if step.Needs == plan.Nothing {
+		return
+	}
+	r.noteBeginning(v, step)
+	status := nodeapi.Status{State: nodeapi.Applying, Reason: fmt.Sprintf("%.900s", step.Summary), Revision: v.revision(), Isolation: v.fences.String()}
+	if r.Applying != nil {
+		r.Applying(status)
+	}
+	_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) {
+		report.Status, report.Details = status, r.details(verdict.Warnings(v.plan.Findings), report.Proposal)
+	})
 }
 
 // note adds an error to the round's findings, and reports whether it stops the change.

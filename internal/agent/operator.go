@@ -36,10 +36,13 @@ func (r *round) forgetFailures() {
 
 func (r *round) checkPause() finding.List {
 	switch {
+	case r.rescue || r.proposing:
+		return nil
 	case r.Host.Exists(config.PauseFile):
-		return finding.List{finding.Error("paused", config.PauseFile+" exists, which stops all changes", "Remove the file to go on.")}
+		return finding.List{finding.Error("paused", config.PauseFile+" exists, which stops all changes", "To go on, run kubelet-cpu-agent resume on the node, or remove the file.")}
 	case r.store.Node != nil && r.store.Node.Paused:
-		return finding.List{finding.Error("paused", "the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes", "Remove the annotation to go on.")}
+		return finding.List{finding.Error("paused", "the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes",
+			"To go on, remove the annotation, or run kubelet-cpu-agent resume on the node.")}
 	}
 	return nil
 }

@@ -72,17 +72,22 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 	for name, state := range map[string]nodeapi.State{
 		"settled": nodeapi.Applied, "settled-strict": nodeapi.Applied, "settled-whole-file": nodeapi.Applied, "rolled-back": nodeapi.RolledBack,
 	} {
-		run(t, name+": nothing is written, restarted or retried", func(t *testing.T, r *rig) {
+		run(t, name+": nothing is written on the host, restarted or retried", func(t *testing.T, r *rig) {
 			r.restore(name)
-			slots := fmt.Sprint(r.cluster.Server.Leases)
+			slots, status := fmt.Sprint(r.cluster.Server.Leases), nodeapi.ParseStatus(r.cluster.Object.Annotations)
 			r.fault = func(step, name string) error {
 				t.Errorf("%s of %s", step, name)
 				return nil
 			}
 			r.apply()
+			r.apply()
 			r.wantState(state)
 			r.wantStarts(0)
-			if r.cluster.Patches > 0 || len(r.cluster.Events) > 0 || fmt.Sprint(r.cluster.Server.Leases) != slots {
+			if now := nodeapi.ParseStatus(r.cluster.Object.Annotations); now != status {
+				t.Errorf("the status went from %+v to %+v", status, now)
+			}
+			// The one patch adds the details that the released agent did not give.
+			if r.cluster.Patches != 1 || len(r.cluster.Events) > 0 || fmt.Sprint(r.cluster.Server.Leases) != slots {
 				t.Errorf("%d patches, the Events %v and the Leases %v", r.cluster.Patches, r.cluster.Events, r.cluster.Server.Leases)
 			}
 		})

@@ -180,7 +180,7 @@ func TestASilentHolder(t *testing.T) {
 		r.wantFinding(r.apply(fatal), "rolled-back")
 		next.wantFinding(waitOut(next, fatal, "max-concurrent-restarts=1"), "rollout-halted", "r went silent")
 		next.wantStarts(0)
-		fleet := new(rollout.Sightings).Summarize([]corev1.Node{r.cluster.Object, next.cluster.Object}, slices.Collect(maps.Values(r.cluster.Server.Leases)))
+		fleet := new(rollout.Sightings).Summarize([]corev1.Node{r.cluster.Object, next.cluster.Object}, slices.Collect(maps.Values(r.cluster.Server.Leases)), nil)
 		if !strings.HasPrefix(fleet.Halted, "r went silent") {
 			t.Errorf("status shows %+v", fleet)
 		}

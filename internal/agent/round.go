@@ -14,7 +14,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
@@ -34,6 +33,7 @@ type round struct {
 	fences *state.FenceStore
 	irqs   *state.IRQStore
 	splits *state.MemoryStore
+	canary *state.CanaryStore
 	// stateFaults and sysfsFault leave nothing to plan with.
 	stateFaults finding.List
 	sysfsFault  error
@@ -56,6 +56,13 @@ type round struct {
 	awaited      string
 	awaitedSince time.Time
 	isWaiting    bool
+	// lookAgain is how soon something that sends no event will have changed, or 0.
+	lookAgain time.Duration
+	// canaryVerdict is asked for once a round, and terms are those that the round began with.
+	canaryVerdict func() finding.List
+	terms         outcome.Terms
+	// speaksForNode says that the Node's status is this agent's to give, and not another's.
+	speaksForNode bool
 	// watch names the host's files that the result depends on.
 	watch []string
 }
@@ -67,18 +74,21 @@ func (a *Agent) newRound(in input) *round {
 // keepsTurn reports whether the node's turn goes on after this round.
 func (r *round) keepsTurn() bool { return r.nova.Handover != nil }
 
+func (r *round) lookAgainIn(d time.Duration) { r.lookAgain = min(cmp.Or(r.lookAgain, d), d) }
+
 func (r *round) guard() guard.Guard {
 	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
 }
 
 // openPartRecords leaves an empty record in the place of one that cannot be read.
 func (r *round) openPartRecords() error {
-	var novaErr, fenceErr, irqErr, memoryErr error
+	var novaErr, fenceErr, irqErr, memoryErr, canaryErr error
 	r.nova, novaErr = state.OpenNova(r.Host)
 	r.fences, fenceErr = state.OpenFences(r.Host)
 	r.irqs, irqErr = state.OpenIRQ(r.Host)
 	r.splits, memoryErr = state.OpenMemory(r.Host)
-	return cmp.Or(novaErr, fenceErr, irqErr, memoryErr)
+	r.canary, canaryErr = state.OpenCanary(r.Host)
+	return cmp.Or(novaErr, fenceErr, irqErr, memoryErr, canaryErr)
 }
 
 // preview looks at the node without a lock.
@@ -124,10 +134,13 @@ func (r *round) observe(ctx context.Context) *outcome.Outcome {
 	v := r.preview(ctx)
 	o := r.forecast(v)
 	o.Status = o.Foresee(v.awaitsKubelet)
-	shown := ptr.Deref(r.link.Node, corev1.Node{}).Annotations
-	showsRollback := (r.store.Failed != nil || r.nova.Failed != nil) && nodeapi.ParseStatus(shown).State == nodeapi.RolledBack
+	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
+	showsRollback := (r.store.Failed != nil || r.nova.Failed != nil) && shown.State == nodeapi.RolledBack
 	if !showsRollback && r.store.Journal == nil && !state.IsInUse(r.Host) {
-		r.publish(ctx, o, publish.News{Status: o.Status, Turn: nodeapi.ParseTurnReport(shown), Handover: &nodeapi.Handover{}})
+		r.speaksForNode = true
+		news := r.news(ctx, o)
+		news.Turn, news.Handover = shown.Turn, &nodeapi.Handover{}
+		r.publish(ctx, o, news)
 	}
 	return o
 }
@@ -164,6 +177,7 @@ func (r *round) open(ctx context.Context) {
 	if err := cmp.Or(r.turn.Open(r.store.State), partErr); err != nil {
 		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
 	}
+	r.terms = r.appliedTerms()
 	r.runner = &change.Runner{
 		Host: r.Host, Store: r.store, Memory: r.splits, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
 		DespiteHealth: r.settings.Override.Has("kubelet-unhealthy"), Log: r.Log,
@@ -197,7 +211,8 @@ func (r *round) restartEnded(failed *state.Failure) error {
 	default:
 		r.restart = outcome.RolledBack
 	}
-	if len(r.stateFaults) > 0 {
+	// That one node works without the agent is no reason to end the halt that it has caused.
+	if len(r.stateFaults) > 0 || r.rescue && failed == nil {
 		return nil
 	}
 	return r.turn.Record(failed)

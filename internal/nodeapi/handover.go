@@ -58,7 +58,7 @@ type Handover struct {
 
 // ParseHandover returns the handover among a Node's annotations, or the zero one.
 func ParseHandover(annotations map[string]string) Handover {
-	return parseStatusAnnotation(annotations).Handover
+	return ParseReport(annotations).Handover
 }
 
 // AnswerAnnotation, on a nova-compute pod, holds an Answer as JSON. A pod has it while

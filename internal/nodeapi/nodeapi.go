@@ -16,7 +16,7 @@ const (
 	PoolsAnnotation = Domain + "/pools"
 	// ReservationAnnotation holds a Reservation as JSON.
 	ReservationAnnotation = Domain + "/reservation"
-	// StatusAnnotation holds a Status as JSON.
+	// StatusAnnotation holds a Report as JSON.
 	StatusAnnotation = Domain + "/status"
 )
 
@@ -81,72 +81,8 @@ type MemorySplit struct {
 	VMHugePages string `json:"vmHugePages"`
 }
 
-// State says how far a node is with its plan. Readers accept states that are
-// not listed here, since a newer agent may write them.
-type State string
-
-// The states of a node.
-const (
-	Applied    State = "Applied"
-	Pending    State = "Pending"
-	Blocked    State = "Blocked"
-	RolledBack State = "RolledBack"
-	Paused     State = "Paused"
-	Observing  State = "Observing"
-)
-
-// Status is the agent's word on its node.
-type Status struct {
-	State  State  `json:"state"`
-	Reason string `json:"reason"`
-	// Revision identifies the plan that the state is about.
-	Revision string `json:"revision"`
-	// Isolation lists the fences that are in effect, as in "pods,host,irq".
-	Isolation string `json:"isolation,omitempty"`
-}
-
-// ParseStatus returns the status among a Node's annotations, which is the zero
-// one if there is none or it cannot be read.
-func ParseStatus(annotations map[string]string) Status {
-	return parseStatusAnnotation(annotations).Status
-}
-
-// TurnReport is the result of a turn in a rollout, for a node that could not put that
-// on its slot: the rollback guard has only kubelet's credential.
-type TurnReport struct {
-	// ID is the time at which the slot was acquired.
-	ID     string `json:"id"`
-	Failed bool   `json:"failed,omitempty"`
-}
-
-// statusAnnotation is a Status with what other agents and the controller read. The
-// admission policy lists the agent's annotations, so new data goes inside this one.
-type statusAnnotation struct {
-	Status
-	Turn     TurnReport `json:"turn,omitzero"`
-	Handover Handover   `json:"handover,omitzero"`
-}
-
-func parseStatusAnnotation(annotations map[string]string) statusAnnotation {
-	var s statusAnnotation
-	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &s) != nil {
-		return statusAnnotation{}
-	}
-	return s
-}
-
-// EncodeStatus returns the value of StatusAnnotation.
-func EncodeStatus(s Status, turn TurnReport, handover Handover) string {
-	return Encode(statusAnnotation{s, turn, handover})
-}
-
-// ParseTurnReport returns the report among a Node's annotations, or the zero one.
-func ParseTurnReport(annotations map[string]string) TurnReport {
-	return parseStatusAnnotation(annotations).Turn
-}
-
 // Encode returns a value as its annotation holds it.
-func Encode[T statusAnnotation | Pools | Reservation | NovaCPUs | NovaSettings | Answer](value T) string {
+func Encode[T Report | Pools | Reservation | NovaCPUs | NovaSettings | Answer](value T) string {
 	data, _ := json.Marshal(value)
 	return string(data)
 }

@@ -22,9 +22,9 @@ type Cluster struct {
 	Server  *Server
 	Object  corev1.Node
 	PodList []corev1.Pod
-	// Events holds the reasons, and Patches counts the writes to the Node.
-	Events  []string
-	Patches int
+	// Events holds the reasons and Messages their texts. Patches counts the writes to the Node.
+	Events, Messages []string
+	Patches          int
 	// Before, if set, can fail each call. After can lose its answer, once it has had its effect.
 	Before, After func(call string) error
 
@@ -140,8 +140,11 @@ func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, er
 }
 
 // Event implements kube.API.
-func (c *Cluster) Event(ctx context.Context, _, reason, _ string) error {
-	return c.call(ctx, "event", func() error { c.Events = append(c.Events, reason); return nil })
+func (c *Cluster) Event(ctx context.Context, _, reason, message string) error {
+	return c.call(ctx, "event", func() error {
+		c.Events, c.Messages = append(c.Events, reason), append(c.Messages, message)
+		return nil
+	})
 }
 
 // Watch implements kube.API. It reports each Update, to the last watcher only.
@@ -173,4 +176,9 @@ func (c *Cluster) DeleteSlot(ctx context.Context, _ *coordinationv1.Lease) error
 // NodeNamed implements kube.API.
 func (c *Cluster) NodeNamed(ctx context.Context, _ string) (*corev1.Node, error) {
 	return nil, c.forbid(ctx, "get other")
+}
+
+// CachedNodes implements kube.API.
+func (c *Cluster) CachedNodes(ctx context.Context, _ string) ([]corev1.Node, error) {
+	return nil, c.forbid(ctx, "list nodes")
 }

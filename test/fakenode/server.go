@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -118,4 +119,22 @@ func (c Coordinator) NodeNamed(ctx context.Context, name string) (*corev1.Node, 
 		}
 		return &other.Object, nil
 	})
+}
+
+// CachedNodes implements kube.API.
+func (c Coordinator) CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error) {
+	var nodes []corev1.Node
+	err := c.call(ctx, "list nodes", func() error {
+		wanted, err := labels.Parse(selector)
+		for _, name := range slices.Sorted(maps.Keys(c.Server.nodes)) {
+			if node := &c.Server.nodes[name].Object; err == nil && wanted.Matches(labels.Set(node.Labels)) {
+				nodes = append(nodes, *node.DeepCopy())
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return nodes, nil
 }

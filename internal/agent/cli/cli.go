@@ -20,8 +20,10 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 )
 
 // Process is what a command gets from its caller.
@@ -103,7 +105,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
 		}
 		return nil
 	}
-	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.revert(), a.status(), a.audit(), a.guard())
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.pause(), a.resume(), a.revert(), a.status(), a.audit(), a.guard())
 	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()
@@ -125,20 +127,37 @@ func (a *app) withSettings(cmd *cobra.Command, run func(context.Context, *agent.
 	cmd.Flags().AddFlagSet(settings)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		given, err := config.Given(cmd.Flags(), a.Getenv)
+		ag, err := a.agent(cmd)
 		if err != nil {
 			return err
 		}
-		h, err := a.host()
-		if err != nil {
-			return err
-		}
-		klog.SetSlogLogger(a.log)
-		ag := agent.New(&config.Loader{Host: h, Path: a.configPath, Given: given}, a.log)
-		ag.PodsFile = a.podsFile
 		return run(cmd.Context(), ag)
 	}
 	return cmd
+}
+
+// selfContained are the commands that never take the settings of the host's daemon.
+var selfContained = []string{"run", "validate", guard.Command}
+
+func (a *app) agent(cmd *cobra.Command) (*agent.Agent, error) {
+	given, err := config.Given(cmd.Flags(), a.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	h, err := a.host()
+	if err != nil {
+		return nil, err
+	}
+	klog.SetSlogLogger(a.log)
+	settings := &config.Loader{Host: h, Path: a.configPath, Given: given}
+	if !slices.Contains(selfContained, cmd.Name()) {
+		if err := rescue.Adopt(settings); err != nil {
+			a.log.Warn("going on without the daemon's settings", "error", err)
+		}
+	}
+	ag := agent.New(settings, a.log)
+	ag.PodsFile, ag.Version = a.podsFile, a.Version
+	return ag, nil
 }
 
 func (a *app) host() (*host.Host, error) {

@@ -68,8 +68,9 @@ func (a *app) revert() *cobra.Command {
 		Use:   "revert",
 		Short: "Take away all that the agent changed",
 		Long: "Give the agent's keys their earlier values, keep others' later edits, restart\n" +
-			"kubelet if need be, and remove the agent's files, annotations and labels.",
-		Example: "  sudo systemctl disable --now kubelet-cpu-agent\n  sudo kubelet-cpu-agent revert",
+			"kubelet if need be, and remove the agent's files, annotations and labels.\n" +
+			"Beside a daemon it takes no slot in the rollout, and leaves the node paused.",
+		Example: "  sudo kubelet-cpu-agent revert\n  sudo kubelet-cpu-agent revert --override pods-unknown",
 	}
 	a.podsFlag(cmd)
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {

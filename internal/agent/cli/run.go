@@ -14,9 +14,14 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-const defaultListen = ":9858"
+const (
+	defaultListen = ":9858"
+	// signOffTime is well within the time that the unit gets to stop.
+	signOffTime = 3 * time.Second
+)
 
 func (a *app) run() *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,6 +34,10 @@ func (a *app) run() *cobra.Command {
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		m := metrics.New(a.Version)
 		daemon := &agent.Daemon{Agent: ag, Reporter: reporter{m}}
+		ag.Applying = func(status nodeapi.Status) {
+			m.Applying()
+			notifyStatus(status)
+		}
 		// Bad settings are the daemon's to report, for which it needs the port.
 		settings, _ := ag.Settings.Load()
 		address := settings.Listen
@@ -40,6 +49,11 @@ func (a *app) run() *cobra.Command {
 		}
 		go watchdog(ctx, daemon.Alive)
 		daemon.Run(ctx)
+		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), signOffTime)
+		defer cancel()
+		if err := daemon.SignOff(parting); err != nil {
+			a.log.Warn("cannot tell the Node that the agent has stopped", "error", err)
+		}
 		return nil
 	})
 }
@@ -51,12 +65,14 @@ func (reporter) Booted() { notify(systemd.SdNotifyReady) }
 
 func (r reporter) Reconciled(result *outcome.Outcome, took time.Duration) {
 	r.Metrics.Reconciled(result, took)
-	notify("STATUS=" + report.Escape(string(result.Status.State)+": "+result.Status.Reason))
+	notifyStatus(result.Status)
 	if result.Acted() {
 		// Give back what the pod list took, rather than hold it until the next change.
 		debug.FreeOSMemory()
 	}
 }
+
+func notifyStatus(s nodeapi.Status) { notify("STATUS=" + report.Escape(string(s.State)+": "+s.Reason)) }
 
 // notify does nothing outside a unit. If it fails, systemd's timeouts take over.
 func notify(message string) { _, _ = systemd.SdNotify(false, message) }

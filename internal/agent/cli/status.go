@@ -5,25 +5,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
+// patience is how long --wait bears with a node that lacks the config or a live agent, while
+// nothing else happens. A ConfigMap takes up to two minutes to reach a pod.
+const patience = 5 * time.Minute
+
 type statusCommand struct {
 	*app
-	local, wait                     bool
+	local, wait, proposed           bool
 	kubeconfig, selector, namespace string
 	timeout, stableFor              time.Duration
-	sightings                       rollout.Sightings
+
+	sightings rollout.Sightings
+	// podsAreHidden says that the credential may not list the agent's pods.
+	podsAreHidden bool
 }
 
 func (a *app) status() *cobra.Command {
@@ -32,48 +40,51 @@ func (a *app) status() *cobra.Command {
 		Use:   "status",
 		Short: "Show each node of the cluster, or what happened on this one",
 		Example: `  kubelet-cpu-agent status
-  kubelet-cpu-agent status --wait --stable-for 2m
+  kubelet-cpu-agent status --proposed --wait --config site/proposed.yaml
+  kubelet-cpu-agent status --wait --config site/config.yaml
   sudo kubelet-cpu-agent status --local`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.local {
-				return s.showLocal()
-			}
-			return s.showFleet(cmd.Context())
-		},
+		RunE: s.run,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.BoolVar(&s.local, "local", false, "read this host's state instead of the API server")
+	f.BoolVar(&s.proposed, "proposed", false, "group the nodes by what "+config.ProposalName+" would do to them")
 	f.StringVar(&s.kubeconfig, "kubeconfig", a.Getenv(config.EnvName("kubeconfig")), "kubeconfig `file` (default: as kubectl finds it)")
 	f.StringVarP(&s.selector, "selector", "l", "", "label `selector` for the Nodes")
 	f.StringVar(&s.namespace, "lease-namespace", cmp.Or(a.Getenv(config.EnvName("lease-namespace")), nodeapi.DefaultNamespace), "`namespace` of the Leases that coordinate restarts")
-	f.BoolVar(&s.wait, "wait", false, "show progress until every agent is done; exit with 1 if the rollout halts")
-	f.DurationVar(&s.stableFor, "stable-for", 5*time.Second, "`time` that all must stay done, since an edit takes a while to reach the nodes")
+	f.BoolVar(&s.wait, "wait", false, "show progress until every agent is done, with the file of --config if that is given; exit with 1 if that cannot happen")
+	f.DurationVar(&s.stableFor, "stable-for", 5*time.Second, "`time` that a result must last before --wait believes it")
 	f.DurationVar(&s.timeout, "timeout", 0, "`time` after which --wait gives up (default: never)")
 	cmd.MarkFlagsMutuallyExclusive("local", "wait")
 	return cmd
 }
 
-func (s *statusCommand) showLocal() error {
-	h, err := s.host()
-	if err != nil {
-		return err
+func (s *statusCommand) run(cmd *cobra.Command, _ []string) error {
+	if s.local {
+		ag, err := s.agent(cmd)
+		if err != nil {
+			return err
+		}
+		return s.showLocal(cmd.Context(), ag)
 	}
-	store, err := state.Open(h)
-	if err != nil {
-		return failure{err}
+	goal := rollout.Goal{Proposed: s.proposed}
+	// The variable for --config is for the agent's own pod, and says nothing of what to wait for.
+	if s.wait && cmd.Flags().Changed("config") {
+		loader := &config.Loader{Host: host.Saved("/"), Path: s.configPath}
+		c, err := loader.Load()
+		if err == nil && c.ID == "" {
+			err = loader.Lost(&config.Config{IsBlank: true})
+		}
+		if err != nil {
+			return failure{err}
+		}
+		goal.Config, goal.Observe = c.ID, c.Observe
 	}
-	nova, novaErr := state.OpenNova(h)
-	memory, memoryErr := state.OpenMemory(h)
-	if err := cmp.Or(novaErr, memoryErr); err != nil {
-		return failure{err}
-	}
-	local := report.NewLocal(store.State, nova.NovaRecord, memory.MemoryRecord, time.Now())
-	return show(s.app, local, func(t report.Terminal) { t.Local(local) })
+	return s.showFleet(cmd.Context(), goal)
 }
 
-func (s *statusCommand) showFleet(ctx context.Context) error {
+func (s *statusCommand) showFleet(ctx context.Context, goal rollout.Goal) error {
 	if s.hostRoot != "/" && s.kubeconfig == "" {
 		return errors.New("with --host-root, status needs --local or --kubeconfig")
 	}
@@ -85,15 +96,19 @@ func (s *statusCommand) showFleet(ctx context.Context) error {
 	if err != nil {
 		return failure{err}
 	}
-	status, err := s.read(ctx, client)
+	fleet, err := s.read(ctx, client)
 	if err != nil {
 		return failure{err}
 	}
 	var unfinished error
 	if s.wait {
-		status, unfinished = s.await(ctx, client, status)
+		fleet, unfinished = s.await(ctx, client, fleet, goal)
 	}
-	return cmp.Or(show(s.app, status, func(t report.Terminal) { t.Fleet(status) }), unfinished)
+	if s.proposed {
+		preview := report.NewPreview(fleet)
+		return cmp.Or(show(s.app, preview, func(t report.Terminal) { t.Preview(preview) }), unfinished)
+	}
+	return cmp.Or(show(s.app, fleet, func(t report.Terminal) { t.Fleet(fleet) }), unfinished)
 }
 
 func (s *statusCommand) read(ctx context.Context, client *kube.Client) (rollout.Fleet, error) {
@@ -106,40 +121,50 @@ func (s *statusCommand) read(ctx context.Context, client *kube.Client) (rollout.
 	if err != nil && !apierrors.IsForbidden(err) {
 		return rollout.Fleet{}, fmt.Errorf("cannot list the Leases: %w", err)
 	}
-	return s.sightings.Summarize(nodes, slots), nil
+	agents, err := client.AgentPods(ctx)
+	switch {
+	case apierrors.IsForbidden(err) && !s.podsAreHidden:
+		s.podsAreHidden = true
+		fmt.Fprintln(s.Stderr, "You may not list pods, so an agent whose pod has died may not be shown as Stale.")
+	case err != nil && !apierrors.IsForbidden(err):
+		return rollout.Fleet{}, fmt.Errorf("cannot list the agent's pods: %w", err)
+	}
+	return s.sightings.Summarize(nodes, slots, agents), nil
 }
 
 // await outlasts an API server that is briefly away, as during its own node's turn.
-func (s *statusCommand) await(ctx context.Context, client *kube.Client, status rollout.Fleet) (rollout.Fleet, error) {
+func (s *statusCommand) await(ctx context.Context, client *kube.Client, fleet rollout.Fleet, goal rollout.Goal) (rollout.Fleet, error) {
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.timeout)
 		defer cancel()
 	}
+	watch := rollout.Watch{StableFor: s.stableFor, Patience: patience}
 	var err error
-	for shown, since := "", time.Now(); ; {
-		line := report.Summary(status)
+	for shown := ""; ; {
+		progress := fleet.Progress(goal)
+		line := report.Progress(progress)
 		if err != nil {
 			line = report.Escape(err.Error())
+			watch.Interrupt()
 		}
 		if line != shown {
 			fmt.Fprintln(s.Stderr, time.Now().Format(time.TimeOnly), line)
-			shown, since = line, time.Now()
+			shown = line
 		}
-		// A halt must last too: the edit that ends it may be on its way.
-		if stable := err == nil && time.Since(since) >= s.stableFor; stable && (status.Halted != "" || status.Summary[nodeapi.RolledBack] > 0) {
-			return status, failure{errors.New("the rollout has halted")}
-		} else if stable && status.Settled() {
-			return status, nil
+		if err == nil {
+			if isOver, cause := watch.See(progress, time.Now()); isOver {
+				return fleet, asFailure(cause)
+			}
 		}
 		select {
 		case <-ctx.Done():
-			return status, failure{errors.New("gave up before every node was done")}
+			return fleet, failure{errors.New(strings.TrimSuffix("gave up before every node was done: "+cmp.Or(progress.Failure, progress.Doubt, progress.Wait), ": "))}
 		case <-time.After(2 * time.Second):
 		}
 		var next rollout.Fleet
 		if next, err = s.read(ctx, client); err == nil {
-			status = next
+			fleet = next
 		}
 	}
 }

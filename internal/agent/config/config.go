@@ -27,6 +27,9 @@ const (
 	PauseFile    = "/etc/kubelet-cpu-agent/pause"
 )
 
+// ProposalName is the file beside the config that is planned and reported, but never applied.
+const ProposalName = "proposed.yaml"
+
 // The values of --reserve.
 const (
 	ReserveCount  = "count"

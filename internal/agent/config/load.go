@@ -29,6 +29,8 @@ type Loader struct {
 	Path string
 	// Given holds the values from flags and the environment, by flag name.
 	Given map[string]string
+	// Copy, if set, is a file of the host that is read in place of Path, as a daemon has copied it.
+	Copy string
 
 	// piped is what came through a pipe, which can be read only once.
 	piped []byte
@@ -58,6 +60,11 @@ func Given(commandLine *pflag.FlagSet, getenv func(string) string) (map[string]s
 // from the file, which are enough to report it.
 func (l *Loader) Load() (*Config, error) {
 	data, err := l.read()
+	return l.parse(data, err)
+}
+
+// parse takes the result of reading the file.
+func (l *Loader) parse(data []byte, err error) (*Config, error) {
 	if err == nil && l.last != nil && host.Same(data, l.lastData) {
 		return l.last, nil
 	}
@@ -91,8 +98,8 @@ func (l *Loader) Lost(c *Config) finding.Finding {
 
 func (l *Loader) read() ([]byte, error) {
 	switch {
-	case l.Path == "":
-		return l.Host.ReadInput(DefaultPath)
+	case l.Copy != "" || l.Path == "":
+		return l.Host.ReadInput(cmp.Or(l.Copy, DefaultPath))
 	case l.piped != nil:
 		return l.piped, nil
 	}

@@ -77,15 +77,9 @@ func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duratio
 }
 
 func (g Guard) install(kubeletUnit string) error {
-	program, err := g.Host.Disk.Open(g.Program)
-	if err != nil {
+	if err := g.Host.InstallProgram(state.GuardProgram, g.Program); err != nil {
 		return err
 	}
-	defer program.Close()
-	if err := g.Host.Write(state.GuardProgram, program, 0o700); err != nil {
-		return err
-	}
-	g.Host.LabelAsProgram(state.GuardProgram)
 	if err := g.Host.Write(bootUnitFile, strings.NewReader(fmt.Sprintf(bootUnitText, kubeletUnit)), 0o644); err != nil {
 		return err
 	}

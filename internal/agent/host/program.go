@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // RunsOtherThan reports whether the process runs another program than the one
@@ -44,4 +46,24 @@ func (h *Host) digest(local string) []byte {
 		_, _ = io.Copy(sum, f)
 	}
 	return sum.Sum(nil)
+}
+
+// InstallProgram makes name a copy of a program of this machine, unless it already is one.
+func (h *Host) InstallProgram(name, local string) error {
+	if installed, err := h.Path(name); err == nil && h.Exists(name) && bytes.Equal(h.digest(installed), h.digest(local)) {
+		return nil
+	}
+	program, err := h.Disk.Open(local)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	if err := h.Write(name, program, 0o700); err != nil {
+		return err
+	}
+	// Under SELinux, systemd runs nothing from /var/lib without this label. A failure shows when the file is run.
+	if installed, err := h.Path(name); err == nil && h.Exists("/sys/fs/selinux/enforce") {
+		_ = unix.Setxattr(installed, "security.selinux", []byte("system_u:object_r:bin_t:s0"), 0)
+	}
+	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrEdited says that someone else changed a file after the agent read it.
@@ -106,14 +104,6 @@ func (h *Host) rename(from, to string) error {
 		return err
 	}
 	return h.Disk.Sync(filepath.Dir(to))
-}
-
-// LabelAsProgram lets systemd run a file on a host with SELinux, whose policy
-// allows that for nothing under /var/lib. A failure shows when the file is run.
-func (h *Host) LabelAsProgram(name string) {
-	if local, err := h.Path(name); err == nil && h.Exists("/sys/fs/selinux/enforce") {
-		_ = unix.Setxattr(local, "security.selinux", []byte("system_u:object_r:bin_t:s0"), 0)
-	}
 }
 
 // Remove deletes a file, a link or an empty directory, and does nothing if there is none.

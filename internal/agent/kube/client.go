@@ -83,18 +83,43 @@ func (c *Client) NodeNamed(ctx context.Context, name string) (*corev1.Node, erro
 
 // Nodes returns the Nodes that match a label selector.
 func (c *Client) Nodes(ctx context.Context, selector string) ([]corev1.Node, error) {
-	var nodes []corev1.Node
+	return listAll[corev1.Node](ctx, c, "nodes", selector)
+}
+
+// AgentPods returns the agent's own pods, in any namespace.
+func (c *Client) AgentPods(ctx context.Context) ([]corev1.Pod, error) {
+	return listAll[corev1.Pod](ctx, c, "pods", "app.kubernetes.io/name=kubelet-cpu-agent")
+}
+
+// page is one answer to a list.
+type page[T any] struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []T             `json:"items"`
+}
+
+func listAll[T any](ctx context.Context, c *Client, resource, selector string) ([]T, error) {
+	var all []T
 	for next := ""; ; {
-		page, err := do[corev1.NodeList](ctx, listTimeout,
-			c.rest.Get().Resource("nodes").Param("labelSelector", selector).Param("limit", "500").Param("continue", next))
+		answer, err := do[page[T]](ctx, listTimeout,
+			c.rest.Get().Resource(resource).Param("labelSelector", selector).Param("limit", "500").Param("continue", next))
 		if err != nil {
 			return nil, err
 		}
-		nodes, next = append(nodes, page.Items...), page.Continue
+		all, next = append(all, answer.Items...), answer.Metadata.Continue
 		if next == "" {
-			return nodes, nil
+			return all, nil
 		}
 	}
+}
+
+// CachedNodes is Nodes for a question that a whole fleet asks again and again. The API server
+// answers from its cache, which may be a moment behind, and spares etcd a read of every Node.
+func (c *Client) CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error) {
+	list, err := do[corev1.NodeList](ctx, listTimeout, c.rest.Get().Resource("nodes").Param("labelSelector", selector).Param("resourceVersion", "0"))
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
 }
 
 // Pods returns the pods that are bound to the Node.

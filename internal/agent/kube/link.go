@@ -15,6 +15,7 @@ import (
 type API interface {
 	Node(ctx context.Context) (*corev1.Node, error)
 	NodeNamed(ctx context.Context, name string) (*corev1.Node, error)
+	CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error)
 	Patch(ctx context.Context, patch Patch) (*corev1.Node, error)
 	Pods(ctx context.Context) ([]corev1.Pod, error)
 	Event(ctx context.Context, eventType, reason, message string) error

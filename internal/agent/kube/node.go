@@ -89,6 +89,12 @@ func IsReady(node *corev1.Node) bool {
 	return node != nil && readyCondition(node).Status == corev1.ConditionTrue
 }
 
+// IsSilent reports whether the control plane has stopped hearing from the Node's kubelet.
+func IsSilent(node *corev1.Node) bool { return readyCondition(node).Status == corev1.ConditionUnknown }
+
+// ReadySince returns when the Node last became Ready, by the node's clock.
+func ReadySince(node *corev1.Node) time.Time { return readyCondition(node).LastTransitionTime.Time }
+
 // LastReport returns when kubelet last reported the Node's readiness, by the node's clock.
 func LastReport(node *corev1.Node) time.Time { return readyCondition(node).LastHeartbeatTime.Time }
 

@@ -85,9 +85,7 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 	if !o.Failed() {
 		m.lastSuccess.WithLabelValues().SetToCurrentTime()
 	}
-	for _, state := range []nodeapi.State{nodeapi.Applied, nodeapi.Pending, nodeapi.Blocked, nodeapi.RolledBack, nodeapi.Paused, nodeapi.Observing} {
-		m.state.WithLabelValues(string(state)).Set(oneIf(state == o.Status.State))
-	}
+	m.setState(o.Status.State)
 	for _, vec := range []*prometheus.GaugeVec{m.pools, m.terms, m.memory, m.allocatable, m.findings} {
 		vec.Reset()
 	}
@@ -122,6 +120,20 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 		} {
 			m.memory.WithLabelValues(share).Set(float64(amount))
 		}
+	}
+}
+
+// Applying records that a step which disrupts the node has begun.
+func (m *Metrics) Applying() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ready = true
+	m.setState(nodeapi.Applying)
+}
+
+func (m *Metrics) setState(current nodeapi.State) {
+	for _, state := range nodeapi.States() {
+		m.state.WithLabelValues(string(state)).Set(oneIf(state == current))
 	}
 }
 

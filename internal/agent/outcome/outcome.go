@@ -50,8 +50,14 @@ type Outcome struct {
 	Fences config.Fences
 	// Unfinished says that a change was left open.
 	Unfinished bool
+	// KubeletDown says why kubelet counts as down, or is "".
+	KubeletDown string
+	// Change is the node's last change, which may be that of an earlier round.
+	Change state.Change
 
 	Findings finding.List
+	// Warnings are those of the Findings that describe the node as it now is, and not how it got there.
+	Warnings finding.List
 	Status   nodeapi.Status
 }
 

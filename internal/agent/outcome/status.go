@@ -9,7 +9,25 @@ import (
 )
 
 // Judge returns the node's status after an agent that may act has done so.
-func (o *Outcome) Judge() nodeapi.Status {
+func (o *Outcome) Judge() nodeapi.Status { return o.withKubelet(o.judgePlan()) }
+
+// withKubelet puts a kubelet that is down above all else. Only a rollback keeps its
+// state, on which agents of every version halt the rollout.
+func (o *Outcome) withKubelet(status nodeapi.Status) nodeapi.Status {
+	const code = "kubelet-down: "
+	switch {
+	case o.KubeletDown == "":
+	case status.State == nodeapi.RolledBack:
+		status.Reason += "; " + o.KubeletDown
+	case status.State == nodeapi.Applied || strings.HasPrefix(status.Reason, code):
+		status.State, status.Reason = nodeapi.KubeletDown, code+o.KubeletDown+verdict.Asides(o.Findings)
+	default:
+		status.State, status.Reason = nodeapi.KubeletDown, fmt.Sprintf("%s%s; the agent is %s: %s", code, o.KubeletDown, status.State, status.Reason)
+	}
+	return status
+}
+
+func (o *Outcome) judgePlan() nodeapi.Status {
 	status, stopped := verdict.Status(o.Findings)
 	switch k := o.After; {
 	case stopped:
@@ -29,16 +47,21 @@ func (o *Outcome) Judge() nodeapi.Status {
 
 // Foresee returns the status of an agent that only observes: what it would do.
 // Waiting says that it would apply nothing new before a kubelet runs.
-func (o *Outcome) Foresee(waiting bool) nodeapi.Status {
+func (o *Outcome) Foresee(waiting bool) nodeapi.Status { return o.withKubelet(o.foreseePlan(waiting)) }
+
+// WouldRefuse begins the reason of an agent that only observes, and could not go ahead.
+const WouldRefuse = "would refuse: "
+
+func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
 	var paths []string
 	for _, f := range o.Planned {
 		paths = append(paths, f.Path)
 	}
-	status := o.Judge()
+	status := o.judgePlan()
 	status.State = nodeapi.Observing
 	switch k := o.After; {
 	case o.Failed():
-		status.Reason = "would refuse: " + status.Reason
+		status.Reason = WouldRefuse + status.Reason
 		return status
 	case k.RestartRequired && o.Settings.MayRestart():
 		status.Reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)

@@ -184,6 +184,11 @@ func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 	return Step{}, false
 }
 
+// HasNewWork reports whether a step that may run now is more than a repair.
+func (p Plan) HasNewWork() bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Phase != Repair })
+}
+
 // NextClosing returns a closing step that was not yet tried.
 func (p Plan) NextClosing(tried map[string]bool) (Step, bool) {
 	return Plan{Steps: p.Closing}.Next(tried, false)

@@ -9,10 +9,13 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -35,12 +38,15 @@ type Publisher struct {
 
 // News is what the Node is to show.
 type News struct {
-	Status nodeapi.Status
-	Turn   nodeapi.TurnReport
+	Status  nodeapi.Status
+	Details nodeapi.Details
+	Turn    nodeapi.TurnReport
 	// Handover is the node's step with Nova. Nil leaves the Node's as it is.
 	Handover *nodeapi.Handover
 	// Pools is the layout that kubelet is seen to run with. Nil leaves the Node's as it is.
 	Pools *layout.Layout
+	// IsReverted takes the pools off a Node that a revert could not reach.
+	IsReverted bool
 }
 
 // Publish brings the Node in line with the news, in one patch, and reports whether
@@ -52,17 +58,19 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 		}
 		return false, finding.List{kube.Behind(p.Link.Fault)}
 	}
-	handover := nodeapi.ParseHandover(p.Link.Node.Annotations)
-	if news.Handover != nil {
-		handover = *news.Handover
+	report := nodeapi.Report{
+		Status: news.Status, Details: news.Details, Turn: news.Turn,
+		Handover: ptr.Deref(news.Handover, nodeapi.ParseHandover(p.Link.Node.Annotations)),
 	}
-	annotations := map[string]string{nodeapi.StatusAnnotation: nodeapi.EncodeStatus(news.Status, news.Turn, handover)}
+	annotations := map[string]string{nodeapi.StatusAnnotation: nodeapi.Encode(report)}
 	patch := kube.NewPatch(p.Link.Node)
 	var found finding.List
 	if l := news.Pools; l != nil {
 		annotations[nodeapi.PoolsAnnotation] = nodeapi.Encode(layout.PoolsAnnotation(l.Online.Pools))
 		annotations[nodeapi.ReservationAnnotation] = nodeapi.Encode(l.ReservationAnnotation())
 		found = p.setLabels(ctx, &patch, l.Online.Pools)
+	} else if news.IsReverted {
+		found = p.withdrawPools(ctx, &patch)
 	}
 	for key, value := range annotations {
 		patch.Annotate(key, value)
@@ -84,20 +92,39 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 	return true, found
 }
 
-// ShowHandover puts the node's step with Nova on the Node in the middle of a round,
-// and leaves the rest of its status as it is.
-func (p Publisher) ShowHandover(ctx context.Context, handover nodeapi.Handover) error {
+// Amend changes a part of the Node's report in the middle of a round, and leaves the rest as it is.
+func (p Publisher) Amend(ctx context.Context, change func(*nodeapi.Report)) error {
 	if p.Link.Node == nil {
 		return nil
 	}
-	shown := p.Link.Node.Annotations
-	patch := kube.NewPatch(p.Link.Node)
-	patch.Annotate(nodeapi.StatusAnnotation, nodeapi.EncodeStatus(nodeapi.ParseStatus(shown), nodeapi.ParseTurnReport(shown), handover))
+	patch := p.amendment(change)
 	if !patch.IsEmpty() {
 		// The next patch then undoes the agent's own, and is no sign of another writer.
 		p.Memory.shown = ""
 	}
 	return p.Link.Patch(ctx, patch)
+}
+
+func (p Publisher) amendment(change func(*nodeapi.Report)) kube.Patch {
+	report := nodeapi.ParseReport(p.Link.Node.Annotations)
+	change(&report)
+	patch := kube.NewPatch(p.Link.Node)
+	patch.Annotate(nodeapi.StatusAnnotation, nodeapi.Encode(report))
+	return patch
+}
+
+// SignOff marks the Node's report as that of an agent which has ended. It holds no lock,
+// and so must not write over what the rollback guard reports meanwhile.
+func (p Publisher) SignOff(ctx context.Context) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node := p.Link.ReadNode(ctx)
+		if node == nil || nodeapi.ParseStatus(node.Annotations).State == "" {
+			return p.Link.Fault
+		}
+		patch := p.amendment(func(report *nodeapi.Report) { report.Stopped = true })
+		patch.Metadata.ResourceVersion = node.ResourceVersion
+		return p.Link.Patch(ctx, patch)
+	})
 }
 
 // setLabels keeps a label that is no longer wanted while a pod selects it,
@@ -135,18 +162,23 @@ func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupo
 	return found
 }
 
-// Withdraw removes the agent's keys from the Node. Acted says that the host was changed too.
-func (p Publisher) Withdraw(ctx context.Context, acted bool) finding.List {
+func (p Publisher) withdrawPools(ctx context.Context, patch *kube.Patch) finding.List {
+	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation, nodeapi.NovaAnnotation} {
+		patch.Annotate(key, "")
+	}
+	return p.setLabels(ctx, patch, nil)
+}
+
+// Withdraw removes the agent's keys from the Node. The outcome is that of the revert.
+func (p Publisher) Withdraw(ctx context.Context, o *outcome.Outcome) finding.List {
 	var found finding.List
 	err := p.Link.Fault
 	if p.Link.Node != nil {
 		patch := kube.NewPatch(p.Link.Node)
-		for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation, nodeapi.StatusAnnotation, nodeapi.NovaAnnotation} {
-			patch.Annotate(key, "")
-		}
-		found = p.setLabels(ctx, &patch, nil)
-		if err = p.Link.Patch(ctx, patch); err == nil && (acted || !patch.IsEmpty()) {
-			p.event(ctx, corev1.EventTypeNormal, "Reverted", "the agent's changes were taken away")
+		patch.Annotate(nodeapi.StatusAnnotation, "")
+		found = p.withdrawPools(ctx, &patch)
+		if err = p.Link.Patch(ctx, patch); err == nil && (o.Acted() || !patch.IsEmpty()) {
+			p.event(ctx, corev1.EventTypeNormal, "Reverted", withChange("the agent's changes were taken away", o.Change))
 		}
 	}
 	if err != nil && !p.Link.IsUnused() {

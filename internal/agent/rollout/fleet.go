@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -13,8 +14,13 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-// NoAgent is the state of a Node that carries no status.
-const NoAgent nodeapi.State = "NoAgent"
+// The states that are worked out from a Node, and that no agent writes.
+const (
+	// NoAgent is the state of a Node that carries no status.
+	NoAgent nodeapi.State = "NoAgent"
+	// Stale is the state of one whose status nobody keeps current.
+	Stale nodeapi.State = "Stale"
+)
 
 // Fleet is the state of a cluster's nodes.
 type Fleet struct {
@@ -25,6 +31,9 @@ type Fleet struct {
 	Restarting []string `json:"restarting"`
 	// Halted is why the rollout has halted, or "".
 	Halted string `json:"halted"`
+
+	// haltedBy holds each node whose slot halts the rollout, and whether it does so for a rollback that it has recorded there.
+	haltedBy map[string]bool
 }
 
 // NodeStatus is one Node's row.
@@ -35,29 +44,37 @@ type NodeStatus struct {
 	// Memory is zero on a node that does not split its memory.
 	Memory nodeapi.MemorySplit `json:"memory,omitzero"`
 	nodeapi.Status
+	nodeapi.Details
 	// Handover is the node's step in a change of Nova's CPU sets, if it has one.
 	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
 }
 
-// Summarize reads what the agents have published.
-func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lease) Fleet {
-	s := Fleet{Nodes: []NodeStatus{}, Summary: map[nodeapi.State]int{}, Restarting: []string{}}
+func newRow(node *corev1.Node) NodeStatus {
+	report := nodeapi.ParseReport(node.Annotations)
+	row := NodeStatus{
+		Name: node.Name, Allocatable: kube.Allocatable(node).String(), Memory: reservationOf(node).Memory,
+		Status: report.Status, Details: report.Details, Handover: report.Handover.Step,
+	}
+	if json.Unmarshal([]byte(node.Annotations[nodeapi.PoolsAnnotation]), &row.Pools) != nil || row.Pools == nil {
+		row.Pools = nodeapi.Pools{}
+	}
+	row.State = cmp.Or(row.State, NoAgent)
+	return row
+}
+
+func reservationOf(node *corev1.Node) nodeapi.Reservation {
+	var terms nodeapi.Reservation
+	if json.Unmarshal([]byte(node.Annotations[nodeapi.ReservationAnnotation]), &terms) != nil {
+		return nodeapi.Reservation{}
+	}
+	return terms
+}
+
+// Summarize reads what the agents have published. Agents are their pods, as far as those are known.
+func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lease, agents []corev1.Pod) Fleet {
+	s := Fleet{Nodes: []NodeStatus{}, Summary: map[nodeapi.State]int{}, Restarting: []string{}, haltedBy: map[string]bool{}}
 	for i := range nodes {
-		node := &nodes[i]
-		row := NodeStatus{Name: node.Name, Allocatable: kube.Allocatable(node).String(), Status: nodeapi.ParseStatus(node.Annotations)}
-		if json.Unmarshal([]byte(node.Annotations[nodeapi.PoolsAnnotation]), &row.Pools) != nil || row.Pools == nil {
-			row.Pools = nodeapi.Pools{}
-		}
-		var terms nodeapi.Reservation
-		if json.Unmarshal([]byte(node.Annotations[nodeapi.ReservationAnnotation]), &terms) == nil {
-			row.Memory = terms.Memory
-		}
-		row.Handover = nodeapi.ParseHandover(node.Annotations).Step
-		if row.State == "" {
-			row.State = NoAgent
-		}
-		s.Nodes = append(s.Nodes, row)
-		s.Summary[row.State]++
+		s.Nodes = append(s.Nodes, newRow(&nodes[i]))
 	}
 	findHolder := func(name string) (*corev1.Node, error) {
 		if i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return node.Name == name }); i >= 0 {
@@ -67,14 +84,23 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 	}
 	seen.see(slots)
 	for i := range slots {
+		holder := Holder(&slots[i])
 		switch standing, reason, _ := seen.judge(&slots[i], time.Now(), findHolder); {
 		case standing == halting:
-			s.Halted = reason
-		case standing == doubtful && s.tellsOfSilent(Holder(&slots[i])):
-			s.Halted = Holder(&slots[i]) + wentSilent
+			s.Halted, s.haltedBy[holder] = reason, haltReason(&slots[i]) != ""
+		case standing == doubtful && s.tellsOfSilent(holder):
+			s.Halted, s.haltedBy[holder] = holder+wentSilent, false
 		case standing != free:
-			s.Restarting = append(s.Restarting, Holder(&slots[i]))
+			s.Restarting = append(s.Restarting, holder)
 		}
+	}
+	unready := nodesWithoutReadyPod(agents)
+	for i, row := range s.Nodes {
+		forRollback, halts := s.haltedBy[row.Name]
+		// A restart moves allocatable, and makes pods unready for a moment.
+		isAtWork := slices.Contains(s.Restarting, row.Name) || row.State == nodeapi.Applying && (!halts || forRollback)
+		s.Nodes[i] = row.checked(&nodes[i], signs{isAtWork: isAtWork, podIsUnready: unready[row.Name], wentSilent: halts && !forRollback})
+		s.Summary[s.Nodes[i].State]++
 	}
 	return s
 }
@@ -82,17 +108,4 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 // tellsOfSilent reports whether a waiting node, which has watched the slot for longer, has halted for its holder.
 func (s Fleet) tellsOfSilent(holder string) bool {
 	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return strings.HasSuffix(n.Reason, ": "+holder+wentSilent) })
-}
-
-// Settled reports whether some agent has reported, and none has work left that
-// it will do or is kept from doing.
-func (s Fleet) Settled() bool {
-	return s.Summary[NoAgent] < len(s.Nodes) && len(s.Restarting) == 0 && s.Halted == "" &&
-		s.Summary[nodeapi.Pending]+s.Summary[nodeapi.Blocked]+s.Summary[nodeapi.RolledBack] == 0 &&
-		!s.HasHandover()
-}
-
-// HasHandover reports whether some node is in a change of Nova's CPU sets.
-func (s Fleet) HasHandover() bool {
-	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Handover != "" })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
@@ -45,14 +44,15 @@ func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock f
 }
 
 // IsInUse reports whether an agent holds one of the locks, or may do so.
-func IsInUse(h *host.Host) bool {
-	return slices.ContainsFunc([]string{DaemonLock, ChangeLock}, func(name string) bool {
-		ctx, cancel := context.WithTimeout(context.Background(), 0)
-		defer cancel()
-		unlock, err := Lock(ctx, h, name, false)
-		if err == nil {
-			unlock()
-		}
-		return err != nil && !errors.Is(err, fs.ErrNotExist)
-	})
+func IsInUse(h *host.Host) bool { return IsHeld(h, DaemonLock) || IsHeld(h, ChangeLock) }
+
+// IsHeld reports whether an agent holds the lock, or may do so.
+func IsHeld(h *host.Host, name string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 0)
+	defer cancel()
+	unlock, err := Lock(ctx, h, name, false)
+	if err == nil {
+		unlock()
+	}
+	return err != nil && !errors.Is(err, fs.ErrNotExist)
 }

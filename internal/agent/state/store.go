@@ -20,11 +20,20 @@ const (
 	IRQPath   = Dir + "/irq.json"
 	// MemoryPath holds the MemoryRecord.
 	MemoryPath = Dir + "/memory.json"
+	// CanaryPath holds the CanaryRecord, and HistoryPath the History.
+	CanaryPath  = Dir + "/canary.json"
+	HistoryPath = Dir + "/history.json"
 	// OldCheckpoint and OldMemoryCheckpoint are kubelet's checkpoints as they were last set aside.
 	OldCheckpoint       = Dir + "/cpu_manager_state.old"
 	OldMemoryCheckpoint = Dir + "/memory_manager_state.old"
 	// GuardProgram is the copy of the agent that the rollback guard runs.
 	GuardProgram = Dir + "/rollback-guard"
+	// A daemon leaves these for commands on the host: its DaemonRecord, copies of its
+	// config and of the proposed one, and from a pod a copy of itself.
+	DaemonPath   = Dir + "/daemon.json"
+	ConfigCopy   = Dir + "/config.yaml"
+	ProposalCopy = Dir + "/proposed.yaml"
+	ProgramCopy  = Dir + "/kubelet-cpu-agent"
 )
 
 const version = 1
@@ -46,14 +55,29 @@ func Open(h *host.Host) (*Store, error) {
 	return s, err
 }
 
-// Erase removes the agent's files from the state directory, and the directory
-// if nothing else is in it.
-func Erase(h *host.Host) error {
-	// The locks go last: a guard takes a missing lock to mean that all is gone.
-	for _, name := range []string{GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, NovaPath, FencePath, IRQPath, MemoryPath, TurnPath, Path, DaemonLock, ChangeLock} {
+// Forget removes the records of all that the agent has changed. What a daemon still needs stays.
+func Forget(h *host.Host) error {
+	return removeAll(h, GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, NovaPath, FencePath, IRQPath, MemoryPath, CanaryPath, Path)
+}
+
+func removeAll(h *host.Host, names ...string) error {
+	for _, name := range names {
 		if err := h.Remove(name); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// Erase removes the agent's files from the state directory, and the directory
+// if nothing else is in it.
+func Erase(h *host.Host) error {
+	if err := Forget(h); err != nil {
+		return err
+	}
+	// The locks go last: a guard takes a missing lock to mean that all is gone.
+	if err := removeAll(h, TurnPath, HistoryPath, DaemonPath, ConfigCopy, ProposalCopy, ProgramCopy, DaemonLock, ChangeLock); err != nil {
+		return err
 	}
 	if !h.IsLink(Dir) {
 		// It may be a mount point.

@@ -137,6 +137,9 @@ var Table = []Group{
 		{Name: "waiting-for-slot", Class: Wait, Routine: true, Meaning: "Other nodes are changing, or the Leases cannot be reached."},
 		{Name: "staggered", Class: Wait, Routine: true, Meaning: "The daemon delays a change that it cannot coordinate."},
 		{Name: "rollout-halted", Class: Wait, Meaning: "A change failed on another node, or that node has gone silent."},
+		{Name: "waiting-for-canary", Class: Wait, Overridable: true, Routine: true, Meaning: "The config is new, and the canaries have not yet run it for long enough, or cannot be read just now."},
+		{Name: "canary-failed", Class: Wait, Overridable: true, Meaning: "A canary has the new config and is not healthy, so no other node starts on it."},
+		{Name: "canary-missing", Class: Refuse, Overridable: true, Meaning: "No Node has the canary's labels, one that has them has no agent, or the credential may not list Nodes."},
 		{Name: "uncoordinated", Class: Note, Meaning: "The credential cannot take Leases, so nodes do not wait for each other."},
 		{Name: "cordon-failed", Class: Wait, Meaning: "The Node could not be cordoned."},
 		{Name: "cordon-left", Class: Refuse, Meaning: "The agent could not lift its cordon yet. The daemon and the guard keep trying."},
@@ -156,6 +159,8 @@ var Table = []Group{
 		{Name: "running-unknown", Class: Note, Meaning: "Kubelet's files are newer than kubelet, so it may not run with them."},
 		{Name: "checkpoint-stale", Class: Note, Meaning: "Kubelet would not start again from its checkpoint."},
 		{Name: "publish-failed", Class: Note, Meaning: "The Node is behind. For `revert` this is an error."},
+		{Name: "history-failed", Class: Note, Meaning: "The list of the node's last changes cannot be read or written."},
+		{Name: "rescue-failed", Class: Note, Meaning: "The daemon cannot leave its config or its program on the host, for commands over SSH."},
 		{Name: "label-kept", Class: Note, Meaning: "A pool's label stays, because a pod selects it."},
 	}},
 	{"Fences", []Code{

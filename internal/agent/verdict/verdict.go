@@ -81,6 +81,17 @@ func Overridable() []string {
 	return names
 }
 
+// Overriding returns the codes of the errors among the findings that can be overridden, each once.
+func Overriding(found finding.List) []string {
+	var names []string
+	for _, f := range found.Errors() {
+		if lookUp(f.Code).Overridable && !slices.Contains(names, f.Code) {
+			names = append(names, f.Code)
+		}
+	}
+	return names
+}
+
 // Overrides are the codes of the findings that an operator has chosen to go ahead despite.
 type Overrides []string
 
@@ -146,6 +157,17 @@ func Asides(found finding.List) string {
 	}
 	slices.Sort(asides)
 	return strings.Join(slices.Compact(asides), "")
+}
+
+// Remarks returns the first few findings as a Node carries them, each cut to a length.
+func Remarks(found finding.List, length int) []nodeapi.Remark {
+	const most = 8
+	var remarks []nodeapi.Remark
+	for _, f := range found[:min(len(found), most)] {
+		line, _, _ := strings.Cut(f.Message, "\n")
+		remarks = append(remarks, nodeapi.Remark{Code: f.Code, Message: fmt.Sprintf("%.*s", length, line)})
+	}
+	return remarks
 }
 
 // List joins names for a finding's message, and cuts a list that is too long to read.

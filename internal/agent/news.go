@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// news returns what every outcome tells the Node.
+func (r *round) news(ctx context.Context, o *outcome.Outcome) publish.News {
+	var proposal nodeapi.Proposal
+	if r.link.Node != nil {
+		proposal = r.proposal(ctx, o)
+	}
+	return publish.News{Status: o.Status, Details: r.details(o.Warnings, proposal)}
+}
+
+func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeapi.Details {
+	d := nodeapi.Details{
+		Version: r.Version, InPod: r.Host.InPod, Config: r.settings.ID,
+		Warnings: verdict.Remarks(warnings, warningLength), Proposal: proposal,
+	}
+	if r.link.Node != nil {
+		d.SawAllocatable = kube.Allocatable(r.link.Node).String()
+	}
+	// A file that is still being written has not been rejected.
+	if f := cmp.Or(r.rejected, r.settingsFault); f != nil && verdict.Of(*f) == verdict.Refuse {
+		d.Rejected = nodeapi.Rejection{Config: r.rejectedID, Cause: fmt.Sprintf("%.*s", obstacleLength, f.Message)}
+	}
+	return d
+}
+
+func (r *round) publisher() publish.Publisher {
+	return publish.Publisher{Link: &r.link, Memory: &r.memory.publish, Log: r.Log}
+}
+
+// publish reports whether the Node now shows the news.
+func (r *round) publish(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+	isShown, found := r.publisher().Publish(ctx, news)
+	o.Findings, r.isBehind = verdict.Join(o.Findings, found), r.isBehind || !isShown
+	return isShown
+}
+
+// announce is publish, with an Event for what is new.
+func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+	before := r.link.Node
+	isShown := r.publish(ctx, o, news)
+	if isShown && before != nil {
+		r.publisher().Announce(ctx, before, o)
+	}
+	return isShown
+}

@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// The lengths to which the Node's status cuts messages. An obstacle lists pods or guests.
+const (
+	warningLength  = 250
+	obstacleLength = 900
+	mostChanges    = 16
+)
+
+// proposed is the last answer to a proposed config, with what it was worked out from.
+type proposed struct {
+	answer nodeapi.Proposal
+	data   []byte
+	status nodeapi.Status
+	at     time.Time
+}
+
+// Propose returns what the proposed config would do to the node, or the zero value if there
+// is none. It changes nothing. Known are the findings of the config in force.
+func (a *Agent) Propose(ctx context.Context, known finding.List) nodeapi.Proposal {
+	return a.propose(ctx, a.Settings.ReadProposal(), known)
+}
+
+// proposal is Propose for a round. It takes a look of its own, with a list of the pods, and
+// so is not worked out again at each of the quick rounds of a wait.
+func (r *round) proposal(ctx context.Context, o *outcome.Outcome) nodeapi.Proposal {
+	file, last := r.Settings.ReadProposal(), &r.memory.proposal
+	if last.data == nil || !host.Same(file.Data, last.data) || last.status != o.Status || time.Since(last.at) >= r.settings.Resync/2 {
+		*last = proposed{answer: r.propose(ctx, file, o.Warnings), data: file.Data, status: o.Status, at: time.Now()}
+	}
+	return last.answer
+}
+
+func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding.List) nodeapi.Proposal {
+	if !file.Exists() {
+		return nodeapi.Proposal{}
+	}
+	c, err := file.Load()
+	if err != nil {
+		return stoppedProposal(cmp.Or(c.RejectedID, c.ID), finding.List{finding.From(err, "settings-invalid", "")})
+	}
+	// What this look sees must not colour the agent's own rounds.
+	other := *a
+	other.memory = memory{connection: a.memory.connection}
+	in := other.inputFor(c, nil)
+	in.unattended, in.proposing = true, true
+	r := other.newRound(in)
+	v := r.preview(ctx)
+
+	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(v.plan.Steps)}
+	if verdict.Stops(v.plan.Findings...) {
+		p = stoppedProposal(c.ID, v.plan.Findings)
+	} else if v.awaitsKubelet {
+		p = stoppedProposal(c.ID, finding.List{finding.Error("kubelet-unsettled", "no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
+	}
+	if !v.goal.Unknown {
+		changes := v.differences(r.appliedTerms())
+		p.Changes = changes[:min(len(changes), mostChanges)]
+	}
+	isKnown := func(f finding.Finding) bool { return known.Has(f.Code) }
+	p.Warnings = verdict.Remarks(slices.DeleteFunc(verdict.Warnings(v.plan.Findings), isKnown), warningLength)
+	return p
+}
+
+func stoppedProposal(id string, found finding.List) nodeapi.Proposal {
+	obstacles := found.Errors()
+	slices.SortStableFunc(obstacles, func(a, b finding.Finding) int { return cmp.Compare(verdict.Of(b), verdict.Of(a)) })
+	p := nodeapi.Proposal{Config: id, Effect: nodeapi.WouldRefuse, Obstacles: verdict.Remarks(obstacles, obstacleLength)}
+	if verdict.Of(found...) == verdict.Wait {
+		p.Effect = nodeapi.WouldWait
+	}
+	return p
+}
+
+func effectOf(steps []plan.Step) nodeapi.Effect {
+	switch {
+	case slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Needs > plan.Nothing }):
+		return nodeapi.WouldRestart
+	case slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Summary != "" }):
+		return nodeapi.WouldChange
+	}
+	return nodeapi.WouldKeep
+}

@@ -1,0 +1,80 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// CheckCanaries returns why this node may not yet start on a config that names canaries.
+// Each canary times its own soak, so the nodes' clocks need not agree. No message holds
+// a time or a count, or every waiting node would keep rewriting its status.
+func CheckCanaries(ctx context.Context, link *kube.Link, c *config.Config) finding.List {
+	if link.Node != nil && c.Canary.Matches(link.Node.Labels) {
+		return nil
+	}
+	canaries, err := listCanaries(ctx, link, c.Canary)
+	if err != nil {
+		return finding.List{finding.From(err, "waiting-for-canary", "The daemon goes ahead once it can read them.")}
+	}
+	var waits finding.List
+	for i := range canaries {
+		found := checkCanary(&canaries[i], c)
+		if verdict.Stops(found...) && !verdict.IsRoutine(found) {
+			return found
+		}
+		waits = verdict.Join(waits, found)
+	}
+	return waits
+}
+
+func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) ([]corev1.Node, error) {
+	if link.Node == nil {
+		return nil, fmt.Errorf("the config is new, and its canaries cannot be read: %w", link.Fault)
+	}
+	nodes, err := link.API.CachedNodes(ctx, canary.NodeLabels.String())
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, finding.Error("canary-missing", "the config names canaries, and the agent's credential may not list Nodes",
+			"Give the agent a credential that may, as docs/unit-rollout.md shows, or remove canary from the config.")
+	case err != nil:
+		return nil, fmt.Errorf("the config is new, and its canaries cannot be read: %w", err)
+	case len(nodes) == 0:
+		return nil, finding.Error("canary-missing", "no Node has the canary's labels "+canary.NodeLabels.String(),
+			"Label a Node that runs the agent, or correct canary in the config.")
+	}
+	return nodes, nil
+}
+
+func checkCanary(node *corev1.Node, c *config.Config) finding.List {
+	failed := func(why string) finding.List {
+		return finding.List{finding.Error("canary-failed", fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
+			"Correct the config, or mend that node. kubelet-cpu-agent status shows its reason.")}
+	}
+	row := newRow(node)
+	row = row.checked(node, signs{isAtWork: row.State == nodeapi.Applying})
+	switch {
+	case row.State == NoAgent:
+		return finding.List{finding.Error("canary-missing", "the canary "+node.Name+" has no agent", "Run the agent there, or take the canary's labels off that Node.")}
+	case row.Rejected.Config == c.ID:
+		return failed("has rejected it")
+	case row.State == Stale || row.State == nodeapi.KubeletDown:
+		return failed("is " + string(row.State))
+	case row.Config != c.ID:
+		// What it says is about another config.
+	case row.State == nodeapi.Applied && row.Soaked && kube.IsReady(node):
+		return nil
+	case row.State == nodeapi.RolledBack || row.State == nodeapi.Blocked || row.State == nodeapi.Paused:
+		return failed("is " + string(row.State))
+	}
+	return finding.List{finding.Error("waiting-for-canary",
+		fmt.Sprintf("the Nodes with the labels %s must first run the new config for %s", c.Canary.NodeLabels, c.Canary.Soak), "The daemon then goes ahead.")}
+}
