@@ -24,7 +24,7 @@ OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
 .DEFAULT_GOAL := build
-.PHONY: build dist manifests demo test simulate test-mutations test-integration test-e2e bench lab lint help modules lab-tools
+.PHONY: build dist manifests demo test simulate test-mutations test-integration test-e2e bench lab lab-run lab-copy lint help modules lab-tools labctl
 
 build: ## Build static binaries into bin/
 	$(BUILD) -o bin/ ./cmd/...
@@ -78,10 +78,21 @@ bench: lab-tools ## Measure the programs beside their peers; about half an hour,
 		-run '^$$' -bench . -benchtime 1x $(TESTFLAGS) ./test/integration/nova ./test/e2e/node ./test/integration/agent
 	@cat .cache/bench.md
 
-lab: build lab-tools ## Boot that node with the agent on it, and leave it up until Ctrl-C
+lab: build lab-tools labctl ## Boot that node with pools, a pod and an observing agent, and leave it up until Ctrl-C
 	$(if $(KUBELET),hack/tools.sh 'kubelet-$(KUBELET)')
 	go test -c -tags lab -o .cache/lab.test ./test/lab
 	hack/isolated.sh .cache/lab.test -test.run '^TestPlayground$$' -kubelet '$(KUBELET)'
+
+# These reach labctl as they were typed: make expands no $ in them, and no shell reads them here.
+unexport CMD FROM TO
+lab-run: export LAB_CMD := $(value CMD)
+lab-run: labctl ## Run CMD as root on the node of "make lab"
+	@.cache/labctl run "$$LAB_CMD"
+
+lab-copy: export LAB_FROM := $(value FROM)
+lab-copy: export LAB_TO := $(value TO)
+lab-copy: labctl ## Copy the file FROM to the path TO on that node
+	@.cache/labctl copy "$$LAB_FROM" "$$LAB_TO"
 
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint
@@ -99,3 +110,6 @@ modules:
 lab-tools: modules
 	hack/tools.sh lab
 	hack/rootfs.sh
+
+labctl:
+	@CGO_ENABLED=0 go build -o .cache/labctl ./test/lab/labctl

@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -36,8 +34,7 @@ func (n *Node) Try(script string) (string, error) {
 // Put replaces a file in the guest atomically, and makes its directories.
 func (n *Node) Put(t testing.TB, guestPath string, data []byte, mode fs.FileMode) {
 	t.Helper()
-	query := url.Values{"path": {guestPath}, "mode": {fmt.Sprintf("%o", mode.Perm())}}
-	if _, err := post(context.Background(), patience, wire.PutPath+"?"+query.Encode(), data); err != nil {
+	if _, err := post(context.Background(), patience, wire.PutRequest(guestPath, mode), data); err != nil {
 		t.Fatalf("put %s: %v", guestPath, err)
 	}
 }
@@ -60,21 +57,7 @@ func (*Node) try(ctx context.Context, timeout time.Duration, script string) (str
 func post(ctx context.Context, timeout time.Duration, path string, data []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d%s", wire.Port, path), bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true // A kept connection would go stale at a reboot.
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("guestd: %s", bytes.TrimSpace(body))
-	}
-	return body, err
+	return wire.Post(ctx, http.DefaultClient, path, data)
 }
 
 // MainPID returns a script that prints the main processes of some services.

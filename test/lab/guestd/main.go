@@ -55,7 +55,7 @@ func run(w http.ResponseWriter, r *http.Request) error {
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		failure = err.Error()
 	}
-	return json.NewEncoder(w).Encode(wire.Result{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), Failure: failure})
+	return json.NewEncoder(w).Encode(wire.Result{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), Failure: failure, Status: cmd.ProcessState.ExitCode()})
 }
 
 // put renames the file into place, so that it can replace a running binary and

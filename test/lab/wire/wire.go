@@ -8,6 +8,8 @@ const (
 	RunPath = "/run"
 	// PutPath takes a file's content, with its path and octal mode in the query.
 	PutPath = "/put"
+	// Socket leads to guestd from outside the network namespace of "make lab". It is relative to the repository.
+	Socket = ".cache/lab/guestd.sock"
 )
 
 // Result is how a script ended.
@@ -15,4 +17,6 @@ type Result struct {
 	Stdout, Stderr []byte
 	// Failure is empty if the script exited with zero.
 	Failure string
+	// Status is its exit status, or -1 if it did not start or a signal ended it.
+	Status int
 }
