@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -240,9 +241,13 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 	})
 	runMemory(t, "it waits for a healthy kubelet that has not settled yet", func(_ *testing.T, r *rig) {
 		r.must(r.split(splitSmall))
-		r.failNextKubelet(func() { r.UseMemory(cgroup.Pods, 20*ram.GiB) })
-		r.wantFinding(r.split(splitLarge, "settle=1h", "verify-timeout=10s"), "rollback-waits", "16Gi")
-		r.wantStarts(2)
+		r.afterNextStart(podEvent{3 * time.Second, func() {
+			r.UseMemory(cgroup.Pods, 20*ram.GiB)
+			r.systemd.StartKubelet()
+		}})
+		r.addRunningPod("web", "1")
+		r.wantFinding(r.split(splitLarge, "settle=10s"), "rollback-waits", "started it again", "16Gi")
+		r.wantStarts(3)
 	})
 	runMemory(t, "a kubelet that dies meanwhile comes back, and the finding says what that cost", func(t *testing.T, r *rig) {
 		r.must(r.split(splitSmall))
