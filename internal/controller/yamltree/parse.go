@@ -41,6 +41,10 @@ func (d Document) Parse(duplicates Duplicates) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return d.expand(top, duplicates)
+}
+
+func (d Document) expand(top *yaml.Node, duplicates Duplicates) (*yaml.Node, error) {
 	e := expander{duplicates: duplicates, offset: d.Line - 1, budget: aliasAllowance + aliasFactor*len(d.Body)}
 	return e.expand(top, 0, false)
 }

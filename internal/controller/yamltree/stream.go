@@ -4,12 +4,7 @@ package yamltree
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
-	"unicode/utf8"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
 // Document is one document of a stream. Writing Head and Body of every
@@ -26,54 +21,46 @@ type Document struct {
 // Read splits at most limit bytes of UTF-8 or UTF-16 text into documents,
 // which are UTF-8 with no byte order mark.
 func Read(r io.Reader, limit int64) ([]Document, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if err != nil {
-		return nil, err
+	var (
+		docs []Document
+		s    splitter
+	)
+	for p, err := range pieces(r, limit) {
+		if err != nil {
+			return nil, err
+		}
+		if ended, ok := s.add(p); ok {
+			docs = append(docs, ended)
+		}
 	}
-	if int64(len(raw)) > limit {
-		return nil, fmt.Errorf("larger than the limit of %d MiB; check that it is the right input, or split it", limit>>20)
-	}
-	text := yamldoc.ToUTF8(raw)
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("holds NUL bytes, so it is binary, or UTF-16 with no byte order mark; save it as UTF-8")
-	}
-	if bytes.IndexByte(text, '\n') < 0 {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
-	return split(text)
+	return append(docs, s.open), nil
 }
 
-// split needs no parser, because YAML forbids a separator at the start of a
+// splitter needs no parser, because YAML forbids a separator at the start of a
 // line everywhere else, even inside a quoted or block scalar.
-func split(text []byte) ([]Document, error) {
-	var (
-		docs   []Document
-		doc    Document
-		number int
-	)
-	for line := range bytes.Lines(text) {
-		number++
-		if !utf8.Valid(line) {
-			return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", number)
+type splitter struct {
+	// open is as much of the current document as has been added.
+	open Document
+}
+
+// add returns the document that the piece ends, if it ends one.
+func (s *splitter) add(p piece) (ended Document, ok bool) {
+	text := p.text
+	if p.startsLine && (isMarker(text, "---") || isMarker(text, "...")) {
+		if len(s.open.Body) > 0 {
+			ended, ok, s.open = s.open, true, Document{}
 		}
-		// Files that were concatenated keep their byte order marks.
-		line = bytes.TrimPrefix(line, []byte("\ufeff"))
-		if isMarker(line, "---") || isMarker(line, "...") {
-			if len(doc.Body) > 0 {
-				docs, doc = append(docs, doc), Document{}
-			}
-			doc.Head, line = append(doc.Head, line[:3]...), line[3:]
-		}
-		switch {
-		case len(doc.Body) > 0:
-			doc.Body = append(doc.Body, line...)
-		case hasContent(line):
-			doc.Body, doc.Line = bytes.Clone(line), number
-		default:
-			doc.Head = append(doc.Head, line...)
-		}
+		s.open.Head, text = append(s.open.Head, text[:3]...), text[3:]
 	}
-	return append(docs, doc), nil
+	switch {
+	case len(s.open.Body) > 0:
+		s.open.Body = append(s.open.Body, text...)
+	case p.startsLine && hasContent(text):
+		s.open.Body, s.open.Line = bytes.Clone(text), p.line
+	default:
+		s.open.Head = append(s.open.Head, text...)
+	}
+	return ended, ok
 }
 
 func isMarker(line []byte, marker string) bool {
