@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,8 @@ import (
 // Fleet is a snapshot of the Nodes, summed up by role so that a workload costs
 // the same in a cluster of any size. The zero Fleet has no Nodes.
 type Fleet struct {
-	nodes map[string]Node
+	// nodes is in order of name.
+	nodes []Node
 	pools map[string]Pool
 	// handingOver is kept apart because it is short and often asked for.
 	handingOver []Node
@@ -25,11 +25,11 @@ type Pool struct {
 	Taints map[string][]corev1.Taint
 }
 
-// New sums up the Nodes.
+// New sums up the Nodes. It sorts and keeps the list, which must name no Node twice.
 func New(nodes []Node) Fleet {
-	f := Fleet{nodes: make(map[string]Node, len(nodes)), pools: map[string]Pool{}}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	f := Fleet{nodes: nodes, pools: map[string]Pool{}}
 	for _, n := range nodes {
-		f.nodes[n.Name] = n
 		if n.Handover.Step != "" {
 			f.handingOver = append(f.handingOver, n)
 		}
@@ -53,11 +53,8 @@ func New(nodes []Node) Fleet {
 			pool.Taints[key] = slices.Clone(slices.Compact(taints))
 		}
 	}
-	slices.SortFunc(f.handingOver, byName)
 	return f
 }
-
-func byName(a, b Node) int { return cmp.Compare(a.Name, b.Name) }
 
 // Pool returns the pool of a role, if some Node has one.
 func (f Fleet) Pool(role string) (Pool, bool) {
@@ -67,14 +64,15 @@ func (f Fleet) Pool(role string) (Pool, bool) {
 
 // Node returns the Node of that name, if there is one.
 func (f Fleet) Node(name string) (Node, bool) {
-	n, ok := f.nodes[name]
-	return n, ok
+	i, found := slices.BinarySearchFunc(f.nodes, name, func(n Node, name string) int { return cmp.Compare(n.Name, name) })
+	if !found {
+		return Node{}, false
+	}
+	return f.nodes[i], true
 }
 
-// Nodes returns the Nodes in order of name.
-func (f Fleet) Nodes() []Node {
-	return slices.SortedFunc(maps.Values(f.nodes), byName)
-}
+// Nodes returns the Nodes in order of name. Callers must not change the list.
+func (f Fleet) Nodes() []Node { return f.nodes }
 
 // HandingOver returns the Nodes that have a handover, in order of name. Callers
 // must not change the list.

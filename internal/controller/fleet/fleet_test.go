@@ -12,7 +12,7 @@ import (
 )
 
 func annotated(key, value string) Node {
-	return Parse(Trim(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{key: value}}}))
+	return Parse(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{key: value}}})
 }
 
 func TestRoles(t *testing.T) {

@@ -21,7 +21,7 @@ func TestAHandoverIsBoundedAndSurvivesTrim(t *testing.T) {
 		`{}`: {},
 	} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{nodeapi.StatusAnnotation: `{"handover":` + text + "}"}}}
-		if got := Parse(Trim(Trim(node))).Handover; got != want {
+		if got := Parse(node).Handover; got != want {
 			t.Errorf("%.80s: got %+v, want %+v", text, got, want)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -50,29 +49,6 @@ type Node struct {
 	Problem string
 }
 
-// Trim returns the part of a Node that the controller keeps in memory. A
-// heartbeat, an agent restart or a change of health leaves that part as it is.
-func Trim(n *corev1.Node) *corev1.Node {
-	out := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, ResourceVersion: n.ResourceVersion}}
-	for _, role := range Roles() {
-		if label := nodeapi.PoolLabel(role); n.Labels[label] == "true" {
-			metav1.SetMetaDataLabel(&out.ObjectMeta, label, "true")
-		}
-	}
-	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.NovaAnnotation} {
-		if value, ok := n.Annotations[key]; ok {
-			// One byte over the limit is enough for Parse to refuse it.
-			metav1.SetMetaDataAnnotation(&out.ObjectMeta, key, strings.Clone(value[:min(len(value), maxAnnotation+1)]))
-		}
-	}
-	// The rest of the status annotation changes often, and decides nothing here.
-	if h := parseHandover(n.Annotations); h != (nodeapi.Handover{}) {
-		metav1.SetMetaDataAnnotation(&out.ObjectMeta, nodeapi.StatusAnnotation, nodeapi.EncodeStatus(nodeapi.Status{}, nodeapi.TurnReport{}, h))
-	}
-	out.Spec.Taints = lastingTaints(n)
-	return out
-}
-
 func lastingTaints(n *corev1.Node) []corev1.Taint {
 	var taints []corev1.Taint
 	for _, t := range n.Spec.Taints {
@@ -83,7 +59,8 @@ func lastingTaints(n *corev1.Node) []corev1.Taint {
 	return taints
 }
 
-// Parse reads a Node. An annotation with any fault counts as absent.
+// Parse reads a Node. An annotation with any fault counts as absent. A heartbeat, a change
+// of health, or a new status of the agent with the same handover gives the same result.
 func Parse(n *corev1.Node) Node {
 	var problems []string
 	report := func(key string, err error) {
@@ -109,6 +86,17 @@ func Parse(n *corev1.Node) Node {
 
 // HasLabel reports whether the scheduler sees a pool of the role on the Node.
 func (n Node) HasLabel(role string) bool { return n.Labels[nodeapi.PoolLabel(role)] == "true" }
+
+// PoolLabels returns those of the Node's labels that HasLabel looks for.
+func (n Node) PoolLabels() map[string]string {
+	labels := map[string]string{}
+	for _, role := range Roles() {
+		if n.HasLabel(role) {
+			labels[nodeapi.PoolLabel(role)] = "true"
+		}
+	}
+	return labels
+}
 
 // HasCPUs reports whether the Node has CPUs for Nova. With both sets empty,
 // Nova would take every CPU of the host.

@@ -5,16 +5,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 func TestRunningFollowsTheContainer(t *testing.T) {
 	a, b, c := nodeapi.NovaCPUs{Dedicated: "4-7", Shared: "2"}, nodeapi.NovaCPUs{Dedicated: "6-7"}, nodeapi.NovaCPUs{Shared: "7"}
-	pod := new(corev1.Pod)
+	pod := podinfo.Of(new(corev1.Pod))
 	give := func(cpus nodeapi.NovaCPUs) { pod.Annotations = Annotate(pod, Settings{NovaCPUs: cpus}) }
-	start := func(id string) {
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: ComputeContainer, ContainerID: id, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
-	}
+	start := func(id string) { pod.ComputeID = id }
 	runsWith := func(when string, want nodeapi.NovaCPUs) {
 		t.Helper()
 		if got, _ := Running(pod); got.NovaCPUs != want {
@@ -34,19 +33,5 @@ func TestRunningFollowsTheContainer(t *testing.T) {
 	give(c)
 	if len(pod.Annotations) != 2 {
 		t.Errorf("annotations after a restart: %v", pod.Annotations)
-	}
-}
-
-func TestNodeOf(t *testing.T) {
-	pinned := func(nodes ...string) *corev1.PodSpec {
-		terms := []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: "In", Values: nodes}}}}
-		return &corev1.PodSpec{Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms},
-		}}}
-	}
-	for spec, want := range map[*corev1.PodSpec]string{{}: "", {NodeName: "bound"}: "bound", pinned("a"): "a", pinned("a", "b"): ""} {
-		if got := NodeOf(spec); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

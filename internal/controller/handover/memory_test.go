@@ -8,13 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-func wiredForMemory(t *testing.T) *corev1.Pod {
+func wiredForMemory(t *testing.T) *podinfo.Pod {
 	t.Helper()
-	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: ComputeContainer}}}}
-	if err := WireMemory(&pod.Spec); err != nil {
+	pod := &podinfo.Pod{Spec: &corev1.PodSpec{Containers: []corev1.Container{{Name: podinfo.ComputeContainer}}}}
+	if err := WireMemory(pod.Spec); err != nil {
 		t.Fatal(err)
 	}
 	return pod
@@ -50,7 +51,7 @@ func TestTheGateOpensOnlyForTheCurrentFile(t *testing.T) {
 
 func TestOnlyAWiredPodGetsMemory(t *testing.T) {
 	cpus, memory := nodeapi.NovaCPUs{Shared: "1"}, nodeapi.NovaMemory{ReservedMB: 4096}
-	for pod, want := range map[*corev1.Pod]string{wiredForMemory(t): memory.Conf(), {}: ""} {
+	for pod, want := range map[*podinfo.Pod]string{wiredForMemory(t): memory.Conf(), podinfo.Of(&corev1.Pod{}): ""} {
 		pod.Annotations = Annotate(pod, SettingsFor(pod, cpus, memory))
 		text, isSet := pod.Annotations[MemoryAnnotation]
 		if text != want || isSet != (want != "") || Given(pod) != SettingsFor(pod, cpus, memory) {
@@ -62,7 +63,7 @@ func TestOnlyAWiredPodGetsMemory(t *testing.T) {
 func TestRunningRemembersTheMemoryOfTheStart(t *testing.T) {
 	pod, first := wiredForMemory(t), Settings{MemoryConf: "first"}
 	pod.Annotations = Annotate(pod, first)
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: ComputeContainer, ContainerID: "1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+	pod.ComputeID = "1"
 	pod.Annotations = Annotate(pod, Settings{})
 	if got, _ := Running(pod); got != first || Given(pod) != (Settings{}) {
 		t.Errorf("it runs with %+v, and is given %+v", got, Given(pod))

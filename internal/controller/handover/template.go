@@ -19,11 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
-
-// ComputeContainer is the chart's name for the container that runs Nova.
-const ComputeContainer = "nova-compute"
 
 const (
 	gateContainer = "nova-cpu-sets"
@@ -57,9 +55,9 @@ func Wire(spec *corev1.PodSpec) error {
 }
 
 func computeOf(spec *corev1.PodSpec) (*corev1.Container, error) {
-	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == ComputeContainer })
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == podinfo.ComputeContainer })
 	if i < 0 {
-		return nil, errors.New("no container is named " + ComputeContainer)
+		return nil, errors.New("no container is named " + podinfo.ComputeContainer)
 	}
 	return &spec.Containers[i], nil
 }
@@ -99,7 +97,7 @@ func newGate(name, script string, compute *corev1.Container) corev1.Container {
 func Unwire(spec *corev1.PodSpec) {
 	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, isGate)
 	for i, c := range spec.Containers {
-		if c.Name == ComputeContainer {
+		if c.Name == podinfo.ComputeContainer {
 			spec.Containers[i].Env = slices.DeleteFunc(c.Env, isOurs)
 		}
 	}

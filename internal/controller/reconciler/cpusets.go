@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
@@ -23,17 +23,16 @@ import (
 // It restarts nothing.
 func (p *pass) handOverCPUSets(ctx context.Context) {
 	for _, pod := range p.pods {
-		name := handover.NodeOf(&pod.Spec)
-		if !handover.IsWired(&pod.Spec) || name == "" || !workload.IsActive(pod) {
+		if !handover.IsWired(pod.Spec) || pod.Node == "" || !pod.IsActive() {
 			continue
 		}
-		node, _ := p.cluster.Fleet.Node(name)
+		node, _ := p.cluster.Fleet.Node(pod.Node)
 		state, message := p.handOver(ctx, pod, node)
 		if state == v1alpha1.NeedsRestart {
 			p.status.NeedRestart++
 		}
 		if state != "" {
-			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{Name: pod.Name, Node: name, State: state, Message: message})
+			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{Name: pod.Name, Node: pod.Node, State: state, Message: message})
 		}
 	}
 }
@@ -41,10 +40,10 @@ func (p *pass) handOverCPUSets(ctx context.Context) {
 // listUnwired finds the nova-compute pods that take no notice of their Node's sets.
 func (p *pass) listUnwired(objects []view.Object) {
 	for _, pod := range p.pods {
-		if !workload.IsCompute(pod) || !workload.IsActive(pod) || handover.IsWired(&pod.Spec) {
+		if !workload.IsCompute(pod) || !pod.IsActive() || handover.IsWired(pod.Spec) {
 			continue
 		}
-		node, _ := p.cluster.Fleet.Node(handover.NodeOf(&pod.Spec))
+		node, _ := p.cluster.Fleet.Node(pod.Node)
 		hasOwnSets := slices.ContainsFunc(objects, func(o view.Object) bool {
 			return metav1.IsControlledBy(pod, o) && workload.HasOwnCPUSets(o.GetAnnotations())
 		})
@@ -58,7 +57,7 @@ func (p *pass) listUnwired(objects []view.Object) {
 }
 
 // handOver returns no state for a pod that is as it should be.
-func (p *pass) handOver(ctx context.Context, pod *corev1.Pod, node fleet.Node) (state v1alpha1.ComputeState, message string) {
+func (p *pass) handOver(ctx context.Context, pod *podinfo.Pod, node fleet.Node) (state v1alpha1.ComputeState, message string) {
 	cpus := node.CPUs
 	if node.Withdrawn {
 		cpus = handover.None()
@@ -79,7 +78,7 @@ func (p *pass) handOver(ctx context.Context, pod *corev1.Pod, node fleet.Node) (
 		return v1alpha1.NeedsRestart, describeMemory(node) + "; delete the pod when it suits you"
 	case node.Withdrawn:
 		return v1alpha1.NoCPUSets, "its Node has no CPU left for Nova; give it a vm or vm-shared pool, or take nova-compute off it"
-	case node.SplitsMemory() && !handover.IsMemoryWired(&pod.Spec):
+	case node.SplitsMemory() && !handover.IsMemoryWired(pod.Spec):
 		return v1alpha1.MemoryNotWired, "it does not take its Node's memory settings, and may offer the pods' memory to guests; set novaMemory: true, and use kubectl rollout restart on its DaemonSet"
 	}
 	return "", ""
@@ -92,14 +91,14 @@ func describeMemory(node fleet.Node) string {
 	return fmt.Sprintf("its Node now has reserved_host_memory_mb %d and reserved_huge_pages %.200q", node.Memory.ReservedMB, node.Memory.ReservedPages)
 }
 
-func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, s handover.Settings) error {
+func (p *pass) annotate(ctx context.Context, pod *podinfo.Pod, s handover.Settings) error {
 	annotations := handover.Annotate(pod, s)
 	if maps.Equal(annotations, pod.Annotations) {
 		return nil
 	}
-	updated := pod.DeepCopy()
+	updated := pod.Stub()
 	updated.Annotations = annotations
 	log.FromContext(ctx).Info("Handing over CPU sets", "namespace", pod.Namespace, "pod", pod.Name, "dedicated", s.Dedicated, "shared", s.Shared, "memory", s.MemoryConf)
 	// The lock keeps a container that has just started from being overlooked.
-	return client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})))
+	return client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFromWithOptions(pod.Stub(), client.MergeFromWithOptimisticLock{})))
 }

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
@@ -17,11 +16,11 @@ import (
 
 // listHandovers lists those of Nodes with a nova-compute pod here. With everyNode it lists
 // the others too, since a pod may be away for its restart or fail to come back.
-func listHandovers(f fleet.Fleet, pods []*corev1.Pod, everyNode bool) []v1alpha1.HandoverStatus {
-	computePods := map[string]*corev1.Pod{}
+func listHandovers(f fleet.Fleet, pods []*podinfo.Pod, everyNode bool) []v1alpha1.HandoverStatus {
+	computePods := map[string]*podinfo.Pod{}
 	for _, pod := range pods {
-		if workload.IsCompute(pod) && workload.IsActive(pod) {
-			computePods[handover.NodeOf(&pod.Spec)] = pod
+		if workload.IsCompute(pod) && pod.IsActive() {
+			computePods[pod.Node] = pod
 		}
 	}
 	var list []v1alpha1.HandoverStatus

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
@@ -39,7 +39,7 @@ type pass struct {
 	client  client.Client
 	policy  *policy.Policy
 	cluster workload.Cluster
-	pods    []*corev1.Pod
+	pods    []*podinfo.Pod
 
 	cloud responder.Report
 
@@ -59,7 +59,19 @@ func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.
 		return reconcile.Result{}, err
 	}
 	p := &pass{client: r.Client, cloud: r.Responder.Report(namespace)}
-	ready := r.run(ctx, p, namespace, resources)
+	objects, err := r.observe(ctx, p, namespace)
+	var ready metav1.Condition
+	switch {
+	case errors.Is(err, view.ErrStillReading):
+		// The status stays as it is until there is something to say.
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	case errors.Is(err, view.ErrNotEnabled):
+		ready = notReady("NamespaceNotEnabled", err.Error())
+	case err != nil:
+		p.retry, ready = true, notReady("NamespaceNotReadable", err.Error())
+	default:
+		ready = p.run(ctx, objects, resources)
+	}
 	r.Metrics.Reconciled(p.listInvalidNodes(r.View.Fleet()))
 
 	if len(resources) == 0 {
@@ -74,8 +86,8 @@ func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.
 	return reconcile.Result{RequeueAfter: retryAfter}, nil
 }
 
-// run does the work and returns the Ready condition.
-func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resources []v1alpha1.NovaWorkloadPolicy) metav1.Condition {
+// observe gives the pass its pods and its cluster, and returns the other workloads.
+func (r Reconciler) observe(ctx context.Context, p *pass, namespace string) ([]view.Object, error) {
 	objects, err := r.View.Workloads(ctx, namespace)
 	if err == nil {
 		p.pods, err = r.View.Pods(ctx, namespace)
@@ -83,17 +95,15 @@ func (r Reconciler) run(ctx context.Context, p *pass, namespace string, resource
 	if err == nil {
 		p.cluster, err = r.View.Cluster(ctx, namespace)
 	}
-	switch {
-	case errors.Is(err, view.ErrNotEnabled):
-		return notReady("NamespaceNotEnabled", err.Error())
-	case err != nil:
-		p.retry = true
-		return notReady("NamespaceNotReadable", err.Error())
-	}
+	return objects, err
+}
 
+// run does the work and returns the Ready condition.
+func (p *pass) run(ctx context.Context, objects []view.Object, resources []v1alpha1.NovaWorkloadPolicy) metav1.Condition {
 	// A wired pod needs its sets whatever has become of the policy.
 	p.handOverCPUSets(ctx)
 	p.listUnwired(objects)
+	var err error
 	p.policy, err = policy.Acting(resources)
 	var asked v1alpha1.Spec
 	if p.policy != nil {

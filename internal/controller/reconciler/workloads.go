@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
@@ -85,8 +86,8 @@ func deferral(fields []string) string {
 func (p *pass) missedPodsOf(job metav1.Object) []string {
 	var names []string
 	for _, pod := range p.pods {
-		if metav1.IsControlledBy(pod, job) && !workload.IsFinished(pod) {
-			if _, missed := p.reviewPod(workload.FromPod(pod)); len(missed) > 0 {
+		if metav1.IsControlledBy(pod, job) && !pod.Finished {
+			if _, missed := p.reviewPod(pod); len(missed) > 0 {
 				names = append(names, pod.Name)
 			}
 		}
@@ -100,13 +101,13 @@ func (p *pass) missedPodsOf(job metav1.Object) []string {
 
 func (p *pass) checkBarePods() {
 	for _, pod := range p.pods {
-		if p.policy == nil || metav1.GetControllerOfNoCopy(pod) != nil {
+		if p.policy == nil || metav1.GetControllerOfNoCopy(pod) != nil || !workload.ReachesPod(p.policy.Pools, pod) {
 			continue
 		}
-		switch result, missed := p.reviewPod(workload.FromPod(pod)); {
+		switch result, missed := p.reviewPod(pod); {
 		case len(missed) == 0:
 			p.reportResult(result, nil)
-		case workload.IsFinished(pod):
+		case pod.Finished:
 			p.report(workload.Pod, pod.Name, v1alpha1.Skipped, "it ran without the policy's "+strings.Join(missed, ", ")+", and has finished")
 		default:
 			p.reportResult(result, []string{"it was created without the policy's " + strings.Join(missed, ", ") + ", and pods change only at creation; create it again"})
@@ -114,9 +115,9 @@ func (p *pass) checkBarePods() {
 	}
 }
 
-func (p *pass) reviewPod(pod workload.Workload) (result workload.Result, missed []string) {
-	result = workload.AdmitPod(pod, *p.policy, p.cluster)
-	return result, workload.Differences(pod.Template.Spec, result.Workload.Template.Spec)
+func (p *pass) reviewPod(pod *podinfo.Pod) (result workload.Result, missed []string) {
+	result = workload.AdmitPod(workload.FromPod(pod.ObjectMeta, pod.Spec), *p.policy, p.cluster)
+	return result, workload.Differences(*pod.Spec, result.Workload.Template.Spec)
 }
 
 // reportResult leaves out workloads that are neither Nova's nor the policy's concern.

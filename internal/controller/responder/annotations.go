@@ -48,7 +48,7 @@ func (r *Responder) writeAnswers(ctx context.Context, s snapshot, byNode map[str
 func (r *Responder) writeAnswer(ctx context.Context, s snapshot, node, text string) bool {
 	ok := true
 	for _, pod := range s.pods[node] {
-		if err := r.annotate(ctx, pod, nodeapi.AnswerAnnotation, text); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.annotate(ctx, pod.Stub(), nodeapi.AnswerAnnotation, text); err != nil && !apierrors.IsNotFound(err) {
 			log.FromContext(ctx).Error(err, "Cannot answer the Node", "namespace", s.namespace, "node", node)
 			ok = false
 		}

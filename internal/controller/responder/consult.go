@@ -192,7 +192,7 @@ func (c consultation) checkInEffect(ctx context.Context, node fleet.Node, servic
 			return fmt.Errorf("pod %s still runs with other memory settings than its Node's", pod.Name)
 		}
 		// A pod that is not wired for memory would never report the Node's reserve.
-		comparesMemory = comparesMemory && handover.IsMemoryWired(&pod.Spec)
+		comparesMemory = comparesMemory && handover.IsMemoryWired(pod.Spec)
 	}
 	inventory, err := c.openstack.Inventory(ctx, host)
 	if err != nil {

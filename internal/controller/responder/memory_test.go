@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -17,10 +18,10 @@ func (w *world) wireMemory(memory nodeapi.NovaMemory) {
 	w.t.Helper()
 	w.editPod(func(pod *corev1.Pod) {
 		w.check(handover.WireMemory(&pod.Spec))
-		pod.Annotations = handover.Annotate(pod, handover.SettingsFor(pod, sets, memory))
+		pod.Annotations = handover.Annotate(podinfo.Of(pod), handover.SettingsFor(podinfo.Of(pod), sets, memory))
 	})
 	pod := w.pod()
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: handover.ComputeContainer, ContainerID: "1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: podinfo.ComputeContainer, ContainerID: "1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 	w.check(w.client.Status().Update(w.t.Context(), pod))
 }
 

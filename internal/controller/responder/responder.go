@@ -13,13 +13,13 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 )
@@ -44,7 +44,7 @@ type View interface {
 	Fleet() fleet.Fleet
 	NamespaceUID(namespace string) (types.UID, error)
 	Policies(ctx context.Context, namespace string) ([]v1alpha1.NovaWorkloadPolicy, error)
-	Pods(ctx context.Context, namespace string) ([]*corev1.Pod, error)
+	Pods(ctx context.Context, namespace string) ([]*podinfo.Pod, error)
 	DaemonSets(ctx context.Context, namespace string) ([]appsv1.DaemonSet, error)
 	// Notify has the namespace looked at again, for a Report that has changed.
 	Notify(namespace string)

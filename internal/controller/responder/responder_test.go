@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/openstack"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -100,7 +100,7 @@ func TestConfirmed(t *testing.T) {
 		"no inventories": {func(w *world) { w.cloud.failures["GET "+inventoriesPath] = 500 }, nodeapi.ServiceQuiet, "inventory in Placement failed"},
 		"a swap of equal size without a restart": {func(w *world) {
 			pod := w.pod()
-			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: handover.ComputeContainer, ContainerID: "old", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: podinfo.ComputeContainer, ContainerID: "old", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 			w.check(w.client.Status().Update(w.t.Context(), pod))
 			w.nodes[0].CPUs.Dedicated = "8-11"
 		}, nodeapi.ServiceQuiet, "still runs with other CPU sets"},

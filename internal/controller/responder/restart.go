@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
 
@@ -24,8 +25,8 @@ const bindRestartRole = "bind the ClusterRole nova-workload-controller-restart i
 // restart deletes the pod that the Node names. It looks only among the Node's own wired
 // pods, so any other UID is as good as that of a pod which has been replaced.
 func (c consultation) restart(ctx context.Context, node fleet.Node) error {
-	i := slices.IndexFunc(c.pods[node.Name], func(pod *corev1.Pod) bool {
-		return string(pod.UID) == node.Handover.RestartPod && pod.Spec.NodeName == node.Name
+	i := slices.IndexFunc(c.pods[node.Name], func(pod *podinfo.Pod) bool {
+		return string(pod.UID) == node.Handover.RestartPod && pod.Bound
 	})
 	if i < 0 {
 		return nil
@@ -62,8 +63,8 @@ func (c consultation) rehearseRestart(ctx context.Context, node fleet.Node) erro
 }
 
 // delete leaves the pod its own grace period.
-func (c consultation) delete(ctx context.Context, pod *corev1.Pod, options ...client.DeleteOption) error {
-	err := c.client.Delete(ctx, pod.DeepCopy(), append(options, client.Preconditions{UID: &pod.UID})...)
+func (c consultation) delete(ctx context.Context, pod *podinfo.Pod, options ...client.DeleteOption) error {
+	err := c.client.Delete(ctx, pod.Stub(), append(options, client.Preconditions{UID: &pod.UID})...)
 	switch {
 	case err == nil || apierrors.IsNotFound(err):
 		return nil
@@ -74,7 +75,7 @@ func (c consultation) delete(ctx context.Context, pod *corev1.Pod, options ...cl
 }
 
 // checkReplacement makes sure that a new pod would come, and would be like this one.
-func (c consultation) checkReplacement(ctx context.Context, node fleet.Node, pod *corev1.Pod) error {
+func (c consultation) checkReplacement(ctx context.Context, node fleet.Node, pod *podinfo.Pod) error {
 	ds := c.ownerOf(pod)
 	if ds == nil || ds.DeletionTimestamp != nil || !workload.IsCompute(pod) {
 		return fmt.Errorf("pod %s does not belong to a nova-compute DaemonSet that would replace it; restart it yourself", pod.Name)
@@ -99,7 +100,7 @@ func (c consultation) checkReplacement(ctx context.Context, node fleet.Node, pod
 
 // templateOf returns the template that a pod was made from. The template's generation
 // would not do: it also grows when a change is undone.
-func (c consultation) templateOf(ctx context.Context, ds *appsv1.DaemonSet, pod *corev1.Pod) (corev1.PodTemplateSpec, error) {
+func (c consultation) templateOf(ctx context.Context, ds *appsv1.DaemonSet, pod *podinfo.Pod) (corev1.PodTemplateSpec, error) {
 	var (
 		revision appsv1.ControllerRevision
 		saved    appsv1.DaemonSet

@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
 
 // snapshot is one look at a namespace.
@@ -22,7 +21,7 @@ type snapshot struct {
 	offer     handover.Offer
 	fleet     fleet.Fleet
 	// pods holds the active wired pods by Node.
-	pods       map[string][]*corev1.Pod
+	pods       map[string][]*podinfo.Pod
 	daemonSets []appsv1.DaemonSet
 }
 
@@ -43,10 +42,10 @@ func (r *Responder) observe(ctx context.Context, namespace string) (snapshot, er
 	if err != nil {
 		return snapshot{}, err
 	}
-	byNode := map[string][]*corev1.Pod{}
+	byNode := map[string][]*podinfo.Pod{}
 	for _, pod := range pods {
-		if node := handover.NodeOf(&pod.Spec); node != "" && handover.IsWired(&pod.Spec) && workload.IsActive(pod) {
-			byNode[node] = append(byNode[node], pod)
+		if pod.Node != "" && handover.IsWired(pod.Spec) && pod.IsActive() {
+			byNode[pod.Node] = append(byNode[pod.Node], pod)
 		}
 	}
 	return snapshot{namespace, uid, handover.OfferOf(policies), r.view.Fleet(), byNode, daemonSets}, nil
@@ -77,7 +76,7 @@ func (s snapshot) cloud() (v1alpha1.Cloud, bool) {
 }
 
 // ownerOf returns the DaemonSet of a pod, or nil.
-func (s snapshot) ownerOf(pod *corev1.Pod) *appsv1.DaemonSet {
+func (s snapshot) ownerOf(pod *podinfo.Pod) *appsv1.DaemonSet {
 	i := slices.IndexFunc(s.daemonSets, func(ds appsv1.DaemonSet) bool { return metav1.IsControlledBy(pod, &ds) })
 	if i < 0 {
 		return nil

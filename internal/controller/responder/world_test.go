@@ -19,6 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/openstack"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -58,12 +59,12 @@ func newWorld(t *testing.T, step nodeapi.HandoverStep) *world {
 		return metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)}
 	}
 	ds := &appsv1.DaemonSet{ObjectMeta: meta("compute")}
-	ds.Spec.Template.Spec.Containers = []corev1.Container{{Name: handover.ComputeContainer}}
+	ds.Spec.Template.Spec.Containers = []corev1.Container{{Name: podinfo.ComputeContainer}}
 	w.check(handover.Wire(&ds.Spec.Template.Spec))
 	saved, err := json.Marshal(ds)
 	w.check(err)
 	pod := &corev1.Pod{ObjectMeta: meta("pod"), Spec: ds.Spec.Template.Spec}
-	pod.Spec.NodeName, pod.Annotations = "a", handover.Annotate(pod, handover.Settings{NovaCPUs: sets})
+	pod.Spec.NodeName, pod.Annotations = "a", handover.Annotate(podinfo.Of(pod), handover.Settings{NovaCPUs: sets})
 	pod.Labels = map[string]string{"application": "nova", "component": "compute", appsv1.DefaultDaemonSetUniqueLabelKey: "hash"}
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(ds, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
 	clouds := "clouds: {c: {auth: {auth_url: '" + w.cloud.url + "', username: u, password: p, project_id: p}}}"
@@ -103,11 +104,11 @@ func (w *world) Policies(context.Context, string) ([]v1alpha1.NovaWorkloadPolicy
 	return []v1alpha1.NovaWorkloadPolicy{{Spec: w.spec}}, nil
 }
 
-func (w *world) Pods(ctx context.Context, _ string) (pods []*corev1.Pod, err error) {
+func (w *world) Pods(ctx context.Context, _ string) (pods []*podinfo.Pod, err error) {
 	var list corev1.PodList
 	err = w.client.List(ctx, &list)
 	for _, pod := range list.Items {
-		pods = append(pods, &pod)
+		pods = append(pods, podinfo.Of(&pod))
 	}
 	return pods, err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
@@ -32,15 +35,38 @@ var (
 	ErrNoAccess   = errors.New("the controller may not read the namespace; add a RoleBinding of the ClusterRole nova-workload-controller-namespace, as in examples/nova/namespace.yaml")
 )
 
+// ErrStillReading says that nothing is wrong, and that the namespace will be known soon.
+var ErrStillReading = errors.New("the controller is still reading the namespace")
+
 // scope caches one namespace that has opted in. A cache for each is what lets
 // the controller do without any cluster-wide right to workloads.
 type scope struct {
-	uid       types.UID
-	cache     cache.Cache
-	stop      context.CancelFunc
-	forbidden atomic.Bool
+	uid   types.UID
+	cache cache.Cache
+	pods  *podIndex
+	stop  context.CancelFunc
+	// synced has a check for each kind of object.
+	synced []toolscache.InformerSynced
+	// failure is the last error of a list or a watch.
+	failure atomic.Pointer[error]
 	// err says why the cache could not be built.
 	err error
+}
+
+func (s *scope) isRead() bool {
+	return !slices.ContainsFunc(s.synced, func(hasSynced toolscache.InformerSynced) bool { return !hasSynced() })
+}
+
+// whyUnread explains a scope that has not been read.
+func (s *scope) whyUnread() error {
+	switch failure := s.failure.Load(); {
+	case failure == nil:
+		return ErrStillReading
+	case apierrors.IsForbidden(*failure):
+		return ErrNoAccess
+	default:
+		return fmt.Errorf("reading the namespace failed, and will be tried again: %w", *failure)
+	}
 }
 
 // Object is a workload as the API server has it.
@@ -74,7 +100,7 @@ func (v *View) setScope(ctx context.Context, object client.Object, enabled bool)
 		s.stop()
 		delete(v.scopes, namespace)
 	case !open && enabled:
-		s = &scope{uid: object.GetUID()}
+		s = &scope{uid: object.GetUID(), pods: newPodIndex()}
 		ctx, s.stop = context.WithCancel(ctx)
 		s.err = v.startScope(ctx, s, namespace)
 		v.scopes[namespace] = s
@@ -83,35 +109,47 @@ func (v *View) setScope(ctx context.Context, object client.Object, enabled bool)
 }
 
 func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err error) {
-	s.cache, err = cache.New(v.cluster.GetConfig(), cache.Options{
-		HTTPClient:        v.cluster.GetHTTPClient(),
-		Scheme:            v.cluster.GetScheme(),
-		Mapper:            v.cluster.GetRESTMapper(),
-		DefaultNamespaces: map[string]cache.Config{namespace: {}},
-		DefaultTransform:  trim,
-		NewInformer:       newInformer,
-		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
-			s.forbidden.Store(apierrors.IsForbidden(err))
-			toolscache.DefaultWatchErrorHandler(ctx, r, err)
-		},
-	})
-	if err != nil {
+	options := trimming()
+	options.HTTPClient, options.Scheme, options.Mapper = v.cluster.GetHTTPClient(), v.cluster.GetScheme(), v.cluster.GetRESTMapper()
+	options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	options.DefaultWatchErrorHandler = func(ctx context.Context, r *toolscache.Reflector, err error) {
+		s.failure.Store(&err)
+		toolscache.DefaultWatchErrorHandler(ctx, r, err)
+	}
+	if s.cache, err = cache.New(v.cluster.GetConfig(), options); err != nil {
 		return err
 	}
-	for _, w := range append(workloadKinds(), watched{object: &corev1.Pod{}}) {
-		informer, err := s.cache.GetInformer(ctx, w.object)
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(onChange(func(client.Object, bool) { v.Notify(namespace) })); err != nil {
-			return err
-		}
+	handlers := map[client.Object]toolscache.ResourceEventHandler{
+		&corev1.Pod{}: onEvent(func(pod cachedPod, exists bool) {
+			changed := s.pods.update(pod.Pod, exists)
+			if slices.ContainsFunc(changed, func(version *podinfo.Pod) bool { return v.matters(ctx, s, version) }) {
+				v.Notify(namespace)
+			}
+		}),
+	}
+	for _, w := range workloadKinds() {
+		handlers[w.object] = onChange(func() { v.Notify(namespace) })
+	}
+	if s.synced, err = follow(ctx, s.cache, handlers); err != nil {
+		return err
 	}
 	go s.cache.Start(ctx) //nolint:errcheck // It fails only when it is started twice.
 	return nil
 }
 
-func (v *View) reader(ctx context.Context, namespace string) (client.Reader, error) {
+// hasReadScopes does not wait for a namespace that only an administrator can make
+// readable, or that one would keep the webhook from all the others.
+func (v *View) hasReadScopes() bool {
+	v.mu.Lock()
+	scopes := slices.Collect(maps.Values(v.scopes))
+	v.mu.Unlock()
+	return !slices.ContainsFunc(scopes, func(s *scope) bool {
+		return s.err == nil && !s.isRead() && !errors.Is(s.whyUnread(), ErrNoAccess)
+	})
+}
+
+// readScope returns the scope of a namespace once all of it has been read.
+func (v *View) readScope(ctx context.Context, namespace string) (*scope, error) {
 	v.mu.Lock()
 	s, open := v.scopes[namespace]
 	v.mu.Unlock()
@@ -122,37 +160,29 @@ func (v *View) reader(ctx context.Context, namespace string) (client.Reader, err
 		return nil, ErrNotEnabled
 	case s.err != nil:
 		return nil, fmt.Errorf("cannot watch the namespace: %w; restart the controller", s.err)
-	case s.cache.WaitForCacheSync(ctx):
-		return s.cache, nil
-	case s.forbidden.Load():
-		return nil, ErrNoAccess
+	case !toolscache.WaitForCacheSync(ctx.Done(), s.isRead):
+		return nil, s.whyUnread()
 	}
-	return nil, errors.New("the controller is still reading the namespace")
+	return s, nil
 }
 
-// Pods returns the trimmed pods of a namespace. Callers must not change them.
-func (v *View) Pods(ctx context.Context, namespace string) ([]*corev1.Pod, error) {
-	reader, err := v.reader(ctx, namespace)
+// Pods returns the pods of a namespace, in no order. Callers must not change them.
+func (v *View) Pods(ctx context.Context, namespace string) ([]*podinfo.Pod, error) {
+	s, err := v.readScope(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	var list corev1.PodList
-	err = reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	pods := make([]*corev1.Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = &list.Items[i]
-	}
-	return pods, err
+	return s.pods.all(), nil
 }
 
 // DaemonSets returns the DaemonSets of a namespace. Callers must not change them.
 func (v *View) DaemonSets(ctx context.Context, namespace string) ([]appsv1.DaemonSet, error) {
-	reader, err := v.reader(ctx, namespace)
+	s, err := v.readScope(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
 	var list appsv1.DaemonSetList
-	err = reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	err = s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 
@@ -169,13 +199,13 @@ func (v *View) NamespaceUID(namespace string) (types.UID, error) {
 
 // Workloads returns the workloads of a namespace, apart from pods.
 func (v *View) Workloads(ctx context.Context, namespace string) ([]Object, error) {
-	reader, err := v.reader(ctx, namespace)
+	s, err := v.readScope(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
 	var objects []Object
 	for _, w := range workloadKinds() {
-		if err := reader.List(ctx, w.list); err != nil {
+		if err := s.cache.List(ctx, w.list); err != nil {
 			return nil, err
 		}
 		err := meta.EachListItem(w.list, func(item runtime.Object) error {

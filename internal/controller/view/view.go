@@ -30,8 +30,9 @@ import (
 // View is the cluster as the controller sees it.
 type View struct {
 	cluster cluster.Cluster
-	nodes   nodeIndex
-	synced  atomic.Bool
+	nodes   *nodeIndex
+	// read says that all has been read that was there at the start.
+	read atomic.Bool
 
 	mu          sync.Mutex
 	scopes      map[string]*scope
@@ -40,18 +41,16 @@ type View struct {
 
 // CacheOptions configures the cluster-wide cache that New expects.
 func CacheOptions() cache.Options {
-	return cache.Options{
-		DefaultTransform: trim,
-		NewInformer:      newInformer,
-		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.NamespaceLabel: v1alpha1.NamespaceEnabled})},
-		},
+	options := trimming()
+	options.ByObject = map[client.Object]cache.ByObject{
+		&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.NamespaceLabel: v1alpha1.NamespaceEnabled})},
 	}
+	return options
 }
 
 // New returns a view that fills once it is started.
 func New(c cluster.Cluster) *View {
-	return &View{cluster: c, scopes: map[string]*scope{}}
+	return &View{cluster: c, nodes: newNodeIndex(), scopes: map[string]*scope{}}
 }
 
 // NeedLeaderElection makes the manager start the view on every replica.
@@ -59,38 +58,31 @@ func (*View) NeedLeaderElection() bool { return false }
 
 // Start follows the cluster until ctx ends.
 func (v *View) Start(ctx context.Context) error {
-	everywhere := onChange(func(client.Object, bool) { v.notifyAll() })
-	var synced []toolscache.InformerSynced
-	for object, handler := range map[client.Object]toolscache.ResourceEventHandler{
-		&schedulingv1.PriorityClass{}:  everywhere,
-		&nodev1.RuntimeClass{}:         everywhere,
-		&v1alpha1.NovaWorkloadPolicy{}: onChange(func(p client.Object, _ bool) { v.Notify(p.GetNamespace()) }),
-		&corev1.Namespace{}:            onChange(func(ns client.Object, exists bool) { v.setScope(ctx, ns, exists) }),
-		&corev1.Node{}: onChange(func(n client.Object, exists bool) {
-			if node, ok := n.(*corev1.Node); ok && v.nodes.update(node, exists) {
+	synced, err := follow(ctx, v.cluster.GetCache(), map[client.Object]toolscache.ResourceEventHandler{
+		&schedulingv1.PriorityClass{}:  onChange(v.notifyAll),
+		&nodev1.RuntimeClass{}:         onChange(v.notifyAll),
+		&v1alpha1.NovaWorkloadPolicy{}: onEvent(func(p client.Object, _ bool) { v.Notify(p.GetNamespace()) }),
+		&corev1.Namespace{}:            onEvent(func(ns client.Object, exists bool) { v.setScope(ctx, ns, exists) }),
+		&corev1.Node{}: onEvent(func(n *cachedNode, exists bool) {
+			if v.nodes.update(&n.node, exists) {
 				v.notifyAll()
 			}
 		}),
-	} {
-		informer, err := v.cluster.GetCache().GetInformer(ctx, object, cache.BlockUntilSynced(false))
-		if err != nil {
-			return fmt.Errorf("watching %T: %w; install deploy/controller first", object, err)
-		}
-		registration, err := informer.AddEventHandler(handler)
-		if err != nil {
-			return err
-		}
-		synced = append(synced, registration.HasSynced)
+	})
+	if err != nil {
+		return fmt.Errorf("%w; install deploy/controller first", err)
 	}
-	v.synced.Store(toolscache.WaitForCacheSync(ctx.Done(), synced...))
+	// The namespaces come last, since only the first wait tells which have opted in.
+	v.read.Store(toolscache.WaitForCacheSync(ctx.Done(), synced...) && toolscache.WaitForCacheSync(ctx.Done(), v.hasReadScopes))
 	<-ctx.Done()
 	return nil
 }
 
 // Ready fails until the view is whole. A decision on half of the Nodes would
-// take tolerations away.
+// take tolerations away, and one without the pods would withhold node affinity.
+// A namespace that opts in later does not make it fail again.
 func (v *View) Ready() error {
-	if !v.synced.Load() {
+	if !v.read.Load() {
 		return errors.New("the controller is still reading the cluster")
 	}
 	return nil
@@ -113,6 +105,9 @@ func (v *View) Subscribe(ctx context.Context, changed func(namespace string)) er
 
 // changed needs the lock held.
 func (v *View) changed(namespace string) {
+	if s, open := v.scopes[namespace]; open {
+		s.pods.forgetQuestions()
+	}
 	for _, subscriber := range v.subscribers {
 		subscriber(namespace)
 	}
@@ -161,25 +156,11 @@ func (v *View) Cluster(ctx context.Context, namespace string) (workload.Cluster,
 		c.RuntimeClasses.Insert(class.Name)
 	}
 	c.NodesRunning = func(selector labels.Selector) (sets.Set[string], error) {
-		pods, err := v.Pods(ctx, namespace)
-		return workload.NodesOf(pods, selector), err
+		s, err := v.readScope(ctx, namespace)
+		if err != nil {
+			return nil, err
+		}
+		return s.pods.nodesRunning(selector), nil
 	}
 	return c, err
-}
-
-// onChange adapts a function to an informer's untyped callbacks.
-func onChange(f func(object client.Object, exists bool)) toolscache.ResourceEventHandler {
-	call := func(item any, exists bool) {
-		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		if object, ok := item.(client.Object); ok {
-			f(object, exists)
-		}
-	}
-	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(item any) { call(item, true) },
-		UpdateFunc: func(_, item any) { call(item, true) },
-		DeleteFunc: func(item any) { call(item, false) },
-	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
@@ -163,9 +164,11 @@ func (h Workloads) admitComputePod(ctx context.Context, namespace string, pod wo
 		return workload.Admission{}, err
 	}
 	meta := result.Workload.Meta.DeepCopy()
-	node, _ := cluster.Fleet.Node(handover.NodeOf(&pod.Template.Spec))
+	created := podinfo.Of(&corev1.Pod{ObjectMeta: *meta, Spec: pod.Template.Spec})
+	node, _ := cluster.Fleet.Node(created.Node)
 	if node.HasCPUs() {
-		created := &corev1.Pod{ObjectMeta: *meta, Spec: pod.Template.Spec}
+		// The pod is to keep others' annotations too.
+		created.Annotations = meta.Annotations
 		meta.Annotations = handover.Annotate(created, handover.SettingsFor(created, node.CPUs, node.Memory))
 	}
 	if answer, due := handover.OfferOf(resources).FirstAnswer(node.Handover); due {

@@ -20,7 +20,8 @@ type Admission struct {
 // Admit decides a write of w over old, which is nil for a new workload. The
 // policy is nil if the namespace has none. Admit takes away what the record
 // lists, applies the policy afresh, and keeps the old pod template if only
-// the policy's part of it would change.
+// the policy's part of it would change. Under rollout: Immediate it keeps that
+// only from the changes that an upgrade or a Node that has left would make.
 func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, error) {
 	r, err := readRecord(w)
 	if err != nil {
@@ -52,12 +53,18 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 			m = before
 		}
 	}
+	keepsTemplate := wouldRoll && !immediate
+	if wouldRoll && len(Differences(held.Template.Spec, *m.spec)) > 0 {
+		if before, ok := beforeNodesLeft(held.Template.Spec, r.undo(w), current, c, h, m.idleRoles); ok {
+			m, keepsTemplate = before, true
+		}
+	}
 	a, applied := Admission{Result: m.Result}, m.record
 	if w.Kind == Job {
 		// Its template can never change again, so a change now would break
 		// every later upgrade. Its pods are changed instead.
 		a.Workload.Template, applied = w.Template, record{}
-	} else if wouldRoll && !immediate {
+	} else if keepsTemplate {
 		a.Deferred = Differences(held.Template.Spec, a.Workload.Template.Spec)
 		a.Workload.Template = held.Template
 		applied, _ = readRecord(held) // It is one of the two that were read above.
@@ -95,15 +102,11 @@ func authored(w Workload, r record) corev1.PodTemplateSpec {
 }
 
 // AdmitPod returns a pod as the policy wants it, if the pod is bare or belongs
-// to a Job. Other pods get all they need from their template. A pod cannot
-// change after its creation, so nothing is recorded.
+// to a Job. A pod cannot change after its creation, so nothing is recorded.
 func AdmitPod(pod Workload, p policy.Policy, c Cluster) Result {
-	kind := Pod
-	if owner := metav1.GetControllerOfNoCopy(&pod.Meta); owner != nil {
-		kind, _ = KindOf(owner.APIVersion, owner.Kind)
-		if kind != Job {
-			return Result{Workload: pod}
-		}
+	kind, isAdmitted := keyKindOf(&pod.Meta)
+	if !isAdmitted {
+		return Result{Workload: pod}
 	}
 	return mutate(pod, kind, p, c, history{spec: pod.Template.Spec}).Result
 }

@@ -50,6 +50,10 @@ type history struct {
 	record record
 	// opensNoTaintKeys asks for the template that an older controller would make.
 	opensNoTaintKeys bool
+	// keepsSpareTolerations and formerRoles ask for the template that was made while more
+	// Nodes were there: with their taints, and with pools of these roles.
+	keepsSpareTolerations bool
+	formerRoles           []string
 }
 
 type mutation struct {
@@ -61,7 +65,9 @@ type mutation struct {
 	history history
 	key     string
 	rules   []rule
-	spec    *corev1.PodSpec
+	// idleRoles are those of the rules that select the workload and have no Node.
+	idleRoles []string
+	spec      *corev1.PodSpec
 }
 
 // rule is an active pool rule that selects the workload.
@@ -90,18 +96,28 @@ func mutate(w Workload, keyKind Kind, p policy.Policy, c Cluster, h history) *mu
 
 func (m *mutation) findRules() {
 	for _, r := range m.policy.Pools {
-		// The policy is valid, and no selector at all matches nothing.
-		selector, err := metav1.LabelSelectorAsSelector(r.Selector)
-		selected := err == nil && selector.Matches(labels.Set(m.Workload.Template.Labels))
-		if !selected && !slices.Contains(r.Workloads, m.key) {
+		if !selects(r, m.key, m.Workload.Template.Labels) {
 			continue
 		}
-		if pool, active := m.cluster.Fleet.Pool(r.Role); active {
+		switch pool, active := m.cluster.Fleet.Pool(r.Role); {
+		case active:
 			m.rules = append(m.rules, rule{r, pool})
-		} else {
+		case slices.Contains(m.history.formerRoles, r.Role):
+			m.rules = append(m.rules, rule{r, pool})
+			m.warnf("no Node has a pool of role %s any more; what its rule added stays until the next change of the pod template, such as kubectl rollout restart", r.Role)
+		default:
 			m.warnf("the rule for role %s is idle, since no Node has such a pool", r.Role)
+			if !slices.Contains(m.idleRoles, r.Role) {
+				m.idleRoles = append(m.idleRoles, r.Role)
+			}
 		}
 	}
+}
+
+func selects(r v1alpha1.PoolRule, key string, podLabels map[string]string) bool {
+	// No selector at all matches nothing, and neither does an invalid one.
+	selector, err := metav1.LabelSelectorAsSelector(r.Selector)
+	return err == nil && selector.Matches(labels.Set(podLabels)) || slices.Contains(r.Workloads, key)
 }
 
 func (m *mutation) warnf(format string, args ...any) {
@@ -136,31 +152,6 @@ func (m *mutation) runsOnlyWhere(change, need string, has func(fleet.Node) bool)
 		m.withholdf("%s would take it off Nodes that lack %s: %s; run the agent with that pool there, or move the workload off them", change, need, Names(lacking))
 	}
 	return len(lacking) == 0
-}
-
-// NodesOf returns the Nodes that run a pod that the selector matches.
-func NodesOf(pods []*corev1.Pod, selector labels.Selector) sets.Set[string] {
-	nodes := sets.New[string]()
-	for _, pod := range pods {
-		if pod.Spec.NodeName != "" && !IsFinished(pod) && selector.Matches(labels.Set(pod.Labels)) {
-			nodes.Insert(pod.Spec.NodeName)
-		}
-	}
-	return nodes
-}
-
-// IsFinished reports whether a pod will never run again.
-func IsFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// IsActive reports whether a pod is neither finished nor on its way out.
-func IsActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !IsFinished(pod) }
-
-// IsCompute reports whether a pod belongs to a nova-compute DaemonSet.
-func IsCompute(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && policy.KeyOf(owner.Kind, pod.Labels) == policy.ComputeKey
 }
 
 // Names lists the first few names for a message.

@@ -65,14 +65,15 @@ func (m *mutation) customTolerations() (custom []corev1.Toleration, given bool) 
 // tolerationsOfKey leaves a key open, to any value and effect, if no Node of the pool has it
 // yet. It stays open when the taint comes, or that would change the template after all.
 func (m *mutation) tolerationsOfKey(key string, taints []corev1.Taint) []corev1.Toleration {
-	opens := len(taints) == 0 && !m.history.opensNoTaintKeys
+	kept, hadTaint := m.tolerationsInPlace(key)
+	opens := len(taints) == 0 && !hadTaint && !m.history.opensNoTaintKeys
 	if !opens && !slices.Contains(m.history.record.OpenTaintKeys, key) {
-		return tolerationsOf(taints)
+		return append(tolerationsOf(untolerated(taints, kept)), kept...)
 	}
 	if !slices.Contains(m.record.OpenTaintKeys, key) {
 		m.record.OpenTaintKeys = append(m.record.OpenTaintKeys, key)
 	}
-	return []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
+	return append(kept, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
 }
 
 // tolerationsOf takes taints that share a key and are in order of effect.

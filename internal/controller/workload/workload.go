@@ -51,10 +51,10 @@ type Workload struct {
 }
 
 // FromPod returns a Pod as a workload.
-func FromPod(pod *corev1.Pod) Workload {
-	return Workload{Kind: Pod, Meta: pod.ObjectMeta, Template: corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels},
-		Spec:       pod.Spec,
+func FromPod(meta metav1.ObjectMeta, spec *corev1.PodSpec) Workload {
+	return Workload{Kind: Pod, Meta: meta, Template: corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels},
+		Spec:       *spec,
 	}}
 }
 
@@ -100,7 +100,7 @@ func Decode(kind Kind, data []byte) (Workload, error) {
 	case Pod:
 		var o object[corev1.PodSpec]
 		err := kjson.UnmarshalCaseSensitivePreserveInts(data, &o)
-		return FromPod(&corev1.Pod{ObjectMeta: o.Metadata, Spec: o.Spec}), err
+		return FromPod(o.Metadata, &o.Spec), err
 	case CronJob:
 		var o object[cronSpec]
 		err := kjson.UnmarshalCaseSensitivePreserveInts(data, &o)

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/novalab"
 )
@@ -149,7 +149,7 @@ func (k *computeKubelet) refreshFiles(pod corev1.Pod) error {
 }
 
 func (k *computeKubelet) report(ctx context.Context, pod corev1.Pod) error {
-	status := corev1.ContainerStatus{Name: handover.ComputeContainer, ContainerID: fmt.Sprintf("containerd://%d", k.container), Ready: k.host.PID() != 0}
+	status := corev1.ContainerStatus{Name: podinfo.ComputeContainer, ContainerID: fmt.Sprintf("containerd://%d", k.container), Ready: k.host.PID() != 0}
 	if was := pod.Status.ContainerStatuses; len(was) == 1 && was[0].ContainerID == status.ContainerID && was[0].Ready == status.Ready {
 		return nil
 	}

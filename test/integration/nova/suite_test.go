@@ -102,24 +102,40 @@ func install(t testing.TB, options controlplane.Options) *suite {
 // replica is one running controller.
 type replica struct {
 	*process.Process
-	webhook, metrics string
+	webhook, metrics, health string
 }
 
-// startController runs a replica as the shipped service account, and points
-// the shipped Service at it.
+// startController runs a replica as the shipped service account, and returns once it is ready.
 func (s *suite) startController(t testing.TB) replica {
 	t.Helper()
+	r := s.launchController(t, s.ServiceAccountKubeconfig(t, home, name))
+	s.awaitServing(t, r)
+	return r
+}
+
+func (s *suite) launchController(t testing.TB, kubeconfig string) replica {
+	t.Helper()
 	address := func() string { return "127.0.0.1:" + strconv.Itoa(process.FreePort(t)) }
-	r, health := replica{webhook: address(), metrics: address()}, address()
-	r.Process = process.Start(t, tools.Build(t, "./cmd/"+name), "run",
-		"--kubeconfig", s.ServiceAccountKubeconfig(t, home, name),
-		"--webhook-address", r.webhook, "--metrics-address", r.metrics, "--health-address", health)
-	r.Await(t, "readiness", 2*patience, func(ctx context.Context) error {
-		_, err := fetch(ctx, "http://"+health+"/readyz")
+	r := replica{webhook: address(), metrics: address(), health: address()}
+	r.Process = process.Start(t, tools.Build(t, "./cmd/"+name), "run", "--kubeconfig", kubeconfig,
+		"--webhook-address", r.webhook, "--metrics-address", r.metrics, "--health-address", r.health)
+	return r
+}
+
+// awaitServing points the shipped Service at the replica once that is ready.
+func (s *suite) awaitServing(t testing.TB, r replica) {
+	t.Helper()
+	r.await(t, "/readyz")
+	s.routeWebhook(t, r.webhook)
+}
+
+// await waits until a health check passes.
+func (r replica) await(t testing.TB, path string) {
+	t.Helper()
+	r.Await(t, path, 2*patience, func(ctx context.Context) error {
+		_, err := fetch(ctx, "http://"+r.health+path)
 		return err
 	})
-	s.routeWebhook(t, r.webhook)
-	return r
 }
 
 func (s *suite) routeWebhook(t testing.TB, to string) {
