@@ -13,11 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
-const pageSize = 100
+// pageSize is small because a Node or a pod of Nova's takes tens of kilobytes until it is trimmed.
+const pageSize = 25
 
-// trimming returns the options of a cache that trims each object as it arrives.
-func trimming() cache.Options {
-	t := newTrimmer()
+// cacheOptions returns the options of a cache that trims each object as it arrives.
+func (t trimmer) cacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: func(item any) (any, error) { return t.trim(item.(runtime.Object)), nil },
 		NewInformer:      t.newInformer,

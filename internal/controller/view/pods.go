@@ -53,6 +53,13 @@ func sameButForVersion(a, b podinfo.Pod) bool {
 	return reflect.DeepEqual(a, b)
 }
 
+func (x *podIndex) get(name string) (*podinfo.Pod, bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	pod, ok := x.pods[name]
+	return pod, ok
+}
+
 func (x *podIndex) all() []*podinfo.Pod {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -109,7 +109,7 @@ func (v *View) setScope(ctx context.Context, object client.Object, enabled bool)
 }
 
 func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err error) {
-	options := trimming()
+	options := newTrimmer(s.pods).cacheOptions()
 	options.HTTPClient, options.Scheme, options.Mapper = v.cluster.GetHTTPClient(), v.cluster.GetScheme(), v.cluster.GetRESTMapper()
 	options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	options.DefaultWatchErrorHandler = func(ctx context.Context, r *toolscache.Reflector, err error) {

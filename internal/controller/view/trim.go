@@ -32,13 +32,16 @@ func (p cachedPod) DeepCopyObject() runtime.Object { return p }
 
 // trimmer cuts the objects of one cache down to what the controller reads.
 type trimmer struct {
+	// held has the pods that the cache holds already.
+	held *podIndex
+
 	labels shared[map[string]string]
 	owners shared[[]metav1.OwnerReference]
 	specs  shared[*corev1.PodSpec]
 }
 
-func newTrimmer() trimmer {
-	return trimmer{newShared[map[string]string](), newShared[[]metav1.OwnerReference](), newShared[*corev1.PodSpec]()}
+func newTrimmer(held *podIndex) trimmer {
+	return trimmer{held, newShared[map[string]string](), newShared[[]metav1.OwnerReference](), newShared[*corev1.PodSpec]()}
 }
 
 // trim may change its argument. What it has returned once passes through unchanged.
@@ -76,6 +79,10 @@ func (t trimmer) node(object *corev1.Node) *cachedNode {
 }
 
 func (t trimmer) pod(object *corev1.Pod) cachedPod {
+	// After a broken watch all pods are listed again, and would be in memory twice.
+	if pod, ok := t.held.get(object.Name); ok && pod.ResourceVersion == object.ResourceVersion {
+		return cachedPod{pod}
+	}
 	pod := podinfo.Of(object)
 	pod.Labels = t.labels.get(labels.FormatLabels(pod.Labels), pod.Labels)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

@@ -33,7 +33,7 @@ func daemonPod(i int) *corev1.Pod {
 }
 
 func TestPodsOfOneTemplateShareWhatTheyCan(t *testing.T) {
-	trim := newTrimmer()
+	trim := newTrimmer(newPodIndex())
 	a, b := trim.pod(daemonPod(1)), trim.pod(daemonPod(2))
 	if a.Spec != b.Spec || &a.OwnerReferences[0] != &b.OwnerReferences[0] || reflect.ValueOf(a.Labels).Pointer() != reflect.ValueOf(b.Labels).Pointer() {
 		t.Errorf("these hold two copies of something:\n%+v\n%+v", *a.Pod, *b.Pod)
@@ -42,6 +42,20 @@ func TestPodsOfOneTemplateShareWhatTheyCan(t *testing.T) {
 	other.Labels["application"], other.OwnerReferences[0].Name, other.Spec.PriorityClassName = "other", "other", "other"
 	if c := trim.pod(other); c.Labels["application"] != "other" || c.OwnerReferences[0].Name != "other" || c.Spec.PriorityClassName != "other" {
 		t.Errorf("this has another pod's parts: %+v", *c.Pod)
+	}
+}
+
+func TestAPodThatIsListedAgainIsHeldOnce(t *testing.T) {
+	index, listed := newPodIndex(), daemonPod(1)
+	trim := newTrimmer(index)
+	first := trim.pod(listed)
+	index.update(first.Pod, true)
+	if trim.pod(listed) != first {
+		t.Error("the same version has a second record")
+	}
+	listed.ResourceVersion, listed.Status.Phase = "2", corev1.PodFailed
+	if !trim.pod(listed).Finished {
+		t.Error("a new version has the old record")
 	}
 }
 
@@ -93,7 +107,7 @@ func TestAListIsNeverHeldWhole(t *testing.T) {
 	for name, source := range map[string]*podSource{"paged": {}, "expired": {expiresOnce: true}, "streamed": {streams: true}} {
 		t.Run(name, func(t *testing.T) {
 			source.t, source.pods = t, 2*pageSize+1
-			options := trimming()
+			options := newTrimmer(newPodIndex()).cacheOptions()
 			informer := options.NewInformer(&toolscache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}, &corev1.Pod{}, 0, nil)
 			if err := informer.SetTransform(options.DefaultTransform); err != nil {
 				t.Fatal(err)

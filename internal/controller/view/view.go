@@ -41,7 +41,7 @@ type View struct {
 
 // CacheOptions configures the cluster-wide cache that New expects.
 func CacheOptions() cache.Options {
-	options := trimming()
+	options := newTrimmer(newPodIndex()).cacheOptions()
 	options.ByObject = map[client.Object]cache.ByObject{
 		&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.NamespaceLabel: v1alpha1.NamespaceEnabled})},
 	}

@@ -34,7 +34,7 @@ func TestOnlyWhatAPolicyCanSeeCausesAReconcile(t *testing.T) {
 			Name: "n", ResourceVersion: "1", Labels: map[string]string{},
 			Annotations: map[string]string{nodeapi.PoolsAnnotation: `{"a":{"role":"vm","cpus":"1"}}`},
 		}}
-		x, trim := newNodeIndex(), newTrimmer()
+		x, trim := newNodeIndex(), newTrimmer(newPodIndex())
 		x.update(&trim.node(node).node, true)
 		node.ResourceVersion = "2"
 		c.edit(node)
@@ -47,7 +47,7 @@ func TestOnlyWhatAPolicyCanSeeCausesAReconcile(t *testing.T) {
 func TestTheRestOfTheAgentsStatusIsNotKept(t *testing.T) {
 	withStatus := func(rest string) *cachedNode {
 		status := `{` + rest + `"handover":{"id":"1","step":"MovingCPUs"}}`
-		return newTrimmer().node(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{nodeapi.StatusAnnotation: status}}})
+		return newTrimmer(newPodIndex()).node(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{nodeapi.StatusAnnotation: status}}})
 	}
 	plain, wordy := withStatus(""), withStatus(`"state":"Pending","reason":"r","version":"2","warnings":["`+strings.Repeat("w", 2048)+`"],`)
 	if !reflect.DeepEqual(plain, wordy) || plain.node.Handover.Step != nodeapi.StepMove {
