@@ -47,7 +47,8 @@ spec:
           httpGet: {path: /readyz, port: health}
           periodSeconds: 5
         resources:
-          requests: {cpu: 20m, memory: 64Mi}
+          # It covers the peak with 5,000 Nodes and 10,000 pods; see docs/performance.md.
+          requests: {cpu: 20m, memory: 128Mi}
           limits: {memory: 1Gi}
         securityContext:
           allowPrivilegeEscalation: false

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,8 +78,32 @@ func PeakMegabytes(b *testing.B, cmd *exec.Cmd) float64 {
 	timed.Stdin = cmd.Stdin
 	Run(b, timed)
 	text, _ := os.ReadFile(report)
+	return megabytes(b, string(text))
+}
+
+// PeakMegabytesSoFar returns the peak resident memory of the running process that has
+// the argument, which should be one that no other has, such as a temporary file.
+func PeakMegabytesSoFar(b *testing.B, argument string) float64 {
+	b.Helper()
+	processes, _ := filepath.Glob("/proc/[0-9]*") // The pattern is well formed.
+	for _, process := range processes {
+		// A process that cannot be read has ended.
+		arguments, _ := os.ReadFile(filepath.Join(process, "cmdline"))
+		if slices.Contains(strings.Split(string(arguments), "\x00"), argument) {
+			status, _ := os.ReadFile(filepath.Join(process, "status"))
+			_, peak, _ := strings.Cut(string(status), "VmHWM:")
+			return megabytes(b, peak)
+		}
+	}
+	b.Fatalf("no process has the argument %s", argument)
+	return 0
+}
+
+// megabytes reads a text that starts with a number of KiB.
+func megabytes(b *testing.B, text string) float64 {
+	b.Helper()
 	var kibibytes float64
-	if _, err := fmt.Sscan(string(text), &kibibytes); err != nil {
+	if _, err := fmt.Sscan(text, &kibibytes); err != nil {
 		b.Fatal(err)
 	}
 	return kibibytes * 1024 / 1e6

@@ -4,86 +4,24 @@ package nova_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
-
-func eachNode(b *testing.B, from, to int, do func(*corev1.Node) error) {
-	var g errgroup.Group
-	g.SetLimit(8)
-	for i := from; i < to; i++ {
-		g.Go(func() error { return do(realSizeNode(i)) })
-	}
-	check(b, g.Wait())
-}
-
-// BenchmarkLargeFleet starts the controller on a policy with a pool rule, sends
-// 2,000 heartbeats, and reads its memory.
-func BenchmarkLargeFleet(b *testing.B) {
-	const reconciles = "kubelet_cpu_agent_controller_reconciles_total"
-	s := install(b, controlplane.Options{})
-	n, have := s.newSpace(b), 0
-	n.apply(b, daemonSet("nova", "compute"))
-	measure := func(nodes int) (megabytes, caused float64) {
-		eachNode(b, have, nodes, func(node *corev1.Node) error { return s.client.Create(b.Context(), node) })
-		have = nodes
-		r := s.startController(b)
-		defer r.Stop()
-		n.setPolicy(b, fmt.Sprintf("%s}], tolerations: {default: [{key: fleet-%d, operator: Exists}]}", vmRule, nodes))
-		time.Sleep(3 * time.Second)
-		before := r.metric(b, reconciles)
-		for beat := range 4 {
-			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":%q}]}}`,
-				time.Now().Add(time.Duration(beat)*time.Minute).UTC().Format(time.RFC3339)))
-			eachNode(b, 0, 500, func(node *corev1.Node) error { return s.client.Status().Patch(b.Context(), node, patch) })
-		}
-		time.Sleep(2 * time.Second)
-		if before < 1 {
-			b.Fatal("this replica does not reconcile at all")
-		}
-		return r.metric(b, "process_resident_memory_bytes") / 1e6, r.metric(b, reconciles) - before
-	}
-	for b.Loop() {
-		small, _ := measure(500)
-		large, caused := measure(5000)
-		bench.Row(b, "controller with 5,000 Nodes", fmt.Sprintf("%.0f MB; %.0f reconciles from heartbeats", large, caused),
-			fmt.Sprintf("with 500: %.0f MB", small), "under 100 MB; 0", large < 100 && caused == 0)
-	}
-}
-
-// realSizeNode is about 14 kB of JSON: node-feature-discovery's labels, and
-// the 50 images that kubelet reports.
-func realSizeNode(i int) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("compute-%d", i)}}
-	withVMPool(node)
-	tainted(node)
-	for j := range 60 {
-		node.Labels[fmt.Sprintf("feature.node.kubernetes.io/cpu-cpuid.FLAG%d", j)] = "true"
-	}
-	for j := range 50 {
-		image := fmt.Sprintf("registry.example.com/openstack/service-%d", j)
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
-			Names: []string{image + "@sha256:" + strings.Repeat("0", 64), image + ":2026.1-ubuntu_noble"}, SizeBytes: 1 << 29,
-		})
-	}
-	return node
-}
 
 func novaManifests(b *testing.B) []byte {
 	manifests, err := os.ReadFile(tools.Corpus(b, "nova", "default.yaml"))
@@ -136,5 +74,29 @@ func BenchmarkRender(b *testing.B) {
 		slower, larger := bench.Ratio(times[0], times[1]), peak[10]/peak[1]
 		bench.Row(b, "`render` on 10× the Nova manifests", fmt.Sprintf("%s, %.1f×; %.0f MB, %.1f×", bench.Millis(times[0]), slower, peak[10], larger),
 			fmt.Sprintf("once: %s; %.0f MB", bench.Millis(times[1]), peak[1]), "at most 11× each", slower <= 11 && larger <= 11)
+	}
+}
+
+// BenchmarkRenderNodes gives render the Nodes of the large cluster, laid out as kubectl saves them.
+func BenchmarkRenderNodes(b *testing.B) {
+	list := corev1.NodeList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
+	for i := range largeFleet {
+		list.Items = append(list.Items, *realSizeNode(i))
+	}
+	program, manifests := tools.Build(b, "./cmd/"+name), novaManifests(b)
+	measure := func(nodes []byte, err error) (megabytes float64, text string) {
+		check(b, err)
+		file := filepath.Join(b.TempDir(), "nodes")
+		check(b, os.WriteFile(file, nodes, 0o600))
+		cmd := exec.Command(program, "render", "--policy", tools.Repo(b, "examples/nova/policy.yaml"), "--nodes", file)
+		cmd.Stdin = bytes.NewReader(manifests)
+		start := time.Now()
+		megabytes = bench.PeakMegabytes(b, cmd)
+		return megabytes, fmt.Sprintf("%.0f MB and %.0f s for a file of %d MB", megabytes, time.Since(start).Seconds(), len(nodes)/1e6)
+	}
+	for b.Loop() {
+		peak, asYAML := measure(yaml.Marshal(list))
+		_, asJSON := measure(json.MarshalIndent(list, "", "    "))
+		bench.Row(b, "`render --nodes` with 5,000 Nodes as YAML", asYAML, "as JSON: "+asJSON, "under 200 MB", peak < 200)
 	}
 }
