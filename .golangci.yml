@@ -171,6 +171,14 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
+        agent-rescue:
+          list-mode: lax
+          files: ["${config-path}/internal/agent/rescue/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
         agent-output:
           list-mode: lax
           files: ["${config-path}/internal/agent/report/**", "${config-path}/internal/agent/metrics/**", "!$test"]

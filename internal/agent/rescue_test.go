@@ -65,6 +65,10 @@ func TestRescue(t *testing.T) {
 		if c, _ := r.onHost().Settings.Load(); c.ID != own {
 			t.Error("the copy outlives its daemon")
 		}
+		r.runDaemon(r.agent())
+		if pass(aRound); r.Attach(nil).Exists(state.ProgramCopy) {
+			t.Error("the pod's program hides the unit's")
+		}
 	})
 	run(t, "pause and resume", func(t *testing.T, r *rig) {
 		r.runPodDaemon(wider)

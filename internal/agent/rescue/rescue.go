@@ -27,11 +27,8 @@ type Kit struct {
 // It writes nothing that is already right.
 func (k *Kit) Keep(inForce *config.Config) error {
 	h := k.Settings.Host
-	if h.InPod && (!k.hasProgram || !h.Exists(state.ProgramCopy)) {
-		if err := h.InstallProgram(state.ProgramCopy, k.Program); err != nil {
-			return err
-		}
-		k.hasProgram = true
+	if err := k.keepProgram(); err != nil {
+		return err
 	}
 	if inForce != nil {
 		if err := keepCopy(h, state.ConfigCopy, inForce.Data); err != nil {
@@ -49,6 +46,20 @@ func (k *Kit) Keep(inForce *config.Config) error {
 			delete(record.Given, "kubeconfig")
 		}
 	})
+}
+
+// keepProgram leaves a copy only of a pod's program. Beside a unit, the copy of an earlier pod would hide the unit's own.
+func (k *Kit) keepProgram() error {
+	h := k.Settings.Host
+	switch isThere := h.Exists(state.ProgramCopy); {
+	case !h.InPod && isThere:
+		return h.Remove(state.ProgramCopy)
+	case !h.InPod || k.hasProgram && isThere:
+		return nil
+	}
+	err := h.InstallProgram(state.ProgramCopy, k.Program)
+	k.hasProgram = err == nil
+	return err
 }
 
 // Note keeps the warnings of the daemon's last round.

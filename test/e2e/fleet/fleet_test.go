@@ -68,7 +68,8 @@ func (n node) follow(t *testing.T, steps []step) {
 		if !t.Run(s.name, s.run) {
 			logs, _ := n.Try(`tail -n 40 /var/log/pods/kubelet-cpu-agent_*/*/*.log | cut -c1-700
 				journalctl -u 'kubelet-cpu-agent*' -n 40 --no-pager | cut -c1-700`)
-			t.Fatalf("%s\n%s", logs, n.Cluster.Kubectl(t, "", "get", "events", "-A"))
+			t.Log(logs)
+			t.Fatal(n.Cluster.Kubectl(t, "", "get", "events", "-A"))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -33,12 +34,13 @@ func buildReleased(t *testing.T) string {
 	return dir
 }
 
-// install replaces the agent as a package upgrade does, and checks that this touches nothing.
+// install replaces the agent as a package upgrade does. That may touch nothing but what the daemon says of itself.
 func (n node) install(t *testing.T, program, unit string) {
 	t.Helper()
-	const files = "find /var/lib/kubelet-cpu-agent /var/lib/kubelet/config.yaml /var/lib/kubelet/cpu_manager_state -printf '%p %i %C@\\n' | sort"
+	const files = "find /var/lib/kubelet-cpu-agent /var/lib/kubelet/config.yaml /var/lib/kubelet/cpu_manager_state " +
+		"-type f -not -path " + state.DaemonPath + " -not -path " + state.ConfigCopy + " -printf '%p %i %C@\\n' | sort"
 	n.awaitRounds(t)
-	before, starts, annotations := n.Run(t, files), n.starts(t), n.object(t).Annotations
+	before, starts, annotations := n.Run(t, files), n.starts(t), n.annotationsLessDetails(t)
 	n.Put(t, "/tmp/agent", read(t, program), 0o755)
 	n.Put(t, installedUnit, read(t, unit), 0o644)
 	n.Run(t, "install /tmp/agent "+installedProgram+"; systemctl daemon-reload; systemctl restart kubelet-cpu-agent")
@@ -48,9 +50,17 @@ func (n node) install(t *testing.T, program, unit string) {
 	if after := n.Run(t, files); after != before {
 		t.Errorf("files were written.\nbefore:\n%s\nafter:\n%s", before, after)
 	}
-	if after := n.object(t).Annotations; !maps.Equal(after, annotations) {
+	if after := n.annotationsLessDetails(t); !maps.Equal(after, annotations) {
 		t.Errorf("the annotations went from %v to %v", annotations, after)
 	}
+}
+
+func (n node) annotationsLessDetails(t *testing.T) map[string]string {
+	annotations := n.object(t).Annotations
+	report := nodeapi.ParseReport(annotations)
+	report.Details = nodeapi.Details{}
+	annotations[nodeapi.StatusAnnotation] = nodeapi.Encode(report)
+	return annotations
 }
 
 func TestUpgrade(t *testing.T) {
@@ -70,7 +80,7 @@ func TestUpgrade(t *testing.T) {
 		n.Put(t, config.DefaultFacts, []byte(twoForPods), 0o644)
 		n.awaitApplied(t, "2")
 	})
-	step(t, "this one replaces it, and writes and restarts nothing", upgrade)
+	step(t, "this one replaces it, and changes and restarts nothing", upgrade)
 	step(t, "it changes the pools", func(t *testing.T) {
 		starts := n.starts(t)
 		n.Put(t, config.DefaultFacts, []byte(fourForPods), 0o644)

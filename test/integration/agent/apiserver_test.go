@@ -125,6 +125,10 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 	c.awaitAnnotation(nodeapi.ReservationAnnotation, `"defaultPool":"8"`)
 
 	daemon.Stop()
+	if !nodeapi.ParseReport(c.node().Annotations).Stopped {
+		t.Error("the daemon did not say that it has stopped")
+	}
+	mustApply(t, h, "--kubeconfig", kubeconfig, "--node-name", "n1")
 	before := c.node().ResourceVersion
 	if mustApply(t, h, "--kubeconfig", kubeconfig, "--node-name", "n1"); c.node().ResourceVersion != before {
 		t.Error("an apply with nothing to change wrote to the Node")

@@ -80,7 +80,7 @@ func (r *fleet) start(name string) {
 	a := agent.New(&config.Loader{Host: h.Attach(nil), Given: map[string]string{
 		"kubeconfig": r.AdminKubeconfig(), "node-name": name, "kubelet-health-url": "fake", "settle": "0s", "resync": "15s", "stagger": "24h",
 	}}, slog.New(slog.DiscardHandler))
-	a.Systemd, a.Program = systemd, h.Path("/program")
+	a.Systemd, a.Program, a.Version = systemd, h.Path("/program"), "v9"
 	a.Healthy = func(context.Context, string) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -101,8 +101,12 @@ func (r *fleet) start(name string) {
 func (r *fleet) configure(limit int, settings string) {
 	r.counts()
 	for _, h := range r.hosts {
-		h.Write(config.DefaultPath, fmt.Sprintf("maxConcurrentRestarts: %d\n%s", limit, settings))
+		h.Write(config.DefaultPath, configWith(limit, settings))
 	}
+}
+
+func configWith(limit int, settings string) string {
+	return fmt.Sprintf("maxConcurrentRestarts: %d\n%s", limit, settings)
 }
 
 // counts returns the most restarts at once and the nodes reached, since the last call.
@@ -113,11 +117,24 @@ func (r *fleet) counts() (most, reached int) {
 	return most, reached
 }
 
+// ask runs the status command, and returns its progress and its error as one text.
+func (r *fleet) ask(args ...string) (stdout []byte, stderr string, err error) {
+	var said strings.Builder
+	cmd := exec.Command(binary(r.t), append([]string{"status", "--kubeconfig", r.AdminKubeconfig()}, args...)...)
+	cmd.Stderr = &said
+	stdout, err = cmd.Output()
+	return stdout, said.String(), err
+}
+
+// status returns an error that has all that the command said beside its result.
 func (r *fleet) status(args ...string) (rollout.Fleet, error) {
-	out, err := exec.Command(binary(r.t), append([]string{"status", "--kubeconfig", r.AdminKubeconfig(), "-o", "json"}, args...)...).Output()
+	out, said, err := r.ask(append(args, "-o", "json")...)
 	var status rollout.Fleet
 	if err := json.Unmarshal(out, &status); err != nil {
-		r.t.Fatalf("%v in %s", err, out)
+		r.t.Fatalf("%v in %s%s", err, out, said)
+	}
+	if err != nil {
+		err = fmt.Errorf("%w: %s", err, said)
 	}
 	return status, err
 }
@@ -184,8 +201,12 @@ func TestRollout(t *testing.T) {
 		t.Fatal("the limit is not kept, or not used")
 	}
 
-	t.Log("a bad change reaches at most N nodes, and mending the input ends the halt")
-	r.configure(slots, "kubeReserved: "+fakenode.FatalKubeReserved)
+	r.testPreview()
+	r.testBadConfig()
+	r.testGoodConfig()
+
+	t.Log("without a canary, a bad change reaches at most N nodes, and mending the input ends the halt")
+	r.configure(slots, smaller+"kubeReserved: "+fakenode.FatalKubeReserved)
 	r.await(fleetSize, "RolledBack", "rollout-halted")
 	if status, err := r.status("--wait", "--stable-for", "0s"); err == nil || !strings.Contains(status.Halted, "rolled back") {
 		t.Fatalf("status --wait: %q, %v", status.Halted, err)
@@ -194,11 +215,11 @@ func TestRollout(t *testing.T) {
 	if t.Logf("it reached %d", reached); reached < 1 || reached > slots {
 		t.Fatal("the rollout did not halt")
 	}
-	r.configure(1, "")
+	r.configure(1, smaller)
 	r.await(fleetSize, "Applied")
 
 	t.Log("a killed holder is replaced once its guard has reported that it did no harm")
-	r.configure(1, "kubeReserved: 1")
+	r.configure(1, smaller+"kubeReserved: 1")
 	first := r.killNextHolder()
 	if err := r.guards[first](); err != nil {
 		t.Fatal(err)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -109,11 +108,8 @@ func (c cluster) openGuide(t *testing.T) guide {
 	g.host.Write(config.DefaultPath, "pools: {platform: {cores: 1}, vm: {cores: 1}}\n")
 	check(t, os.Symlink(tools.Repo(t, "deploy"), filepath.Join(g.dir, "deploy")))
 	check(t, os.Symlink(tools.Path(t, "kubectl"), filepath.Join(g.dir, "kubectl")))
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(read(t, tools.Repo(t, "docs/unit-rollout.md")), -1) {
-		g.blocks = append(g.blocks, strings.ReplaceAll(match[1], "/etc/kubelet-cpu-agent", g.host.Path("/etc/kubelet-cpu-agent")))
-	}
-	if len(g.blocks) != guideSteps {
-		t.Fatalf("the guide has %d blocks of commands, and the test knows %d", len(g.blocks), guideSteps)
+	for _, block := range tools.Commands(t, "docs/unit-rollout.md", "", guideSteps) {
+		g.blocks = append(g.blocks, strings.ReplaceAll(block, "/etc/kubelet-cpu-agent", g.host.Path("/etc/kubelet-cpu-agent")))
 	}
 	return g
 }

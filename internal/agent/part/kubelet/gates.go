@@ -63,7 +63,7 @@ func (o *Observed) checkEarlierFailure(t *target) finding.List {
 	}
 	failed := *o.State.Failed
 	// If kubelet was stuck, someone has since brought it back.
-	if o.running != nil && o.Now.Sub(o.Kubelet.Running.Started) > o.Settings.VerifyTimeout {
+	if o.running != nil && o.Now.Sub(o.Kubelet.Running.Started) >= o.Settings.Settle {
 		failed.Stuck = ""
 	}
 	return finding.List{failed.Finding()}
