@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 const withCanary = "canary: {nodeLabels: {canary: 'yes'}, soak: 10m}\n"
@@ -99,6 +100,20 @@ func TestCanary(t *testing.T) {
 		pass(aRound)
 		r.wantStatus(nodeapi.Pending, "next is KubeletDown")
 		r.wantStarts(0)
+	})
+
+	besideCanary(t, "a node that has halted the rollout lets it go first with the next config", "", func(_ *testing.T, r, canary *rig) {
+		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get(kubeletcfg.SystemReservedCPU).Value == "9" }
+		pass(15 * time.Minute)
+		r.wantState(nodeapi.RolledBack)
+		for _, node := range []*rig{r, canary} {
+			node.configure(withCanary + "pools: " + poolsWider)
+		}
+		pass(5 * time.Minute)
+		canary.wantRunning("8")
+		r.wantStatus(nodeapi.Pending, "waiting-for-canary")
+		pass(10 * time.Minute)
+		r.wantRunning("8")
 	})
 
 	inFleet(t, "no Node matches", func(_ *testing.T, r *rig) {

@@ -194,6 +194,7 @@ func (n *node) stripNode() {
 		clear(node.Labels)
 		maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return key != nodeapi.CordonAnnotation })
 	})
+	n.labelCanary()
 }
 
 // spoilConfig replaces one node's config slowly.

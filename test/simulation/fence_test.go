@@ -31,7 +31,7 @@ type fenceSide struct {
 
 // installCgroups gives them to a few nodes only, since each costs time at every step.
 func (n *node) installCgroups() {
-	if n.world.oneIn(5) {
+	if n.world.hasTrait("cgroups", 5) {
 		n.cgroups, n.promised = n.systemd.UseCgroups(span(0, cpus-1), n.world.oneIn(2)), map[config.Fence]bool{}
 		n.bootDevices()
 	}

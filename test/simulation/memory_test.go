@@ -27,7 +27,7 @@ type memorySide struct {
 
 // installMemory splits it on some of the nodes that have Nova.
 func (n *node) installMemory() {
-	if n.compute != nil && n.world.oneIn(3) {
+	if n.compute != nil && n.world.hasTrait("memory", 3) {
 		n.splitsMemory = true
 		n.bootMemory()
 	}

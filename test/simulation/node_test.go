@@ -72,6 +72,7 @@ func newNode(w *world, index int, first settings) *node {
 	}
 	n.cluster = w.server.AddNode(n.name)
 	n.cluster.Before, n.cluster.After = n.beforeCall, n.afterCall
+	n.labelCanary()
 	n.installNova()
 	n.Write("/program", "")
 	n.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
@@ -93,6 +94,7 @@ func newNode(w *world, index int, first settings) *node {
 		if call == "restart" || call == "stop" {
 			w.sleep(w.upTo(2 * time.Second))
 			n.sawKubeletTouched()
+			n.checkCanary()
 		}
 		return nil
 	}
@@ -110,6 +112,9 @@ func (n *node) configure(s settings) {
 	maps.DeleteFunc(n.promised, func(fence config.Fence, _ bool) bool { return !n.fencesFor(s).Has(fence) })
 	if n.splitsMemory {
 		text += fmt.Sprintf("memory: {platform: %s, default: %s, vm: rest}\n", platformMemory, s.memory)
+	}
+	if n.world.hasCanary() {
+		text += "canary: {nodeLabels: {canary: 'yes'}, soak: 1m}\n"
 	}
 	if s.fatal {
 		text += "role: worker\nkubelet: {common: {cgroupDriver: systemd, tlsCertFile: /missing.pem}}\n"
@@ -235,6 +240,9 @@ func (n *node) Reconciled(o *outcome.Outcome, _ time.Duration) {
 	if o.Status != n.lastStatus {
 		n.lastStatus = o.Status
 		n.world.tell(n.name, "status", fmt.Sprintf("%s %.110s", o.Status.State, o.Status.Reason))
+	}
+	if o.Findings.Has("canary-failed") {
+		n.world.counts["canary holds"]++
 	}
 	n.noteIsolation(o)
 	n.mindCompute(o)

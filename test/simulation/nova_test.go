@@ -30,7 +30,7 @@ type novaSide struct {
 // installNova gives most nodes a nova-compute: as a pod or a unit, restarted by hand or not.
 func (n *node) installNova() {
 	w := n.world
-	n.libvirt, n.sharedMoves = fakenode.NewLibvirt(n.Host), w.oneIn(2)
+	n.libvirt, n.sharedMoves = fakenode.NewLibvirt(n.Host), w.hasTrait("shared CPUs move", 2)
 	n.libvirt.Before = func(string) error {
 		n.step()
 		if !w.isCalm && w.oneIn(20) {
@@ -38,7 +38,7 @@ func (n *node) installNova() {
 		}
 		return nil
 	}
-	if w.oneIn(3) {
+	if w.hasTrait("no Nova", 3) {
 		return
 	}
 	n.compute = &fakenode.Compute{Host: n.Host, Cluster: n.cluster, DiesOf: func(sets nodeapi.NovaCPUs) bool { return sets == n.fatalSets && !w.isCalm }}

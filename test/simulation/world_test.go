@@ -21,6 +21,8 @@ const (
 	// Each node has CPU 0 for itself, then the default pool, and the rest for guests.
 	cpus      = 7
 	stormTime = 6 * time.Minute
+	// One in so many seeds has a canary.
+	canaryEvery = 10
 )
 
 // world is one run. Only one of its goroutines is awake at a time, because each
@@ -34,6 +36,8 @@ type world struct {
 	// budget is maxConcurrentRestarts, and reserve the fleet's mode.
 	budget  int
 	reserve string
+	// traits is nil unless the first node is a canary.
+	traits map[string]bool
 	// parser serves all the agents, whose files are much the same.
 	parser kubelet.Parser
 
@@ -68,6 +72,9 @@ type settings struct {
 func newWorld(t *testing.T, seed int) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), began: time.Now(), server: fakenode.NewServer(), holders: map[string]*node{}, counts: map[string]int{}}
 	w.parser.Limit = 1000
+	if seed%canaryEvery == 0 {
+		w.traits = map[string]bool{}
+	}
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.budget, w.reserve = pick(w, 1, 1, 2, 5), pick(w, config.ReserveCount, config.ReserveCPUSet, config.ReserveStrict)
 	first := settings{forPods: pick(w, 1, 2, 3, 4), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3)}

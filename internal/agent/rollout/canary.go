@@ -76,5 +76,6 @@ func checkCanary(node *corev1.Node, c *config.Config) finding.List {
 		return failed("is " + string(row.State))
 	}
 	return finding.List{finding.Error("waiting-for-canary",
-		fmt.Sprintf("the Nodes with the labels %s must first run the new config for %s", c.Canary.NodeLabels, c.Canary.Soak), "The daemon then goes ahead.")}
+		fmt.Sprintf("the Nodes with the labels %s must first run the new config for %s", c.Canary.NodeLabels, c.Canary.Soak),
+		"The daemon then goes ahead. They must have the very same config as this node, whose ID is "+c.ID+".")}
 }
