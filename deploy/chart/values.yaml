@@ -5,6 +5,8 @@ agent:
   # The agent's config file, as text: --set-file agent.config=FILE. As a map,
   # Helm would sort its keys, drop its nulls and turn 1.30 into 1.3.
   config: ""
+  # A config to preview, as text. Each agent reports what it would do with it.
+  proposed: ""
   # With true, the pods take the agent's changes away, node by node.
   revert: false
   # Holds each agent to its own Node. It needs Kubernetes 1.30. Without it,

@@ -8,6 +8,26 @@ groups:
       summary: Kubelet on {{ $labels.node }} is not healthy, even after a rollback.
       runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
 
+  # A restart by someone else takes less time than that.
+  - alert: KubeletCPUAgentKubeletDown
+    expr: max by (node) (kubelet_cpu_agent_state{state="KubeletDown"}) == 1
+    for: 3m
+    labels: {severity: critical}
+    annotations:
+      summary: Kubelet on {{ $labels.node }} does not run, or keeps crashing.
+      runbook: docs/alerts.md#kubeletcpuagentkubeletdown
+
+  # With the default verifyTimeout, a change and its rollback are over in 10 minutes.
+  - alert: KubeletCPUAgentApplyingStuck
+    expr: |
+      max by (node) (kubelet_cpu_agent_state{state="Applying"}) == 1
+      unless on (node) kubelet_cpu_agent_nova_handover == 1
+    for: 20m
+    labels: {severity: warning}
+    annotations:
+      summary: The agent on {{ $labels.node }} has been in the middle of a change for 20 minutes.
+      runbook: docs/alerts.md#kubeletcpuagentapplyingstuck
+
   - alert: KubeletCPUAgentRolledBack
     expr: max by (node) (kubelet_cpu_agent_state{state="RolledBack"}) == 1
     labels: {severity: warning}
@@ -24,6 +44,14 @@ groups:
       summary: "The rollout has halted. Nodes that wait: {{ $value }}."
       runbook: docs/alerts.md#kubeletcpuagentrollouthalted
 
+  - alert: KubeletCPUAgentCanaryFailed
+    expr: count(kubelet_cpu_agent_findings{code="canary-failed"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "A new config has stopped at its canary. Nodes that wait: {{ $value }}."
+      runbook: docs/alerts.md#kubeletcpuagentcanaryfailed
+
   - alert: KubeletCPUAgentBlocked
     expr: max by (node) (kubelet_cpu_agent_state{state="Blocked"}) == 1
     for: 15m
@@ -33,11 +61,16 @@ groups:
       runbook: docs/alerts.md#kubeletcpuagentblocked
 
   # A large fleet takes hours, so waiting for a slot is fine while others get theirs.
+  # A soak may take a day. A longer wait suggests that the canary has another config.
   - alert: KubeletCPUAgentRestartPending
     expr: |
       max by (node) (kubelet_cpu_agent_restart_pending) == 1
       and on (node) kubelet_cpu_agent_state{state="Pending"} == 1
-      unless on (node) kubelet_cpu_agent_findings{code="rollout-halted"}
+      unless on (node) kubelet_cpu_agent_findings{code=~"rollout-halted|canary-failed"}
+      unless on (node) (
+        kubelet_cpu_agent_findings{code="waiting-for-canary"}
+        unless on (node) kubelet_cpu_agent_findings{code="waiting-for-canary"} offset 1d
+      )
       unless on (node) (
         kubelet_cpu_agent_findings{code="waiting-for-slot"}
         and on () sum(increase(kubelet_cpu_agent_kubelet_restarts_total{result="success"}[30m])) > 0
@@ -53,7 +86,7 @@ groups:
       max by (node) (kubelet_cpu_agent_allocatable_cpus)
         - max by (node) (kubelet_cpu_agent_reservation_cpus{term="default_pool"}) != 0
       unless on (node) kubelet_cpu_agent_state{state="Observing"} == 1
-      unless on (node) kubelet_cpu_agent_findings{code=~"waiting-for-slot|rollout-halted"}
+      unless on (node) kubelet_cpu_agent_findings{code=~"waiting-for-slot|rollout-halted|waiting-for-canary|canary-failed"}
     for: 30m
     labels: {severity: warning}
     annotations:

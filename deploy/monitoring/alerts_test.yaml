@@ -29,6 +29,83 @@ tests:
         summary: "Kubelet on b is not healthy, even after a rollback."
         runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
 
+- name: a kubelet that stays down pages, and one that someone restarts does not
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="KubeletDown"}', values: 1x5 0x5}
+  - {series: 'kubelet_cpu_agent_state{node="restarted", state="KubeletDown"}', values: 0 0 0 1 1 0x5}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentKubeletDown
+    eval_time: 4m
+    exp_alerts:
+    - exp_labels: {node: a, severity: critical}
+      exp_annotations:
+        summary: "Kubelet on a does not run, or keeps crashing."
+        runbook: docs/alerts.md#kubeletcpuagentkubeletdown
+  - alertname: KubeletCPUAgentKubeletDown
+    eval_time: 7m
+    exp_alerts: []
+
+- name: a change that never ends, beside one that does and a handover, which has its own alert
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Applying"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="a", step="VerifyingNova"}', values: 0x30}
+  - {series: 'kubelet_cpu_agent_state{node="ends", state="Applying"}', values: 1x10 0x20}
+  - {series: 'kubelet_cpu_agent_state{node="nova", state="Applying"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_nova_handover{node="nova", step="VerifyingNova"}', values: 1x30}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentApplyingStuck
+    eval_time: 19m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentApplyingStuck
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "The agent on a has been in the middle of a change for 20 minutes."
+        runbook: docs/alerts.md#kubeletcpuagentapplyingstuck
+
+- name: a long soak is silent, and a canary that fails is one alert
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Pending"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="a"}', values: 1x240}
+  - {series: 'kubelet_cpu_agent_allocatable_cpus{node="a"}', values: 16x240}
+  - {series: 'kubelet_cpu_agent_reservation_cpus{node="a", term="default_pool"}', values: 6x240}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="waiting-for-canary"}', values: 1x119 stale}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="canary-failed"}', values: _x120 1x120}
+  - {series: 'kubelet_cpu_agent_findings{node="b", code="canary-failed"}', values: _x120 1x120}
+  alert_rule_test:
+  - {alertname: KubeletCPUAgentRestartPending, eval_time: 119m, exp_alerts: []}
+  - {alertname: KubeletCPUAgentAllocatableDiffers, eval_time: 119m, exp_alerts: []}
+  - {alertname: KubeletCPUAgentCanaryFailed, eval_time: 124m, exp_alerts: []}
+  - {alertname: KubeletCPUAgentRestartPending, eval_time: 239m, exp_alerts: []}
+  - {alertname: KubeletCPUAgentAllocatableDiffers, eval_time: 239m, exp_alerts: []}
+  - alertname: KubeletCPUAgentCanaryFailed
+    eval_time: 126m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: "A new config has stopped at its canary. Nodes that wait: 2."
+        runbook: docs/alerts.md#kubeletcpuagentcanaryfailed
+
+- name: a wait for a canary that outlasts a day
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Pending"}', values: 1x1510}
+  - {series: 'kubelet_cpu_agent_restart_pending{node="a"}', values: 1x1510}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="waiting-for-canary"}', values: 1x1510}
+  alert_rule_test:
+  - {alertname: KubeletCPUAgentRestartPending, eval_time: 24h, exp_alerts: []}
+  - alertname: KubeletCPUAgentRestartPending
+    eval_time: 25h1m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning}
+      exp_annotations:
+        summary: "Kubelet on a has needed a restart for an hour."
+        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+
 - name: only a block that lasts
   interval: 1m
   input_series:

@@ -11,26 +11,25 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // checkCanaries returns why the node may not begin the plan's work, if that is for a config which is new to it.
-func (r *round) checkCanaries(ctx context.Context, v view) finding.List {
+func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
 	if r.settings.Canary == nil || r.revert || r.canary.Started == r.settings.ID || !v.plan.HasNewWork() {
-		return nil
+		return rollout.Canaries{}
 	}
 	if r.canaryVerdict == nil {
-		r.canaryVerdict = sync.OnceValue(func() finding.List { return rollout.CheckCanaries(ctx, &r.link, r.settings) })
+		r.canaryVerdict = sync.OnceValue(func() rollout.Canaries { return rollout.CheckCanaries(ctx, &r.link, r.settings) })
 	}
-	found := r.canaryVerdict()
-	switch isOnlyAWait := verdict.Of(found...) == verdict.Wait; {
+	canaries := r.canaryVerdict()
+	switch isOnlyAWait := verdict.Of(canaries.Findings...) == verdict.Wait; {
 	case isOnlyAWait && (r.proposing || r.settings.Observe):
 		// No canary runs a config that is not enforced. What matters is what would come after the wait.
-		return nil
+		return rollout.Canaries{}
 	case !r.Host.Live && r.link.IsUnused():
-		return verdict.AsWarnings(found...)
+		canaries.Findings = verdict.AsWarnings(canaries.Findings...)
 	}
-	return found
+	return canaries
 }
 
 // startOnConfig notes that the node has begun to apply its config, or already runs it. It does not

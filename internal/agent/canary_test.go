@@ -27,6 +27,7 @@ func besideCanary(t *testing.T, name, settings string, test func(t *testing.T, r
 		for _, node := range []*rig{canary, r} {
 			node.configure(withCanary + settings)
 			node.runDaemon(node.agent())
+			pass(time.Second)
 		}
 		test(t, r, canary)
 	})
@@ -102,13 +103,15 @@ func TestCanary(t *testing.T) {
 		r.wantStarts(0)
 	})
 
-	besideCanary(t, "a node that has halted the rollout lets it go first with the next config", "", func(_ *testing.T, r, canary *rig) {
+	besideCanary(t, "a node that has halted the rollout lets it go first with the next config", "", func(t *testing.T, r, canary *rig) {
 		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get(kubeletcfg.SystemReservedCPU).Value == "9" }
 		pass(15 * time.Minute)
 		r.wantState(nodeapi.RolledBack)
-		for _, node := range []*rig{r, canary} {
-			node.configure(withCanary + "pools: " + poolsWider)
+		r.configure(withCanary + "pools: " + poolsWider)
+		if pass(5 * time.Minute); r.cluster.Server.Halted() == "" {
+			t.Error("the halt has ended while the canary still vouches for the bad config")
 		}
+		canary.configure(withCanary + "pools: " + poolsWider)
 		pass(5 * time.Minute)
 		canary.wantRunning("8")
 		r.wantStatus(nodeapi.Pending, "waiting-for-canary")

@@ -39,7 +39,8 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 	o := &outcome.Outcome{
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
 		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
-		Handover: last.handover(), Fences: last.fences, Restart: r.restart, Unfinished: r.store.Journal != nil, Findings: verdict.Join(r.found, last.plan.Findings),
+		Handover: last.handover(), Fences: last.fences, Restart: r.restart, Unfinished: r.store.Journal != nil,
+		Findings: r.Settings.Spell(verdict.Join(r.found, last.plan.Findings)),
 	}
 	for _, step := range steps {
 		if step.Summary != "" {
@@ -107,8 +108,7 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 		news.Handover = &o.Handover
 	}
 	if r.mayEndTurn() {
-		if k := o.After; r.turn.HasFailed() && !r.rescue && !o.Failed() && !last.goal.Unknown && k.IsRunning() && !k.Due {
-			// The input was mended, so that the change which failed is no longer wanted.
+		if r.turn.HasFailed() && !r.rescue && isMended(last, o) {
 			r.note(r.turn.Record(nil))
 		}
 		news.Turn = r.turn.Report(r.keepsTurn())
@@ -128,6 +128,12 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft ||
 		o.Status.State == nodeapi.Applied && news.Pools == nil && r.link.Node != nil
 	return o
+}
+
+// isMended reports whether the input was changed so that the node's halt may end without a turn of its own.
+// Either nothing is left to do, or the canaries are to try the new config first, which the halt would prevent.
+func isMended(v view, o *outcome.Outcome) bool {
+	return o.After.IsRunning() && (v.followsCanaries || !o.Failed() && !v.goal.Unknown && !o.After.Due)
 }
 
 // confirmedPools returns the layout that kubelet is seen to run with, or nil. While a

@@ -38,6 +38,8 @@ type view struct {
 	inputFindings finding.List
 	// awaitsKubelet says that nothing new is applied before a kubelet runs.
 	awaitsKubelet bool
+	// followsCanaries says that the node would start on a new config, but the canaries have it and go first.
+	followsCanaries bool
 	// kubeletIsUnseen says that one may run although none was found.
 	kubeletIsUnseen bool
 	goal            plan.Goal
@@ -88,9 +90,10 @@ func (r *round) lookOnce(ctx context.Context, closely bool) view {
 		v.goal.Want, v.goal.Unknown = nil, true
 		v.plan = plan.Make(v.goal, parts)
 	}
-	if found := r.checkCanaries(ctx, v); len(found) > 0 {
-		v.goal.Findings = verdict.Join(v.goal.Findings, found)
+	if canaries := r.checkCanaries(ctx, v); len(canaries.Findings) > 0 {
+		v.goal.Findings = verdict.Join(v.goal.Findings, canaries.Findings)
 		v.plan = plan.Make(v.goal, parts)
+		v.followsCanaries = canaries.HaveConfig && !v.plan.HasNewWork()
 	}
 	return v
 }

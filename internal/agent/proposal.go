@@ -62,16 +62,17 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	r := other.newRound(in)
 	v := r.preview(ctx)
 
-	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(v.plan.Steps)}
+	var changes []string
+	if !v.goal.Unknown {
+		changes = v.differences(r.appliedTerms())
+	}
+	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(v.plan.Steps, changes)}
 	if verdict.Stops(v.plan.Findings...) {
 		p = stoppedProposal(c.ID, v.plan.Findings)
 	} else if v.awaitsKubelet {
 		p = stoppedProposal(c.ID, finding.List{finding.Error("kubelet-unsettled", "no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
 	}
-	if !v.goal.Unknown {
-		changes := v.differences(r.appliedTerms())
-		p.Changes = changes[:min(len(changes), mostChanges)]
-	}
+	p.Changes = changes[:min(len(changes), mostChanges)]
 	isKnown := func(f finding.Finding) bool { return known.Has(f.Code) }
 	p.Warnings = verdict.Remarks(slices.DeleteFunc(verdict.Warnings(v.plan.Findings), isKnown), warningLength)
 	return p
@@ -87,11 +88,11 @@ func stoppedProposal(id string, found finding.List) nodeapi.Proposal {
 	return p
 }
 
-func effectOf(steps []plan.Step) nodeapi.Effect {
+func effectOf(steps []plan.Step, changes []string) nodeapi.Effect {
 	switch {
 	case slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Needs > plan.Nothing }):
 		return nodeapi.WouldRestart
-	case slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Summary != "" }):
+	case len(changes) > 0 || slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Summary != "" }):
 		return nodeapi.WouldChange
 	}
 	return nodeapi.WouldKeep

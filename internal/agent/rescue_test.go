@@ -171,6 +171,7 @@ func TestRescue(t *testing.T) {
 	})
 	run(t, "in a pod, revert refuses beside a daemon, and else leaves nothing", func(t *testing.T, r *rig) {
 		stop := r.runPodDaemon(wider)
+		r.mayLease = true
 		inPod := r.agent()
 		inPod.Host.InPod = true
 		r.wantFinding(inPod.Revert(t.Context()), "locked", state.ProgramCopy+" revert")

@@ -59,7 +59,7 @@ type round struct {
 	// lookAgain is how soon something that sends no event will have changed, or 0.
 	lookAgain time.Duration
 	// canaryVerdict is asked for once a round, and terms are those that the round began with.
-	canaryVerdict func() finding.List
+	canaryVerdict func() rollout.Canaries
 	terms         outcome.Terms
 	// speaksForNode says that the Node's status is this agent's to give, and not another's.
 	speaksForNode bool

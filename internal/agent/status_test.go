@@ -136,10 +136,22 @@ func TestStatusIsTrue(t *testing.T) {
 		}
 	})
 	run(t, "a wait is no refusal", func(t *testing.T, r *rig) {
+		r.addPod("web", "1")
 		r.setPressure(corev1.NodeDiskPressure)
 		if r.apply(); !slices.Equal(r.cluster.Events, []string{"Waiting"}) {
 			t.Errorf("got %q", r.cluster.Events)
 		}
+	})
+}
+
+func TestRemediesNameASettingAsItWasGiven(t *testing.T) {
+	run(t, "in the file", func(_ *testing.T, r *rig) {
+		r.configure("reserve: strict\nkubeletVersion: '1.29'")
+		r.wantFinding(r.apply(), "strict-unsupported", "Set reserve: cpuset")
+	})
+	run(t, "as a flag", func(_ *testing.T, r *rig) {
+		r.wantFinding(r.apply("reserve=strict", "kubelet-version=1.29"), "strict-unsupported", "Set --reserve cpuset")
+		r.wantFinding(r.apply("default-pool=none"), "no-default-pool", "Correct --default-pool.")
 	})
 }
 

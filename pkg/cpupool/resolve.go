@@ -183,12 +183,12 @@ func checkDefault(t *Topology, pools Pools, o Options) finding.List {
 	cpus := pools.CPUs(RoleDefault)
 	if len(defaults) > 1 {
 		found = append(found, finding.Error("several-default-pools",
-			fmt.Sprintf("pools %q all have the role default", defaults), "Choose one with --default-pool."))
+			fmt.Sprintf("pools %q all have the role default", defaults), "Choose one with the setting defaultPool."))
 	}
 	if cpus.IsEmpty() && !o.AllowNoDefault {
 		found = append(found, finding.Error("no-default-pool",
 			fmt.Sprintf("none of the pools %q is a default pool with an online CPU, so the node would have no allocatable CPU", all),
-			"Name one with --default-pool, or set allowNoDefaultPool if that is meant."))
+			"Name one with the setting defaultPool, or set allowNoDefaultPool: true if that is meant."))
 	}
 	if isolated := cpus.Intersection(t.Isolated); !isolated.IsEmpty() {
 		found = append(found, finding.Warning("isolated-in-default",

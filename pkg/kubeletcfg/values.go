@@ -53,7 +53,7 @@ func (c *Config) checkReservedCgroups() finding.List {
 		cgroup, enforced := c.root.at(field), c.enforced(owner+"-reserved")
 		switch {
 		case cgroup.text() != "" && hasReservedCPUs:
-			remedy := "Use --reserve count, or remove " + field
+			remedy := "Set reserve: count, or remove " + field
 			if enforced != "" {
 				remedy += " and take " + enforced + " out of enforceNodeAllocatable"
 			}
@@ -98,7 +98,7 @@ func (c *Config) checkPolicy() finding.List {
 	case !cpu.Static && len(options) > 0:
 		return finding.List{rejected(c.root.at(optionsField, options[0]),
 			fmt.Sprintf("%s has %.40q, and only the static CPU manager policy takes options", optionsField, options[0]),
-			"Remove "+optionsField+", or use --reserve strict, which sets that policy.")}
+			"Remove "+optionsField+", or set reserve: strict, which sets that policy.")}
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func wantSameNames(t *testing.T, code []string, documented map[string]string) {
 }
 
 func TestSettings(t *testing.T) {
-	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
+	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"canary", "hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
 		key := config.Key(f.Name)
 		if keys = append(keys, key); f.DefValue != "" && rows[key] != "`"+f.DefValue+"`" {

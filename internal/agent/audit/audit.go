@@ -105,7 +105,7 @@ func (r *Report) intruders(seen sighting, pool cpupool.Pool, fences config.Fence
 	if fences.Has(config.FencePods) {
 		report(PodReachesPool, seen.pods, "pod ", notInEffect)
 	} else if pool.Role != cpupool.RoleVMShared {
-		report(PodReachesPool, seen.pods, "pod ", "Set fence: [pods], which keeps pods inside the default pool. On cgroup v1, use --reserve strict.")
+		report(PodReachesPool, seen.pods, "pod ", "Set fence: [pods], which keeps pods inside the default pool. On cgroup v1, set reserve: strict.")
 	}
 	if fences.Has(config.FenceHost) {
 		report(ServiceReachesPool, seen.fencedServices, "", notInEffect)

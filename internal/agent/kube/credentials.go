@@ -37,7 +37,7 @@ func Connect(c Credentials) (API, string, error) {
 	}
 	name := cmp.Or(c.NodeName, nodeOf(config), c.Hostname)
 	if name == "" {
-		return nil, "", errors.New("the Node's name is not known; pass --node-name")
+		return nil, "", errors.New("the Node's name is not known; give it in the setting nodeName")
 	}
 	client, err := NewClient(config, name)
 	return client, name, err

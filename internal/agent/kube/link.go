@@ -28,7 +28,7 @@ type API interface {
 
 // The reasons for which a Link does not even try to reach the API server.
 var (
-	ErrNoCredentials = errors.New("there is no kubeconfig to use; name one with --kubeconfig")
+	ErrNoCredentials = errors.New("there is no kubeconfig to use; name one in the setting kubeconfig")
 	ErrBooting       = errors.New("the host is booting")
 )
 

@@ -104,7 +104,7 @@ func profileName(s *snapshot.Snapshot) (name string, matched *string, found find
 		return *remembered.Profile, nil, nil
 	case s.Node == nil:
 		return "", nil, refuse("profile-unknown", "the Node's labels choose the profile, and the Node has not been read yet",
-			"Let the agent reach the API server, or pass --profile.")
+			"Let the agent reach the API server, or name one in the setting profile.")
 	}
 	if name, found = matchProfile(c, s.Node.Labels); found != nil {
 		return "", nil, found
@@ -147,7 +147,7 @@ func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, fi
 		return fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools, nil
 	case profile != "":
 		return "", nil, refuse("profile-unknown", fmt.Sprintf("the config has no profile %q", profile),
-			"Add it, or choose another with --profile or the Node's labels.")
+			"Add it, or choose another with the setting profile or the Node's labels.")
 	}
 	return c.Path, c.Pools, nil
 }
@@ -160,7 +160,7 @@ func readFacts(s *snapshot.Snapshot) (source, finding.List) {
 		return source{}, finding.List{*s.FactsFault}
 	case facts.Data != nil && c.Facts == "" && wasChosen && was.Source != "sysfs" && was.Source != facts.Path:
 		return source{}, refuse("source-lost", fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
-			"Put them back. To use "+facts.Path+" instead, name it with --facts.")
+			"Put them back. To use "+facts.Path+" instead, name it in the setting facts.")
 	case facts.Data != nil:
 		pools, found := cpupool.ParseFacts(facts.Path, facts.Data, s.Topology)
 		return source{name: facts.Path, pools: pools}, found
@@ -173,12 +173,12 @@ func readFacts(s *snapshot.Snapshot) (source, finding.List) {
 			message += ", and no profile matches the Node's labels"
 		}
 		return source{}, refuse("facts-missing", message,
-			"Write that file, set pools in the agent's config, or pass --facts sysfs for a guess. An absolute --facts path lies under --host-root.")
+			"Write that file, set pools in the agent's config, or set facts: sysfs for a guess. An absolute path in the setting facts lies under --host-root.")
 	}
 	from := guess(s, "a guess from sysfs")
 	from.guessed = true
 	return from, finding.List{finding.Warning("pools-guessed", facts.Path+" is missing, so the pools are a guess from sysfs",
-		"Write that file, or pass --facts sysfs to accept the guess.")}
+		"Write that file, or set facts: sysfs to accept the guess.")}
 }
 
 func guess(s *snapshot.Snapshot, name string) source {
@@ -240,5 +240,5 @@ func checkDefaultPool(chosen string, from source) finding.List {
 	if chosen == "" || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, chosen) }) {
 		return nil
 	}
-	return refuse("no-default-pool", fmt.Sprintf("the default pool is to be %q, but %s has only %q", chosen, from.name, names), "Correct --default-pool.")
+	return refuse("no-default-pool", fmt.Sprintf("the default pool is to be %q, but %s has only %q", chosen, from.name, names), "Correct the setting defaultPool.")
 }

@@ -14,26 +14,35 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// CheckCanaries returns why this node may not yet start on a config that names canaries.
+// Canaries is what a config's canaries mean for this node.
+type Canaries struct {
+	// Findings say why it may not yet start on the config.
+	Findings finding.List
+	// HaveConfig says that one of them reports that config. Nodes that still have an earlier one then wait too.
+	HaveConfig bool
+}
+
+// CheckCanaries looks at the canaries that a config names.
 // Each canary times its own soak, so the nodes' clocks need not agree. No message holds
 // a time or a count, or every waiting node would keep rewriting its status.
-func CheckCanaries(ctx context.Context, link *kube.Link, c *config.Config) finding.List {
+func CheckCanaries(ctx context.Context, link *kube.Link, c *config.Config) Canaries {
 	if link.Node != nil && c.Canary.Matches(link.Node.Labels) {
-		return nil
+		return Canaries{}
 	}
 	canaries, err := listCanaries(ctx, link, c.Canary)
 	if err != nil {
-		return finding.List{finding.From(err, "waiting-for-canary", "The daemon goes ahead once it can read them.")}
+		return Canaries{Findings: finding.List{finding.From(err, "waiting-for-canary", "The daemon goes ahead once it can read them.")}}
 	}
-	var waits finding.List
+	var all Canaries
 	for i := range canaries {
-		found := checkCanary(&canaries[i], c)
+		row := newRow(&canaries[i])
+		found := checkCanary(&canaries[i], row, c)
 		if verdict.Stops(found...) && !verdict.IsRoutine(found) {
-			return found
+			return Canaries{Findings: found}
 		}
-		waits = verdict.Join(waits, found)
+		all.Findings, all.HaveConfig = verdict.Join(all.Findings, found), all.HaveConfig || row.Config == c.ID
 	}
-	return waits
+	return all
 }
 
 func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) ([]corev1.Node, error) {
@@ -54,12 +63,11 @@ func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) (
 	return nodes, nil
 }
 
-func checkCanary(node *corev1.Node, c *config.Config) finding.List {
+func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.List {
 	failed := func(why string) finding.List {
 		return finding.List{finding.Error("canary-failed", fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
 			"Correct the config, or mend that node. kubelet-cpu-agent status shows its reason.")}
 	}
-	row := newRow(node)
 	row = row.checked(node, signs{isAtWork: row.State == nodeapi.Applying})
 	switch {
 	case row.State == NoAgent:

@@ -100,11 +100,12 @@ func TestChartKeepsText(t *testing.T) {
 		"reserve: cpuset\r\nnova: true\r\n",
 	} {
 		for _, helm := range []string{"helm3", "helm4"} {
-			out, err := template(t, helm, "--set-file", "agent.config="+write(t, t.TempDir(), "config", config), "--set", "agent.image=a: #b")
+			file := write(t, t.TempDir(), "config", config)
+			out, err := template(t, helm, "--set-file", "agent.config="+file, "--set-file", "agent.proposed="+file, "--set", "agent.image=a: #b")
 			check(t, err)
 			all := parse(t, out)
-			got, _, _ := unstructured.NestedString(all["ConfigMap/"+agent+"/"+agent].Object, "data", "config.yaml")
-			equal(t, "config.yaml", got, config+"observe: true\n")
+			files, _, _ := unstructured.NestedStringMap(all["ConfigMap/"+agent+"/"+agent].Object, "data")
+			equal(t, "the ConfigMap", files, map[string]string{"config.yaml": config + "observe: true\n", "proposed.yaml": config})
 			contains(t, fmt.Sprint(all["DaemonSet/"+agent+"/"+agent]), "image:a: #b ")
 		}
 	}

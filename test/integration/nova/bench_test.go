@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -90,9 +89,8 @@ func BenchmarkRenderNodes(b *testing.B) {
 		check(b, os.WriteFile(file, nodes, 0o600))
 		cmd := exec.Command(program, "render", "--policy", tools.Repo(b, "examples/nova/policy.yaml"), "--nodes", file)
 		cmd.Stdin = bytes.NewReader(manifests)
-		start := time.Now()
 		megabytes = bench.PeakMegabytes(b, cmd)
-		return megabytes, fmt.Sprintf("%.0f MB and %.0f s for a file of %d MB", megabytes, time.Since(start).Seconds(), len(nodes)/1e6)
+		return megabytes, fmt.Sprintf("%.0f MB for a file of %d MB", megabytes, len(nodes)/1e6)
 	}
 	for b.Loop() {
 		peak, asYAML := measure(yaml.Marshal(list))

@@ -65,7 +65,7 @@ func (o *Observed) checkStopped(t *target, cause string) finding.List {
 		return nil
 	}
 	return finding.List{finding.Error("checkpoint-needs-stop", cause+"; it can be set aside only while kubelet is stopped",
-		"Use --restart auto, or stop kubelet and run apply.")}
+		"Set restart: auto, or stop kubelet and run apply.")}
 }
 
 func losesPins(subject, what string, pods []string) finding.Finding {

@@ -53,7 +53,7 @@ func (o *Observed) checkGuess(t *target) finding.List {
 	}
 	return finding.List{finding.Error("guess-lowers-reservation",
 		fmt.Sprintf("the pools are only a guess, and it would raise allocatable from %s to %s", before, t.runtime.Allocatable),
-		"Wait for the facts, or pass --facts sysfs to accept the guess.")}
+		"Wait for the facts, or set facts: sysfs to accept the guess.")}
 }
 
 // checkEarlierFailure keeps the agent from trying again what did not work.
@@ -92,7 +92,7 @@ func (o *Observed) checkRestartLimit(t *target) finding.List {
 	}
 	return finding.List{finding.Error("restart-limit",
 		fmt.Sprintf("the agent has restarted kubelet %d times within the hour, which is the limit", len(restarts)),
-		fmt.Sprintf("Wait until %s, or raise --max-restarts-per-hour.", restarts[len(restarts)-limit].Add(time.Hour).UTC().Format("15:04 MST")))}
+		fmt.Sprintf("Wait until %s, or raise the setting maxRestartsPerHour.", restarts[len(restarts)-limit].Add(time.Hour).UTC().Format("15:04 MST")))}
 }
 
 // checkPendingEdits finds edits of kubelet's files that the restart would bring into effect.

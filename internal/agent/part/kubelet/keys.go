@@ -89,13 +89,13 @@ func (o *Observed) checkMode(t *target) finding.List {
 
 func overridesCount(origin string, reserved cpuset.CPUSet, consequence string) finding.Finding {
 	return finding.Error("reserved-cpus-set", fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count%s", origin, reserved, consequence),
-		"Remove it, or let the agent set it with --reserve cpuset.")
+		"Remove it, or let the agent set it with reserve: cpuset.")
 }
 
 func staticDefeatsCount(origin string) finding.Finding {
 	return finding.Error("static-policy",
 		origin+" sets the static CPU manager policy; given only a count, kubelet would reserve the lowest cores and pin pods to other pools' CPUs",
-		"Use --reserve cpuset.")
+		"Set reserve: cpuset.")
 }
 
 func checkStrictVersion(version kubeletcfg.Version) finding.List {
@@ -103,7 +103,7 @@ func checkStrictVersion(version kubeletcfg.Version) finding.List {
 		return nil
 	}
 	return finding.List{finding.Error("strict-unsupported",
-		fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", version), "Use --reserve cpuset, or upgrade kubelet.")}
+		fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", version), "Set reserve: cpuset, or upgrade kubelet.")}
 }
 
 func isStrict(t *target) bool {
@@ -121,7 +121,7 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 	}
 	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
 		found = append(found, finding.Warning("pods-not-fenced",
-			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Use --reserve strict to keep them off."))
+			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set reserve: strict to keep them off."))
 	}
 	return found
 }
@@ -137,8 +137,8 @@ func (o *Observed) checkOffline(t *target) finding.List {
 		return nil
 	}
 	f := finding.Error("reserved-cpu-offline",
-		fmt.Sprintf("the pooled CPUs %s are offline, and with --reserve %s kubelet does not start between a CPU going and the agent's next check", offline, t.record.Reserve),
-		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or use --reserve count.")
+		fmt.Sprintf("the pooled CPUs %s are offline, and with reserve: %s kubelet does not start between a CPU going and the agent's next check", offline, t.record.Reserve),
+		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or set reserve: count.")
 	if was := o.State.Applied; was != nil && was.Reserve == t.record.Reserve {
 		return verdict.AsWarnings(f)
 	}
@@ -148,7 +148,7 @@ func (o *Observed) checkOffline(t *target) finding.List {
 func (o *Observed) checkStrict(t *target) finding.List {
 	var found finding.List
 	if o.version == "" {
-		found = append(found, finding.Error("strict-unsupported", "strict needs kubelet 1.32 or later, and kubelet's version is not known", "Pass --kubelet-version."))
+		found = append(found, finding.Error("strict-unsupported", "strict needs kubelet 1.32 or later, and kubelet's version is not known", "Give it in the setting kubeletVersion."))
 	}
 	found = append(found, checkStrictPools(t.layout.Online.Pools)...)
 	if !o.agentUnitEnabled {
@@ -167,7 +167,7 @@ func checkStrictPools(pools cpupool.Pools) finding.List {
 	for _, pool := range pools {
 		if pool.Role == cpupool.RoleExclusive || pool.Role == cpupool.RoleShared {
 			message := fmt.Sprintf("strict keeps all pods inside the default pool, so those of the %s pool %q could not use its CPUs %s", pool.Role, pool.Name, pool.CPUs)
-			found = append(found, finding.Error("strict-fences-pool", strings.TrimSpace(message), "Use --reserve cpuset or count on this node."))
+			found = append(found, finding.Error("strict-fences-pool", strings.TrimSpace(message), "Set reserve: cpuset or count on this node."))
 		}
 	}
 	return found

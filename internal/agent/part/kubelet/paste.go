@@ -54,7 +54,7 @@ func (o *Observed) checkPaste(l *layout.Layout, keys []kubeletcfg.Assignment, da
 	found := o.checkLastWord(next, "", keys)
 	if sources.Main == nil && o.mainFile != "" && o.Kubelet.Unit == "" && !l.Record.SetsKubeReserved && next.CPU().Reserved.IsEmpty() {
 		found = append(found, finding.Warning("config-missing", "kubelet's config "+o.mainFile+" is not on the host, so the keys take kube-reserved to be "+l.Record.KubeReserved.String(),
-			"If kubelet has another value, pass it with --kube-reserved."))
+			"If kubelet has another value, give it in the setting kubeReserved."))
 	}
 	return verdict.AsWarnings(found...)
 }

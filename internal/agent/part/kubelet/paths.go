@@ -41,7 +41,7 @@ func (o *Observed) namedPaths() *config.Config {
 func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.Version) (file, dir string, found finding.List) {
 	if c.KubeletUnit != "" && k.Running != nil && k.Unit != "" && k.Unit != c.KubeletUnit {
 		found = append(found, finding.Error("wrong-unit",
-			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct --kubelet-unit, or leave it out."))
+			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct the setting kubeletUnit, or leave it out."))
 	}
 	file, dir = k.PathFlag("config"), k.PathFlag("config-dir")
 	// Kubelet finds no drop-in behind a link, unless a slash follows it.
@@ -53,7 +53,7 @@ func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.
 	choose := func(flag, given, discovered string) string {
 		if given != "" && k.Known && !samePath(h, given, discovered) {
 			found = append(found, finding.Error("config-not-read",
-				fmt.Sprintf("the settings name %s, but kubelet's --%s is %q", given, flag, discovered), "Leave --kubelet-"+flag+" out, or correct it."))
+				fmt.Sprintf("the settings name %s, but kubelet's --%s is %q", given, flag, discovered), "Correct the setting "+config.Key("kubelet-"+flag)+", or leave it out."))
 			given = ""
 		}
 		if name := cmp.Or(given, discovered); name != "" {
@@ -118,7 +118,7 @@ func (o *Observed) checkOwner(l *layout.Layout) finding.List {
 	}
 	remedy := o.Kubelet.DropInStep(o.version)
 	if l.Record.WholeFile {
-		remedy = "Leave --role out."
+		remedy = "Remove the setting role."
 	} else if d.PasteInto != "" {
 		remedy = "Run render, and paste its keys into " + d.PasteInto + "."
 	}

@@ -62,10 +62,10 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	case o.isUnproven(t.runtime):
 		p.Findings = append(p.Findings, finding.Warning("running-unknown",
 			"kubelet's files changed after it started, so the agent cannot tell whether it runs with them",
-			"Restart kubelet once. Under --reserve count it is enough for the agent to reach the API server."))
+			"Restart kubelet once. With reserve: count it is enough for the agent to reach the API server."))
 	}
 	if t.restartRequired && !o.restarts(t) {
-		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and --restart never leaves it so",
+		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and restart: never leaves it so",
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
 	p.Steps = o.steps(t)

@@ -113,5 +113,5 @@ func (o *Observed) checkFencedTasks(allowed cpuset.CPUSet) finding.List {
 	}
 	return finding.List{finding.Error("strict-fences-task",
 		fmt.Sprintf("strict would move pinned tasks into the default pool %s: %s", allowed, verdict.List(fenced)),
-		"Use --reserve cpuset, or run those workloads on the host.")}
+		"Set reserve: cpuset, or run those workloads on the host.")}
 }

@@ -12,7 +12,7 @@ func (o *Observed) checkUnit(*target) finding.List {
 	k := o.Kubelet
 	if k.SharesUnit() && o.Settings.KubeletUnit == "" {
 		found = append(found, finding.Error("shared-unit", "kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
-			"Pass --kubelet-unit "+k.Unit+" to allow it, or --restart never."))
+			"Set kubeletUnit: "+k.Unit+" to allow it, or restart: never."))
 	}
 	return verdict.Join(found, o.staged)
 }

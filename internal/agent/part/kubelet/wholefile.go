@@ -61,7 +61,7 @@ func (o *Observed) wholeFileFor(l *layout.Layout, name string) (wholeFile, findi
 	whole, found := o.render(l, name)
 	found = append(found, checkHasTemplate(o.Settings, l.Role)...)
 	if o.mainFile == "" {
-		found = append(found, finding.Error("no-config-file", "--role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Leave --role out."))
+		found = append(found, finding.Error("no-config-file", "the setting role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Remove the setting role."))
 	}
 	return whole, found
 }
@@ -72,7 +72,7 @@ func checkHasTemplate(c *config.Config, role string) finding.List {
 	}
 	return finding.List{finding.Error("template-missing",
 		"--role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
-		"Add kubelet.common as in examples/whole-file.yaml, or leave --role out to write only the CPU keys.")}
+		"Add kubelet.common as in examples/whole-file.yaml, or remove the setting role to write only the CPU keys.")}
 }
 
 // address returns the address from the settings, if they give one.
