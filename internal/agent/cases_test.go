@@ -97,7 +97,7 @@ func TestApply(t *testing.T) {
 func TestWhatWouldOverrideUs(t *testing.T) {
 	run(t, "the static policy, under count", func(_ *testing.T, r *rig) {
 		r.restartWith(original + "cpuManagerPolicy: static\n")
-		r.refuse("static-policy", []string{mainFile, "--reserve cpuset"})
+		r.refuse("static-policy", []string{mainFile, "reserve: cpuset"})
 	})
 	run(t, "someone's reservedSystemCPUs, under count", func(_ *testing.T, r *rig) {
 		r.restartWith(original + "reservedSystemCPUs: \"0,8\"\n")
@@ -244,7 +244,7 @@ func TestWhatARestartWouldBreak(t *testing.T) {
 			r.systemd = fakenode.NewSystemd(r.Host, name)
 			r.systemd.Report = r.cluster.Report
 			r.systemd.StartKubelet()
-			r.refuse("shared-unit", []string{"--kubelet-unit " + name})
+			r.refuse("shared-unit", []string{"kubeletUnit: " + name})
 			r.mustApply("kubelet-unit=" + name)
 			r.wantRunning("6")
 		})

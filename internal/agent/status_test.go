@@ -146,8 +146,8 @@ func TestStatusIsTrue(t *testing.T) {
 
 func TestRemediesNameASettingAsItWasGiven(t *testing.T) {
 	run(t, "in the file", func(_ *testing.T, r *rig) {
-		r.configure("reserve: strict\nkubeletVersion: '1.29'")
-		r.wantFinding(r.apply(), "strict-unsupported", "Set reserve: cpuset")
+		r.configure("reserve: strict")
+		r.wantFinding(r.apply("kubelet-version=1.29"), "strict-unsupported", "Set reserve: cpuset")
 	})
 	run(t, "as a flag", func(_ *testing.T, r *rig) {
 		r.wantFinding(r.apply("reserve=strict", "kubelet-version=1.29"), "strict-unsupported", "Set --reserve cpuset")
@@ -167,6 +167,7 @@ func TestHistory(t *testing.T) {
 		pass(aRound)
 		r.wantEvent("RolledBack", "it was to change kubeReserved from none to ")
 		r.configure("{}")
+		pass(aRound)
 		for range 2 {
 			r.Write(mainFile, original)
 			pass(aRound)

@@ -119,8 +119,3 @@ func ParseStatus(annotations map[string]string) Status { return ParseReport(anno
 
 // ParseTurnReport returns the Turn of ParseReport.
 func ParseTurnReport(annotations map[string]string) TurnReport { return ParseReport(annotations).Turn }
-
-// EncodeStatus returns the value of StatusAnnotation, without Details.
-func EncodeStatus(s Status, turn TurnReport, handover Handover) string {
-	return Encode(Report{Status: s, Turn: turn, Handover: handover})
-}

@@ -211,7 +211,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if _, err := os.Stat(tools.Repo(t, file)); err != nil {
 				t.Errorf("%s: %v", page, err)
 			} else if anchor != "" && !slices.ContainsFunc(matches(`(?m)^#+ (.*)`, read(t, file)), func(heading string) bool {
-				return strings.NewReplacer(" ", "-", "'", "", "`", "").Replace(strings.ToLower(heading)) == anchor
+				return strings.NewReplacer(" ", "-", "'", "", "`", "", ",", "").Replace(strings.ToLower(heading)) == anchor
 			}) {
 				t.Errorf("%s: %s has no such heading", page, link)
 			}

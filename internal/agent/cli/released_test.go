@@ -3,6 +3,7 @@ package cli_test
 import (
 	"encoding/json"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,8 +14,10 @@ import (
 )
 
 // testdata/released holds what commit 415915a printed. Programs read it, so a
-// later release may add a key, but changes none.
+// later release may add a key, but changes none. Only the wording of a remedy, which is for people, is free.
 func TestPlanKeepsTheReleasedJSON(t *testing.T) {
+	remedies := regexp.MustCompile(`"remedy": ".+"`)
+	withoutWording := func(value json.RawMessage) string { return remedies.ReplaceAllString(string(value), `"remedy": "..."`) }
 	for name, args := range map[string][]string{
 		"count":      nil,
 		"cpuset":     {"--reserve", "cpuset", "--kube-reserved", "500m"},
@@ -34,7 +37,7 @@ func TestPlanKeepsTheReleasedJSON(t *testing.T) {
 				t.Fatalf("not JSON:\n%s", out)
 			}
 			for key := range want {
-				if diff := cmp.Diff(string(want[key]), string(got[key])); diff != "" {
+				if diff := cmp.Diff(withoutWording(want[key]), withoutWording(got[key])); diff != "" {
 					t.Errorf("%s (-released +now):\n%s", key, diff)
 				}
 			}

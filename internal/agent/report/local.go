@@ -180,7 +180,7 @@ func (l Local) rows() [][]string {
 }
 
 func (t Terminal) change(c state.Change) {
-	t.line(plain, fmt.Sprintf("%s  %s, because %s", c.Time.UTC().Format(time.RFC3339), c.Result, c.Why))
+	t.line(plain, fmt.Sprintf("%s  %s. It began because %s.", c.Time.UTC().Format(time.RFC3339), c.Result, c.Why))
 	if len(c.What) > 0 {
 		t.changes(c.What)
 	} else {

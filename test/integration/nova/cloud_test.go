@@ -88,7 +88,7 @@ func (c computeNode) publishSets(t *testing.T, sets nodeapi.NovaCPUs) {
 
 func (c computeNode) publish(t *testing.T, h nodeapi.Handover) {
 	t.Helper()
-	c.annotate(t, nodeapi.StatusAnnotation, nodeapi.EncodeStatus(nodeapi.Status{State: nodeapi.Pending}, nodeapi.TurnReport{}, h))
+	c.annotate(t, nodeapi.StatusAnnotation, nodeapi.Encode(nodeapi.Report{Status: nodeapi.Status{State: nodeapi.Pending}, Handover: h}))
 }
 
 // step publishes a step of the story's handover, which has the story's name as its ID.
