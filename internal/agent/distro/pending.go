@@ -39,7 +39,7 @@ func (k Kubelet) Pending(ctx context.Context, h *host.Host, version kubeletcfg.V
 // BusUnavailable describes a question to systemd that failed.
 func BusUnavailable(unit string, cause error) finding.Finding {
 	return finding.Error("bus-unavailable", fmt.Sprintf("cannot ask systemd about %s: %s", unit, cause),
-		"Check that D-Bus runs, and in a pod that the host's /run/dbus is mounted under the host root. Or use --restart never.")
+		"Check that D-Bus runs, and in a pod that the host's /run/dbus is mounted under the host root. Or set restart: never.")
 }
 
 // nextProgram takes a script to start the same file again.

@@ -105,7 +105,7 @@ func (r rescue) steps(f form) []step {
 			r.await(t, "Paused 8")
 			r.typeIn(t, resumeNode, true)
 			r.await(t, "Applied 2")
-			r.typeIn(t, lookAround, true, "Reverted, because someone ran revert")
+			r.typeIn(t, lookAround, true, "Reverted. It began because someone ran revert")
 			wantUndisturbed(t)
 		}},
 		{"uninstall", func(t *testing.T) {
