@@ -2,6 +2,11 @@ VERSION ?= $(shell git describe --always --dirty 2>/dev/null || echo unknown)
 KUBELET_CPU_AGENT_TOOLS ?= $(HOME)/.cache/kubelet-cpu-agent
 export KUBELET_CPU_AGENT_TOOLS
 
+# Every target compiles with the same settings, so that they share one build cache.
+# For the race detector, run: make test CGO_ENABLED=1 TESTFLAGS=-race
+CGO_ENABLED ?= 0
+export CGO_ENABLED
+
 # Extra flags for go test, as in: make test-e2e TESTFLAGS='-v -run Reboot'
 TESTFLAGS ?=
 
@@ -15,8 +20,9 @@ ARCHES ?= amd64 arm64
 DIST ?= dist
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
 
+# Only what is shipped gets these, because they make Go compile everything again.
 BUILDFLAGS ?= -trimpath
-BUILD = CGO_ENABLED=0 go build $(BUILDFLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
+BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 # The packager is a module of its own, and runs from its directory.
 OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
 
@@ -36,10 +42,10 @@ dist: build ## Build archives, deb and rpm packages and OCI images into dist/; n
 		bin/kubelet-cpu-agent completion $$shell >'$(OUT)'/completions/kubelet-cpu-agent.$$shell; \
 	done
 	set -e; for arch in $(ARCHES); do \
-		GOOS=linux GOARCH=$$arch $(BUILD) -o '$(OUT)'/linux_$$arch/ ./cmd/...; \
-		(cd hack/dist && GOOS=linux GOARCH=$$arch $(BUILD) -o '$(OUT)'/linux_$$arch/ ./idle); \
+		GOOS=linux GOARCH=$$arch $(BUILD) $(BUILDFLAGS) -o '$(OUT)'/linux_$$arch/ ./cmd/...; \
+		(cd hack/dist && GOOS=linux GOARCH=$$arch $(BUILD) $(BUILDFLAGS) -o '$(OUT)'/linux_$$arch/ ./idle); \
 	done
-	cd hack/dist && CGO_ENABLED=0 go run . -out '$(OUT)' -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(ARCHES)
+	cd hack/dist && go run . -out '$(OUT)' -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(ARCHES)
 
 manifests: ## Refresh the files under deploy/ that are made from others
 	cp deploy/daemonset/policy.yaml deploy/chart/files/policy.yaml
@@ -48,7 +54,7 @@ manifests: ## Refresh the files under deploy/ that are made from others
 	go test ./test/schema -run '^TestTheShippedSchemaIsCurrent$$' -update
 
 demo: ## Apply the pools to a copy of an example host; needs only Go
-	CGO_ENABLED=0 go build -o bin/ ./cmd/kubelet-cpu-agent
+	$(BUILD) -o bin/ ./cmd/kubelet-cpu-agent
 	rm -rf .cache/demo && mkdir -p .cache && cp -R examples/host .cache/demo
 	bin/kubelet-cpu-agent apply --host-root .cache/demo
 	@printf '\n.cache/demo/var/lib/kubelet/config.yaml is now:\n\n'
@@ -56,7 +62,7 @@ demo: ## Apply the pools to a copy of an example host; needs only Go
 
 test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
-	cd hack/dist && CGO_ENABLED=0 go test $(TESTFLAGS) ./...
+	cd hack/dist && go test $(TESTFLAGS) ./...
 
 simulate: ## Run the fleet simulation for SEEDS seeds; 10,000 take nearly two hours on two cores
 	go test -count=1 -timeout 0 -run '^TestFleet$$' $(TESTFLAGS) ./test/simulation -seeds $(SEEDS)
@@ -97,7 +103,7 @@ lab-copy: labctl ## Copy the file FROM to the path TO on that node
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint
 	'$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
-	cd hack/dist && CGO_ENABLED=0 '$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
+	cd hack/dist && '$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -112,4 +118,4 @@ lab-tools: modules
 	hack/rootfs.sh
 
 labctl:
-	@CGO_ENABLED=0 go build -o .cache/labctl ./test/lab/labctl
+	@go build -o .cache/labctl ./test/lab/labctl

@@ -55,7 +55,8 @@ func TestFleet(t *testing.T) {
 
 func buildDist(t *testing.T) string {
 	dir := t.TempDir()
-	build := exec.Command("make", "-C", tools.Repo(t), "dist", "ARCHES=amd64", "VERSION="+version, "DIST="+dir)
+	// Without -trimpath, the build shares the tests' cache.
+	build := exec.Command("make", "-C", tools.Repo(t), "dist", "BUILDFLAGS=", "ARCHES=amd64", "VERSION="+version, "DIST="+dir)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", build, err, out)
 	}

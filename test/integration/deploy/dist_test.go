@@ -48,7 +48,7 @@ func TestClone(t *testing.T) {
 	}
 	clone := t.TempDir()
 	run(t, "git", "clone", "--quiet", "file://"+tools.Repo(t), clone)
-	run(t, "make", "-C", clone, "build", sharedCache)
+	run(t, "make", "-C", clone, "build")
 	planAndApply(t, clone)
 }
 
