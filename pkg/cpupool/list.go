@@ -41,6 +41,23 @@ func ParseList(list string) (cpuset.CPUSet, error) {
 	return expand(taken).Difference(expand(excluded)), nil
 }
 
+// ParsePlainList is ParseList for a program that takes only ids and ranges between
+// commas, as kubelet does. Unlike cpuset.Parse, it does bounded work for any input.
+func ParsePlainList(list string) (cpuset.CPUSet, error) {
+	if list == "" {
+		return cpuset.New(), nil
+	}
+	var spans []span
+	for item := range strings.SplitSeq(list, ",") {
+		s, err := parseSpan(item)
+		if err != nil {
+			return cpuset.New(), fmt.Errorf("%.40q is not a plain CPU list such as 0-1,8: %w", list, err)
+		}
+		spans = append(spans, s)
+	}
+	return expand(spans), nil
+}
+
 type span struct{ first, last int }
 
 func parseSpan(text string) (span, error) {

@@ -1,12 +1,10 @@
 package kubeletcfg
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -67,21 +65,10 @@ func (a Assignment) heldBy(t *tree) bool {
 		want, wantErr := resource.ParseQuantity(a.Value)
 		return err == nil && wantErr == nil && have.Equal(want)
 	case ReservedSystemCPUs:
-		have, err := parseReserved(t.text())
-		want, wantErr := parseReserved(a.Value)
+		have, err := cpupool.ParsePlainList(t.text())
+		want, wantErr := cpupool.ParsePlainList(a.Value)
 		return err == nil && wantErr == nil && have.Equals(want)
 	}
 	return false
 }
 
-// parseReserved is as strict as kubelet, which takes no spaces. ParseList goes
-// first because kubelet's parser has no upper bound.
-func parseReserved(list string) (cpuset.CPUSet, error) {
-	cpus, err := cpupool.ParseList(list)
-	for item := range strings.SplitSeq(list, ",") {
-		if err == nil && list != "" && (item == "" || strings.Trim(item, "0123456789-") != "") {
-			err = fmt.Errorf("%.40q is not a plain CPU list such as 0-1,8", list)
-		}
-	}
-	return cpus, err
-}

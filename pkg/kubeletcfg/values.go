@@ -37,7 +37,7 @@ func (c *Config) checkAmounts() finding.List {
 
 func (c *Config) checkReservedCPUs() finding.List {
 	t := c.root.at(string(ReservedSystemCPUs))
-	if _, err := parseReserved(t.text()); t.text() != "" && err != nil {
+	if _, err := cpupool.ParsePlainList(t.text()); t.text() != "" && err != nil {
 		return finding.List{rejected(t, fmt.Sprintf("%s: %s", ReservedSystemCPUs, err), "Correct the value.")}
 	}
 	return nil

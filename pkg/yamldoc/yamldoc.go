@@ -30,14 +30,14 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	budget := maxValues
+	// The top node is the first level. A long string counts by its length, since aliases can repeat it.
+	budget := Budget{Depth: maxDepth - 1, Left: maxValues, Cost: func(n *yaml.Node, _ bool) int { return 1 + len(n.Value)/64 }}
 	if json.Valid(text) {
 		top, err := parseJSON(text, maxValues)
 		if err != nil || IsNull(top) {
 			return nil, err
 		}
-		// YAML's top node lies one level down, in its document.
-		if err := check(top, 1, &budget); err != nil {
+		if err := check(top, &budget); err != nil {
 			return nil, err
 		}
 		return []*yaml.Node{top}, nil
@@ -54,12 +54,13 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, syntaxError(err, text)
 		}
-		if err := check(&doc, 0, &budget); err != nil {
+		if len(doc.Content) == 0 || IsNull(doc.Content[0]) {
+			continue
+		}
+		if err := check(doc.Content[0], &budget); err != nil {
 			return nil, err
 		}
-		if len(doc.Content) > 0 && !IsNull(doc.Content[0]) {
-			docs = append(docs, doc.Content[0])
-		}
+		docs = append(docs, doc.Content[0])
 	}
 }
 
@@ -101,19 +102,12 @@ func syntaxError(err error, text []byte) error {
 	return errors.New("not valid YAML or JSON: " + message)
 }
 
-func check(n *yaml.Node, depth int, budget *int) error {
-	n = resolve(n)
-	// A long string counts by its length, since aliases can repeat it.
-	if *budget -= 1 + len(n.Value)/64; *budget < 0 {
+func check(top *yaml.Node, budget *Budget) error {
+	switch line, err := budget.Spend(top); {
+	case errors.Is(err, ErrTooDeep):
+		return fmt.Errorf("line %d: %w", line, errTooDeep)
+	case err != nil:
 		return errTooManyValues
-	}
-	if depth > maxDepth {
-		return fmt.Errorf("line %d: %w", n.Line, errTooDeep)
-	}
-	for _, child := range n.Content {
-		if err := check(child, depth+1, budget); err != nil {
-			return err
-		}
 	}
 	return nil
 }

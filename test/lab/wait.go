@@ -4,20 +4,14 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // Eventually waits until check returns "", and else fails with what it returns.
 func Eventually(t testing.TB, check func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
-		lacking := check()
-		if lacking == "" {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(lacking)
-		}
-	}
+	tools.Eventually(t, patience, 500*time.Millisecond, check)
 }
 
 // AwaitScript waits until a script succeeds in the guest.

@@ -13,6 +13,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 // maxAnnotation leaves room for 2,048 CPUs, each listed by itself.
@@ -98,6 +99,14 @@ func (n Node) PoolLabels() map[string]string {
 	return labels
 }
 
+// Sizes returns how many CPUs are in the Node's dedicated and shared sets.
+func (n Node) Sizes() (dedicated, shared int) {
+	// Parse has printed both lists, so they can be read.
+	d, _ := cpupool.ParsePlainList(n.CPUs.Dedicated)
+	s, _ := cpupool.ParsePlainList(n.CPUs.Shared)
+	return d.Size(), s.Size()
+}
+
 // HasCPUs reports whether the Node has CPUs for Nova. With both sets empty,
 // Nova would take every CPU of the host.
 func (n Node) HasCPUs() bool { return n.CPUs != nodeapi.NovaCPUs{} }
@@ -124,7 +133,7 @@ func parseRoles(text string) ([]string, error) {
 	}
 	present := map[string]bool{}
 	for _, pool := range pools {
-		cpus, err := parseCPUs(pool.CPUs)
+		cpus, err := cpupool.ParsePlainList(pool.CPUs)
 		if err != nil {
 			return nil, err
 		}
@@ -150,11 +159,11 @@ func parseNova(text string) (nodeapi.NovaSettings, error) {
 }
 
 func reprintCPUs(sets nodeapi.NovaCPUs) (nodeapi.NovaCPUs, error) {
-	dedicated, err := parseCPUs(sets.Dedicated)
+	dedicated, err := cpupool.ParsePlainList(sets.Dedicated)
 	if err != nil {
 		return nodeapi.NovaCPUs{}, err
 	}
-	shared, err := parseCPUs(sets.Shared)
+	shared, err := cpupool.ParsePlainList(sets.Shared)
 	if err != nil {
 		return nodeapi.NovaCPUs{}, err
 	}

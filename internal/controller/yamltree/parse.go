@@ -45,8 +45,22 @@ func (d Document) Parse(duplicates Duplicates) (*yaml.Node, error) {
 }
 
 func (d Document) expand(top *yaml.Node, duplicates Duplicates) (*yaml.Node, error) {
-	e := expander{duplicates: duplicates, offset: d.Line - 1, budget: aliasAllowance + aliasFactor*len(d.Body)}
-	return e.expand(top, 0, false)
+	e := expander{duplicates: duplicates, offset: d.Line - 1}
+	budget := yamldoc.Budget{Depth: maxDepth, Left: aliasAllowance + aliasFactor*len(d.Body), Cost: repeatedBytes}
+	switch line, err := budget.Spend(top); {
+	case errors.Is(err, yamldoc.ErrTooDeep):
+		return nil, fmt.Errorf("line %d: nested more than %d levels deep; flatten it, and check that no alias refers to itself", line+e.offset, maxDepth)
+	case err != nil:
+		return nil, fmt.Errorf("line %d: aliases make the document more than %d times larger; write the values out", line+e.offset, aliasFactor)
+	}
+	return e.expand(top)
+}
+
+func repeatedBytes(n *yaml.Node, aliased bool) int {
+	if !aliased {
+		return 0
+	}
+	return 1 + len(n.Value)
 }
 
 // decode returns the top node as it is written.
@@ -93,28 +107,18 @@ func (d Document) syntaxError(err error) error {
 type expander struct {
 	duplicates Duplicates
 	offset     int
-	budget     int
 }
 
-// expand copies n. Only what is reached through an alias counts as aliased.
-func (e *expander) expand(n *yaml.Node, depth int, aliased bool) (*yaml.Node, error) {
-	line := n.Line + e.offset
-	if depth > maxDepth {
-		return nil, fmt.Errorf("line %d: nested more than %d levels deep; flatten it, and check that no alias refers to itself", line, maxDepth)
-	}
+// expand copies n, with its aliases written out.
+func (e *expander) expand(n *yaml.Node) (*yaml.Node, error) {
 	if n.Kind == yaml.AliasNode {
-		return e.expand(n.Alias, depth, true)
-	}
-	if aliased {
-		if e.budget -= 1 + len(n.Value); e.budget < 0 {
-			return nil, fmt.Errorf("line %d: aliases make the document more than %d times larger; write the values out", line, aliasFactor)
-		}
+		n = n.Alias
 	}
 	out := *n
-	out.Anchor, out.Line, out.Content = "", line, make([]*yaml.Node, len(n.Content))
+	out.Anchor, out.Line, out.Content = "", n.Line+e.offset, make([]*yaml.Node, len(n.Content))
 	for i, child := range n.Content {
 		var err error
-		if out.Content[i], err = e.expand(child, depth+1, aliased); err != nil {
+		if out.Content[i], err = e.expand(child); err != nil {
 			return nil, err
 		}
 	}

@@ -55,15 +55,7 @@ func mustApply(t *testing.T, h fakenode.Host, args ...string) {
 // eventually waits until check returns "", and else fails with what it returns.
 func eventually(t testing.TB, check func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
-		lacking := check()
-		if lacking == "" {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(lacking)
-		}
-	}
+	tools.Eventually(t, 5*time.Minute, 250*time.Millisecond, check)
 }
 
 func TestAPinnedAgentSeesTheWholeMachine(t *testing.T) {

@@ -21,9 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -161,7 +159,12 @@ func write(t *testing.T, dir, name, text string) string {
 
 func eventually(t *testing.T, attempt func() error) {
 	t.Helper()
-	check(t, retry.OnError(wait.Backoff{Duration: 200 * time.Millisecond, Steps: 300}, func(error) bool { return true }, attempt))
+	tools.Eventually(t, time.Minute, 200*time.Millisecond, func() string {
+		if err := attempt(); err != nil {
+			return err.Error()
+		}
+		return ""
+	})
 }
 
 func check(t *testing.T, err error) {

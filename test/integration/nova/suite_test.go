@@ -202,15 +202,12 @@ func check(t testing.TB, err error) {
 // eventually polls until got returns want.
 func eventually[T comparable](t testing.TB, what string, want T, got func() T) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		last := got()
-		if last == want {
-			return
+	tools.Eventually(t, patience, 50*time.Millisecond, func() string {
+		if last := got(); last != want {
+			return fmt.Sprintf("%s = %v, want %v", what, last, want)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("%s = %v, want %v", what, last, want)
-		}
-	}
+		return ""
+	})
 }
 
 func equal[T comparable](t testing.TB, what string, want, got T) {
