@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -34,7 +36,15 @@ func TestParseList(t *testing.T) {
 
 func FuzzParseList(f *testing.F) {
 	f.Add("0-3, 8, ^2")
+	f.Add("0-3,8")
 	f.Fuzz(func(t *testing.T, list string) {
+		if plain, err := cpupool.ParsePlainList(list); err == nil {
+			loose, looseErr := cpupool.ParseList(list)
+			kubelets, kubeletsErr := cpuset.Parse(list)
+			if looseErr != nil || kubeletsErr != nil || !plain.Equals(loose) || !plain.Equals(kubelets) {
+				t.Errorf("%q is %q when plain, %q (%v) when loose, and %q (%v) for kubelet", list, plain, loose, looseErr, kubelets, kubeletsErr)
+			}
+		}
 		if cpus, err := cpupool.ParseList(list); err == nil {
 			if again, err := cpupool.ParseList(cpus.String()); err != nil || !again.Equals(cpus) {
 				t.Errorf("%q printed as %q, which gives %q, %v", list, cpus, again, err)
@@ -168,8 +178,19 @@ func FuzzParseFacts(f *testing.F) {
 		if len(pools) == 0 && len(faults) == 0 {
 			t.Error("neither pools nor a reason")
 		}
-		if layout, found := cpupool.Resolve(topology, pools, cpupool.Options{}); len(found.Errors()) == 0 && layout.Reservation.DefaultPool <= 0 {
-			t.Errorf("accepted %+v", layout)
+		layout, found := cpupool.Resolve(topology, pools, cpupool.Options{})
+		if len(found.Errors()) > 0 {
+			return
+		}
+		if r := layout.Reservation; r.DefaultPool <= 0 || r.SystemReserved < 0 || r.SystemReserved+r.KubeReserved+r.DefaultPool != r.Total {
+			t.Errorf("accepted the sums %+v", r)
+		}
+		free := topology.Online
+		for _, pool := range layout.Pools {
+			if !pool.CPUs.IsSubsetOf(free) {
+				t.Errorf("pool %q has CPUs %s, and only %s were left", pool.Name, pool.CPUs, free)
+			}
+			free = free.Difference(pool.CPUs)
 		}
 	})
 }

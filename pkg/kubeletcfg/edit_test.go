@@ -122,7 +122,14 @@ func FuzzEdit(f *testing.F) {
 		if again, err := kubeletcfg.Edit(after, nine); err != nil || string(again) != string(after) || !load(after).Holds(nine) {
 			t.Errorf("%q became %q, then %q, %v", before, after, again, err)
 		}
-		_, _ = kubeletcfg.Undo(before, after, current)
-		_, _ = kubeletcfg.Undo(current, before, after)
+		if back, err := kubeletcfg.Undo(before, after, after); err != nil || string(back) != string(before) {
+			t.Errorf("%q came back as %q, %v", before, back, err)
+		}
+		// Once the change is taken out of someone else's version, nothing of it is left to take out.
+		if undone, err := kubeletcfg.Undo(before, after, current); err == nil {
+			if again, err := kubeletcfg.Undo(before, after, undone); err != nil || string(again) != string(undone) {
+				t.Errorf("%q became %q, then %q, %v", current, undone, again, err)
+			}
+		}
 	})
 }

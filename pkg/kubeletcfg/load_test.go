@@ -117,7 +117,15 @@ func TestCheckpointConflict(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(file("", "systemReserved: {cpu: 1m}").Data, []byte(`{"policyName":"static","entries":{"a":{"b":"1"}}}`), "--feature-gates=A=true")
 	f.Fuzz(func(t *testing.T, main, other []byte, flag string) {
-		_, _ = kubeletcfg.ParseCheckpoint(other)
+		if checkpoint, err := kubeletcfg.ParseCheckpoint(other); err == nil {
+			for pod, containers := range checkpoint.Containers {
+				for name, cpus := range containers {
+					if !cpus.IsSubsetOf(checkpoint.Pinned[pod]) {
+						t.Errorf("container %q has CPUs %s, and its pod only %s", name, cpus, checkpoint.Pinned[pod])
+					}
+				}
+			}
+		}
 		config, _ := kubeletcfg.Load(kubeletcfg.Sources{Version: "v1.31", Main: &kubeletcfg.File{Data: main}, DropIns: []kubeletcfg.File{{Data: other}}, Args: []string{flag}})
 		if got := config.CPU().Allocatable(cpuset.New(0, 1)); got < 0 || got > 2000 {
 			t.Errorf("allocatable is %s", got)

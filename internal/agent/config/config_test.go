@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -133,8 +134,22 @@ func TestID(t *testing.T) {
 func FuzzConfig(f *testing.F) {
 	f.Add(clean + "kubelet: {common: &a {maxPods: 1}, worker: *a}\nprofiles: {a: {nodeLabels: {a: b}, pools: {vm: 1}}}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if c, _ := load(t, text, nil); c.Reserve == "" || c.Resync <= 0 {
+		c, err := load(t, text, nil)
+		if c.Reserve == "" || c.Resync <= 0 {
 			t.Errorf("unusable settings: %+v", c)
+		}
+		if err != nil {
+			if !strings.Contains(err.Error(), config.DefaultPath) || c.ID != "" {
+				t.Errorf("the error does not name the file, or the config is in force as %q: %v", c.ID, err)
+			}
+			return
+		}
+		// A byte order mark, or a directive, has to come first.
+		if !utf8.ValidString(text) || strings.ContainsAny(text, "\ufeff%\t") {
+			return
+		}
+		if again, err := load(t, "# A comment.\n"+text, nil); err == nil && again.ID != c.ID {
+			t.Errorf("a comment changes the ID from %q to %q", c.ID, again.ID)
 		}
 	})
 }

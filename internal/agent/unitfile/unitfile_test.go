@@ -77,8 +77,17 @@ func TestAMaskedUnitHidesThePackagedOne(t *testing.T) {
 func FuzzUnitFiles(f *testing.F) {
 	f.Add("[Service]\nEnvironmentFile=/env\nExecStart=/bin/kubelet $A \"${A}\" %n\\\n", "A=\"--v=1 \\\n--x\"\n#B\\")
 	f.Fuzz(func(t *testing.T, unit, env string) {
-		if c, err := resolve(t, name, map[string]string{file: unit, "/env": env}); err == nil && len(c.Argv) == 0 {
+		c, err := resolve(t, name, map[string]string{file: unit, "/env": env})
+		if err != nil {
+			return
+		}
+		if len(c.Argv) == 0 {
 			t.Error("there is neither a command nor an error")
+		}
+		// Whatever the unit says, a drop-in can empty its command and give another.
+		replaced, err := resolve(t, name, map[string]string{file: unit, "/env": env, file + ".d/z.conf": "[Service]\nExecStart=\nExecStart=/bin/other -x\n"})
+		if err != nil || !slices.Equal(replaced.Argv, []string{"/bin/other", "-x"}) {
+			t.Errorf("with a drop-in, the command is %q: %v", replaced.Argv, err)
 		}
 	})
 }
