@@ -72,8 +72,8 @@ func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome
 		r.found = verdict.Join(r.found, r.turn.Uncordon(ctx))
 	}
 	if step, isDue := last.plan.Next(nil, verdict.Stops(r.found...)); isDue && slices.ContainsFunc(r.taken, func(s plan.Step) bool { return s.ID == step.ID }) {
-		r.found = append(r.found, finding.Warning("no-progress", "this step is due again, just after it was taken: "+cmp.Or(step.Summary, step.ID),
-			"The daemon takes it in its next round; otherwise run the command again."))
+		r.found = append(r.found, finding.Warning("no-progress", "the agent has just taken this step, and the node already needs it again: "+cmp.Or(step.Summary, step.ID),
+			"The daemon repeats the step by itself. If you ran a command, run it again."))
 		r.isBehind = true
 	}
 	if failed := r.store.Failed; failed != nil && failed.Stuck != "" && last.snapshot.Kubelet.Running == nil && !r.revert {

@@ -67,7 +67,7 @@ func (a *Agent) inputFor(c *config.Config, fault error) input {
 	data, err := read(name)
 	in.facts = kubeletcfg.File{Path: name, Data: data}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		in.factsFault = new(host.ReadFailed(err, "facts-unreadable", "Make it a readable file of that size at most."))
+		in.factsFault = new(host.ReadFailed(err, "facts-unreadable", "Make the file readable for the agent, and keep it under 1 MiB."))
 	}
 	return in
 }

@@ -131,8 +131,8 @@ func (r *round) aim(v view) view {
 	case r.settingsFault != nil:
 	case r.unattended && k.AwaitsStart():
 		v.shown, v.awaitsKubelet = k.Last, true
-		found = append(found, finding.Warning("kubelet-down", "no kubelet runs, so the agent only keeps in place what it last applied",
-			"Start kubelet, and new pools take the usual checks. Or run apply, which writes them unverified."))
+		found = append(found, finding.Warning("kubelet-down", "no kubelet runs, so the agent keeps the last applied pools and applies nothing new",
+			"Start kubelet, and the agent then checks and applies the new pools. Or run apply, which writes them without verifying that kubelet starts."))
 	default:
 		choice := layout.Choose(v.snapshot, k.KubeReserved())
 		r.rememberChoice(choice)

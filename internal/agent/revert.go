@@ -72,7 +72,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
 	r.note(r.turn.Record(nil))
 	if err := r.turn.End(ctx, false); err != nil {
-		r.note(finding.Error("publish-failed", "the host is reverted, but the node may still hold its slot: "+err.Error(), "Run revert again when the API server is back."))
+		r.note(finding.Error("publish-failed", "the host is reverted, but the node may still hold the Lease that keeps other nodes waiting: "+err.Error(), "Run revert again when the API server is back."))
 		o.Findings = verdict.Join(o.Findings, r.found)
 		o.Status = o.Judge()
 		return o

@@ -104,7 +104,7 @@ func (r *round) preview(ctx context.Context) view {
 		r.stateFaults = verdict.AsWarnings(r.stateFaults...)
 	}
 	if r.store.Journal != nil {
-		r.found = append(r.found, finding.Warning("change-unfinished", "a change is under way, or was left open", "See status --local."))
+		r.found = append(r.found, finding.Warning("change-unfinished", "a change of kubelet is under way, or was interrupted", "Run status --local to see how far it is."))
 	}
 	return r.look(ctx)
 }
@@ -150,7 +150,7 @@ func (a *Agent) lock(ctx context.Context, name string, wait time.Duration) (unlo
 	defer cancel()
 	switch unlock, err := state.Lock(ctx, a.Host, name, true); {
 	case errors.Is(err, state.ErrLocked):
-		return nil, new(finding.Error("locked", "another agent holds "+name, "Wait until its change is over. Of two daemons on a node, the second stands by."))
+		return nil, new(finding.Error("locked", "another agent holds "+name, "Wait until its change is over. If two daemons run on the node, the second does nothing until the first ends."))
 	case err != nil:
 		return nil, new(finding.Error("write-failed", "cannot take the lock: "+err.Error(), "Run the agent as root, with "+state.Dir+" writable."))
 	default:

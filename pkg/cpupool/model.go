@@ -74,7 +74,7 @@ func (m Model) checkPercentages() finding.List {
 	// Each share is rounded down, so 70% and 60% both fit a machine with two cores.
 	return finding.List{finding.Warning("pool-request",
 		fmt.Sprintf("the pools ask for %d%% of the cores, which fits only a machine so small that rounding down makes room", sum),
-		"Lower the percentages, or let one pool be rest.")}
+		"Lower the percentages, or set one pool to rest.")}
 }
 
 // checkKubeReserved can tell only if the default pool takes every CPU that no other pool lists.

@@ -72,7 +72,7 @@ func Resolve(t *Topology, pools Pools, o Options) (Layout, finding.List) {
 	if !unassigned.IsEmpty() {
 		found = append(found, finding.Warning("unassigned-cpus",
 			fmt.Sprintf("CPUs %s are in no pool, so they are reserved", unassigned),
-			"Add them to a pool; to platform if they are meant for the host."))
+			"Add them to a pool. If they are meant for the host, add them to platform."))
 	}
 	found = append(found, splitCores(t, pools)...)
 	found = append(found, checkDefault(t, pools, o)...)
@@ -93,7 +93,7 @@ func (p Pools) byName() Pools {
 }
 
 func negativeReservation(why string) finding.Finding {
-	return finding.Error("negative-reservation", "system-reserved would be below zero: "+why, "Lower kube-reserved, or move CPUs out of the default pool.")
+	return finding.Error("negative-reservation", "system-reserved would be below zero: "+why, "Lower the setting kubeReserved, or move CPUs out of the default pool.")
 }
 
 // overlaps reports a CPU against the first pool that has it, which keeps the

@@ -69,11 +69,11 @@ func Render(t Template) ([]byte, finding.List) {
 	if mode := doc.at("authorization", "mode"); mode.text() == "AlwaysAllow" {
 		found = append(found, finding.Warning("always-allow",
 			mode.origin+": authorization.mode AlwaysAllow lets every client that kubelet can authenticate run commands in any pod",
-			"Use Webhook."))
+			"Set authorization.mode to Webhook."))
 	}
 	data, err := format(doc, t.JSON)
 	if err != nil {
-		found = append(found, finding.From(err, "template-invalid", "Correct the template."))
+		found = append(found, finding.From(err, "template-invalid", "Correct the kubelet section of the agent's config."))
 	}
 	if len(found.Errors()) > 0 {
 		return nil, found

@@ -83,13 +83,17 @@ func Main(ctx context.Context, p Process) int {
 func (a *app) root(out io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubelet-cpu-agent",
-		Short: "Keep a node's allocatable CPU equal to its default pool",
-		Long: `Keep a node's allocatable CPU equal to its default pool:
+		Short: "Share a node's CPUs and memory between pods and Nova's guests",
+		Long: `You split a node's CPUs into pools, such as one for pods and one for Nova's guests.
+The agent has kubelet offer only the default pool to pods, and reserve the rest:
 
   system-reserved = total − kube-reserved − default pool
 
-A flag beats its KUBELET_CPU_AGENT_* variable, which beats the config file.
-Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 changes pending.`,
+Start with plan, which changes nothing. Each setting can be a key of the config
+file, a KUBELET_CPU_AGENT_* variable or a flag, and the later of these wins.
+
+The exit status is 0 if the command is done, 1 if it refused or failed, 2 for wrong
+usage, and 3 if plan --exit-code has found changes to make.`,
 		Example:       "  kubelet-cpu-agent plan\n  sudo kubelet-cpu-agent apply",
 		Version:       a.Version,
 		SilenceErrors: true,

@@ -51,7 +51,7 @@ func (a *app) plan() *cobra.Command {
 func (a *app) apply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
-		Short: "Carry out the plan once",
+		Short: "Make the changes that plan shows, once",
 		Long:  "Write kubelet's config, restart kubelet if it runs with other values, verify it,\nand roll back if that fails.",
 		Example: `  sudo kubelet-cpu-agent apply
   sudo kubelet-cpu-agent apply --kube-reserved 500m --restart never`,
@@ -66,10 +66,11 @@ func (a *app) apply() *cobra.Command {
 func (a *app) revert() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revert",
-		Short: "Take away all that the agent changed",
+		Short: "Undo everything that the agent has changed on this node",
 		Long: "Give the agent's keys their earlier values, keep others' later edits, restart\n" +
 			"kubelet if need be, and remove the agent's files, annotations and labels.\n" +
-			"Beside a daemon it takes no slot in the rollout, and leaves the node paused.",
+			"If a daemon runs on the node, revert does not wait for other nodes, and it leaves\n" +
+			"the node paused.",
 		Example: "  sudo kubelet-cpu-agent revert\n  sudo kubelet-cpu-agent revert --override pods-unknown",
 	}
 	a.podsFlag(cmd)
@@ -81,7 +82,7 @@ func (a *app) revert() *cobra.Command {
 func (a *app) render() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render",
-		Short: "Print the keys to paste, or the whole kubelet config for a role",
+		Short: "Print the settings that the agent would give kubelet",
 		Example: `  kubelet-cpu-agent render --host-root examples/host
   kubelet-cpu-agent render --host-root examples/host --config examples/whole-file.yaml --role worker`,
 	}
@@ -109,7 +110,7 @@ func (a *app) render() *cobra.Command {
 func (a *app) audit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
-		Short: "Compare where tasks may really run with the pools",
+		Short: "Check that pods, guests and services run only on their own pools",
 		Long: "Show what may run on each pool's CPUs. Exit with 1 if a pod can reach a vm or dpdk\n" +
 			"CPU, a guest can run outside Nova's pools, the kernel does not isolate a dpdk\n" +
 			"CPU, or a fence that is asked for does not hold.",

@@ -26,7 +26,7 @@ func (a *app) pause() *cobra.Command {
 func (a *app) resume() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume",
-		Short: "Lift a pause of this node",
+		Short: "Let the agent change this node again after a pause",
 		Long: "Lift a pause that was set on this node, or with the Node's annotation. While the\n" +
 			"API server is away, the annotation is set aside until it is back.",
 		Example: "  sudo kubelet-cpu-agent resume",

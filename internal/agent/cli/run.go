@@ -26,7 +26,7 @@ const (
 func (a *app) run() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
-		Short: "Apply the plan on every change, and serve metrics",
+		Short: "Run as a daemon that applies every change and serves metrics",
 		Example: `  sudo kubelet-cpu-agent run
   sudo kubelet-cpu-agent run --observe --listen 127.0.0.1:9858`,
 	}

@@ -38,7 +38,7 @@ func (a *app) status() *cobra.Command {
 	s := &statusCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show each node of the cluster, or what happened on this one",
+		Short: "Show the state of every node, or the history of this one",
 		Example: `  kubelet-cpu-agent status
   kubelet-cpu-agent status --proposed --wait --config site/proposed.yaml
   kubelet-cpu-agent status --wait --config site/config.yaml

@@ -119,23 +119,23 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.StringVar(&c.DefaultPool, "default-pool", "", "`name` of the pool for ordinary pods (default: the pool whose role is default)")
 	f.Var(boolean(&c.AllowNoDefaultPool), "allow-no-default-pool", "accept a node that has no allocatable CPU")
 	f.Var(value(&c.KubeReserved, nil, parseKubeReserved), "kube-reserved", "CPU `quantity` for Kubernetes' own daemons (default: kubelet's present value)")
-	f.Var(choice(&c.Reserve, ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` of reserving: count, cpuset or strict")
+	f.Var(choice(&c.Reserve, ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` in which kubelet reserves CPUs: count, cpuset or strict")
 	f.Var(&c.Fences, "fence", "`list` of what to keep off the guests' CPUs: any of pods, host and irq")
 
-	f.Var(choice(&c.Role, "", "master", "worker"), "role", "write the whole kubelet config for this `role`: master or worker (default: only the CPU keys)")
+	f.Var(choice(&c.Role, "", "master", "worker"), "role", "write the whole kubelet config for this kind of `node`: master or worker (default: only the CPU keys)")
 	f.Var(value(&c.Address, netip.Addr{}, parseAddress), "address", "`IP` for kubelet to serve on, with --role")
 	f.StringVar(&c.AddressInterface, "address-interface", "", "take that IP from the interface of this `name`")
 
 	f.Var(value(&c.KubeletConfig, "", hostPath), "kubelet-config", "kubelet's config `file` (default: discovered)")
 	f.Var(value(&c.KubeletConfigDir, "", hostPath), "kubelet-config-dir", "kubelet's drop-in `directory` (default: discovered)")
 	f.Var(value(&c.KubeletVersion, "", kubeletcfg.ParseVersion), "kubelet-version", "kubelet's `version` (default: discovered)")
-	f.Var(value(&c.KubeletUnit, "", unitName), "kubelet-unit", "systemd `unit` to restart; needed if it holds more than kubelet (default: discovered)")
+	f.Var(value(&c.KubeletUnit, "", unitName), "kubelet-unit", "systemd `unit` to restart; you must name it if it runs more than kubelet (default: discovered)")
 	f.StringVar(&c.KubeletHealthURL, "kubelet-health-url", "", "`URL` of kubelet's health check (default: discovered)")
 	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account, or else kubelet's own)")
 	f.StringVar(&c.NodeName, "node-name", "", "`name` of this host's Node (default: discovered)")
 
-	f.Var(boolean(&c.Observe), "observe", "change nothing, and publish what would be done in the status annotation")
-	f.Var(choice(&c.Restart, "auto", "never"), "restart", "`when` to restart kubelet: auto, or never to only write")
+	f.Var(boolean(&c.Observe), "observe", "change nothing, and only report on the Node what the agent would do")
+	f.Var(choice(&c.Restart, "auto", "never"), "restart", "`when` to restart kubelet: auto, or never to write its config and leave the restart to you")
 	f.Var(value(&c.Settle, 10*time.Second, duration(0)), "settle", "`time` that kubelet must stay up after a restart")
 	f.Var(value(&c.VerifyTimeout, 2*time.Minute, duration(time.Second)), "verify-timeout", "`time` that kubelet gets to restart, and again to turn healthy")
 	f.Var(value(&c.MaxRestartsPerHour, 6, atLeast(1)), "max-restarts-per-hour", "`number` of restarts in an hour after which changes wait")
@@ -143,16 +143,16 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 	f.Var(value(&c.MaxConcurrentRestarts, 1, atLeast(0)), "max-concurrent-restarts", "`number` of nodes that may restart kubelet at once; 0 for no coordination")
 	f.Var(value(&c.LeaseNamespace, nodeapi.DefaultNamespace, namespace), "lease-namespace", "`namespace` of the Leases that coordinate restarts")
-	f.Var(value(&c.Stagger, 30*time.Second, duration(0)), "stagger", "longest `time` that run delays a restart which it cannot coordinate")
+	f.Var(value(&c.Stagger, 30*time.Second, duration(0)), "stagger", "longest `time` by which the daemon delays a restart that it cannot coordinate with other nodes")
 
-	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, for the controller to hand over")
+	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, where the controller reads them for nova-compute")
 	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's CPU sets to this `file` in nova.conf.d")
-	f.Var(choice(&c.NovaRestart, "never", "auto"), "nova-restart", "`when` to restart the host's nova-compute unit: never, or auto in the node's turn")
+	f.Var(choice(&c.NovaRestart, "never", "auto"), "nova-restart", "`when` to restart the host's nova-compute unit: never, or auto whenever Nova's settings change")
 
 	f.Var(value(&c.Listen, "", listenAddress), "listen", "`address` for /metrics, /healthz and /readyz, or off (default :9858 on a live host)")
-	f.Var(value(&c.Debounce, 250*time.Millisecond, duration(time.Millisecond)), "debounce", "`time` without file events that run waits for")
-	f.Var(value(&c.Resync, time.Minute, duration(100*time.Millisecond)), "resync", "`time` between checks for what has no events, such as CPU hotplug")
-	f.Var(value(&c.AuditInterval, 10*time.Minute, duration(time.Second)), "audit-interval", "`time` between the audits that run makes for its metrics")
+	f.Var(value(&c.Debounce, 250*time.Millisecond, duration(time.Millisecond)), "debounce", "`time` that the daemon waits after a file has changed, for further changes")
+	f.Var(value(&c.Resync, time.Minute, duration(100*time.Millisecond)), "resync", "`time` between the daemon's checks for changes that send no event, such as CPU hotplug")
+	f.Var(value(&c.AuditInterval, 10*time.Minute, duration(time.Second)), "audit-interval", "`time` between the audits that the daemon makes for its metrics")
 	f.VisitAll(func(flag *pflag.Flag) {
 		if flag.Value.Type() == "bool" {
 			flag.NoOptDefVal = "true"

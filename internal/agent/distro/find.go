@@ -61,7 +61,7 @@ func (f Finder) choose(ctx context.Context, own []lineage) (Kubelet, error) {
 	switch {
 	case len(all) > 1:
 		return k, finding.Error("several-kubelets", fmt.Sprintf("more than one kubelet runs: %s and %s", all[0].where(), all[1].where()),
-			"Stop the one that does not belong, or name the right one's unit with --kubelet-unit.")
+			"Stop the one that does not belong, or name the right one's unit in the setting kubeletUnit.")
 	case hasUnit && k.service.Root != "":
 		return f.outOfReach(k.lineage, "under the root directory "+k.service.Root+", where its files are not the host's")
 	case hasUnit:

@@ -110,7 +110,7 @@ func (s service) resolve(h *host.Host, inherited map[string]string) service {
 
 func flagsUnknown(unit string, cause error) *finding.Finding {
 	return new(finding.Error("flags-unknown", fmt.Sprintf("the agent cannot tell which flags %s gives kubelet, nor what would be allocatable: %s", unit, cause),
-		"Start kubelet, and the agent reads them from its process. Or name its config with --kubelet-config."))
+		"Start kubelet, and the agent reads them from its process. Or name its config in the setting kubeletConfig."))
 }
 
 // transparent are the wrappers that run the rest of their command line as it is.

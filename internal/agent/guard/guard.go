@@ -70,8 +70,8 @@ func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duratio
 		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, Command})
 	}
 	if err != nil {
-		return finding.Error("guard-failed", "cannot arm the rollback guard: "+err.Error(),
-			state.Dir+" must be writable and allow programs to run, and /etc/systemd/system must be writable.")
+		return finding.Error("guard-failed", "the agent did not restart kubelet, because it cannot start the systemd unit that would roll the change back if the agent died: "+err.Error(),
+			"Make "+state.Dir+" and /etc/systemd/system writable, and let programs run from the first.")
 	}
 	return nil
 }

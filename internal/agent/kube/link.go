@@ -86,5 +86,5 @@ func IsAnswer(err error) bool {
 // Behind describes a read or a write of the Node that failed, and can be made up for.
 func Behind(cause error) finding.Finding {
 	return finding.Warning("publish-failed", "cannot reach the Node or write to the API server: "+cause.Error(),
-		"The daemon catches up by itself; otherwise run the command again.")
+		"The daemon catches up by itself. If you ran a command, run it again.")
 }

@@ -84,7 +84,7 @@ func lostSettings(s *snapshot.Snapshot) finding.List {
 			"Put it back. If the defaults are meant, write {} into it.")
 	case was != nil && was.WholeFile && s.Settings.Role == "":
 		return refuse("source-lost", "the agent writes kubelet's whole config on this node, and now the settings give no role",
-			"Give the role again. To go back to only the CPU keys, run revert first.")
+			"Put the setting role back. To go back to only the CPU keys, run revert first.")
 	}
 	return nil
 }

@@ -157,7 +157,7 @@ func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupo
 		}
 		after.Labels[key] = node.Labels[key]
 		found = append(found, finding.Warning("label-kept", "the label "+key+" stays, because "+workload.Name(&pods[i])+" selects it",
-			"Move the pod; the label then goes."))
+			"Move the pod off the node, and the agent then removes the label."))
 	}
 	return found
 }

@@ -99,7 +99,7 @@ func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, findi
 		s.VM = left.wholeMiB()
 	case !r.Platform.IsRest && left >= GiB:
 		found = append(found, finding.Warning("memory-unassigned", fmt.Sprintf("the memory split gives out %s, and %s, so the host keeps %s more", shares, whole, left),
-			"Let one of the shares be rest."))
+			"Set one of the shares to rest."))
 	}
 	if s.Default < MiB {
 		found = append(found, Refusal(fmt.Sprintf("the memory split leaves pods nothing: it asks for %s, and %s", shares, whole), "Give memory.default a share."))

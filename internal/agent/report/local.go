@@ -126,7 +126,7 @@ func (h Host) findings(status nodeapi.Status) finding.List {
 	}
 	if h.State.Journal != nil {
 		found = append(found, finding.Warning("change-unfinished", status.Reason,
-			"The agent or its rollback guard ends it. If neither runs, run apply; see journalctl -u 'kubelet-cpu-agent*'."))
+			"The agent or its rollback guard finishes or undoes it. If neither runs, run apply. Their logs are in journalctl -u 'kubelet-cpu-agent*'."))
 	}
 	return found
 }

@@ -66,7 +66,7 @@ func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) (
 func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.List {
 	failed := func(why string) finding.List {
 		return finding.List{finding.Error("canary-failed", fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
-			"Correct the config, or mend that node. kubelet-cpu-agent status shows its reason.")}
+			"Correct the config, or repair that node. kubelet-cpu-agent status shows its reason.")}
 	}
 	row = row.checked(node, signs{isAtWork: row.State == nodeapi.Applying})
 	switch {

@@ -69,8 +69,8 @@ func (t *Turn) Uncordon(ctx context.Context) finding.List {
 	}
 	found, err := t.lift(ctx)
 	if err != nil {
-		return finding.List{finding.Error("cordon-left", "the agent cordoned the Node for the change, and could not lift that: "+err.Error(),
-			"The daemon or the rollback guard does once it reaches the API server. By hand: uncordon, and remove the annotation "+nodeapi.CordonAnnotation+".")}
+		return finding.List{finding.Error("cordon-left", "the agent cordoned the Node for the change, and could not uncordon it: "+err.Error(),
+			"The daemon or the rollback guard uncordons it once it reaches the API server. To do it by hand, run kubectl uncordon, and remove the annotation "+nodeapi.CordonAnnotation+".")}
 	}
 	// If this is not saved, the next round finds nothing to lift.
 	t.record.Cordon = nil
@@ -105,7 +105,7 @@ func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 		return nil, nil
 	}
 	kept := finding.Warning("cordon-kept", "pods were evicted while the agent had the Node cordoned, so someone is draining it, and the cordon stays",
-		"When the Node should take pods again: kubectl uncordon "+t.Link.NodeName)
+		"When the Node should take pods again, run: kubectl uncordon "+t.Link.NodeName)
 	t.Log.Warn(kept.Message)
 	// The log and the finding say it too.
 	_ = t.Link.API.Event(ctx, corev1.EventTypeWarning, "CordonKept", kept.Error())

@@ -185,7 +185,7 @@ func (s slots) firstBeside(taken []*coordinationv1.Lease, all []coordinationv1.L
 
 func (s slots) halted(slot *coordinationv1.Lease, reason string) finding.Finding {
 	return finding.Error("rollout-halted", fmt.Sprintf("the rollout has halted: %.500s", reason),
-		fmt.Sprintf("Correct the input. To go on regardless: kubectl -n %s delete lease %s", s.namespace, slot.Name))
+		fmt.Sprintf("Correct the config or the pools. To let the other nodes go on regardless, run: kubectl -n %s delete lease %s", s.namespace, slot.Name))
 }
 
 func (s slots) readHolder(ctx context.Context, name string) (*corev1.Node, error) {

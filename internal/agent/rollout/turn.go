@@ -27,7 +27,7 @@ var errNoAccess = errors.New("the agent's credential cannot take Leases")
 func (t *Turn) CheckNode(ctx context.Context) error {
 	l := t.Link
 	if t.cordoned && l.Node != nil && !l.Node.Spec.Unschedulable {
-		return finding.Error("cordon-failed", "the Node is not cordoned, though the agent's checks rest on that: someone has uncordoned it, or it could not be reached before",
+		return finding.Error("cordon-failed", "the agent did not restart kubelet, because the Node is not cordoned: someone has uncordoned it, or it could not be reached before",
 			"The daemon tries again.")
 	}
 	if l.Node != nil || errors.Is(l.Fault, kube.ErrNoCredentials) || t.Settings.Override.Has("node-unknown") {
@@ -83,7 +83,7 @@ func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) find
 	}
 	// The rollout itself may be what took the API server down.
 	return finding.List{finding.Error("waiting-for-slot", "cannot reach the Leases that coordinate restarts: "+err.Error(),
-		"The daemon goes ahead once it can. To restart regardless, set maxConcurrentRestarts to 0.")}
+		"The daemon goes ahead once it can reach them. To restart regardless, set maxConcurrentRestarts to 0.")}
 }
 
 func (t *Turn) slots(namespace string) slots {
@@ -168,7 +168,7 @@ func (t *Turn) stagger(revision string, unattended bool, cause error) finding.Li
 		if time.Since(m.since) < delay {
 			t.due = m.since.Add(delay)
 			return append(found, finding.Error("staggered",
-				fmt.Sprintf("this node's restart is delayed by %s", delay.Round(time.Second)), "The daemon then goes ahead."))
+				fmt.Sprintf("this node's restart is delayed by %s, so that the nodes do not all restart at once", delay.Round(time.Second)), "The daemon then goes ahead."))
 		}
 	}
 	t.begun = true

@@ -89,7 +89,7 @@ func (v *Versioned[T]) Save() error {
 // WriteFailed describes a write of the agent's that did not succeed.
 func WriteFailed(err error) finding.Finding {
 	if errors.Is(err, host.ErrEdited) {
-		return finding.Error("edit-conflict", err.Error(), "That edit was kept. Plan again; the daemon does so by itself.")
+		return finding.Error("edit-conflict", err.Error(), "That edit was kept. The daemon tries again by itself. If you ran a command, run it again.")
 	}
 	return finding.Error("write-failed", err.Error(), "Free some space, or make the directory writable for the agent.")
 }

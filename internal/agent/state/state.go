@@ -171,11 +171,11 @@ func (f *Failure) Finding() finding.Finding {
 	}
 	if f.Stuck != "" {
 		return finding.Error("rollback-failed",
-			fmt.Sprintf("revision %s failed: %s. The earlier files are back, but kubelet is not: %s%s", f.Revision, f.Cause, f.Stuck, log),
-			"Mend what kubelet's log names, and start it. The agent will not restart it again for this revision.")
+			fmt.Sprintf("the change to revision %s failed: %s. The previous config is restored, but kubelet does not start with it: %s%s", f.Revision, f.Cause, f.Stuck, log),
+			"Fix the error in kubelet's log, and start kubelet. To try the change again afterwards, run apply --retry.")
 	}
 	return finding.Error("rolled-back", fmt.Sprintf("revision %s was rolled back: %s%s", f.Revision, f.Cause, log),
-		"Change the input. To try the same one again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
+		"Correct the config or the pools. To try the same change again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
 }
 
 // Node is what the agent last took from its Node.

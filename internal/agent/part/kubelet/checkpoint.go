@@ -56,7 +56,7 @@ func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
 }
 
 func staleCheckpoint(cause string) finding.List {
-	return finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running: it repairs the file as soon as kubelet is down.")}
+	return finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running. It repairs the file as soon as kubelet is down.")}
 }
 
 // checkStopped finds that nobody would stop kubelet for a checkpoint to be set aside.

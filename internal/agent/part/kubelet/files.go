@@ -193,7 +193,7 @@ func (o *Observed) checkMainFile(l *layout.Layout) finding.List {
 			cmp.Or(o.Kubelet.Distribution.RestoreStep, "Put it back."))}
 	}
 	return finding.List{finding.Warning("config-missing", "kubelet's config "+o.mainFile+" does not exist yet",
-		"If it lies elsewhere, name it in the setting kubeletConfig. When an installer writes it, run puts the CPU keys back.")}
+		"If it lies elsewhere, name it in the setting kubeletConfig. When an installer writes it, the daemon adds the CPU keys.")}
 }
 
 // checkLastWord finds what would override the keys that the agent writes into a file.

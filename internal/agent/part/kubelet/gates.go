@@ -53,7 +53,7 @@ func (o *Observed) checkGuess(t *target) finding.List {
 	}
 	return finding.List{finding.Error("guess-lowers-reservation",
 		fmt.Sprintf("the pools are only a guess, and it would raise allocatable from %s to %s", before, t.runtime.Allocatable),
-		"Wait for the facts, or set facts: sysfs to accept the guess.")}
+		"Wait for the file with the pools, or set facts: sysfs to accept the guess.")}
 }
 
 // checkEarlierFailure keeps the agent from trying again what did not work.

@@ -121,7 +121,7 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 	}
 	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
 		found = append(found, finding.Warning("pods-not-fenced",
-			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set reserve: strict to keep them off."))
+			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set fence: [pods] to keep them off. On cgroup v1, set reserve: strict."))
 	}
 	return found
 }
@@ -137,7 +137,7 @@ func (o *Observed) checkOffline(t *target) finding.List {
 		return nil
 	}
 	f := finding.Error("reserved-cpu-offline",
-		fmt.Sprintf("the pooled CPUs %s are offline, and with reserve: %s kubelet does not start between a CPU going and the agent's next check", offline, t.record.Reserve),
+		fmt.Sprintf("the pooled CPUs %s are offline, and with reserve: %s kubelet cannot start after a reserved CPU goes offline, until the agent has noticed that", offline, t.record.Reserve),
 		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or set reserve: count.")
 	if was := o.State.Applied; was != nil && was.Reserve == t.record.Reserve {
 		return verdict.AsWarnings(f)

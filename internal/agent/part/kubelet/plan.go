@@ -65,7 +65,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 			"Restart kubelet once. With reserve: count it is enough for the agent to reach the API server."))
 	}
 	if t.restartRequired && !o.restarts(t) {
-		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and restart: never leaves it so",
+		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and the agent does not restart it, because restart is set to never",
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
 	p.Steps = o.steps(t)

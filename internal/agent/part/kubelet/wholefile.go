@@ -71,7 +71,7 @@ func checkHasTemplate(c *config.Config, role string) finding.List {
 		return nil
 	}
 	return finding.List{finding.Error("template-missing",
-		"--role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
+		"the setting role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
 		"Add kubelet.common as in examples/whole-file.yaml, or remove the setting role to write only the CPU keys.")}
 }
 

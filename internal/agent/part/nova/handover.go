@@ -168,7 +168,7 @@ func (o *Observed) verifyStep() plan.Step {
 }
 
 func awaitNova(id, message string) plan.Step {
-	return plan.Step{ID: id, Awaits: new(finding.Error("waiting-for-nova", message, "The daemon goes ahead by itself; otherwise run the command again."))}
+	return plan.Step{ID: id, Awaits: new(finding.Error("waiting-for-nova", message, "The daemon goes ahead by itself. If you ran a command, run it again."))}
 }
 
 func (o *Observed) closeStep() plan.Step {

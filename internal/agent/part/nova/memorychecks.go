@@ -28,7 +28,7 @@ func (o *Observed) checkMemory(want *layout.Layout) finding.List {
 	found := o.checkGuestsFit(*want.Memory)
 	if hasNova && !o.isManaged() {
 		found = append(found, finding.Warning("nova-memory-unmanaged", "the agent does not manage Nova's settings, and the memory split needs these: "+describeMemory(memoryFor(want)),
-			"Turn nova or novaConfig on, or put them into nova.conf and restart nova-compute."))
+			"Set nova: true or the setting novaConfig, or put them into nova.conf and restart nova-compute."))
 	}
 	if unwired := o.unwired(); hasNova && len(unwired) > 0 {
 		found = append(found, finding.Warning("nova-memory-not-wired",

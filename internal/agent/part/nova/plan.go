@@ -26,7 +26,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	if !o.isManaged() {
 		if o.State.Nova != nil {
 			p.Findings = append(p.Findings, finding.Warning("nova-unmanaged", "Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
-				"Turn nova or novaConfig on again, or run revert to take them away."))
+				"Put the setting nova or novaConfig back, or run revert to take them away."))
 		}
 		return p
 	}

@@ -55,11 +55,11 @@ func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 	}
 	if status.Active != "active" || status.Busy {
 		return finding.Error("kubelet-unsettled", fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
-			"The daemon goes ahead once it runs.")
+			"The daemon goes ahead once kubelet runs.")
 	}
 	if err := r.health(ctx, restart.OldHealthURL); err != nil && !r.DespiteHealth {
 		return finding.Error("kubelet-unhealthy", fmt.Sprintf("kubelet is not healthy before any change: %s", err),
-			"See journalctl -u "+restart.Unit+". The daemon goes ahead once it is.")
+			"Look for the cause in journalctl -u "+restart.Unit+". The daemon goes ahead once kubelet is healthy.")
 	}
 	if err := r.Systemd.ResetFailed(ctx, restart.Unit); err != nil {
 		return finding.Error("bus-denied", fmt.Sprintf("systemd would not let the agent restart %s: %s", restart.Unit, err),
@@ -93,7 +93,7 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func()
 	if j.Restart == nil && r.touchesCheckpoint(j) {
 		// It goes first, because kubelet starts without one on the old files and on the new.
 		if r.running("") != nil {
-			return finding.Error("kubelet-unsettled", "kubelet has just started, so its checkpoint stays", "Plan again; the daemon does so by itself.")
+			return finding.Error("kubelet-unsettled", "kubelet started just as the agent was about to reset its checkpoint, so the agent left that file alone", "The daemon tries again by itself. If you ran a command, run it again.")
 		}
 		if err := r.setAside(r.checkpoints(j)); err != nil {
 			return err
@@ -225,10 +225,10 @@ func (r *Runner) end(j *state.Journal) error {
 
 func interrupted() finding.Finding {
 	return finding.Error("change-unfinished", "the agent was stopped in the middle of a change",
-		"The rollback guard finishes or undoes it; see status --local.")
+		"The rollback guard, a systemd unit on the node, finishes or undoes the change. Run status --local to see the result.")
 }
 
 func unfinished(err error) finding.Finding {
-	return finding.Error("change-unfinished", "a change can be neither finished nor undone yet: "+err.Error(),
-		"Remove that cause. The daemon and the rollback guard keep trying, and so does apply.")
+	return finding.Error("change-unfinished", "the agent could not complete or roll back its change, and kubelet may be stopped: "+err.Error(),
+		"Fix that error. The daemon and the rollback guard retry by themselves, and apply retries too.")
 }

@@ -81,6 +81,6 @@ func (r *Runner) healthyAge(ctx context.Context, restart *state.Restart, status 
 
 // postponed describes a rollback whose journal stays open, so that the guard and the daemon try again.
 func postponed(failed *state.Failure, why error) finding.Finding {
-	return finding.Error("rollback-waits", fmt.Sprintf("revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
+	return finding.Error("rollback-waits", fmt.Sprintf("the change to revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
 		"The Node stays cordoned, and the agent restarts kubelet once that is safe. To go ahead regardless, restart kubelet yourself.")
 }
