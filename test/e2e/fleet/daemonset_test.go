@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-// overlay is the one in docs/install.md, for an image that the nodes already have.
+// overlay is like the one in docs/install.md, for an image that the nodes already have.
 const overlay = `resources: [../deploy/daemonset]
 images:
 - {name: kubelet-cpu-agent, newTag: ` + version + `}

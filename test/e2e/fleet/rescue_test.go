@@ -10,7 +10,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-// The blocks of commands under "With only SSH" in docs/operations.md, in their order.
+// The blocks of commands under "With only SSH" in docs/node-down.md, in their order.
 const (
 	findProgram = iota
 	lookAround
@@ -33,7 +33,7 @@ func TestRescue(t *testing.T) {
 	n.Node = lab.Start(t, lab.Options{NoIsolatedCPUs: true})
 	n.original = n.Run(t, "cat "+kubeletConfig)
 	n.StartPod(t, lab.MakeBusy(lab.GuaranteedPod("web", "100m")))
-	r := rescue{n, tools.Commands(t, "docs/operations.md", "With only SSH", rescueBlocks)}
+	r := rescue{n, tools.Commands(t, "docs/node-down.md", "With only SSH", rescueBlocks)}
 	if t.Run("DaemonSet", func(t *testing.T) { n.follow(t, r.steps(n.newSite(t).asDaemonSet())) }) {
 		t.Run("unit", func(t *testing.T) { n.follow(t, r.steps(n.asUnit())) })
 	}
