@@ -113,10 +113,14 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 		}
 		news.Turn = r.turn.Report(r.keepsTurn())
 	}
-	r.announce(ctx, o, news)
 	if r.runner == nil {
+		r.announce(ctx, o, news)
 		return o
 	}
+	// The end of the turn can wait minutes for pods, and status --local must not lag behind the Node
+	// meanwhile. If this fails, so does the save below, which says why.
+	_ = r.saveOutcome(o)
+	r.announce(ctx, o, news)
 	if r.mayEndTurn() {
 		o.Findings = verdict.Join(o.Findings, r.endTurn(ctx))
 	}

@@ -135,6 +135,17 @@ func TestStatusIsTrue(t *testing.T) {
 			}
 		}
 	})
+	inFleet(t, "the host has the result as soon as the Node does", func(t *testing.T, r *rig) {
+		var onHost *state.Outcome
+		r.onCall("delete lease", func() error {
+			store, err := state.Open(r.Attach(nil))
+			onHost = store.Outcome
+			return err
+		})
+		if r.mustApply(); onHost == nil || onHost.Status.State != nodeapi.Applied {
+			t.Errorf("as the turn ends, the host has %+v", onHost)
+		}
+	})
 	run(t, "a wait is no refusal", func(t *testing.T, r *rig) {
 		r.addPod("web", "1")
 		r.setPressure(corev1.NodeDiskPressure)

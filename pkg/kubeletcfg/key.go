@@ -71,4 +71,3 @@ func (a Assignment) heldBy(t *tree) bool {
 	}
 	return false
 }
-

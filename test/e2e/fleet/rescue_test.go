@@ -61,7 +61,7 @@ func (r rescue) letDaemonLook(t *testing.T) {
 }
 
 func (r rescue) steps(f form) []step {
-	const daemonPID = "pgrep -f '^/usr/(local/)?bin/kubelet-cpu-agent run$'"
+	const daemonPID = "pgrep -f '^[a-z/]*kubelet-cpu-agent run$'"
 	var containers, daemon, applied string
 	wantUndisturbed := func(t *testing.T) {
 		equal(t, "containers", r.containers(t), containers)
@@ -105,7 +105,7 @@ func (r rescue) steps(f form) []step {
 			r.await(t, "Paused 8")
 			r.typeIn(t, resumeNode, true)
 			r.await(t, "Applied 2")
-			r.typeIn(t, lookAround, true, "Reverted. It began because someone ran revert")
+			r.typeIn(t, lookAround, true, "Reason     allocatable CPU is 2", "Reverted. It began because someone ran revert")
 			wantUndisturbed(t)
 		}},
 		{"uninstall", func(t *testing.T) {
