@@ -273,7 +273,7 @@ func TestRollback(t *testing.T) {
 	})
 	run(t, "stops if the old config fails too", func(_ *testing.T, r *rig) {
 		r.systemd.DiesOf = func(*kubeletcfg.Config) bool { return true }
-		r.wantFinding(r.apply(), "rollback-failed", "The earlier files are back, but kubelet is not")
+		r.wantFinding(r.apply(), "rollback-failed", "The previous config is restored, but kubelet does not start with it")
 		r.wantFile(mainFile, original)
 		r.refuse("rollback-failed", nil)
 		r.wantStarts(2)

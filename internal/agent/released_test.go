@@ -3,6 +3,7 @@ package agent_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -69,19 +70,28 @@ func (r *rig) restore(name string) {
 }
 
 func TestReplacingTheReleasedAgent(t *testing.T) {
-	for name, state := range map[string]nodeapi.State{
+	for name, want := range map[string]nodeapi.State{
 		"settled": nodeapi.Applied, "settled-strict": nodeapi.Applied, "settled-whole-file": nodeapi.Applied, "rolled-back": nodeapi.RolledBack,
 	} {
 		run(t, name+": nothing is written on the host, restarted or retried", func(t *testing.T, r *rig) {
 			r.restore(name)
 			slots, status := fmt.Sprint(r.cluster.Server.Leases), nodeapi.ParseStatus(r.cluster.Object.Annotations)
+			// The state keeps the last errors for status --local, and only their remedies may be worded anew.
+			withoutRemedies := func() string { return regexp.MustCompile(`"remedy": ?".*?"`).ReplaceAllString(r.Read(state.Path), "") }
+			stored, mayReword := withoutRemedies(), want == nodeapi.RolledBack
 			r.fault = func(step, name string) error {
-				t.Errorf("%s of %s", step, name)
+				if !mayReword || name != state.Path && name != state.Dir {
+					t.Errorf("%s of %s", step, name)
+				}
 				return nil
 			}
 			r.apply()
+			mayReword = false
 			r.apply()
-			r.wantState(state)
+			if now := withoutRemedies(); now != stored {
+				t.Errorf("the state went from %s to %s", stored, now)
+			}
+			r.wantState(want)
 			r.wantStarts(0)
 			if now := nodeapi.ParseStatus(r.cluster.Object.Annotations); now != status {
 				t.Errorf("the status went from %+v to %+v", status, now)

@@ -56,9 +56,16 @@ type Handover struct {
 	RestartPod string `json:"restartPod,omitempty"`
 }
 
-// ParseHandover returns the handover among a Node's annotations, or the zero one.
+// ParseHandover returns the handover among a Node's annotations, or the zero one. It reads
+// nothing else of the status, so that no fault there hides a handover from the controller.
 func ParseHandover(annotations map[string]string) Handover {
-	return ParseReport(annotations).Handover
+	var report struct {
+		Handover Handover `json:"handover"`
+	}
+	if json.Unmarshal([]byte(annotations[StatusAnnotation]), &report) != nil {
+		return Handover{}
+	}
+	return report.Handover
 }
 
 // AnswerAnnotation, on a nova-compute pod, holds an Answer as JSON. A pod has it while

@@ -232,10 +232,14 @@ func (n *node) heal() { n.cutOffUntil = time.Time{} }
 // attend does what a node's findings ask of an operator.
 func (n *node) attend() {
 	n.report()
-	switch status := n.status(); {
-	case !n.isUp || n.isChanging:
-	case n.compute != nil && n.compute.Running == (nodeapi.NovaCPUs{}):
+	if !n.isUp || n.isChanging {
+		return
+	}
+	// On a node that has yet to apply its first config this is in vain, and the other remedies come first.
+	if n.compute != nil && n.compute.Running == (nodeapi.NovaCPUs{}) {
 		n.startCompute()
+	}
+	switch status := n.status(); {
 	case status.State == nodeapi.RolledBack && !n.settings.fatal:
 		n.askForRetry()
 	case strings.HasPrefix(status.Reason, "pending-edits"), strings.HasPrefix(status.Reason, "running-unknown"), strings.HasPrefix(status.Reason, "kubelet-down"):

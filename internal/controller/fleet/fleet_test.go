@@ -23,7 +23,7 @@ func TestRoles(t *testing.T) {
 }
 
 func TestCPUsAreReprinted(t *testing.T) {
-	n := annotated(nodeapi.NovaAnnotation, `{"cpuDedicatedSet":"8191,5,4,06-7","cpuSharedSet":"","new":[]}`)
+	n := annotated(nodeapi.NovaAnnotation, `{"cpuDedicatedSet":"8191,5,4,06-7,4-5","cpuSharedSet":"","new":[]}`)
 	if want := (nodeapi.NovaCPUs{Dedicated: "4-7,8191"}); n.CPUs != want || !n.HasCPUs() {
 		t.Errorf("got %+v", n)
 	}
@@ -34,7 +34,7 @@ func TestCPUsAreReprinted(t *testing.T) {
 
 func TestBadAnnotationsAreReportedAndGrantNothing(t *testing.T) {
 	const marker = "$(hostile)"
-	lists := []string{marker, "8192", "0-5000000", "7-4", "-1", "+1", "1,", " 1", "^1", "1-2-3", "0-8191,0-8191", `1\n[DEFAULT]`}
+	lists := []string{marker, "8192", "0-5000000", "7-4", "-1", "+1", "1,", " 1", "^1", "1-2-3", `1\n[DEFAULT]`}
 	texts := []string{marker, "", "[]", strings.Repeat("[", 16000), "{}" + strings.Repeat(" ", maxAnnotation)}
 	bad := map[string][]string{
 		nodeapi.PoolsAnnotation: slices.Clone(texts),

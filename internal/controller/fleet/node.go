@@ -126,6 +126,9 @@ func decode[T any](text string) (T, error) {
 	return value, nil
 }
 
+// errCPUList stands in for the parser's errors, which quote the input.
+var errCPUList = errors.New("a CPU list is not of the form 0-3,8 with ids below 8192")
+
 func parseRoles(text string) ([]string, error) {
 	pools, err := decode[nodeapi.Pools](text)
 	if err != nil {
@@ -135,7 +138,7 @@ func parseRoles(text string) ([]string, error) {
 	for _, pool := range pools {
 		cpus, err := cpupool.ParsePlainList(pool.CPUs)
 		if err != nil {
-			return nil, err
+			return nil, errCPUList
 		}
 		present[pool.Role] = present[pool.Role] || !cpus.IsEmpty()
 	}
@@ -159,13 +162,10 @@ func parseNova(text string) (nodeapi.NovaSettings, error) {
 }
 
 func reprintCPUs(sets nodeapi.NovaCPUs) (nodeapi.NovaCPUs, error) {
-	dedicated, err := cpupool.ParsePlainList(sets.Dedicated)
-	if err != nil {
-		return nodeapi.NovaCPUs{}, err
-	}
-	shared, err := cpupool.ParsePlainList(sets.Shared)
-	if err != nil {
-		return nodeapi.NovaCPUs{}, err
+	dedicated, dedicatedErr := cpupool.ParsePlainList(sets.Dedicated)
+	shared, sharedErr := cpupool.ParsePlainList(sets.Shared)
+	if dedicatedErr != nil || sharedErr != nil {
+		return nodeapi.NovaCPUs{}, errCPUList
 	}
 	if !dedicated.Intersection(shared).IsEmpty() {
 		return nodeapi.NovaCPUs{}, errors.New("its two sets overlap, which Nova refuses")
