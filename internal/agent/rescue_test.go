@@ -13,11 +13,14 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-const podsConfig = "/configmap/config.yaml"
+const (
+	podsConfig = "/configmap/config.yaml"
+	podsText   = "# Ours.\npools: " + poolsWider
+)
 
 // runPodDaemon runs the DaemonSet's agent, and leaves the rig with kubelet's credential, as a command on the host has.
-func (r *rig) runPodDaemon(text string) (stop func()) {
-	r.Write(podsConfig, text)
+func (r *rig) runPodDaemon() (stop func()) {
+	r.Write(podsConfig, podsText)
 	r.mayLease = true
 	a := r.agent("reserve=cpuset")
 	a.Host.InPod, a.Settings.Path = true, r.Path(podsConfig)
@@ -35,14 +38,13 @@ func (r *rig) onHost(settings ...string) *agent.Agent {
 }
 
 func TestRescue(t *testing.T) {
-	const wider = "# Ours.\npools: " + poolsWider
 	run(t, "the host has the program and the config in force", func(t *testing.T, r *rig) {
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		r.Write(podsConfig, "pools: [")
 		r.Write("/configmap/"+config.ProposalName, "kubeReserved: 2")
 		pass(aRound)
 		r.wantFile(state.ProgramCopy, "the agent's binary")
-		r.wantFile(state.ConfigCopy, wider)
+		r.wantFile(state.ConfigCopy, podsText)
 		r.Remove("/configmap")
 		r.cutAPI()
 		if plan := r.must(r.onHost().Plan(t.Context())); len(plan.Steps) > 0 || plan.After.Want != 8000 || plan.Settings.Reserve != config.ReserveCPUSet {
@@ -56,7 +58,7 @@ func TestRescue(t *testing.T) {
 		}
 	})
 	run(t, "a host's own config counts again once the pod is gone", func(t *testing.T, r *rig) {
-		stop := r.runPodDaemon(wider)
+		stop := r.runPodDaemon()
 		own := r.configure("kubeReserved: 2")
 		if c, _ := r.onHost().Settings.Load(); c.ID == own {
 			t.Error("the file beats the daemon that runs")
@@ -71,7 +73,7 @@ func TestRescue(t *testing.T) {
 		}
 	})
 	run(t, "pause and resume", func(t *testing.T, r *rig) {
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		good := r.Read(mainFile)
 		r.cutAPI()
 		found := r.onHost().Pause()
@@ -87,7 +89,7 @@ func TestRescue(t *testing.T) {
 	})
 	run(t, "resume removes the Node's annotation", func(t *testing.T, r *rig) {
 		r.cluster.Object.Annotations[nodeapi.PauseAnnotation] = "true"
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		if found := r.onHost().Resume(t.Context()); len(found) > 0 {
 			t.Error(found)
 		}
@@ -95,7 +97,7 @@ func TestRescue(t *testing.T) {
 		r.wantRunning("8")
 	})
 	run(t, "or sets it aside until the API server is back", func(t *testing.T, r *rig) {
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		good := r.Read(mainFile)
 		r.cluster.Object.Annotations[nodeapi.PauseAnnotation] = "true"
 		pass(aRound)
@@ -112,7 +114,7 @@ func TestRescue(t *testing.T) {
 	})
 	run(t, "revert with no API server names its override, and leaves the node paused", func(t *testing.T, r *rig) {
 		r.addPod("web", "1")
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		r.cutAPI()
 		r.wantFinding(r.onHost().Revert(t.Context()), "pods-unknown", "run revert again with --override pods-unknown")
 		if r.wantStarts(1); r.Attach(nil).Exists(config.PauseFile) {
@@ -164,13 +166,13 @@ func TestRescue(t *testing.T) {
 		r.wantRunning("15")
 	})
 	run(t, "a pod that is away may come back, so the node is paused then too", func(t *testing.T, r *rig) {
-		r.runPodDaemon(wider)()
+		r.runPodDaemon()()
 		r.must(r.onHost().Revert(t.Context()))
-		r.runPodDaemon(wider)
+		r.runPodDaemon()
 		r.wantRunning("15")
 	})
 	run(t, "in a pod, revert refuses beside a daemon, and else leaves nothing", func(t *testing.T, r *rig) {
-		stop := r.runPodDaemon(wider)
+		stop := r.runPodDaemon()
 		r.mayLease = true
 		inPod := r.agent()
 		inPod.Host.InPod = true

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -59,6 +60,12 @@ func Start(t testing.TB, path string, args ...string) *Process {
 // Stop kills the program and waits until it is gone.
 func (p *Process) Stop() {
 	_ = p.cmd.Process.Kill()
+	<-p.exited
+}
+
+// Terminate asks the program to end, as systemd does, and waits until it has.
+func (p *Process) Terminate() {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM)
 	<-p.exited
 }
 

@@ -124,7 +124,7 @@ func TestDaemonWithKubeletsCredential(t *testing.T) {
 	c.report("n1", "8")
 	c.awaitAnnotation(nodeapi.ReservationAnnotation, `"defaultPool":"8"`)
 
-	daemon.Stop()
+	daemon.Terminate()
 	if !nodeapi.ParseReport(c.node().Annotations).Stopped {
 		t.Error("the daemon did not say that it has stopped")
 	}

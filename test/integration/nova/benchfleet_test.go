@@ -131,7 +131,7 @@ func (c *largeCluster) changeSettings(b *testing.B) {
 	c.round++
 	shared := strconv.Itoa(c.round)
 	check(b, c.client.Patch(b.Context(), realSizeNode(c.round), annotationPatch(nodeapi.NovaAnnotation, nodeapi.Encode(nodeapi.NovaCPUs{Shared: shared}))))
-	eventually(b, "pods that need a restart", c.round, func() int { return int(c.policy(b).Status.NeedRestart) })
+	eventually(b, "pods that need a restart", c.round, func() int { return c.policy(b).Status.NeedRestart })
 }
 
 func annotationPatch(key, value string) client.Patch {

@@ -141,6 +141,8 @@ func (n *agentNode) newAgent(ctx context.Context, kubeconfig string) *agent.Agen
 	}
 	host := n.files.Attach(func(string, string) error { return ctx.Err() })
 	a := agent.New(&config.Loader{Host: host, Given: given}, slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", n.node))
+	// Without a version, status would take it for an old agent in one of the DaemonSet's pods, which never run here.
+	a.Version = "test"
 	a.Program, a.Healthy = "/program", func(context.Context, string) error { return nil }
 	a.Libvirt = nova.Libvirt{Ping: func(context.Context, string) error { return nil }, Move: n.Move}
 	a.Systemd = fakenode.SystemdWithCompute{Systemd: n.systemd, RestartCompute: func(context.Context) error {
