@@ -47,6 +47,9 @@ type NodeStatus struct {
 	nodeapi.Details
 	// Handover is the node's step in a change of Nova's CPU sets, if it has one.
 	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
+
+	// mayBeStarting says that the agent's pod is not Ready, on a Node that could start it.
+	mayBeStarting bool
 }
 
 func newRow(node *corev1.Node) NodeStatus {

@@ -47,6 +47,8 @@ const (
 	changing
 	waiting
 	behind
+	// starting is the stage of an agent's pod that is not Ready, as for a while after an install or an upgrade.
+	starting
 	// absent is blocked, but often only for a moment, as while the agent is upgraded.
 	absent
 	blocked
@@ -56,7 +58,7 @@ const (
 func (s Fleet) Progress(goal Goal) Progress {
 	counts, reasons, stages := map[stage]int{}, map[stage]string{}, map[string]stage{}
 	for _, node := range s.Nodes {
-		if node.State == NoAgent {
+		if node.State == NoAgent && !node.mayBeStarting {
 			continue
 		}
 		at, why := s.stageOf(node, goal)
@@ -70,10 +72,10 @@ func (s Fleet) Progress(goal Goal) Progress {
 	}
 	p := Progress{
 		Counts: Counts{
-			Done: counts[done], Changing: counts[changing], Waiting: counts[waiting] + counts[behind],
+			Done: counts[done], Changing: counts[changing], Waiting: counts[waiting] + counts[behind] + counts[starting],
 			Behind: counts[behind], Blocked: counts[absent] + counts[blocked],
 		},
-		Doubt: cmp.Or(reasons[absent], reasons[behind]), Wait: reasons[waiting],
+		Doubt: cmp.Or(reasons[absent], reasons[starting], reasons[behind]), Wait: reasons[waiting],
 	}
 	switch {
 	case !goal.Proposed && s.staysHalted(stages):
@@ -100,6 +102,10 @@ func (s Fleet) staysHalted(stages map[string]stage) bool {
 func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 	said := fmt.Sprintf("is %.20s: %s", n.State, n.Reason)
 	switch {
+	case n.State == NoAgent:
+		return starting, "has an agent whose pod is not Ready, and that has reported nothing"
+	case n.State == Stale && n.mayBeStarting:
+		return starting, said
 	case n.State == Stale:
 		return absent, said
 	case n.Version == "" && (goal.Config != "" || goal.Proposed):

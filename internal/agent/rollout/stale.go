@@ -20,6 +20,7 @@ type signs struct {
 
 // checked returns the row as Stale, if there is a reason to doubt what it says.
 func (n NodeStatus) checked(node *corev1.Node, seen signs) NodeStatus {
+	n.mayBeStarting = n.hasUnreadyPod(seen) && !kube.IsSilent(node)
 	switch why := n.whyStale(node, seen); {
 	case why == "" || n.State == NoAgent:
 	case n.State == nodeapi.RolledBack:
@@ -29,6 +30,11 @@ func (n NodeStatus) checked(node *corev1.Node, seen signs) NodeStatus {
 		n.State, n.Reason = Stale, fmt.Sprintf("%s; it last said %.20s: %s", why, n.State, n.Reason)
 	}
 	return n
+}
+
+// hasUnreadyPod passes over a pod that stands by beside a unit. An agent without a version does not say which it is.
+func (n NodeStatus) hasUnreadyPod(seen signs) bool {
+	return seen.podIsUnready && (n.InPod || n.Version == "")
 }
 
 func (n NodeStatus) whyStale(node *corev1.Node, seen signs) string {
@@ -47,7 +53,7 @@ func (n NodeStatus) whyStale(node *corev1.Node, seen signs) string {
 		return ""
 	case kube.IsSilent(node):
 		return "the Node has stopped reporting"
-	case seen.podIsUnready && (n.InPod || n.Version == ""):
+	case n.hasUnreadyPod(seen):
 		return "the agent's pod is not Ready"
 	case published != "" && published != n.Allocatable && !isKnown:
 		return fmt.Sprintf("allocatable CPU is %s, and the agent has published %.20s", n.Allocatable, published)
