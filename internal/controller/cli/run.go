@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -17,6 +18,10 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/manager"
 )
+
+// gcPercent is half of Go's default. The heap is mostly a cache that grows with the cluster, and
+// the controller is mostly idle, so collecting twice as often saves more than it costs.
+const gcPercent = 50
 
 func runCommand(version string) *cobra.Command {
 	var (
@@ -40,6 +45,7 @@ other objects from there.`,
 				return fmt.Errorf("--webhook-address %q is not HOST:PORT, such as :9443", webhookAddress)
 			}
 			options.WebhookHost, options.WebhookPort = host, int(port)
+			debug.SetGCPercent(gcPercent)
 
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 			if err != nil {
