@@ -173,7 +173,7 @@ func BenchmarkIdleDaemon(b *testing.B) {
 			}
 		}
 		bench.Row(b, "idle daemon's resident memory", fmt.Sprintf("%.1f MB, %.2f×", agent, agent/exporter),
-			fmt.Sprintf("node_exporter: %.1f MB", exporter), "at most 1.25×", agent <= 1.25*exporter)
+			fmt.Sprintf("node_exporter: %.1f MB", exporter), "at most 0.9×", agent <= 0.9*exporter)
 		bench.Row(b, "idle daemon, 10 minutes", fmt.Sprintf("%d API writes, %d file writes, %.3f%% of a CPU", writes, written, share),
 			"", "0, 0, under 0.05%", writes+written == 0 && share < 0.05)
 	}
