@@ -38,7 +38,9 @@ func buildReleased(t *testing.T) string {
 func (n node) install(t *testing.T, program, unit string) {
 	t.Helper()
 	const files = "find /var/lib/kubelet-cpu-agent /var/lib/kubelet/config.yaml /var/lib/kubelet/cpu_manager_state " +
-		"-type f -not -path " + state.DaemonPath + " -not -path " + state.ConfigCopy + " -printf '%p %i %C@\\n' | sort"
+		"-type f -not -path " + state.DaemonPath + " -not -path " + state.ConfigCopy + " -not -path " + state.Path + " -printf '%p %i %C@\\n' | sort\n" +
+		// The state keeps the last errors for status --local, and each version words their remedies in its own way.
+		`sed -E 's/"remedy": ?"[^"]*"//g' ` + state.Path
 	n.awaitRounds(t)
 	before, starts, annotations := n.Run(t, files), n.starts(t), n.annotationsLessDetails(t)
 	n.Put(t, "/tmp/agent", read(t, program), 0o755)
