@@ -1,25 +1,28 @@
 package config
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
+// mentions matches whatever may name a setting in a remedy.
+var mentions = regexp.MustCompile(`\bthe setting \w+|\b\w+: `)
+
 // Spell returns the findings with each setting in a remedy named as it was given. A remedy
 // names one as "KEY: VALUE" or "the setting KEY". Where a flag or a variable beats the file,
 // an edit of the file would do nothing, so the remedy names the flag instead.
 func (l *Loader) Spell(found finding.List) finding.List {
-	if len(found) == 0 {
-		return found
+	flags := map[string]string{}
+	for flag := range l.Given {
+		flags["the setting "+Key(flag)] = "--" + flag
+		flags[Key(flag)+": "] = "--" + flag + " "
 	}
 	found = slices.Clone(found)
-	for flag := range l.Given {
-		mention := regexp.MustCompile(`\bthe setting ` + Key(flag) + `\b|\b` + Key(flag) + `:( )`)
-		for i := range found {
-			found[i].Remedy = mention.ReplaceAllString(found[i].Remedy, "--"+flag+"$1")
-		}
+	for i := range found {
+		found[i].Remedy = mentions.ReplaceAllStringFunc(found[i].Remedy, func(mention string) string { return cmp.Or(flags[mention], mention) })
 	}
 	return found
 }
