@@ -116,7 +116,8 @@ func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err 
 		s.failure.Store(&err)
 		toolscache.DefaultWatchErrorHandler(ctx, r, err)
 	}
-	if s.cache, err = cache.New(v.cluster.GetConfig(), options); err != nil {
+	s.cache, err = cache.New(v.cluster.GetConfig(), options)
+	if err != nil {
 		return err
 	}
 	handlers := map[client.Object]toolscache.ResourceEventHandler{
@@ -130,7 +131,8 @@ func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err 
 	for _, w := range workloadKinds() {
 		handlers[w.object] = onChange(func() { v.Notify(namespace) })
 	}
-	if s.synced, err = follow(ctx, s.cache, handlers); err != nil {
+	s.synced, err = follow(ctx, s.cache, handlers)
+	if err != nil {
 		return err
 	}
 	go s.cache.Start(ctx) //nolint:errcheck // It fails only when it is started twice.

@@ -156,6 +156,13 @@ func check(t *testing.T, err error) {
 	}
 }
 
+func wantIn(t *testing.T, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Errorf("the output lacks %q", part)
+	}
+}
+
 func equal(t *testing.T, what, got, want string) {
 	t.Helper()
 	if got != want {

@@ -79,13 +79,6 @@ func (u newcomer) onNode(t *testing.T, commands string) {
 	t.Logf("%s%s", commands, u.Run(t, "exec 2>&1; cd /root; sudo() { \"$@\"; }\n"+commands))
 }
 
-func wantIn(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("the output lacks %q", part)
-	}
-}
-
 // wantFenced does not wait, since the guide's last command has.
 func (u newcomer) wantFenced(t *testing.T, allocatable, cpus string) {
 	t.Helper()

@@ -3,7 +3,6 @@
 package fleet
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
@@ -47,9 +46,7 @@ func (r rescue) typeIn(t *testing.T, block int, succeeds bool, parts ...string) 
 		t.Fatalf("the commands ended with %v", err)
 	}
 	for _, part := range parts {
-		if !strings.Contains(out, part) {
-			t.Errorf("%q is missing", part)
-		}
+		wantIn(t, out, part)
 	}
 }
 
