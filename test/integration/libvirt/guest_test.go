@@ -60,6 +60,16 @@ func (g *guest) start() {
 	check(g.t, g.client.DomainCreate(g.domain))
 }
 
+// reconnect waits until a new libvirtd has taken the guest over. It serves clients
+// before that, and a destroy then kills the process and fails with "not running".
+func (g *guest) reconnect() {
+	g.t.Helper()
+	g.client = g.daemon.connect(g.t)
+	// This needs QEMU's monitor, so it queues behind the takeover.
+	_, err := g.client.DomainMemoryStats(g.domain, 1, 0)
+	check(g.t, err)
+}
+
 func (g *guest) move(to func(cpuset.CPUSet) cpuset.CPUSet) error {
 	return libvirt.Move(g.t.Context(), g.daemon.socket, g.uuid, to)
 }

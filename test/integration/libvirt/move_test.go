@@ -82,7 +82,7 @@ func testFloating(t *testing.T, d *daemon) {
 
 	t.Log("The pins outlast a restart of libvirtd, and a new process.")
 	d.restart(t)
-	g.client = d.connect(t)
+	g.reconnect()
 	g.wantAllOn("1")
 	if g.process().PID != pid {
 		t.Error("the guest was rebooted")
