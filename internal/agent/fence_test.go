@@ -59,6 +59,15 @@ func TestFences(t *testing.T) {
 		f.must(f.agent(allFences).Revert(t.Context()))
 		f.wantNoTrace()
 	})
+	runFence(t, "a pod that fills the fence is not taken for a pinned one", func(_ *testing.T, f *fenceRig) {
+		f.mustApply("fence=pods")
+		f.Write(config.DefaultFacts, poolsSwapped)
+		pinned := f.runPod("pinned", "1")
+		f.refuse("strict-fences-task", []string{`: ns/pinned ("pinned" on CPUs 1)`}, "fence=pods", "reserve=strict")
+		f.cgroups.End(pinned)
+		f.mustApply("fence=pods", "reserve=strict")
+		f.wantCPUs(f.pod, "2-4,10-12")
+	})
 	runFence(t, "the pods' fence has the exclusive and shared pools too", func(_ *testing.T, f *fenceRig) {
 		f.Write(config.DefaultFacts, `{"platform": "0,8", "default": "1-3,9-11", "exclusive": "4,12", "shared": "5,13", "dpdk": "6,14", "vm-shared": "7,15"}`)
 		f.mustApply(allFences)

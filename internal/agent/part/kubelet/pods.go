@@ -92,9 +92,15 @@ func (o *Observed) checkUnlisted(t *target, fall string) finding.List {
 }
 
 // checkFencedTasks finds pods that pin themselves outside the allowed CPUs, as Open
-// vSwitch and libvirt do. A task that may run on all of them is not pinned at all.
+// vSwitch and libvirt do. A task that may run on all of them, or on all of the pods' fence, is not pinned at all.
 func (o *Observed) checkFencedTasks(allowed cpuset.CPUSet) finding.List {
-	ordinary := allowed.Difference(o.Topology.Isolated)
+	wholes := []cpuset.CPUSet{allowed}
+	if o.Last != nil && o.Fences.Has(config.FencePods) {
+		wholes = append(wholes, o.Last.Inside(config.FencePods, o.Topology).Intersection(o.Topology.Online))
+	}
+	isPinned := func(task host.Thread) bool {
+		return !slices.ContainsFunc(wholes, func(whole cpuset.CPUSet) bool { return whole.Difference(o.Topology.Isolated).IsSubsetOf(task.CPUs) })
+	}
 	var byKubelet cpuset.CPUSet
 	if o.running != nil && o.running.Runtime.Static {
 		byKubelet = layout.CPUs(o.running.Runtime.PodCPUs)
@@ -102,7 +108,7 @@ func (o *Observed) checkFencedTasks(allowed cpuset.CPUSet) finding.List {
 	var fenced []string
 	for _, uid := range slices.Sorted(maps.Keys(o.pods.tasks)) {
 		for _, task := range o.pods.tasks[uid] {
-			if !task.CPUs.IsSubsetOf(allowed) && !ordinary.IsSubsetOf(task.CPUs) && !task.CPUs.IsSubsetOf(byKubelet) {
+			if isPinned(task) && !task.CPUs.IsSubsetOf(allowed) && !task.CPUs.IsSubsetOf(byKubelet) {
 				fenced = append(fenced, fmt.Sprintf("%s (%q on CPUs %s)", o.Workload.PodName(uid), task.Name, task.CPUs))
 				break
 			}
