@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -230,7 +229,7 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 			r.UseMemory(c.group, ram.GiB)
 			check(t, r.agent().Guard(t.Context(), false))
 			r.wantMemory(before)
-			r.wantFile(change.LimitsPath, "")
+			r.wantFile(state.LimitsPath, "")
 		})
 	}
 	runMemory(t, "it waits while the use cannot be measured", func(_ *testing.T, r *rig) {

@@ -240,6 +240,15 @@ func TestTheAgentBacksOffFromAFight(t *testing.T) {
 }
 
 func TestRevertRemovesOnlyWhatTheAgentMade(t *testing.T) {
+	run(t, "what a killed agent has left of its last change goes", func(t *testing.T, r *rig) {
+		r.mustApply()
+		r.Write(state.PodsPath, "{}")
+		r.Write(state.LimitsPath, "{}")
+		r.must(r.agent("restart=never").Revert(t.Context()))
+		if left := r.Files(state.Dir); len(left) > 0 {
+			t.Errorf("left: %v", left)
+		}
+	})
 	run(t, "a file in the state directory stays", func(t *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(state.Dir+"/notes", "mine")

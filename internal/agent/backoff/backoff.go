@@ -44,7 +44,7 @@ func (d *Delays) Add(key string, free int, cause error) {
 	maps.DeleteFunc(d.entries, func(_ string, e entry) bool { return time.Since(e.until) > quiet })
 	e := entry{count: d.entries[key].count + 1, until: time.Now(), cause: cause}
 	if excess := e.count - free; excess > 0 {
-		e.until = e.until.Add(min(firstDelay<<min(excess-1, 10), longestDelay))
+		e.until = e.until.Add(Doubling{First: firstDelay, Longest: longestDelay}.After(excess))
 	}
 	d.entries[key] = e
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
@@ -34,10 +35,8 @@ func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock f
 		if unlock != nil || err != nil {
 			break
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 200*time.Millisecond) {
 			return nil, ErrLocked
-		case <-time.After(200 * time.Millisecond):
 		}
 	}
 	return unlock, err

@@ -47,10 +47,6 @@ type MemoryChange struct {
 	Change string `json:"change"`
 	// New is what the new kubelet must run with. It has no ID yet.
 	New KubeletMemory `json:"new"`
-	// RollbackLimit is the allocatable memory that a rollback lowers the pods to, and zero if it does not.
-	RollbackLimit ram.Bytes `json:"rollbackLimitBytes,omitempty"`
-	// CgroupRoot is kubelet's setting, which says where to measure them.
-	CgroupRoot string `json:"cgroupRoot,omitempty"`
 	// Checkpoint is kubelet's memory_manager_state, if the change sets it aside.
 	// Before is what a rollback puts there.
 	Checkpoint *File `json:"checkpoint,omitempty"`

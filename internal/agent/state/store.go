@@ -13,6 +13,8 @@ const (
 	TurnPath = Dir + "/turn.json"
 	// PodsPath holds the pods that must outlive the restart that is under way.
 	PodsPath = Dir + "/pods.json"
+	// LimitsPath holds the limits on memory that a rollback of that restart would lower.
+	LimitsPath = Dir + "/limits.json"
 	// NovaPath holds the NovaRecord.
 	NovaPath = Dir + "/nova.json"
 	// FencePath holds the FenceRecord, and IRQPath the IRQRecord.
@@ -57,7 +59,7 @@ func Open(h *host.Host) (*Store, error) {
 
 // Forget removes the records of all that the agent has changed. What a daemon still needs stays.
 func Forget(h *host.Host) error {
-	return removeAll(h, GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, NovaPath, FencePath, IRQPath, MemoryPath, CanaryPath, Path)
+	return removeAll(h, GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, LimitsPath, NovaPath, FencePath, IRQPath, MemoryPath, CanaryPath, Path)
 }
 
 func removeAll(h *host.Host, names ...string) error {

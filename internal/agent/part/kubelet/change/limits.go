@@ -8,9 +8,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
-// LimitsPath holds the limits that a rollback of the restart that is under way would lower.
-const LimitsPath = state.Dir + "/limits.json"
-
 // Limit is one that the old config puts on memory, and that the change raises.
 type Limit struct {
 	// Who names the processes for a message, and Cgroups are where they may be.
@@ -38,7 +35,7 @@ func (r *Runner) ExpectLimits(j *state.Journal, limits []Limit) error {
 		return nil
 	}
 	record := limitsRecord{Version: 1}
-	file, err := state.OpenVersioned(r.Host, LimitsPath, &record)
+	file, err := state.OpenVersioned(r.Host, state.LimitsPath, &record)
 	if err == nil {
 		record.Change, record.Limits = changeID(j), limits
 		err = file.Save()
@@ -51,14 +48,14 @@ func (r *Runner) ExpectLimits(j *state.Journal, limits []Limit) error {
 
 // forgetLimits may fail, since the next restart replaces the file.
 func (r *Runner) forgetLimits(j *state.Journal) {
-	if j.Restart != nil && r.Host.Exists(LimitsPath) {
-		_ = r.Host.Remove(LimitsPath)
+	if j.Restart != nil && r.Host.Exists(state.LimitsPath) {
+		_ = r.Host.Remove(state.LimitsPath)
 	}
 }
 
 func (r *Runner) limits(j *state.Journal) ([]Limit, error) {
 	record := limitsRecord{Version: 1}
-	if _, err := state.OpenVersioned(r.Host, LimitsPath, &record); err != nil || record.Change != changeID(j) {
+	if _, err := state.OpenVersioned(r.Host, state.LimitsPath, &record); err != nil || record.Change != changeID(j) {
 		return nil, err
 	}
 	return record.Limits, nil

@@ -1,0 +1,43 @@
+package backoff_test
+
+import (
+	"errors"
+	"math"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+)
+
+func TestDoubling(t *testing.T) {
+	d := backoff.Doubling{First: time.Second, Longest: 30 * time.Second}
+	for failures, seconds := range map[int]time.Duration{0: 1, 1: 1, 2: 2, 3: 4, 5: 16, 6: 30, math.MaxInt: 30} {
+		if got := d.After(failures); got != seconds*time.Second {
+			t.Errorf("after %d failures the delay is %s, want %d s", failures, got, seconds)
+		}
+	}
+}
+
+func TestDelays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d backoff.Delays
+		cause := errors.New("it has failed")
+		delayAfterOneMore := func() time.Duration {
+			start := time.Now()
+			for d.Add("step", 1, cause); errors.Is(d.Pending("step"), cause); {
+				time.Sleep(time.Second)
+			}
+			return time.Since(start)
+		}
+		for i, want := range []time.Duration{0, 5 * time.Second, 10 * time.Second, 20 * time.Second} {
+			if got := delayAfterOneMore(); got != want {
+				t.Errorf("failure %d brings a delay of %s, want %s", i+1, got, want)
+			}
+		}
+		time.Sleep(time.Hour)
+		if got := delayAfterOneMore(); got != 0 {
+			t.Errorf("after a quiet hour, a failure brings a delay of %s", got)
+		}
+	})
+}
