@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -89,7 +90,8 @@ func (d *Daemon) Run(ctx context.Context) {
 	}
 	defer d.Files.Close()
 	nodeChanged := make(chan struct{}, 1)
-	for retry := firstRetry; ctx.Err() == nil; {
+	// behind counts the rounds in a row that have left work undone.
+	for behind := 0; ctx.Err() == nil; {
 		start := time.Now()
 		r, o := d.round(ctx, false)
 		if ctx.Err() != nil {
@@ -106,19 +108,20 @@ func (d *Daemon) Run(ctx context.Context) {
 			// A file may have changed before it was watched.
 			delay = r.settings.Debounce
 		case r.isWaiting || o.Handover.ID != "":
-			delay, retry = min(delay, pollInterval), firstRetry
+			delay, behind = min(delay, pollInterval), 0
 		case r.turn != nil && !r.turn.Due().IsZero():
 			delay = min(delay, time.Until(r.turn.Due()))
 		case r.isBehind:
-			delay, retry = d.Jitter(min(retry, delay/2)), min(2*retry, delay)
+			behind++
+			delay = d.Jitter(backoff.Doubling{First: firstRetry, Longest: delay / 2}.After(behind))
 		default:
-			retry = firstRetry
+			behind = 0
 		}
 		if r.lookAgain > 0 {
 			delay = min(delay, r.lookAgain)
 		}
 		if d.Files.Wait(ctx, delay, r.settings.Debounce, nodeChanged) {
-			retry = firstRetry
+			behind = 0
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -70,9 +71,7 @@ func (r *round) await(ctx context.Context, step plan.Step) bool {
 	if !r.unattended && time.Since(r.awaitedSince) < 4*(r.settings.VerifyTimeout+r.settings.Settle) {
 		// The wait can be long, and the cordon was for kubelet's restart alone.
 		r.found = append(r.found, verdict.Warnings(r.turn.Uncordon(ctx))...)
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollInterval):
+		if backoff.Sleep(ctx, pollInterval) {
 			return true
 		}
 	}

@@ -88,16 +88,24 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[\w-]`), "a tab where only spaces may indent"},
 }
 
+// FindSlip names a likely reason why a text is not valid YAML, such as "a no-break space",
+// and gives its line. The slip is "" if it finds none.
+func FindSlip(text []byte) (line int, slip string) {
+	for _, s := range slips {
+		if at := s.pattern.FindIndex(text); at != nil {
+			return 1 + bytes.Count(text[:at[0]], []byte("\n")), s.cause
+		}
+	}
+	return 0, ""
+}
+
 func syntaxError(err error, text []byte) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			message = fmt.Sprintf("line %d has %s (%s)", 1+bytes.Count(text[:at[0]], []byte("\n")), slip.cause, message)
-			break
-		}
+	if line, slip := FindSlip(text); slip != "" {
+		message = fmt.Sprintf("line %d has %s (%s)", line, slip, message)
 	}
 	return errors.New("not valid YAML or JSON: " + message)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
@@ -107,10 +108,8 @@ func (a *app) serve(ctx context.Context, address string, handler http.Handler) {
 		if !reported && ctx.Err() == nil {
 			a.log.Error("cannot serve metrics, and will keep trying", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 10*time.Second) {
 			return
-		case <-time.After(10 * time.Second):
 		}
 	}
 }

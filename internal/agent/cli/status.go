@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -157,10 +158,8 @@ func (s *statusCommand) await(ctx context.Context, client *kube.Client, fleet ro
 				return fleet, asFailure(cause)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 2*time.Second) {
 			return fleet, failure{errors.New(strings.TrimSuffix("gave up before every node was done: "+cmp.Or(progress.Failure, progress.Doubt, progress.Wait), ": "))}
-		case <-time.After(2 * time.Second):
 		}
 		var next rollout.Fleet
 		if next, err = s.read(ctx, client); err == nil {

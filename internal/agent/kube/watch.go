@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -26,10 +27,11 @@ import (
 func (c *Client) Watch(ctx context.Context, changed func()) {
 	var last sight
 	failures := failureLog{log: klog.FromContext(ctx).WithValues("node", c.node), causes: map[string]bool{}}
-	for delay := time.Second; ctx.Err() == nil; delay = min(2*delay, 30*time.Second) {
+	delays := backoff.Doubling{First: time.Second / 2, Longest: 30 * time.Second}
+	for tries := 1; ctx.Err() == nil; tries++ {
 		seen := false
 		err := c.watchOnce(ctx, func(now sight) {
-			seen, delay = true, time.Second/2
+			seen, tries = true, 1
 			failures.recovered()
 			if now.fingerprint != last.fingerprint || last.hasStatus && !now.hasStatus {
 				changed()
@@ -43,7 +45,7 @@ func (c *Client) Watch(ctx context.Context, changed func()) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-c.clock.After(wait.Jitter(delay, 0.5)):
+		case <-c.clock.After(wait.Jitter(delays.After(tries), 0.5)):
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,26 +18,6 @@ const someUUID = "6d1f1d0e-3c0b-4a59-8a36-0d6c1b7f2e44"
 func stay(now cpuset.CPUSet) cpuset.CPUSet { return now }
 
 // The test against a real libvirtd has only two CPUs, and so only one byte.
-func TestBitmaps(t *testing.T) {
-	for _, c := range []struct {
-		cpus     cpuset.CPUSet
-		hostCPUs int
-		bitmap   []byte
-	}{
-		{cpuset.New(0), 1, []byte{0x01}},
-		{cpuset.New(1, 7), 8, []byte{0x82}},
-		{cpuset.New(8), 9, []byte{0x00, 0x01}},
-		{cpuset.New(0, 9, 23), 32, []byte{0x01, 0x02, 0x80, 0x00}},
-	} {
-		if got := toBitmap(c.cpus, c.hostCPUs); !slices.Equal(got, c.bitmap) {
-			t.Errorf("CPUs %s of %d are %x, want %x", c.cpus, c.hostCPUs, got, c.bitmap)
-		}
-		if got := fromBitmap(c.bitmap); !got.Equals(c.cpus) {
-			t.Errorf("%x is CPUs %s, want %s", c.bitmap, got, c.cpus)
-		}
-	}
-}
-
 func TestErrorsNameTheGuestAndTheCause(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "s")
 	err := Move(t.Context(), socket, someUUID, stay)

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	virt "github.com/digitalocean/go-libvirt"
-	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
 )
 
 // tuning is the pins of the running guest or of its definition. libvirt has the
@@ -25,7 +26,7 @@ func (t tuning) String() string {
 }
 
 func (t tuning) read() ([]pin, error) {
-	size := bitmapSize(t.hostCPUs)
+	size := bitmap.Size(t.hostCPUs)
 	count, err := t.client.DomainGetVcpusFlags(t.domain, uint32(t.scope)|uint32(virt.DomainVCPUMaximum))
 	if err != nil {
 		return nil, err
@@ -35,22 +36,22 @@ func (t tuning) read() ([]pin, error) {
 		return nil, err
 	}
 	var pins []pin
-	for id, bitmap := range slices.Collect(slices.Chunk(bitmaps, size)) {
-		pins = append(pins, pin{thread{virtualCPU, uint32(id)}, fromBitmap(bitmap)})
+	for id, bits := range slices.Collect(slices.Chunk(bitmaps, size)) {
+		pins = append(pins, pin{thread{virtualCPU, uint32(id)}, bitmap.Decode(bits)})
 	}
 
-	bitmap, _, err := t.client.DomainGetEmulatorPinInfo(t.domain, int32(size), t.scope)
+	bits, _, err := t.client.DomainGetEmulatorPinInfo(t.domain, int32(size), t.scope)
 	if err != nil {
 		return nil, err
 	}
-	pins = append(pins, pin{thread{kind: emulator}, fromBitmap(bitmap)})
+	pins = append(pins, pin{thread{kind: emulator}, bitmap.Decode(bits)})
 
 	ioThreads, _, err := t.client.DomainGetIothreadInfo(t.domain, t.scope)
 	if err != nil {
 		return nil, err
 	}
 	for _, info := range ioThreads {
-		pins = append(pins, pin{thread{ioThread, info.IothreadID}, fromBitmap(info.Cpumap)})
+		pins = append(pins, pin{thread{ioThread, info.IothreadID}, bitmap.Decode(info.Cpumap)})
 	}
 	return pins, nil
 }
@@ -65,35 +66,13 @@ func (t tuning) write(changed []pin) error {
 }
 
 func (t tuning) pin(p pin) error {
-	bitmap := toBitmap(p.cpus, t.hostCPUs)
+	bits := bitmap.Encode(p.cpus, bitmap.Size(t.hostCPUs))
 	switch p.kind {
 	case virtualCPU:
-		return t.client.DomainPinVcpuFlags(t.domain, p.id, bitmap, uint32(t.scope))
+		return t.client.DomainPinVcpuFlags(t.domain, p.id, bits, uint32(t.scope))
 	case ioThread:
-		return t.client.DomainPinIothread(t.domain, p.id, bitmap, t.scope)
+		return t.client.DomainPinIothread(t.domain, p.id, bits, t.scope)
 	default:
-		return t.client.DomainPinEmulator(t.domain, bitmap, t.scope)
+		return t.client.DomainPinEmulator(t.domain, bits, t.scope)
 	}
-}
-
-// In libvirt's bitmaps, CPU 0 is the lowest bit of the first byte.
-
-func bitmapSize(hostCPUs int) int { return (hostCPUs + 7) / 8 }
-
-func toBitmap(cpus cpuset.CPUSet, hostCPUs int) []byte {
-	bitmap := make([]byte, bitmapSize(hostCPUs))
-	for _, cpu := range cpus.UnsortedList() {
-		bitmap[cpu/8] |= 1 << (cpu % 8)
-	}
-	return bitmap
-}
-
-func fromBitmap(bitmap []byte) cpuset.CPUSet {
-	var cpus []int
-	for cpu := range 8 * len(bitmap) {
-		if bitmap[cpu/8]&(1<<(cpu%8)) != 0 {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpuset.New(cpus...)
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -255,11 +256,9 @@ func (t *Turn) awaitPods(ctx context.Context) {
 		}) {
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 2*time.Second) {
 			t.Log.Warn("pods that were Ready before the restart are not yet Ready again; freeing the slot all the same")
 			return
-		case <-time.After(2 * time.Second):
 		}
 	}
 }

@@ -6,18 +6,14 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
 )
 
 // SetAllowedCPUs confines a unit until the next boot, and with no CPUs clears that setting.
 // Systemd reports success even if the kernel refuses, so the caller reads the cgroup afterwards.
 func (m *Manager) SetAllowedCPUs(ctx context.Context, name string, cpus cpuset.CPUSet) error {
-	mask := []byte{}
-	for _, cpu := range cpus.List() {
-		for len(mask) <= cpu/8 {
-			mask = append(mask, 0)
-		}
-		mask[cpu/8] |= 1 << (cpu % 8)
-	}
+	mask := bitmap.Encode(cpus, 0)
 	const untilReboot = true
 	return m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		return conn.SetUnitPropertiesContext(ctx, name, untilReboot, systemd.Property{Name: "AllowedCPUs", Value: dbus.MakeVariant(mask)})
@@ -35,11 +31,5 @@ func (m *Manager) AllowedCPUs(ctx context.Context, slice string) (cpuset.CPUSet,
 		}
 		return property.Value.Store(&mask)
 	})
-	var ids []int
-	for cpu := range 8 * len(mask) {
-		if mask[cpu/8]&(1<<(cpu%8)) != 0 {
-			ids = append(ids, cpu)
-		}
-	}
-	return cpuset.New(ids...), err
+	return bitmap.Decode(mask), err
 }

@@ -95,11 +95,8 @@ func (d Document) syntaxError(err error) error {
 		cause = m[2]
 	}
 	remedy := "check the quotes and the indentation, which takes spaces and no tabs"
-	// What copying from a web page leaves behind is hard to see.
-	if before, _, found := bytes.Cut(d.Body, []byte("\u00a0")); found {
-		remedy = fmt.Sprintf("line %d has a no-break space, so replace that with a plain one", d.Line+bytes.Count(before, []byte("\n")))
-	} else if bytes.HasPrefix(d.Body, []byte("```")) {
-		remedy = "remove the Markdown fence around it"
+	if at, slip := yamldoc.FindSlip(d.Body); slip != "" {
+		remedy = fmt.Sprintf("line %d has %s, so correct that", d.Line+at-1, slip)
 	}
 	return fmt.Errorf("line %d: not valid YAML: %s; %s", line, cause, remedy)
 }

@@ -84,7 +84,7 @@ func TestRefusals(t *testing.T) {
 		"line 2 is not UTF-8":                    "a: 1\nb: \xe9",
 		"line 4: not valid YAML":                 "a: 1\n---\nb:\n\tc: 1",
 		"line 2 has a no-break space":            "a: 1\nb:\u00a02\nc: 3",
-		"remove the Markdown fence":              "```yaml\na: 1\n```",
+		"line 1 has a Markdown fence":            "```yaml\na: 1\n```",
 		"more text follows":                      "{\"a\": 1}\n{\"b\": 2}",
 		`line 3: key "a" is already on line 2`:   "---\na: 1\na: 2",
 		"aliases make the document":              bomb,

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -140,10 +141,7 @@ func (o *Observed) confine(ctx context.Context, cpus cpuset.CPUSet, pins []pinne
 		for _, s := range left {
 			groups = append(groups, s.group)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(betweenTries):
-		}
+		backoff.Sleep(ctx, betweenTries)
 	}
 }
 

@@ -68,8 +68,7 @@ func (o *Observed) keptCheckpoint(t *target) *kubeletcfg.Checkpoint {
 	if t.checkpoint != nil {
 		return nil
 	}
-	checkpoint, _ := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
-	return checkpoint
+	return o.Checkpoint()
 }
 
 // checkThresholds finds the pressure that the change itself would bring, by raising an

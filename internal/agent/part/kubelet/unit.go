@@ -3,7 +3,6 @@ package kubelet
 import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // checkUnit finds what else a restart of kubelet's unit would do.
@@ -35,8 +34,7 @@ func (o *Observed) checkDeletedCheckpoint(*target) finding.List {
 	if o.checkpoint.Data == nil || !o.Kubelet.DeletesAtStart(o.checkpoint.Path) {
 		return nil
 	}
-	checkpoint, _ := kubeletcfg.ParseCheckpoint(o.checkpoint.Data)
-	if pinned := o.pinnedPods(checkpoint); len(pinned) > 0 {
+	if pinned := o.pinnedPods(o.Checkpoint()); len(pinned) > 0 {
 		return finding.List{losesPins(o.Kubelet.Unit+" deletes "+o.checkpoint.Path+" at each start, which", "CPUs", pinned)}
 	}
 	return nil

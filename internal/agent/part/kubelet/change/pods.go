@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -143,7 +144,7 @@ func (w *podWatch) await(parent context.Context) error {
 	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.restart.Timeout)
 	defer cancel()
 	var err error
-	for ; pause(ctx, lag); lag = listInterval {
+	for ; backoff.Sleep(ctx, lag); lag = listInterval {
 		_, err = w.list(ctx)
 		if err == nil || w.losses() != nil {
 			break

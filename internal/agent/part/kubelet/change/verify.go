@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -109,19 +110,9 @@ func (r *Runner) verify(ctx context.Context, restart *state.Restart, want expect
 		if want.meanwhile != nil {
 			want.meanwhile(ctx)
 		}
-		if !pause(ctx, pollInterval) {
+		if !backoff.Sleep(ctx, pollInterval) {
 			return fmt.Errorf("after %s, %w", restart.Settle+restart.Timeout, lacking)
 		}
-	}
-}
-
-// pause reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
