@@ -17,10 +17,11 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
           python3-nova (a Python that can import Nova, Placement and their fixtures)
+          openstack (its command line, with the commands for Placement)
           libvirt-session (runs a command unprivileged, with libvirt and QEMU)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
-groups:   controlplane kubelets integration lab bench
+groups:   controlplane kubelets integration lab guides bench
 
 They are kept in $cache (set KUBELET_CPU_AGENT_TOOLS to move them).
 USAGE
@@ -116,6 +117,16 @@ wrap() {
 	arch=$(find "$root/usr/lib" -maxdepth 1 -name '*-linux-gnu*' -printf '%f' -quit)
 	{ printf '#!/bin/bash\nset -eu\nroot=%q\narch=%q\n' "$root" "$arch" && cat; } >"$root/run" &&
 		chmod +x "$root/run" && link "$name" "$root/run"
+}
+
+unpack_openstack() {
+	[ -x /usr/bin/python3 ] || apt_install python3 python3 /usr/bin/python3 || return 1
+	unpack_tree openstack python3-{openstackclient,osc-placement} || return 1
+	wrap openstack <<'SCRIPT'
+export PYTHONPATH=$root/usr/lib/python3/dist-packages
+export LD_LIBRARY_PATH=$root/usr/lib/$arch
+exec /usr/bin/python3 -m openstackclient.shell "$@"
+SCRIPT
 }
 
 unpack_nova() {
@@ -222,6 +233,8 @@ provide() {
 			apt_install "$name" "$name" /usr/bin/python3 ;;
 	python3-nova)
 		unpack_nova ;;
+	openstack)
+		unpack_openstack ;;
 	libvirt-session)
 		unpack_libvirt ;;
 	ansible-playbook)
@@ -255,6 +268,7 @@ expand() {
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
 		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova} libvirt-session ;;
+		guides) echo helm4 python3-nova openstack ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)
 			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes

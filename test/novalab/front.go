@@ -15,6 +15,7 @@ const (
 	identityPath  = "/identity/v3"
 	computePath   = "/compute/v2.1"
 	placementPath = "/placement"
+	imagePath     = "/image/v2"
 
 	// CloudName is the name of the cloud in CloudsYAML.
 	CloudName = "openstack"
@@ -66,6 +67,8 @@ func startFront(t testing.TB, backend *url.URL) *front {
 	f := &front{}
 	apis := f.keystone.guard(httputil.NewSingleHostReverseProxy(backend))
 	routes := http.NewServeMux()
+	routes.HandleFunc("GET "+identityPath, describeVersion("v3.14"))
+	routes.HandleFunc("GET "+imagePath, describeVersion("v2.0"))
 	routes.HandleFunc("POST "+identityPath+"/auth/tokens", f.keystone.issueToken)
 	routes.Handle("/compute/", apis)
 	routes.Handle(placementPath+"/", apis)

@@ -3,6 +3,7 @@ package novalab
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -57,12 +58,22 @@ func (k *keystone) issueToken(w http.ResponseWriter, r *http.Request) {
 			catalogEntry("keystone", "identity", base+identityPath),
 			catalogEntry("nova", "compute", base+computePath),
 			catalogEntry("placement", "placement", base+placementPath),
+			// The openstack command lists no servers without this entry, but does without their images.
+			catalogEntry("glance", "image", base+imagePath),
 		},
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Subject-Token", id)
 	w.WriteHeader(http.StatusCreated)
 	_ = json.NewEncoder(w).Encode(map[string]token{"token": issued})
+}
+
+// describeVersion answers the question that the openstack command asks of each API that it uses.
+func describeVersion(id string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"version": {"id": %q, "status": "stable", "links": [{"rel": "self", "href": %q}]}}`, id, "http://"+r.Host+r.URL.Path)
+	}
 }
 
 func catalogEntry(name, kind, url string) tokens.CatalogEntry {

@@ -21,8 +21,9 @@ func Commands(t testing.TB, page, heading string, count int) []string {
 		text, _, _ = strings.Cut(text, "\n## ")
 	}
 	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(text, -1) {
-		blocks = append(blocks, match[1])
+	for _, match := range regexp.MustCompile("(?s)( *)```sh(\n.*?)```").FindAllStringSubmatch(text, -1) {
+		// A block in a list is shown without the list's indentation.
+		blocks = append(blocks, strings.ReplaceAll(match[2], "\n"+match[1], "\n")[1:])
 	}
 	if len(blocks) != count {
 		t.Fatalf("%s %s has %d blocks of commands, and the test knows %d", page, heading, len(blocks), count)

@@ -3,13 +3,10 @@
 package fleet
 
 import (
-	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -24,28 +21,22 @@ const (
 // newcomer has the manual, a fresh clone on a workstation, and one node.
 type newcomer struct {
 	node
-	clone string
-	env   []string
+	desk *tools.Desk
 }
 
 // TestGuides runs the commands of the guides as they are written, for each way to install.
 func TestGuides(t *testing.T) {
-	clone, bin := t.TempDir(), t.TempDir()
-	if out, err := exec.Command("git", "clone", "--quiet", "file://"+tools.Repo(t), clone).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	check(t, os.Symlink(tools.Path(t, "kubectl"), filepath.Join(bin, "kubectl")))
-	check(t, os.Symlink(tools.Path(t, "helm4"), filepath.Join(bin, "helm")))
-	u := newcomer{node: node{dist: filepath.Join(clone, "dist")}, clone: clone}
-	u.env = append(os.Environ(), "IMAGE=", "PATH="+bin+":"+os.Getenv("PATH"), "KUBECACHEDIR="+t.TempDir())
+	desk := tools.NewDesk(t)
+	desk.Env = append(desk.Env, "IMAGE=")
+	u := newcomer{node: node{dist: filepath.Join(desk.Clone, "dist")}, desk: desk}
 	// The shell that has built the agent has it on its path from then on.
 	const showPath = "echo \"$PATH\" >.path\n"
-	u.atDesk(t, tools.Commands(t, installGuide, "Build", 1)[0]+showPath)
-	path, err := os.ReadFile(filepath.Join(clone, ".path"))
+	u.desk.Run(t, tools.Commands(t, installGuide, "Build", 1)[0]+showPath)
+	path, err := os.ReadFile(filepath.Join(desk.Clone, ".path"))
 	check(t, err)
 
 	u.Node = lab.Start(t, lab.Options{NoIsolatedCPUs: true})
-	u.env = append(u.env, "PATH="+strings.TrimSpace(string(path)), "KUBECONFIG="+u.Cluster.AdminKubeconfig())
+	desk.Env = append(desk.Env, "PATH="+strings.TrimSpace(string(path)), "KUBECONFIG="+u.Cluster.AdminKubeconfig())
 	u.original = u.Run(t, "cat "+kubeletConfig)
 	u.StartPod(t, lab.MakeBusy(lab.GuaranteedPod("web", "100m")))
 	for _, file := range []string{name + "_v0.1.0.oci.tar", name + "_0.1.0_amd64.deb"} {
@@ -56,21 +47,6 @@ func TestGuides(t *testing.T) {
 	pod := u.Run(t, lab.BusyPIDs)
 	u.follow(t, []step{{"kustomize", u.withKustomize}, {"Helm", u.withHelm}, {"unit", u.withUnit}})
 	equal(t, "the pod's processes", u.Run(t, lab.BusyPIDs), pod)
-}
-
-// atDesk runs commands in the clone, and returns what they print.
-func (u newcomer) atDesk(t *testing.T, commands ...string) string {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
-	defer cancel()
-	script := strings.Join(commands, "")
-	cmd := exec.CommandContext(ctx, "bash", "-e", "-c", script)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = u.clone, u.env, time.Second
-	out, err := cmd.CombinedOutput()
-	if t.Logf("%s%s", script, out); err != nil {
-		t.Fatal(err)
-	}
-	return string(out)
 }
 
 // onNode runs commands as root on the node, which has no sudo.
@@ -88,28 +64,28 @@ func (u newcomer) wantFenced(t *testing.T, allocatable, cpus string) {
 
 func (u newcomer) withKustomize(t *testing.T) {
 	install := tools.Commands(t, installGuide, "With kustomize", 3)
-	wantIn(t, u.atDesk(t, install[0], install[1]), "1 Observing")
+	wantIn(t, u.desk.Run(t, install[0], install[1]), "1 Observing")
 	equal(t, "kubelet's config", u.Run(t, "cat "+kubeletConfig), u.original)
-	u.atDesk(t, install[2])
+	u.desk.Run(t, install[2])
 	u.wantFenced(t, "2", "4-5")
-	u.atDesk(t, tools.Commands(t, installGuide, "Check the result", 1)...)
+	u.desk.Run(t, tools.Commands(t, installGuide, "Check the result", 1)...)
 
-	wantIn(t, u.atDesk(t, tools.Commands(t, changeGuide, "Preview the change", 2)...), "allocatable CPU from 2 to 4")
+	wantIn(t, u.desk.Run(t, tools.Commands(t, changeGuide, "Preview the change", 2)...), "allocatable CPU from 2 to 4")
 	u.wantFenced(t, "2", "4-5")
-	u.atDesk(t, tools.Commands(t, changeGuide, "Ship it, and follow the rollout", 1)...)
+	u.desk.Run(t, tools.Commands(t, changeGuide, "Ship it, and follow the rollout", 1)...)
 	u.wantFenced(t, "4", "2-5")
 
-	u.atDesk(t, tools.Commands(t, uninstallGuide, "With kustomize", 1)...)
+	u.desk.Run(t, tools.Commands(t, uninstallGuide, "With kustomize", 1)...)
 	u.wantPlain(t)
 }
 
 func (u newcomer) withHelm(t *testing.T) {
 	install := tools.Commands(t, installGuide, "With Helm", 2)
-	wantIn(t, u.atDesk(t, install[0]), "1 Observing")
-	u.atDesk(t, install[1])
+	wantIn(t, u.desk.Run(t, install[0]), "1 Observing")
+	u.desk.Run(t, install[1])
 	u.wantFenced(t, "2", "4-5")
-	u.atDesk(t, tools.Commands(t, installGuide, "Check the result", 1)...)
-	u.atDesk(t, tools.Commands(t, uninstallGuide, "With Helm", 1)...)
+	u.desk.Run(t, tools.Commands(t, installGuide, "Check the result", 1)...)
+	u.desk.Run(t, tools.Commands(t, uninstallGuide, "With Helm", 1)...)
 	u.wantPlain(t)
 }
 

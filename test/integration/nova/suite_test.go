@@ -82,12 +82,18 @@ type suite struct {
 
 func install(t testing.TB, options controlplane.Options) *suite {
 	t.Helper()
-	s := &suite{Cluster: controlplane.Start(t, options)}
+	s := startSuite(t, options)
 	s.Kubectl(t, "", "apply", "--warnings-as-errors", "-k", tools.Repo(t, "deploy", "controller"))
 	s.Kubectl(t, "", "wait", "--for=condition=Established", "crd/novaworkloadpolicies.kubelet-cpu-agent.io")
 	s.Kubectl(t, "", "apply", "-f", tools.Repo(t, "examples", "nova", "classes.yaml"))
 	s.Kubectl(t, "", "create", "priorityclass", "ordinary", "--value=10")
+	return s
+}
 
+// startSuite starts a cluster that has nothing of the project's yet.
+func startSuite(t testing.TB, options controlplane.Options) *suite {
+	t.Helper()
+	s := &suite{Cluster: controlplane.Start(t, options)}
 	log.SetLogger(logr.Discard())
 	scheme := runtime.NewScheme()
 	check(t, errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
