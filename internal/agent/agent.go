@@ -78,8 +78,8 @@ type memory struct {
 	proposal   proposed
 	// failures holds back steps that failed, and fights those that others undo.
 	failures, fights backoff.Delays
-	// needsWorkload is that of the last plan.
-	needsWorkload bool
+	// needsWorkload is that of the last plan, if hasLooked says that there was one.
+	hasLooked, needsWorkload bool
 }
 
 // New returns the agent for a host.

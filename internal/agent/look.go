@@ -51,11 +51,13 @@ type view struct {
 // look reads the pods and processes only if the plan asks for that, or the last one
 // did, which keeps an idle round cheap.
 func (r *round) look(ctx context.Context) view {
-	v := r.lookOnce(ctx, r.memory.needsWorkload)
+	// A process that has not yet seen Nova's guests is sure to ask.
+	isSureToAsk := !r.memory.hasLooked && r.settings.ManagesNova()
+	v := r.lookOnce(ctx, r.memory.needsWorkload || isSureToAsk)
 	if v.plan.NeedsWorkload && v.snapshot.Workload == nil {
 		v = r.lookOnce(ctx, true)
 	}
-	r.memory.needsWorkload = v.plan.NeedsWorkload
+	r.memory.hasLooked, r.memory.needsWorkload = true, v.plan.NeedsWorkload
 	return v
 }
 

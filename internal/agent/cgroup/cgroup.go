@@ -61,9 +61,8 @@ func Effective(h *host.Host, group string) (cpuset.CPUSet, bool) {
 // SlicesBeneath returns all slices under a cgroup, each before its own children.
 func SlicesBeneath(h *host.Host, group string) []string {
 	var all []string
-	entries, _ := h.List(mount + group)
-	for _, e := range entries {
-		if child := path.Join(group, e.Name()); e.IsDir() && path.Ext(child) == ".slice" {
+	for _, name := range h.Subdirectories(mount + group) {
+		if child := path.Join(group, name); path.Ext(child) == ".slice" {
 			all = append(append(all, child), SlicesBeneath(h, child)...)
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	defaultListen = ":9858"
 	// signOffTime is well within the time that the unit gets to stop.
 	signOffTime = 3 * time.Second
+	// gcPercent is half of Go's default. An idle daemon has 2 MB in use, and the default lets that grow to 4.
+	gcPercent = 50
 )
 
 func (a *app) run() *cobra.Command {
@@ -33,6 +35,7 @@ func (a *app) run() *cobra.Command {
 	}
 	a.podsFlag(cmd)
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		debug.SetGCPercent(gcPercent)
 		m := metrics.New(a.Version)
 		daemon := &agent.Daemon{Agent: ag, Reporter: reporter{m}}
 		ag.Applying = func(status nodeapi.Status) {

@@ -164,6 +164,9 @@ func (c *Config) Flags() *pflag.FlagSet {
 // MayRestart reports whether the agent may restart kubelet.
 func (c *Config) MayRestart() bool { return c.Restart != "never" }
 
+// ManagesNova reports whether the agent gives Nova its settings, on the Node or in a file.
+func (c *Config) ManagesNova() bool { return c.Nova || c.NovaConfig != "" }
+
 // MayRestartNova reports whether the agent may restart the host's nova-compute.
 func (c *Config) MayRestartNova() bool { return c.NovaRestart == "auto" }
 

@@ -59,7 +59,6 @@ var ErrBeingWritten = errors.New("another process is still writing it")
 // kernel is the Disk of this machine.
 type kernel struct{}
 
-func (kernel) Open(name string) (fs.File, error)      { return os.Open(name) }
 func (kernel) Stat(name string) (fs.FileInfo, error)  { return os.Stat(name) }
 func (kernel) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
 func (kernel) Readlink(name string) (string, error)   { return os.Readlink(name) }
@@ -67,6 +66,18 @@ func (kernel) Rename(from, to string) error           { return os.Rename(from, t
 func (kernel) Link(from, to string) error             { return os.Link(from, to) }
 func (kernel) Symlink(target, name string) error      { return os.Symlink(target, name) }
 func (kernel) Remove(name string) error               { return os.Remove(name) }
+
+// Open bypasses os.Open, whose attempt to make a file pollable doubles the system
+// calls for each of the thousand small files that a look at a node reads.
+func (kernel) Open(name string) (fs.File, error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.EINTR) {
+		return kernel{}.Open(name)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
 
 // OpenFinished takes a read lease, which the kernel grants only while the file has
 // no writer, and which holds a new writer back until the file is closed.

@@ -73,6 +73,18 @@ func (h *Host) Get(name string) (string, bool) {
 	return strings.TrimSpace(string(data)), err == nil
 }
 
+// Subdirectories returns the names of those in one of the kernel's directories, in order. It is as cheap as Get.
+func (h *Host) Subdirectories(dir string) []string {
+	entries, _ := fs.ReadDir(h.Disk, filepath.Join(h.Root, dir))
+	var names []string
+	for _, e := range entries {
+		if e.IsDir() {
+			names = append(names, e.Name())
+		}
+	}
+	return names
+}
+
 // ReadLocalInput is ReadInput for a name that ReadLocal takes.
 func (h *Host) ReadLocalInput(name string) ([]byte, error) {
 	return readAll(name, yamldoc.MaxSize, h.openFinished)

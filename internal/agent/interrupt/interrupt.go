@@ -86,14 +86,7 @@ func (a Affinity) Devices(h *host.Host) []string {
 	if !a.IsInterrupt() {
 		return nil
 	}
-	var names []string
-	entries, _ := h.List(path.Dir(a.File))
-	for _, e := range entries {
-		if e.IsDir() {
-			names = append(names, e.Name())
-		}
-	}
-	return names
+	return h.Subdirectories(path.Dir(a.File))
 }
 
 // IsGuests reports whether an interrupt is that of a device which is passed through. It is best on its user's own CPUs.
