@@ -107,6 +107,10 @@ func patch(from, to workload.Workload) (admission.Response, error) {
 	omitIfEqual(&a.Containers, &b.Containers)
 	omitIfEqual(&a.InitContainers, &b.InitContainers)
 	omitIfEqual(&a.Volumes, &b.Volumes)
+	omitIfEqual(&a.Affinity, &b.Affinity)
+	omitIfEqual(&from.Template.ObjectMeta, &to.Template.ObjectMeta)
+	omitIfEqual(&from.Meta.Labels, &to.Meta.Labels)
+	omitIfEqual(&from.Selector, &to.Selector)
 	before, err := from.MarshalJSON()
 	if err != nil {
 		return admission.Response{}, err
@@ -118,9 +122,10 @@ func patch(from, to workload.Workload) (admission.Response, error) {
 	return admission.PatchResponseFromRaw(before, after), nil
 }
 
-func omitIfEqual[T any](a, b *[]T) {
-	if reflect.DeepEqual(*a, *b) {
-		*a, *b = nil, nil
+func omitIfEqual[T any](a, b *T) {
+	if reflect.DeepEqual(a, b) {
+		var zero T
+		*a, *b = zero, zero
 	}
 }
 
