@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
@@ -27,6 +28,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	controllermetrics "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -141,6 +143,36 @@ func TestMetrics(t *testing.T) {
 	m.Audited(&audit.Report{})
 	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	wantSameNames(t, matches(`# TYPE kubelet_cpu_agent_(\w+)`, scrape.Body.String()), table(t, "docs/configuration.md", "Metrics"))
+}
+
+// descriptions is a registry that only notes what its collectors could report.
+type descriptions struct {
+	prometheus.Registerer
+	all chan *prometheus.Desc
+}
+
+func (d descriptions) MustRegister(collectors ...prometheus.Collector) {
+	for _, c := range collectors {
+		c.Describe(d.all)
+	}
+}
+
+func TestControllerMetrics(t *testing.T) {
+	registry := descriptions{all: make(chan *prometheus.Desc)}
+	go func() {
+		controllermetrics.New(registry, "test")
+		close(registry.all)
+	}()
+	described := regexp.MustCompile(`fqName: "kubelet_cpu_agent_controller_(\w+)".*variableLabels: (\{.*?\})`)
+	var names []string
+	for desc := range registry.all {
+		match := described.FindStringSubmatch(desc.String())
+		if match == nil {
+			t.Fatalf("%s lacks the prefix", desc)
+		}
+		names = append(names, strings.TrimSuffix(match[1]+match[2], "{}"))
+	}
+	wantSameNames(t, names, table(t, "docs/nova-handover.md", "Metrics"))
 }
 
 func run(t *testing.T, args ...string) string {
