@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
@@ -26,27 +25,11 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-const reserved = kubeletcfg.Header + "systemReserved:\n  cpu: \"10\"\n"
-
-// settledNode returns a host with 100 pods' processes whose kubelet runs with
-// the plan, and the flags that connect the agent to its Node.
-func settledNode(b *testing.B, options controlplane.Options) (cluster, fakenode.Host, []string) {
-	c, h := cluster{controlplane.Start(b, options), b}, newHost(b, reserved)
-	c.addNode("n1")
-	c.report("n1", "6")
-	fakenode.NewSystemd(h, "kubelet.service").StartKubelet()
-	for i := range 100 {
-		uid := fmt.Sprintf("%08d-0000-0000-0000-000000000000", i)
-		h.Spawn(fakenode.Process{PID: 1000 + i, Cgroup: fakenode.PodCgroup(uid), Argv: []string{"web"}, CPUs: "0-15"})
-	}
-	return c, h, []string{"--host-root", h.Root, "--kubeconfig", c.NodeKubeconfig(b, "n1"), "--node-name", "n1"}
-}
-
 func BenchmarkApplyWithNothingToChange(b *testing.B) {
-	_, h, flags := settledNode(b, controlplane.Options{})
-	h.Write(config.DefaultFacts, `{"platform": {"set": [0, 8]}, "caas_default": {"set": [1, 2, 3, 9, 10, 11]}, "vm": {"set": [4, 5, 6, 7, 12, 13, 14, 15]}}`)
+	h, flags := settledNode(b, controlplane.Options{})
 	h.Write("/config.j2", kubeletcfg.Header+`systemReserved:
   cpu: "{{ (ansible_local.cpu_allocation.values() | map(attribute='set') | flatten | length) - (ansible_local.cpu_allocation.caas_default.set | length) }}"
+  memory: "`+reservedMemory+`"
 `)
 	h.Write("/playbook.yaml", fmt.Sprintf(`- hosts: localhost
   gather_facts: false
@@ -96,6 +79,7 @@ func largeHost(b *testing.B, cpus int) fakenode.Host {
 	h.Write("/sys/devices/system/cpu/possible", fmt.Sprintf("0-%d\n", cpus-1))
 	h.Write("/sys/devices/system/cpu/kernel_max", fmt.Sprintln(cpus-1))
 	h.Write(fakenode.KubeletConfig, kubeletcfg.Header)
+	turnAllOn(h, m, cpus)
 	h.Write(config.DefaultFacts, fmt.Sprintf(`{"platform": "0,%d", "default": "1-63,%d-%d", "vm": "64-%d,%d-%d"}`,
 		cpus/2, cpus/2+1, cpus/2+63, cpus/2-1, cpus/2+64, cpus-1))
 	return h
@@ -147,11 +131,16 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		b.Fatal(err)
 	}
 	apiWrites := func() int { log, _ := os.ReadFile(auditLog); return strings.Count(string(log), "\n") }
-	c, h, flags := settledNode(b, controlplane.Options{APIServerFlags: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + auditLog}})
+	h, flags := settledNode(b, controlplane.Options{APIServerFlags: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + auditLog}})
 	ours, theirs := fmt.Sprint("127.0.0.1:", process.FreePort(b)), fmt.Sprint("127.0.0.1:", process.FreePort(b))
 	process.Start(b, binary(b), append([]string{"run", "--listen", ours}, flags...)...)
 	process.Start(b, tools.Path(b, "prometheus-node-exporter"), "--web.listen-address", theirs)
-	c.awaitAnnotation(nodeapi.PoolsAnnotation, "vm")
+	eventually(b, func() string {
+		if answer := get("http://" + ours + "/readyz"); !strings.HasPrefix(answer, "200") {
+			return answer
+		}
+		return ""
+	})
 	time.Sleep(5 * time.Second)
 	if apiWrites() == 0 {
 		b.Fatal("the audit log does not show the agent's first writes")

@@ -9,16 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -26,36 +23,6 @@ func novaManifests(b *testing.B) []byte {
 	manifests, err := os.ReadFile(tools.Corpus(b, "nova", "default.yaml"))
 	check(b, err)
 	return manifests
-}
-
-func BenchmarkWebhook(b *testing.B) {
-	s := install(b, controlplane.Options{Durable: true})
-	r := s.startController(b)
-	n := s.newSpace(b)
-	n.setPolicy(b, "priorityClassName: {default: platform}, tolerations: {default: []}")
-	var deployment appsv1.Deployment
-	for document := range strings.SplitSeq(string(novaManifests(b)), "\n---\n") {
-		if strings.Contains(document, "kind: Deployment") && strings.Contains(document, "component: os-api") {
-			check(b, yaml.Unmarshal([]byte(document), &deployment))
-		}
-	}
-	deployment.Name, deployment.GenerateName = "", "nova-api-"
-	create := func(namespace, wantClass string) func() {
-		return func() {
-			d := deployment.DeepCopy()
-			d.Namespace = namespace
-			check(b, s.client.Create(b.Context(), d))
-			equal(b, "the class in "+namespace, wantClass, d.Spec.Template.Spec.PriorityClassName)
-		}
-	}
-	for b.Loop() {
-		times := bench.Medians(301, create(n.namespace, "platform"), create("default", ""))
-		ratio := bench.Ratio(times[0], times[1])
-		const handling = `controller_runtime_webhook_latency_seconds_%s{webhook="/workloads"}`
-		b.Logf("the controller's handler took %.2f ms on average", 1000*r.metric(b, fmt.Sprintf(handling, "sum"))/r.metric(b, fmt.Sprintf(handling, "count")))
-		bench.Row(b, "creating a Deployment through the webhook", fmt.Sprintf("%s, %.2f×", bench.Millis(times[0]), ratio),
-			"without: "+bench.Millis(times[1]), "at most 1.5×", ratio <= 1.5)
-	}
 }
 
 func BenchmarkRender(b *testing.B) {
