@@ -95,8 +95,9 @@ func BenchmarkPlanOnLargeMachines(b *testing.B) {
 			func() { bench.Run(b, exec.Command(program, "plan", "--host-root", large.Root)) },
 			func() { bench.Run(b, exec.Command("lscpu", "--sysroot", large.Root, "-e")) },
 			func() { bench.Run(b, exec.Command(program, "plan", "--host-root", largest.Root)) })
-		bench.Row(b, "`plan` on 1,024 CPUs", bench.Millis(times[0]), "`lscpu -e`: "+bench.Millis(times[1]), "no slower", times[0] <= times[1])
-		ratio := bench.Ratio(times[2], times[0])
+		ratio := bench.Ratio(times[0], times[1])
+		bench.Row(b, "`plan` on 1,024 CPUs", fmt.Sprintf("%s, %.2f×", bench.Millis(times[0]), ratio), "`lscpu -e`: "+bench.Millis(times[1]), "at most 0.45×", ratio <= 0.45)
+		ratio = bench.Ratio(times[2], times[0])
 		bench.Row(b, "`plan` on 8,192 CPUs", fmt.Sprintf("%s, %.1f×", bench.Millis(times[2]), ratio), "itself on 1,024", "at most 10×", ratio <= 10)
 	}
 }
