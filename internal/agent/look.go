@@ -51,18 +51,22 @@ type view struct {
 // look reads the pods and processes only if the plan asks for that, or the last one
 // did, which keeps an idle round cheap.
 func (r *round) look(ctx context.Context) view {
+	// On a large machine this is the longest read, so a second, closer look shares it.
+	var topology *cpupool.Topology
+	topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
+
 	// A process that has not yet seen Nova's guests is sure to ask.
 	isSureToAsk := !r.memory.hasLooked && r.settings.ManagesNova()
-	v := r.lookOnce(ctx, r.memory.needsWorkload || isSureToAsk)
+	v := r.lookOnce(ctx, topology, r.memory.needsWorkload || isSureToAsk)
 	if v.plan.NeedsWorkload && v.snapshot.Workload == nil {
-		v = r.lookOnce(ctx, true)
+		v = r.lookOnce(ctx, topology, true)
 	}
 	r.memory.hasLooked, r.memory.needsWorkload = true, v.plan.NeedsWorkload
 	return v
 }
 
-func (r *round) lookOnce(ctx context.Context, closely bool) view {
-	s, undiscovered := r.snapshot(ctx, closely)
+func (r *round) lookOnce(ctx context.Context, topology *cpupool.Topology, closely bool) view {
+	s, undiscovered := r.snapshot(ctx, topology, closely)
 	v := view{snapshot: s, inputFindings: r.faults(s), kubeletIsUnseen: undiscovered != nil}
 	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
 		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, slices.Concat(v.inputFindings, r.checkPause())
@@ -155,12 +159,12 @@ func (r *round) rememberChoice(choice layout.Choice) {
 }
 
 // snapshot also returns the error of finding kubelet.
-func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot, error) {
+func (r *round) snapshot(ctx context.Context, topology *cpupool.Topology, closely bool) (*snapshot.Snapshot, error) {
 	c := r.settings
 	s := &snapshot.Snapshot{
 		Settings: c, Unattended: r.unattended, ReadOnly: r.runner == nil, Facts: r.facts, FactsFault: r.factsFault,
 		SettingsAreLost: r.settingsFault != nil || c.IsBlank || layout.ConfigIsGone(c, r.store.Applied),
-		Now:             r.Host.Now(), BootID: r.Host.BootID(),
+		Now:             r.Host.Now(), BootID: r.Host.BootID(), Topology: topology,
 	}
 	var undiscovered error
 	if closely {
@@ -175,7 +179,6 @@ func (r *round) snapshot(ctx context.Context, closely bool) (*snapshot.Snapshot,
 	r.hearOperator(s.Node)
 	s.State, s.Fences, s.Splits = r.store.State, r.recordedFences(), r.splits.MemoryRecord
 	s.RAM = ram.Read(r.Host.FS())
-	s.Topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
 	if w := s.Workload; w != nil && r.savedPods != nil {
 		w.Pods, w.Unlisted = r.podsOf(cmp.Or(r.link.NodeName, c.NodeName), r.savedPods)
 	} else if w != nil {
