@@ -9,6 +9,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
 )
 
+// The tests against the real libvirtd and systemd have at most eight CPUs, and so only one byte.
 func TestBothWays(t *testing.T) {
 	for _, c := range []struct {
 		cpus cpuset.CPUSet

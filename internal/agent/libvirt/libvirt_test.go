@@ -17,7 +17,6 @@ const someUUID = "6d1f1d0e-3c0b-4a59-8a36-0d6c1b7f2e44"
 
 func stay(now cpuset.CPUSet) cpuset.CPUSet { return now }
 
-// The test against a real libvirtd has only two CPUs, and so only one byte.
 func TestErrorsNameTheGuestAndTheCause(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "s")
 	err := Move(t.Context(), socket, someUUID, stay)
