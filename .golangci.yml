@@ -63,17 +63,20 @@ linters:
         # Each of these names the packages of the agent that some of its packages may import.
         agent-base:
           list-mode: lax
-          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/libvirt/**", "${config-path}/internal/agent/ram/**", "!$test"]
+          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/bitmap/**", "${config-path}/internal/agent/libvirt/**", "${config-path}/internal/agent/ram/**", "!$test"]
           deny: &upward
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent
               desc: imports point down the list in docs/architecture.md, and no part imports another
           allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
         agent-io:
           list-mode: lax
           files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/unitfile/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/cgroup/**", "${config-path}/internal/agent/interrupt/**", "!$test"]
           deny: *upward
           allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
@@ -112,6 +115,7 @@ linters:
           files: ["${config-path}/internal/agent/part/kubelet/**", "!$test"]
           deny: *upward
           allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro
@@ -148,6 +152,7 @@ linters:
           files: ["${config-path}/internal/agent/part/fence/**", "${config-path}/internal/agent/part/irq/**", "!$test"]
           deny: *upward
           allow:
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host

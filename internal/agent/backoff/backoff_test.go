@@ -12,8 +12,8 @@ import (
 
 func TestDoubling(t *testing.T) {
 	d := backoff.Doubling{First: time.Second, Longest: 30 * time.Second}
-	for failures, seconds := range map[int]time.Duration{0: 1, 1: 1, 2: 2, 3: 4, 5: 16, 6: 30, math.MaxInt: 30} {
-		if got := d.After(failures); got != seconds*time.Second {
+	for failures, seconds := range map[int]int{0: 1, 1: 1, 2: 2, 3: 4, 5: 16, 6: 30, math.MaxInt: 30} {
+		if got := d.After(failures); got != time.Duration(seconds)*time.Second {
 			t.Errorf("after %d failures the delay is %s, want %d s", failures, got, seconds)
 		}
 	}
