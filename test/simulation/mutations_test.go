@@ -56,7 +56,7 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 		}, "without a slot|over the budget"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-until-broken").CombinedOutput()
+			out, err := exec.Command("go", "test", "-overlay", overlay(t, c.edits), "-run", "^TestFleet$", ".", "-until-broken", c.broken).CombinedOutput()
 			found := regexp.MustCompile("BROKEN: .*("+c.broken+").*").FindAll(out, -1)
 			if err == nil || len(found) == 0 {
 				t.Fatalf("the fault was not found: %v\n%.4000s", err, out)

@@ -4,9 +4,11 @@ package simulation
 
 import (
 	"flag"
+	"regexp"
 	"runtime/debug"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -16,9 +18,20 @@ import (
 var (
 	firstSeed   = flag.Int("first-seed", 1, "the first `seed` to run")
 	seeds       = flag.Int("seeds", 300, "the `number` of seeds to run")
-	untilBroken = flag.Bool("until-broken", false, "run no more seeds once one has broken a promise")
+	untilBroken = flag.String("until-broken", "", "run no more seeds once one has broken a promise that matches this `regexp`")
 	trace       = flag.Bool("story", false, "print all that happens, and the agents' logs")
 )
+
+// isFound says that a seed has broken the promise that -until-broken names.
+var isFound atomic.Bool
+
+// noteBroken ends the search only at that promise, because seeds run in any order and
+// one fault may break a different promise in each.
+func noteBroken(promise string) {
+	if *untilBroken != "" && regexp.MustCompile(*untilBroken).MatchString(promise) {
+		isFound.Store(true)
+	}
+}
 
 func TestFleet(t *testing.T) {
 	// A run leaves much garbage and keeps little.
@@ -26,13 +39,12 @@ func TestFleet(t *testing.T) {
 	var mu sync.Mutex
 	totals := map[string]int{}
 	t.Run("seed", func(t *testing.T) {
-		all := t
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(strconv.Itoa(seed), func(t *testing.T) {
 				t.Parallel()
 				// The flag -failfast does not hold back parallel tests that are already waiting.
-				if *untilBroken && all.Failed() {
-					t.Skip("an earlier seed has broken a promise")
+				if isFound.Load() {
+					t.Skip("another seed has broken the promise")
 				}
 				w := simulate(t, seed)
 				mu.Lock()

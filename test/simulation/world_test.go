@@ -116,6 +116,7 @@ func (w *world) tell(who, kind, detail string) {
 // fail ends the run at its first broken promise.
 func (w *world) fail(who, message string) {
 	if w.ctx.Err() == nil {
+		noteBroken(message)
 		w.tell(who, "BROKEN:", message)
 		w.t.Errorf("with %d slots and reserve %s, the run ends:\n%s", w.budget, w.reserve, strings.Join(w.story[max(0, len(w.story)-30):], "\n"))
 		w.cancel()
