@@ -2,14 +2,11 @@ package agent_test
 
 import (
 	"context"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -112,24 +109,4 @@ func TestMovingToADropIn(t *testing.T) {
 			t.Errorf("revert has left %v", files)
 		}
 	}, "--config-dir="+dropInDir)
-}
-
-func TestKubeletsBinaryIsAskedOnceARound(t *testing.T) {
-	run(t, "while kubelet is down", func(t *testing.T, r *rig) {
-		r.systemd.PowerCycle()
-		r.cutAPI()
-		// On a host that has no state, apply makes a round of planning first.
-		r.Write(state.ChangeLock, "")
-		asked := 0
-		r.equip = func(a *agent.Agent) {
-			a.Host.Start = func(*exec.Cmd) ([]byte, error) {
-				asked++
-				return []byte("Kubernetes v1.34.3"), nil
-			}
-		}
-		if result := r.mustApply("kubelet-version="); asked != 1 || result.After.Version != "v1.34.3" {
-			t.Errorf("it was asked %d times, and the version is %q", asked, result.After.Version)
-		}
-		r.wantFile(mainFile, applied)
-	})
 }

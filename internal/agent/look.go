@@ -73,7 +73,7 @@ func (r *round) lookOnce(ctx context.Context, topology *cpupool.Topology, closel
 		return v
 	}
 
-	v.kubelet = kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet, Versions: r.versions}.Observe(ctx, s, undiscovered)
+	v.kubelet = r.kubeletPart().Observe(ctx, s, undiscovered)
 	v.nova = r.novaPart(v.kubelet.OfferedMemory()).Observe(ctx, s)
 
 	// What was seen is remembered whether or not anything may be changed.
@@ -102,6 +102,10 @@ func (r *round) lookOnce(ctx context.Context, topology *cpupool.Topology, closel
 		v.followsCanaries = canaries.HaveConfig && !v.plan.HasNewWork()
 	}
 	return v
+}
+
+func (r *round) kubeletPart() kubelet.Part {
+	return kubelet.Part{Host: r.Host, Runner: r.runner, Parser: r.Parser, Memory: &r.memory.kubelet, Versions: r.versions, Booting: r.booting}
 }
 
 func (r *round) novaPart(podsMemory ram.Bytes) nova.Part {

@@ -259,7 +259,9 @@ func TestWhatARestartWouldBringAlong(t *testing.T) {
 			n := newNode(t, c.files, map[string]uint32{c.unit + ".service": 7}, processes...)
 			n.Write(c.program, "the program")
 			n.Symlink(c.program, "/proc/7/exe")
-			n.finder.Host.Start = func(cmd *exec.Cmd) ([]byte, error) { return []byte("k3s version " + n.Read(cmd.Path)), nil }
+			n.finder.Host.Start = func(_ context.Context, cmd *exec.Cmd) ([]byte, error) {
+				return []byte("k3s version " + n.Read(cmd.Path)), nil
+			}
 			pending := func() string {
 				k, _ := n.find(t)
 				var lines []string
@@ -295,7 +297,7 @@ func TestASavedHostsBinaryIsNeverRun(t *testing.T) {
 	saved := fakenode.NewHost(t, fakenode.Machine{})
 	saved.Write(units+"kubelet.service", kubeletUnit)
 	h := host.Saved(saved.Root)
-	h.Start = func(*exec.Cmd) ([]byte, error) { return []byte("Kubernetes v1.31.4\n"), nil }
+	h.Start = func(context.Context, *exec.Cmd) ([]byte, error) { return []byte("Kubernetes v1.31.4\n"), nil }
 	k, _ := distro.Finder{Host: h}.Find(t.Context(), nil)
 	if v := k.AskVersion(t.Context(), h); v != "" {
 		t.Errorf("got %s", v)

@@ -30,8 +30,8 @@ type Host struct {
 	Disk Disk
 	// Now is the host's clock, which other nodes need not agree with.
 	Now func() time.Time
-	// Start runs a command and returns its output.
-	Start func(*exec.Cmd) ([]byte, error)
+	// Start runs a command, which ends with the context, and returns its output.
+	Start func(context.Context, *exec.Cmd) ([]byte, error)
 	// Addresses returns the IP addresses of each network interface. They are those
 	// of the agent's own network namespace, since files do not show them.
 	Addresses func() (map[string][]netip.Addr, error)
@@ -40,7 +40,7 @@ type Host struct {
 
 // Saved returns the copy of a host that lies in a directory.
 func Saved(root string) *Host {
-	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: (*exec.Cmd).Output, Addresses: addresses, Scheduler: kernel{}}
+	return &Host{Root: root, Disk: kernel{}, Now: time.Now, Start: output, Addresses: addresses, Scheduler: kernel{}}
 }
 
 // New returns the host at root. PodEnv says whether the process has the
@@ -99,9 +99,11 @@ func (h *Host) Run(ctx context.Context, program string, args ...string) (string,
 	if h.InPod {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: h.Root}
 	}
-	out, err := h.Start(cmd)
+	out, err := h.Start(ctx, cmd)
 	return string(out), err
 }
+
+func output(_ context.Context, cmd *exec.Cmd) ([]byte, error) { return cmd.Output() }
 
 // UnitEnabled reports whether the unit starts at boot.
 func (h *Host) UnitEnabled(name string) bool {

@@ -3,7 +3,6 @@
 package kubelet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -35,6 +34,8 @@ type Part struct {
 	Memory *Memory
 	// Versions holds what kubelet's binary has answered in this round, by the ID of its process, or "" for none.
 	Versions map[string]kubeletcfg.Version
+	// Booting says that kubelet's start waits for this round.
+	Booting bool
 }
 
 // Memory is what a process knows of kubelet from one round to the next.
@@ -141,41 +142,6 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 		o.pods, o.staged = o.readPods(), s.Kubelet.Pending(ctx, p.Host, o.version)
 	}
 	return o
-}
-
-// findVersion runs kubelet's binary only if nothing cheaper tells.
-func (o *Observed) findVersion(ctx context.Context) kubeletcfg.Version {
-	if o.Settings.KubeletVersion != "" {
-		return o.Settings.KubeletVersion
-	}
-	var reported, recorded kubeletcfg.Version
-	if o.Node != nil {
-		reported, _ = kubeletcfg.ParseVersion(o.Node.Status.NodeInfo.KubeletVersion)
-	}
-	known, running := o.State.Kubelet, o.Kubelet.Running
-	if known != nil {
-		recorded = known.Version
-	}
-	switch {
-	case reported != "" && o.nodeIsCurrent:
-		return reported
-	case recorded != "" && running != nil && known.ID == running.ID:
-		return recorded
-	}
-	// An earlier kubelet's version is better than none, which would change the plan.
-	return cmp.Or(o.askVersion(ctx), reported, recorded)
-}
-
-// askVersion asks once a round. The binary is large, and at boot kubelet waits for the agent only so long.
-func (o *Observed) askVersion(ctx context.Context) kubeletcfg.Version {
-	id := ""
-	if running := o.Kubelet.Running; running != nil {
-		id = running.ID
-	}
-	if o.part.Versions[id] == "" {
-		o.part.Versions[id] = o.Kubelet.AskVersion(ctx, o.part.Host)
-	}
-	return o.part.Versions[id]
 }
 
 // readFiles returns the names of the files and directories that kubelet reads.
