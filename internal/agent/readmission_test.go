@@ -161,6 +161,25 @@ func TestFullPool(t *testing.T) {
 		r.systemd.StartKubelet()
 		r.wantRunning("6")
 	})
+	run(t, "is not Applied until a kubelet that has started on it is Ready", func(_ *testing.T, r *rig) {
+		r.mustApply("reserve=strict")
+		wantWhenReady := func(ready corev1.ConditionStatus, want nodeapi.State, reason string) {
+			r.cluster.Object.Status.Conditions[0].Status = ready
+			r.mustApply("reserve=strict")
+			r.wantStatus(want, reason)
+		}
+		// A real kubelet runs for some seconds before it reads the file.
+		r.systemd.PowerCycle()
+		r.Write(fakenode.Checkpoint, `{"policyName":"static","defaultCpuSet":"","entries":{"uid":{"main":"1-3,9-11"}}}`)
+		r.systemd.Report = nil
+		r.systemd.Adopt(900, 0)
+		wantWhenReady(corev1.ConditionTrue, nodeapi.Pending, "kubelet-unsettled")
+		r.systemd.Report = r.cluster.Report
+		r.systemd.Adopt(901, 0)
+		time.Sleep(time.Minute)
+		wantWhenReady(corev1.ConditionFalse, nodeapi.Pending, "kubelet-unsettled")
+		wantWhenReady(corev1.ConditionTrue, nodeapi.Applied, "is 6")
+	})
 }
 
 func TestPodsAreVerified(t *testing.T) {

@@ -88,6 +88,8 @@ type Kubelet struct {
 	Due, RestartRequired bool
 	// Unproven says that kubelet may not have read its present files.
 	Unproven bool
+	// MayFailToStart says that kubelet is not Ready, and has a checkpoint that it would refuse.
+	MayFailToStart bool
 	// Confirmed says that nothing is due, and that the Node shows it.
 	Confirmed bool
 }

@@ -37,6 +37,8 @@ func (o *Outcome) judgePlan() nodeapi.Status {
 		status = nodeapi.Status{State: nodeapi.Pending, Reason: "restart-due: kubelet does not run with the planned values"}
 	case k.Unproven:
 		status = nodeapi.Status{State: nodeapi.Pending, Reason: "running-unknown: kubelet's files are newer than kubelet"}
+	case k.MayFailToStart:
+		status = nodeapi.Status{State: nodeapi.Pending, Reason: "kubelet-unsettled: kubelet is not Ready, and may not get past its stale checkpoint"}
 	default:
 		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
 	}

@@ -139,6 +139,13 @@ func (o *Observed) isUnproven(r state.Runtime) bool {
 	return o.running != nil && (o.running.Assumed || o.Kubelet.Unknown != nil) && (!o.nodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
 }
 
+// mayFailToStart reports whether the process may be on its way to a checkpoint that it will refuse.
+// Kubelet registers before it reads its checkpoints, and is Ready only afterwards.
+func (o *Observed) mayFailToStart(t *target) bool {
+	hasStarted := o.nodeIsCurrent && kube.IsReady(o.Node)
+	return o.running != nil && o.Node != nil && !hasStarted && t.hazards.Has("checkpoint-stale")
+}
+
 // Describe returns kubelet as it is.
 func (o *Observed) Describe() outcome.Kubelet {
 	k := outcome.Kubelet{
@@ -158,6 +165,7 @@ func (o *Observed) Compare(l *layout.Layout) outcome.Kubelet {
 		k.Revision = t.record.Revision
 	}
 	k.Want, k.Due, k.RestartRequired, k.Unproven = t.runtime.Allocatable, t.isDue(), t.restartRequired, o.isUnproven(t.runtime)
+	k.MayFailToStart = o.mayFailToStart(t)
 	if t.next != nil && o.splitsMemory(t) {
 		k.Memory = &outcome.KubeletMemory{Allocatable: o.memory.Allocatable, Want: t.memory.Allocatable, MemoryTerms: o.memoryTerms(t.next)}
 	}
