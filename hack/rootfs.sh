@@ -59,6 +59,19 @@ if [ ! -e /var/lib/lab-seeded ]; then
 	sh -e /var/lib/lab-first-boot
 	: >/var/lib/lab-seeded
 fi
+
+# The kernel rewrites its scheduler's code when the first CPU limit is set. If
+# other CPUs are busy then, QEMU can go on running the half-written code, and the
+# guest freezes. So the first limit is set here, while nothing else runs. The
+# kernel goes on counting it after its cgroup is removed.
+unshare --mount sh -ec '
+	mount -t cgroup2 cgroup2 /mnt
+	echo +cpu >/mnt/cgroup.subtree_control
+	mkdir /mnt/limited
+	echo 10000 >/mnt/limited/cpu.max
+	rmdir /mnt/limited
+	echo -cpu >/mnt/cgroup.subtree_control'
+
 exec /lib/systemd/systemd
 INIT
 chmod 755 "$root/sbin/lab-init"

@@ -104,6 +104,16 @@ func TestLab(t *testing.T) {
 		expect(t, "cd /sys/devices/system/cpu; echo 1 >cpu5/online; cat online", "0-7")
 	})
 
+	// This freezes a guest that has not set its first limit at boot, as lab-init in hack/rootfs.sh does.
+	t.Run("CPU limits come and go under load", func(t *testing.T) {
+		node.Run(t, `for i in 1 2 3 4; do systemd-run --quiet --unit load$i sh -c 'while :; do /bin/true; done'; done
+cd /sys/fs/cgroup
+mkdir limited
+for i in $(seq 200); do echo 10000 >limited/cpu.max; echo max >limited/cpu.max; done
+rmdir limited`)
+		expect(t, "echo $(systemctl is-active load{1..4}); systemctl stop load{1..4}", "active active active active")
+	})
+
 	t.Run("reboot", func(t *testing.T) {
 		node.Run(t, "echo '# edited' >>/var/lib/kubelet/config.yaml")
 		node.Reboot(t)
