@@ -5,7 +5,7 @@ package novaconf
 import (
 	"cmp"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,22 +15,24 @@ import (
 // Option names one of Nova's options.
 type Option struct{ Section, Key string }
 
+const defaultSection = "DEFAULT"
+
 // The options that bear on Nova's CPUs.
 var (
 	DedicatedSet     = Option{"compute", "cpu_dedicated_set"}
 	SharedSet        = Option{"compute", "cpu_shared_set"}
-	VCPUPinSet       = Option{"default", "vcpu_pin_set"}
-	ReservedHostCPUs = Option{"default", "reserved_host_cpus"}
-	ComputeDriver    = Option{"default", "compute_driver"}
+	VCPUPinSet       = Option{defaultSection, "vcpu_pin_set"}
+	ReservedHostCPUs = Option{defaultSection, "reserved_host_cpus"}
+	ComputeDriver    = Option{defaultSection, "compute_driver"}
 	PowerManagement  = Option{"libvirt", "cpu_power_management"}
 )
 
 // The options that bear on its memory. The value of ReservedPages has a line for each time that the last file gives it.
 var (
-	ReservedMemory  = Option{"default", "reserved_host_memory_mb"}
-	ReservedPages   = Option{"default", "reserved_huge_pages"}
-	RAMRatio        = Option{"default", "ram_allocation_ratio"}
-	InitialRAMRatio = Option{"default", "initial_ram_allocation_ratio"}
+	ReservedMemory  = Option{defaultSection, "reserved_host_memory_mb"}
+	ReservedPages   = Option{defaultSection, "reserved_huge_pages"}
+	RAMRatio        = Option{defaultSection, "ram_allocation_ratio"}
+	InitialRAMRatio = Option{defaultSection, "initial_ram_allocation_ratio"}
 )
 
 var options = []Option{
@@ -52,7 +54,7 @@ type Value struct {
 type Config struct {
 	// Files are those that Nova reads, in order. Dirs are the directories that it reads whole.
 	Files, Dirs []string
-	// Fault says why a file could not be read. Any option that no variable sets may then be wrong.
+	// Fault says why a file could not be read, or would stop Nova. Any option that no variable sets may then be wrong.
 	Fault error
 
 	env    map[string]string
@@ -75,14 +77,27 @@ func Load(root *host.Host, argv []string, env map[string]string, own string) Con
 			c.Dirs, c.Fault = append(c.Dirs, source.name), cmp.Or(c.Fault, err)
 		}
 		for _, name := range names {
-			data, err := root.Read(name)
+			values, err := readFile(root, name, own)
 			c.Files, c.Fault = append(c.Files, name), cmp.Or(c.Fault, err)
-			for option, text := range assignments(string(data)) {
+			for option, text := range values {
 				c.values[option] = Value{text, name}
 			}
 		}
 	}
 	return c
+}
+
+func readFile(root *host.Host, name, own string) (map[Option]string, error) {
+	data, err := root.Read(name)
+	if err != nil {
+		return nil, err
+	}
+	values, err := assignments(string(data))
+	// A fault in the agent's own file would keep the agent from writing that anew.
+	if err != nil && name != own {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return values, nil
 }
 
 // Get returns the value of an option.
@@ -118,34 +133,4 @@ func (c Config) position(file string) int {
 		}
 	}
 	return -1
-}
-
-// assignments returns what an INI file gives to the options. Nova's files hold
-// passwords, so nothing else of them is kept.
-func assignments(text string) map[Option]string {
-	values, section := map[Option]string{}, ""
-	var last Option
-	// Python ends a line at a lone carriage return too.
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
-		trimmed := strings.TrimSpace(line)
-		separator := strings.IndexAny(trimmed, "=:")
-		switch {
-		case trimmed == "":
-			last = Option{}
-		case line[0] == ' ' || line[0] == '\t':
-			// An indented line continues a value.
-			values[last] += "\n" + trimmed
-		case line[0] == '[':
-			section, last = strings.ToLower(strings.Trim(trimmed, "[]")), Option{}
-		case line[0] != '#' && line[0] != ';' && separator > 0:
-			last = Option{section, strings.TrimSpace(trimmed[:separator])}
-			value := strings.Trim(strings.TrimSpace(trimmed[separator+1:]), `"'`)
-			if earlier := values[last]; last == ReservedPages && earlier != "" {
-				value = earlier + "\n" + value
-			}
-			values[last] = value
-		}
-	}
-	maps.DeleteFunc(values, func(o Option, _ string) bool { return !slices.Contains(options, o) })
-	return values
 }
