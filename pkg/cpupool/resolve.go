@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 )
 
 // Millicores is an amount of CPU, in thousandths.
@@ -20,15 +20,12 @@ func Count(cpus cpuset.CPUSet) Millicores { return Millicores(cpus.Size()) * 100
 
 // ParseMillicores reads a Kubernetes quantity such as "2" or "500m". Like
 // kubelet, it rounds a finer one up.
-func ParseMillicores(quantity string) (Millicores, error) {
-	// A long mantissa or exponent keeps the parser busy for minutes.
-	if _, exponent, _ := strings.Cut(strings.ToLower(quantity), "e"); len(quantity) <= 32 && len(exponent) <= 3 {
-		q, err := resource.ParseQuantity(quantity)
-		if err == nil && strings.ContainsAny(quantity, "0123456789") && q.Sign() >= 0 && q.CmpInt64(1_000_000) <= 0 {
-			return Millicores(q.MilliValue()), nil
-		}
+func ParseMillicores(text string) (Millicores, error) {
+	q, err := quantity.Parse(text)
+	if err != nil || !strings.ContainsAny(text, "0123456789") || q.Sign() < 0 || q.CmpInt64(1_000_000) > 0 {
+		return 0, fmt.Errorf("%.40q is not an amount of CPU such as 2 or 500m", text)
 	}
-	return 0, fmt.Errorf("%.40q is not an amount of CPU such as 2 or 500m", quantity)
+	return Millicores(q.MilliValue()), nil
 }
 
 // String returns the shortest Kubernetes quantity: "2", "1500m".

@@ -14,6 +14,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
@@ -126,7 +127,11 @@ func checkTypes(t *tree) error {
 }
 
 func decode(t *tree) error {
-	return sigsjson.UnmarshalCaseSensitivePreserveInts([]byte(t.json()), &v1beta1.KubeletConfiguration{})
+	data := []byte(t.json())
+	if err := quantity.CheckJSON[v1beta1.KubeletConfiguration](data); err != nil {
+		return err
+	}
+	return sigsjson.UnmarshalCaseSensitivePreserveInts(data, &v1beta1.KubeletConfiguration{})
 }
 
 func typeHint(err error) string {

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 )
 
 // Key names a field, or an entry of a map after the first dot:
@@ -61,8 +60,8 @@ func (a Assignment) heldBy(t *tree) bool {
 		want, wantErr := cpupool.ParseMillicores(a.Value)
 		return err == nil && wantErr == nil && have == want
 	case SystemReservedMemory:
-		have, err := resource.ParseQuantity(t.text())
-		want, wantErr := resource.ParseQuantity(a.Value)
+		have, err := quantity.Parse(t.text())
+		want, wantErr := quantity.Parse(a.Value)
 		return err == nil && wantErr == nil && have.Equal(want)
 	case ReservedSystemCPUs:
 		have, err := cpupool.ParsePlainList(t.text())

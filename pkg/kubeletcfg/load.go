@@ -42,7 +42,8 @@ type Config struct {
 
 // Load merges the sources as kubelet does: main file, drop-ins, flags. The
 // error findings are reasons for which that kubelet would not start. Load
-// returns a Config even then, made of the files that could be read.
+// returns a Config even then, made of the files that could be read, and
+// without the reservations and thresholds that package quantity calls absurd.
 func Load(s Sources) (*Config, finding.List) {
 	root := newObject()
 	var found finding.List
@@ -66,10 +67,11 @@ func Load(s Sources) (*Config, finding.List) {
 		root, found = root.merged(dropIn, keep), append(found, faults...)
 	}
 	digested := s.Args.over(root, digestedFlags)
-	c := &Config{root: s.Args.over(digested, admissionFlags), digested: digested, mainPath: mainPath}
+	root, absurd := withoutAbsurdAmounts(s.Args.over(digested, admissionFlags))
+	c := &Config{root: root, digested: digested, mainPath: mainPath}
 	rest := c.rest()
 	c.cpu, c.digest, c.digestWithoutMemory = c.readCPU(), digest(rest), digest(without(rest, SystemReservedMemory, ReservedMemory))
-	return c, append(found, c.check(s.Version)...)
+	return c, slices.Concat(found, absurd, checkReserveFlag(s.Args), c.check(s.Version))
 }
 
 // Setting is a value in effect.

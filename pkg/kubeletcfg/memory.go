@@ -4,12 +4,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 )
 
 // The keys that decide how much memory kubelet offers to pods.
@@ -32,7 +35,7 @@ type reserveEntry struct {
 // ParseNUMAReserve reads the value of reservedMemory. One that kubelet would not load gives none.
 func ParseNUMAReserve(value string) NUMAReserve {
 	var entries []reserveEntry
-	if json.Unmarshal([]byte(value), &entries) != nil {
+	if quantity.CheckJSON[[]reserveEntry]([]byte(value)) != nil || json.Unmarshal([]byte(value), &entries) != nil {
 		return nil
 	}
 	reserve := NUMAReserve{}
@@ -63,20 +66,28 @@ func (r NUMAReserve) String() string {
 	return string(text)
 }
 
-// parseReserveFlag reads --reserved-memory, as in 0:memory=1Gi;1:memory=2Gi.
 func parseReserveFlag(values []string) NUMAReserve {
 	reserve := NUMAReserve{}
-	for entry := range strings.SplitSeq(strings.Join(values, ";"), ";") {
-		id, limits, _ := strings.Cut(entry, ":")
-		node, _ := strconv.Atoi(strings.TrimSpace(id))
-		for limit := range strings.SplitSeq(limits, ",") {
-			if text, isMemory := strings.CutPrefix(strings.TrimSpace(limit), "memory="); isMemory {
-				amount, _ := resource.ParseQuantity(text)
-				reserve[node] += amount.Value()
+	for node, text := range reserveFlagAmounts(values) {
+		amount, _ := quantity.Parse(text)
+		reserve[node] += amount.Value()
+	}
+	return reserve
+}
+
+// reserveFlagAmounts yields the NUMA nodes and amounts of --reserved-memory, as in 0:memory=1Gi;1:memory=2Gi.
+func reserveFlagAmounts(values []string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for entry := range strings.SplitSeq(strings.Join(values, ";"), ";") {
+			id, limits, _ := strings.Cut(entry, ":")
+			node, _ := strconv.Atoi(strings.TrimSpace(id))
+			for limit := range strings.SplitSeq(limits, ",") {
+				if text, isMemory := strings.CutPrefix(strings.TrimSpace(limit), "memory="); isMemory && !yield(node, text) {
+					return
+				}
 			}
 		}
 	}
-	return reserve
 }
 
 // HasStaticMemory reports whether the memory manager's policy is Static.
