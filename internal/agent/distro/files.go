@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
 
@@ -72,15 +73,31 @@ func StaticPods(h *host.Host, name string) []corev1.Pod {
 	for _, file := range files {
 		data, _ := h.Read(file)
 		var pod corev1.Pod
-		_, err := yamldoc.Parse(data)
-		if text := yamldoc.ToUTF8(data); err == nil && json.Valid(text) {
-			err = json.Unmarshal(text, &pod)
-		} else if err == nil {
-			err = yaml.Unmarshal(text, &pod)
-		}
-		if err == nil && pod.Kind == "Pod" {
+		if err := parsePod(data, &pod); err == nil && pod.Kind == "Pod" {
 			pods = append(pods, pod)
 		}
 	}
 	return pods
+}
+
+func parsePod(data []byte, pod *corev1.Pod) error {
+	if _, err := yamldoc.Parse(data); err != nil {
+		return err
+	}
+	text := yamldoc.ToUTF8(data)
+	if json.Valid(text) {
+		if err := quantity.CheckJSON[corev1.Pod](text); err != nil {
+			return err
+		}
+		return json.Unmarshal(text, pod)
+	}
+	asJSON, err := yaml.YAMLToJSON(text)
+	if err != nil {
+		return err
+	}
+	if err := quantity.CheckJSON[corev1.Pod](asJSON); err != nil {
+		return err
+	}
+	// Unlike asJSON, this takes a number where the pod has a string.
+	return yaml.Unmarshal(text, pod)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/yamltree"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 )
 
 const (
@@ -129,6 +130,9 @@ func refuseLookalikes(path string, n *yaml.Node, fields ...string) error {
 }
 
 func decodeStrict[T any](data []byte, into *T) error {
+	if err := quantity.CheckJSON[T](data); err != nil {
+		return fmt.Errorf("%w; write it like 500m or 4Gi", err)
+	}
 	unknown, err := kjson.UnmarshalStrict(data, into, kjson.DisallowUnknownFields)
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
 		return errors.New("spec.operatorOverrides: a value under resources is not a quantity; write it like 500m or 4Gi")

@@ -54,6 +54,7 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 		{override("name: nova, toleration: []"), `did you mean "tolerations"?`},
 		{override("name: nova}, {name: nova"), "listed twice"},
 		{override("name: nova, controllerManager: {resources: {limits: {memory: 4GB}}}"), "not a quantity"},
+		{override("name: nova, controllerManager: {resources: {limits: {memory: '1e-2000'}}}"), `limits: "1e-2000" is too long, too large or too fine`},
 		{override("name: nova, controllerManager: {resources: {limits: {cpu: -1}}}"), "cpu is negative"},
 		{"kind: OpenStack\nspec: {operatorOverride: []}", `did you mean "operatorOverrides"?`},
 		{"pod: {priorityClassName: {nova-compute: a}}", `pod.priorityClassName: unknown key "nova-compute"; did you mean "nova_compute"?`},

@@ -90,7 +90,11 @@ func (r Renderer) object(n *yaml.Node) (changed bool, err error) {
 	if !ok {
 		return false, nil
 	}
-	w, err := workload.Decode(kind, yamltree.JSON(n))
+	data := yamltree.JSON(n)
+	if err := workload.CheckQuantities(kind, data); err != nil {
+		return false, fmt.Errorf("%w; write it like 500m or 4Gi", err)
+	}
+	w, err := workload.Decode(kind, data)
 	if err != nil {
 		return false, yamltree.Explain(err)
 	}

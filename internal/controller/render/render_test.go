@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -152,5 +154,19 @@ func TestAnyJSONIsRendered(t *testing.T) {
 	var got appsv1.DaemonSet
 	if err := yaml.Unmarshal(out, &got); err != nil || got.Annotations[long+meant] != meant || got.Spec.Template.Spec.PriorityClassName != "high" {
 		t.Errorf("%v:\n%s", err, out)
+	}
+}
+
+func TestAnAbsurdQuantityIsRefused(t *testing.T) {
+	const spec = "spec: {overhead: {cpu: '1e-2000'}}"
+	r, _ := renderer(t, []byte("pod: {priorityClassName: {nova_compute: high}}"))
+	for _, manifest := range []string{
+		"{apiVersion: v1, kind: Pod, " + spec + "}",
+		"{apiVersion: apps/v1, kind: Deployment, spec: {template: {" + spec + "}}}",
+		"{apiVersion: batch/v1, kind: CronJob, spec: {jobTemplate: {spec: {template: {" + spec + "}}}}}",
+	} {
+		if _, err := r.Render(strings.NewReader(manifest)); !errors.Is(err, quantity.ErrAbsurd) || !strings.Contains(err.Error(), "spec.overhead") {
+			t.Errorf("%s: got %v", manifest, err)
+		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/quantity"
 )
 
 // Kind is a kind of workload.
@@ -110,6 +112,19 @@ func Decode(kind Kind, data []byte) (Workload, error) {
 		var o object[templateSpec]
 		err := kjson.UnmarshalCaseSensitivePreserveInts(data, &o)
 		return Workload{Kind: kind, Meta: o.Metadata, Selector: o.Spec.Selector, Template: o.Spec.Template}, err
+	}
+}
+
+// CheckQuantities finds a quantity that would keep Decode busy for minutes. It is for
+// JSON that has not been through the API server.
+func CheckQuantities(kind Kind, data []byte) error {
+	switch kind {
+	case Pod:
+		return quantity.CheckJSON[object[corev1.PodSpec]](data)
+	case CronJob:
+		return quantity.CheckJSON[object[cronSpec]](data)
+	default:
+		return quantity.CheckJSON[object[templateSpec]](data)
 	}
 }
 
