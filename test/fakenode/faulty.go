@@ -67,3 +67,30 @@ func (f Faulty) Remove(name string) error {
 func (f Faulty) Sync(name string) error {
 	return f.step("sync", name, func() error { return f.Disk.Sync(name) })
 }
+
+// Unreadable is a disk on which a test can count or fail each opening of a file or a directory.
+type Unreadable struct {
+	host.Disk
+	// Before gets the local name. Its error is the kernel's answer.
+	Before func(name string) error
+}
+
+// Open implements host.Disk.
+func (u Unreadable) Open(name string) (fs.File, error) {
+	if err := u.Before(name); err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return u.Disk.Open(name)
+}
+
+// AttachReading is Attach with an Unreadable disk. Before gets the host's names.
+func (h Host) AttachReading(before func(name string) error) *host.Host {
+	attached := h.Attach(nil)
+	attached.Disk = Unreadable{attached.Disk, func(local string) error { return before(h.hostName(local)) }}
+	return attached
+}
+
+// Denying returns the host with a disk that answers each of these names with its error.
+func (h Host) Denying(answers map[string]error) *host.Host {
+	return h.AttachReading(func(name string) error { return answers[name] })
+}

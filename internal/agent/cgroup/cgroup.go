@@ -7,10 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/utils/cpuset"
-
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 const mount = "/sys/fs/cgroup"
@@ -38,35 +35,24 @@ func Controllers(h *host.Host) (names []string, isV2 bool) {
 // Exists reports whether the host has the cgroup.
 func Exists(h *host.Host, group string) bool { return h.Exists(mount + group) }
 
-// Asked returns the CPUs that a cgroup is set to, which are none if it takes its parent's.
-func Asked(h *host.Host, group string) cpuset.CPUSet {
-	text, _ := h.Get(mount + group + "/cpuset.cpus")
-	cpus, _ := cpupool.ParseList(text)
-	return cpus
-}
-
-// Effective returns the CPUs that the kernel gives a cgroup, and whether it has said so.
-func Effective(h *host.Host, group string) (cpuset.CPUSet, bool) {
-	if text, ok := h.Get(path.Join(mount, group, "cpuset.cpus.effective")); ok {
-		cpus, err := cpupool.ParseList(text)
-		return cpus, err == nil
-	}
-	if group == "/" || !path.IsAbs(group) || !Exists(h, group) {
-		return cpuset.New(), false
-	}
-	// Without the controller, it shares its parent's cpuset.
-	return Effective(h, path.Dir(group))
-}
-
-// SlicesBeneath returns all slices under a cgroup, each before its own children.
-func SlicesBeneath(h *host.Host, group string) []string {
+// ReadSlices returns all slices under a cgroup, each before its own children.
+// Beside an error, it returns those that could be found.
+func ReadSlices(h *host.Host, group string) ([]string, error) {
 	var all []string
-	for _, name := range h.Subdirectories(mount + group) {
-		if child := path.Join(group, name); path.Ext(child) == ".slice" {
-			all = append(append(all, child), SlicesBeneath(h, child)...)
+	var faults host.Faults
+	var descend func(parent string)
+	descend = func(parent string) {
+		names, err := h.Subdirectories(mount + parent)
+		faults.Add(err)
+		for _, name := range names {
+			if child := path.Join(parent, name); path.Ext(child) == ".slice" {
+				all = append(all, child)
+				descend(child)
+			}
 		}
 	}
-	return all
+	descend(group)
+	return all, faults.Err()
 }
 
 // Of returns a process's cgroup, or "" if that cannot be told. In a cgroup namespace the
@@ -89,11 +75,11 @@ func Of(p host.Process) string {
 	return group
 }
 
-// IsTrapped reports whether a process cannot put its children outside its own cgroup, because
-// it sees the cgroups read-only, or only those beneath its own.
-func IsTrapped(p host.Process) bool {
+// TrapsChildren reports whether a process with this mountinfo cannot put its children outside its
+// own cgroup, because it sees the cgroups read-only, or only those beneath its own.
+func TrapsChildren(mounts string) bool {
 	isTrapped := false
-	for line := range strings.Lines(p.Mounts()) {
+	for line := range strings.Lines(mounts) {
 		// These are the root of the mount, its place and its options. A later mount hides an earlier one.
 		if fields := strings.Fields(line); len(fields) > 5 && fields[4] == mount {
 			isTrapped = strings.Trim(fields[3], "/.") != "" || slices.Contains(strings.Split(fields[5], ","), "ro")

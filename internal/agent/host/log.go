@@ -36,7 +36,8 @@ func (h *Host) journal(ctx context.Context, match string, lines int) string {
 func (p Process) Logs(ctx context.Context) []string {
 	var logs []string
 	root := p.Files()
-	for _, fd := range p.host.numericEntries(p.path("fd")) {
+	fds, _ := p.host.numericEntries(p.path("fd"))
+	for _, fd := range fds {
 		if name, _ := p.host.Disk.Readlink(p.path("fd/" + strconv.Itoa(fd))); path.Ext(name) == ".log" && root != nil {
 			logs = append(logs, root.Tail(name))
 		}

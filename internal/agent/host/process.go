@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -8,15 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
-
-	"k8s.io/utils/cpuset"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// Process is a process of the host. Its methods return zero values once it is
-// gone, which can happen at any time.
+// Process is a process of the host. Its methods return zero values once it is gone, which can
+// happen at any time. Only those whose names begin with Read tell that from an unreadable file.
 type Process struct {
 	PID int
 	// Cgroup is its place in the hierarchy that systemd manages.
@@ -30,17 +28,27 @@ type Process struct {
 	host *Host
 }
 
-// Processes returns all processes, by PID. It reads only their cgroups.
+// PIDs returns those of all processes, in order. Only a saved host may lack /proc.
+func (h *Host) PIDs() ([]int, error) {
+	pids, err := h.numericEntries(filepath.Join(h.Root, "proc"))
+	if isAbsent(err) && !h.Live {
+		return nil, nil
+	}
+	return pids, err
+}
+
+// Processes returns all processes, by PID, for a caller that takes an unreadable one for none.
 func (h *Host) Processes() []Process {
+	pids, _ := h.PIDs()
 	var all []Process
-	for _, pid := range h.numericEntries(filepath.Join(h.Root, "proc")) {
+	for _, pid := range pids {
 		all = append(all, h.Process(pid))
 	}
 	return all
 }
 
-func (h *Host) numericEntries(dir string) []int {
-	entries, _ := fs.ReadDir(h.Disk, dir)
+func (h *Host) numericEntries(dir string) ([]int, error) {
+	entries, err := fs.ReadDir(h.Disk, dir)
 	var ids []int
 	for _, e := range entries {
 		if id, err := strconv.Atoi(e.Name()); err == nil {
@@ -48,7 +56,7 @@ func (h *Host) numericEntries(dir string) []int {
 		}
 	}
 	slices.Sort(ids)
-	return ids
+	return ids, err
 }
 
 var (
@@ -58,12 +66,39 @@ var (
 	serviceCgroup = regexp.MustCompile(`^(?:/\.\.)*(?:/[^/]+\.slice)*/([^/]+\.service)(?:/|$)`)
 )
 
-// Process returns the process with this PID.
+// Process returns the process with this PID, which is in no cgroup if it cannot be read.
 func (h *Host) Process(pid int) Process {
-	p := Process{PID: pid, host: h}
-	for line := range strings.Lines(p.read("cgroup")) {
+	p, _, _ := h.ReadProcess(pid)
+	return p
+}
+
+// ReadProcess returns the process with this PID, of which it reads only the cgroup. One that cannot be read exists.
+func (h *Host) ReadProcess(pid int) (p Process, exists bool, err error) {
+	p = Process{PID: pid, host: h}
+	data, err := h.ReadLocal(p.path("cgroup"), maxProcessFile)
+	switch {
+	case isGone(err) && !h.Live:
+		// Whoever saved the host may have left this file out.
+		_, err := h.Disk.Stat(p.path(""))
+		if isGone(err) {
+			return p, false, nil
+		}
+		return p, true, err
+	case isGone(err), err == nil && len(data) == 0:
+		return p, false, nil
+	case err != nil:
+		return p, true, err
+	}
+	err = p.place(string(data))
+	return p, true, err
+}
+
+// place fills in what the process's cgroup file says.
+func (p *Process) place(cgroups string) (err error) {
+	for line := range strings.Lines(strings.TrimSpace(cgroups)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 {
+			err = fmt.Errorf("%s has a line that names no cgroup: %.40q", p.path("cgroup"), line)
 			continue
 		}
 		controllers, group := fields[1], fields[2]
@@ -83,33 +118,73 @@ func (h *Host) Process(pid int) Process {
 	if p.InPod {
 		p.Unit = ""
 	}
-	return p
+	return err
 }
 
 func (p Process) path(name string) string {
 	return filepath.Join(p.host.Root, "proc", strconv.Itoa(p.PID), name)
 }
 
-func (p Process) read(name string) string {
-	data, _ := p.host.ReadLocal(p.path(name), 2<<20)
-	return string(data)
+const maxProcessFile = 2 << 20
+
+// readFile returns "" once the process is gone.
+func (p Process) readFile(name string) (string, error) {
+	data, err := p.host.ReadLocal(p.path(name), maxProcessFile)
+	if isGone(err) {
+		return "", nil
+	}
+	return string(data), err
 }
 
-// Name returns the kernel's short name for the process.
-func (p Process) Name() string { return strings.TrimSpace(p.read("comm")) }
+func (p Process) read(name string) string {
+	text, _ := p.readFile(name)
+	return text
+}
 
-// Argv returns the command line.
-func (p Process) Argv() []string {
-	argv := strings.Split(strings.TrimRight(p.read("cmdline"), "\x00\n"), "\x00")
+// ReadName returns the kernel's short name for the process.
+func (p Process) ReadName() (string, error) {
+	name, err := p.readFile("comm")
+	return strings.TrimSpace(name), err
+}
+
+// Name is ReadName without the error.
+func (p Process) Name() string {
+	name, _ := p.ReadName()
+	return name
+}
+
+// ReadArgv returns the command line, which is empty for a zombie and for a thread of the kernel.
+func (p Process) ReadArgv() ([]string, error) {
+	text, err := p.readFile("cmdline")
+	argv := strings.Split(strings.TrimRight(text, "\x00\n"), "\x00")
 	// A program that sets its own title, as k3s does, leaves one string.
 	if len(argv) == 1 {
-		return strings.Fields(argv[0])
+		argv = strings.Fields(argv[0])
 	}
+	return argv, err
+}
+
+// Argv is ReadArgv without the error.
+func (p Process) Argv() []string {
+	argv, _ := p.ReadArgv()
 	return argv
 }
 
-// Mounts returns the process's mountinfo.
-func (p Process) Mounts() string { return p.read("mountinfo") }
+// ReadMounts returns the process's mountinfo.
+func (p Process) ReadMounts() (string, error) {
+	mounts, err := p.readFile("mountinfo")
+	if errors.Is(err, syscall.EINVAL) {
+		// This is the kernel's answer for a zombie, which has no mounts.
+		return "", nil
+	}
+	return mounts, err
+}
+
+// Mounts is ReadMounts without the error.
+func (p Process) Mounts() string {
+	mounts, _ := p.ReadMounts()
+	return mounts
+}
 
 // Environ returns the variables that the process was started with.
 func (p Process) Environ() map[string]string {
@@ -122,10 +197,18 @@ func (p Process) Environ() map[string]string {
 	return env
 }
 
+func findStatusField(status, name string) (value string, exists bool) {
+	for line := range strings.Lines(status) {
+		if key, value, _ := strings.Cut(line, ":"); key == name {
+			return strings.TrimSpace(value), true
+		}
+	}
+	return "", false
+}
+
 func statusField(status, name string) string {
-	_, rest, _ := strings.Cut("\n"+status, "\n"+name+":")
-	value, _, _ := strings.Cut(rest, "\n")
-	return strings.TrimSpace(value)
+	value, _ := findStatusField(status, name)
+	return value
 }
 
 // Parent returns the PID of the parent.
@@ -164,38 +247,6 @@ func (p Process) Files() *Host {
 func (p Process) IsRoot() bool {
 	ids := strings.Fields(statusField(p.read("status"), "Uid"))
 	return len(ids) >= 2 && ids[0] == "0" && ids[1] == "0"
-}
-
-// Thread is one task of a process.
-type Thread struct {
-	ID   int
-	Name string
-	// CPUs is where the kernel lets it run: its affinity within its cpuset.
-	CPUs cpuset.CPUSet
-}
-
-// Threads returns the process's tasks.
-func (p Process) Threads() []Thread {
-	tids := p.host.numericEntries(p.path("task"))
-	file := func(tid int) string { return "task/" + strconv.Itoa(tid) + "/status" }
-	if len(tids) == 0 {
-		tids, file = []int{p.PID}, func(int) string { return "status" }
-	}
-	var threads []Thread
-	var list string
-	var cpus cpuset.CPUSet
-	for _, tid := range tids {
-		status := p.read(file(tid))
-		// Most threads share one list, and parsing a long one is the cost here.
-		if next := statusField(status, "Cpus_allowed_list"); next != list {
-			list = next
-			cpus, _ = cpupool.ParseList(list)
-		}
-		if !cpus.IsEmpty() {
-			threads = append(threads, Thread{ID: tid, Name: statusField(status, "Name"), CPUs: cpus})
-		}
-	}
-	return threads
 }
 
 // startTicks returns the start time since boot, in hundredths of a second.

@@ -66,23 +66,36 @@ func (h *Host) ReadLocal(name string, limit int64) ([]byte, error) {
 	return readAll(name, limit, h.Disk.Open)
 }
 
-// Get returns one of the kernel's values in procfs or sysfs, and whether it can be read.
+// ReadValue returns one of the kernel's values in procfs or sysfs, and whether it was there to be read.
 // Its name has no link in it, which makes this cheap enough for thousands of them.
-func (h *Host) Get(name string) (string, bool) {
+func (h *Host) ReadValue(name string) (value string, exists bool, err error) {
 	data, err := h.ReadLocal(filepath.Join(h.Root, name), 64<<10)
-	return strings.TrimSpace(string(data)), err == nil
+	if isGone(err) {
+		return "", false, nil
+	}
+	return strings.TrimSpace(string(data)), err == nil, err
 }
 
-// Subdirectories returns the names of those in one of the kernel's directories, in order. It is as cheap as Get.
-func (h *Host) Subdirectories(dir string) []string {
-	entries, _ := fs.ReadDir(h.Disk, filepath.Join(h.Root, dir))
+// Get is ReadValue for a caller to which an unreadable value is as good as none.
+func (h *Host) Get(name string) (string, bool) {
+	value, exists, _ := h.ReadValue(name)
+	return value, exists
+}
+
+// Subdirectories returns the names of those in one of the kernel's directories, in order,
+// and none if it is gone. It is as cheap as ReadValue.
+func (h *Host) Subdirectories(dir string) ([]string, error) {
+	entries, err := fs.ReadDir(h.Disk, filepath.Join(h.Root, dir))
+	if isGone(err) {
+		return nil, nil
+	}
 	var names []string
 	for _, e := range entries {
 		if e.IsDir() {
 			names = append(names, e.Name())
 		}
 	}
-	return names
+	return names, err
 }
 
 // ReadLocalInput is ReadInput for a name that ReadLocal takes.
@@ -195,4 +208,9 @@ func ReadFailed(err error, code, remedy string) finding.Finding {
 
 func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// isGone is isAbsent for the kernel's files, whose process or cgroup can also end while they are open.
+func isGone(err error) bool {
+	return isAbsent(err) || errors.Is(err, syscall.ESRCH) || errors.Is(err, syscall.ENODEV)
 }

@@ -40,12 +40,14 @@ func (a Affinity) CPUs() cpuset.CPUSet {
 // IsInterrupt reports whether the setting is that of one interrupt.
 func (a Affinity) IsInterrupt() bool { return a.File != DefaultFile && a.File != WorkFile }
 
-// All returns the settings that the host has, the default first.
+// All returns the settings that the host has, the default first. Beside an error, it returns those that could be read.
 func All(h *host.Host) ([]Affinity, error) {
-	entries, err := h.List("/proc/irq")
+	var faults host.Faults
+	names, err := h.Subdirectories("/proc/irq")
+	faults.Add(err)
 	var numbers []int
-	for _, e := range entries {
-		if number, err := strconv.Atoi(e.Name()); err == nil {
+	for _, name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
 			numbers = append(numbers, number)
 		}
 	}
@@ -54,23 +56,33 @@ func All(h *host.Host) ([]Affinity, error) {
 	for _, number := range numbers {
 		files = append(files, fmt.Sprintf("/proc/irq/%d/smp_affinity_list", number))
 	}
-	var all []Affinity
+	all := make([]Affinity, 0, len(files))
 	for _, file := range files {
-		if a, ok := Read(h, file); ok {
+		a, exists, err := readAffinity(h, file)
+		faults.Add(err)
+		if exists {
 			all = append(all, a)
 		}
 	}
-	return all, err
+	return all, faults.Err()
 }
 
-// Read reports false for a setting that is gone, as an interrupt is with its device.
-func Read(h *host.Host, file string) (Affinity, bool) {
-	text, exists := h.Get(file)
-	if a := (Affinity{file, text}); a.IsInterrupt() {
-		return a, exists
+func readAffinity(h *host.Host, file string) (a Affinity, exists bool, err error) {
+	text, exists, err := h.ReadValue(file)
+	if a = (Affinity{file, text}); a.IsInterrupt() || !exists {
+		return a, exists, err
 	}
 	cpus, err := cpupool.ParseMask(text)
-	return Affinity{file, cpus.String()}, exists && err == nil
+	if err != nil {
+		return Affinity{File: file}, false, fmt.Errorf("%s: %w", file, err)
+	}
+	return Affinity{file, cpus.String()}, true, nil
+}
+
+// Read reports false for a setting that is gone, as an interrupt is with its device, or that cannot be read.
+func Read(h *host.Host, file string) (Affinity, bool) {
+	a, exists, _ := readAffinity(h, file)
+	return a, exists
 }
 
 // Write gives a setting these CPUs.
@@ -81,37 +93,47 @@ func (a Affinity) Write(h *host.Host) error {
 	return h.Set(a.File, cpupool.FormatMask(a.CPUs()))
 }
 
-// Devices returns the names under which drivers have asked for an interrupt.
-func (a Affinity) Devices(h *host.Host) []string {
+// Drivers are the names under which drivers have asked for an interrupt.
+type Drivers []string
+
+// ReadDrivers returns none for a setting that is no interrupt's own.
+func (a Affinity) ReadDrivers(h *host.Host) (Drivers, error) {
 	if !a.IsInterrupt() {
-		return nil
+		return nil, nil
 	}
 	return h.Subdirectories(path.Dir(a.File))
 }
 
-// IsGuests reports whether an interrupt is that of a device which is passed through. It is best on its user's own CPUs.
-func (a Affinity) IsGuests(h *host.Host) bool {
-	return slices.ContainsFunc(a.Devices(h), func(name string) bool { return strings.HasPrefix(name, "vfio") })
+// AreGuests reports whether their device is passed through. Its interrupt is best on its user's own CPUs.
+func (d Drivers) AreGuests() bool {
+	return slices.ContainsFunc(d, func(name string) bool { return strings.HasPrefix(name, "vfio") })
 }
 
-// Effective returns the CPUs that an interrupt was last sent to, where the kernel tells.
-func (a Affinity) Effective(h *host.Host) cpuset.CPUSet {
-	text, exists := h.Get(path.Dir(a.File) + "/effective_affinity_list")
-	if cpus, err := cpupool.ParseList(text); exists && err == nil {
-		return cpus
+// ReadEffective returns the CPUs that an interrupt was last sent to. Where the kernel
+// does not tell, and beside an error, those are all that it may be sent to.
+func (a Affinity) ReadEffective(h *host.Host, lists host.CPULists) (host.CPUList, error) {
+	allowed, _ := lists.Parse(a.List)
+	file := path.Dir(a.File) + "/effective_affinity_list"
+	text, exists, err := h.ReadValue(file)
+	if !exists {
+		return allowed, err
 	}
-	return a.CPUs()
+	effective, err := lists.Parse(text)
+	if err != nil {
+		return allowed, fmt.Errorf("%s: %w", file, err)
+	}
+	return effective, nil
 }
 
-// Name describes the setting for people.
-func (a Affinity) Name(h *host.Host) string {
-	switch devices := a.Devices(h); {
+// Describe names the setting for people.
+func (a Affinity) Describe(drivers Drivers) string {
+	switch {
 	case a.File == DefaultFile:
 		return "new interrupts"
 	case a.File == WorkFile:
 		return "unbound kernel work"
-	case len(devices) > 0:
-		return fmt.Sprintf("IRQ %s (%s)", path.Base(path.Dir(a.File)), strings.Join(devices, ", "))
+	case len(drivers) > 0:
+		return fmt.Sprintf("IRQ %s (%s)", path.Base(path.Dir(a.File)), strings.Join(drivers, ", "))
 	}
 	return "IRQ " + path.Base(path.Dir(a.File))
 }

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"encoding/xml"
 	"fmt"
 	"path"
@@ -48,7 +47,7 @@ type definition struct {
 }
 
 type pin struct {
-	CPUs cpuList `xml:"cpuset,attr"`
+	List string `xml:"cpuset,attr"`
 }
 
 type cpuList struct{ cpuset.CPUSet }
@@ -58,63 +57,75 @@ func (l *cpuList) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func (d definition) guest() Guest {
+func (d definition) guest(lists host.CPULists) (*Guest, error) {
+	var faults host.Faults
+	cpusOf := func(p pin) host.CPUList {
+		cpus, err := lists.Parse(p.List)
+		faults.Add(err)
+		return cpus
+	}
 	// The CPUs of the vcpu element hold for each thread that has no pin.
-	unpinned := d.VCPU.CPUs.CPUSet
-	g := Guest{
+	unpinned, emulator := cpusOf(d.VCPU.pin), cpusOf(d.EmulatorPin)
+	g := &Guest{
 		Name: d.Name, UUID: d.UUID, IsNovas: d.Nova != nil || strings.HasPrefix(d.Name, novaPrefix),
 		HasNUMA: d.NUMA != nil, Memory: d.memory(),
 	}
 	// Nova gives every pinned guest a NUMA topology.
-	g.IsUnpinned = g.IsNovas && !g.HasNUMA && (!unpinned.IsEmpty() || len(d.VCPUPins) == 0)
+	g.IsUnpinned = g.IsNovas && !g.HasNUMA && (unpinned.List != "" || len(d.VCPUPins) == 0)
 	for _, p := range d.VCPUPins {
-		g.VCPUs = addOnce(g.VCPUs, p.CPUs.CPUSet)
+		g.place(cpusOf(p), true)
 	}
 	if len(d.VCPUPins) < d.VCPU.Count {
-		g.VCPUs = addOnce(g.VCPUs, unpinned)
+		g.place(unpinned, true)
 	}
-	for _, p := range append(d.IOPins, d.EmulatorPin) {
-		g.Helpers = addOnce(g.Helpers, p.CPUs.CPUSet)
+	for _, p := range d.IOPins {
+		g.place(cpusOf(p), false)
 	}
-	if d.EmulatorPin.CPUs.IsEmpty() {
-		g.Helpers = addOnce(g.Helpers, unpinned)
+	if emulator.List == "" {
+		emulator = unpinned
 	}
-	return g
+	g.place(emulator, false)
+	return g, faults.Err()
 }
 
-// readDefinitions goes on past a file that it cannot read, and returns the first error.
-func readDefinitions(h *host.Host) (guests []Guest, first error) {
+// ReadDefined returns the guests that libvirt has a definition of. Beside an error, it returns those that could be read.
+func ReadDefined(h *host.Host, lists host.CPULists) ([]Guest, error) {
+	var guests []Guest
+	var faults host.Faults
 	for _, home := range libvirtHomes {
 		entries, err := h.List(home.definitions)
 		// Anyone may plan, and a host that runs containers need not have Kolla.
 		if err != nil && (home == libvirtHomes[0] || h.Exists(home.definitions)) {
-			first = cmp.Or(first, err)
+			faults.Add(err)
 		}
 		for _, entry := range entries {
 			if path.Ext(entry.Name()) != ".xml" {
 				continue
 			}
-			d, err := readDefinition(h, path.Join(home.definitions, entry.Name()))
-			first = cmp.Or(first, err)
-			if d != nil {
-				g := d.guest()
+			g, err := readDefinition(h, path.Join(home.definitions, entry.Name()), lists)
+			faults.Add(err)
+			if g != nil {
 				g.IsSuspended = h.Exists(path.Join(home.saved, g.Name+".save"))
-				guests = append(guests, g)
+				guests = append(guests, *g)
 			}
 		}
 	}
-	return guests, first
+	return guests, faults.Err()
 }
 
 // readDefinition returns nil for a guest that was undefined a moment ago.
-func readDefinition(h *host.Host, name string) (*definition, error) {
+func readDefinition(h *host.Host, name string, lists host.CPULists) (*Guest, error) {
 	data, err := h.Read(name)
 	if data == nil {
 		return nil, err
 	}
 	var d definition
-	if err := xml.Unmarshal(data, &d); err != nil {
+	var g *Guest
+	if err = xml.Unmarshal(data, &d); err == nil {
+		g, err = d.guest(lists)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s is not a libvirt definition: %w", name, err)
 	}
-	return &d, nil
+	return g, nil
 }

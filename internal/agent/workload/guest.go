@@ -23,13 +23,34 @@ type Guest struct {
 	// IsSuspended says that it is saved to disk, and will resume on the CPUs that it had.
 	IsSuspended bool
 
-	// VCPUs holds where the virtual CPUs may run, and Helpers where the other threads
-	// may: the emulator's, and those for I/O.
+	// Placements are where its threads may run, each once.
+	Placements []Placement
+	// VCPUs holds the sets of the virtual CPUs' placements, and Helpers those of the others.
 	VCPUs, Helpers []cpuset.CPUSet
 	// HasNUMA says that its memory is bound to NUMA nodes. IsUnpinned says that its
 	// definition shows it to have no CPU of its own, even if it may run on only one.
 	HasNUMA, IsUnpinned bool
 	Memory              GuestMemory
+}
+
+// Placement is where some of a guest's threads may run.
+type Placement struct {
+	host.CPUList
+	// IsVCPU tells virtual CPUs from the other threads: the emulator's, and those for I/O.
+	IsVCPU bool
+}
+
+// place adds a placement, unless it is empty or the guest has it.
+func (g *Guest) place(cpus host.CPUList, isVCPU bool) {
+	if cpus.List == "" || slices.ContainsFunc(g.Placements, func(p Placement) bool { return p.IsVCPU == isVCPU && p.List == cpus.List }) {
+		return
+	}
+	g.Placements = append(g.Placements, Placement{cpus, isVCPU})
+	if isVCPU {
+		g.VCPUs = append(g.VCPUs, cpus.CPUs)
+	} else {
+		g.Helpers = append(g.Helpers, cpus.CPUs)
+	}
 }
 
 // ID returns what an operator gives to Nova or to libvirt to name the guest.
@@ -54,33 +75,32 @@ func (g Guest) Floating() cpuset.CPUSet {
 // novaPrefix begins the names of Nova's guests, unless a site has changed the template.
 const novaPrefix = "instance-"
 
-// AsGuest returns the guest that a QEMU process runs.
-func AsGuest(p host.Process) (Guest, bool) {
-	if name := p.Name(); !strings.HasPrefix(name, "qemu-system") && name != "qemu-kvm" && name != "kvm" {
-		return Guest{}, false
+// ReadRunning returns the guest that a process of this name runs, or nil. It asks for the
+// threads only if there is one. Beside their error, the guest has those that could be read.
+func ReadRunning(p host.Process, program string, readThreads func() ([]host.Thread, error)) (*Guest, error) {
+	if !strings.HasPrefix(program, "qemu-system") && program != "qemu-kvm" && program != "kvm" {
+		return nil, nil
 	}
-	argv := p.Argv()
+	argv, err := p.ReadArgv()
 	if len(argv) == 0 {
 		// The kernel has threads named kvm too.
-		return Guest{}, false
+		return nil, err
 	}
 	name, _, _ := strings.Cut(strings.TrimPrefix(after(argv, "-name"), "guest="), ",")
-	g := Guest{Name: cmp.Or(name, fmt.Sprintf("PID %d", p.PID)), UUID: after(argv, "-uuid"), PID: p.PID, InPod: p.InPod}
+	// The copies let go of a command line of many kilobytes.
+	name, uuid := strings.Clone(name), strings.Clone(after(argv, "-uuid"))
+	g := &Guest{Name: cmp.Or(name, fmt.Sprintf("PID %d", p.PID)), UUID: uuid, PID: p.PID, InPod: p.InPod}
 	g.Memory = memoryOfProcess(argv)
 	g.IsNovas = strings.HasPrefix(name, novaPrefix) || strings.Contains(after(argv, "-smbios"), "product=OpenStack")
 
-	threads := p.Threads()
+	threads, err := readThreads()
 	// libvirt has QEMU name them "CPU 0/KVM". Without names, any thread may be one.
 	isVCPU := func(t host.Thread) bool { return strings.HasPrefix(t.Name, "CPU ") }
 	named := slices.ContainsFunc(threads, isVCPU)
 	for _, t := range threads {
-		if !named || isVCPU(t) {
-			g.VCPUs = addOnce(g.VCPUs, t.CPUs)
-		} else {
-			g.Helpers = addOnce(g.Helpers, t.CPUs)
-		}
+		g.place(t.CPUList, !named || isVCPU(t))
 	}
-	return g, true
+	return g, err
 }
 
 // after returns the argument of one of QEMU's options, or "".
@@ -91,37 +111,40 @@ func after(argv []string, option string) string {
 	return ""
 }
 
-func addOnce(list []cpuset.CPUSet, more ...cpuset.CPUSet) []cpuset.CPUSet {
-	for _, cpus := range more {
-		if !cpus.IsEmpty() && !slices.ContainsFunc(list, cpus.Equals) {
-			list = append(list, cpus)
+// MergeGuests returns each guest once, the defined ones first. It leaves its arguments as they are.
+func MergeGuests(defined, running []Guest) []Guest {
+	var guests []Guest
+	withoutProcess := map[string]int{}
+	for _, g := range slices.Concat(defined, running) {
+		i, isKnown := withoutProcess[g.ID()]
+		if isKnown {
+			guests[i].absorb(g)
+		} else {
+			i, guests = len(guests), append(guests, g)
+		}
+		if g.PID == 0 {
+			withoutProcess[g.ID()] = i
+		} else {
+			delete(withoutProcess, g.ID())
 		}
 	}
-	return list
+	return guests
 }
 
-// ReadGuests returns the guests that are defined on the host or run there, each once.
-// Beside an error, it returns those that could be read.
-func ReadGuests(h *host.Host, processes []host.Process) ([]Guest, error) {
-	guests, err := readDefinitions(h)
-	for _, p := range processes {
-		running, ok := AsGuest(p)
-		if !ok {
-			continue
-		}
-		i := slices.IndexFunc(guests, func(g Guest) bool { return g.PID == 0 && g.ID() == running.ID() })
-		if i < 0 {
-			guests = append(guests, running)
-			continue
-		}
-		// The definition counts too, since a soft reboot goes back to it.
-		g := &guests[i]
-		g.PID, g.InPod, g.IsNovas, g.IsSuspended = running.PID, running.InPod, g.IsNovas || running.IsNovas, false
-		g.VCPUs, g.Helpers = addOnce(g.VCPUs, running.VCPUs...), addOnce(g.Helpers, running.Helpers...)
-		if running.Memory.Ordinary+running.Memory.Huge > g.Memory.Ordinary+g.Memory.Huge {
-			// It was given more while it ran.
-			g.Memory = running.Memory
-		}
+// absorb adds what a guest's process shows, or a second definition. The first
+// definition still counts, since a soft reboot goes back to it.
+func (g *Guest) absorb(other Guest) {
+	g.PID, g.InPod, g.IsNovas = other.PID, other.InPod, g.IsNovas || other.IsNovas
+	g.IsSuspended = other.PID == 0 && (g.IsSuspended || other.IsSuspended)
+	if other.PID == 0 {
+		g.HasNUMA, g.IsUnpinned = g.HasNUMA || other.HasNUMA, g.IsUnpinned && other.IsUnpinned
 	}
-	return guests, err
+	g.Placements, g.VCPUs, g.Helpers = slices.Clip(g.Placements), slices.Clip(g.VCPUs), slices.Clip(g.Helpers)
+	for _, p := range other.Placements {
+		g.place(p.CPUList, p.IsVCPU)
+	}
+	if other.Memory.Ordinary+other.Memory.Huge > g.Memory.Ordinary+g.Memory.Huge {
+		// It was given more while it ran.
+		g.Memory = other.Memory
+	}
 }

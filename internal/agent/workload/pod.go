@@ -18,6 +18,18 @@ func IsActive(pod *corev1.Pod) bool {
 	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
+// ActiveAmong returns the pods that hold their resources, oldest first.
+func ActiveAmong(all []corev1.Pod) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for i := range all {
+		if IsActive(&all[i]) {
+			pods = append(pods, &all[i])
+		}
+	}
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return pods
+}
+
 // Selects reports whether kubelet would admit the pod to a Node with these labels.
 func Selects(pod *corev1.Pod, node *corev1.Node) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
@@ -48,10 +60,10 @@ func IsMirror(pod *corev1.Pod) bool {
 // IsStatic reports whether the pod comes from a manifest on the node, with or without a mirror.
 func IsStatic(pod *corev1.Pod) bool { return IsMirror(pod) || pod.Spec.NodeName == "" }
 
-// IsRuntimeHelper reports whether the container runtime keeps the process in a pod's cgroup:
-// the sandbox, or CRI-O's monitor of a container. They sleep, and kubelet never confines them.
-func IsRuntimeHelper(p host.Process) bool {
-	return slices.Contains([]string{"pause", "conmon", "conmonrs"}, p.Name())
+// IsHelperProgram reports whether a process of this name is one that the container runtime keeps in a pod's
+// cgroup: the sandbox, or CRI-O's monitor of a container. They sleep, and kubelet never confines them.
+func IsHelperProgram(name string) bool {
+	return name == "pause" || name == "conmon" || name == "conmonrs"
 }
 
 // PodNames returns namespace/name by pod UID, from the names of the pods' log

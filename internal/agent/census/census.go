@@ -1,0 +1,49 @@
+// Package census is one look at what runs on a node: processes and their threads, cgroups, guests,
+// pods and interrupts. What has vanished is absent. What cannot be read is unseen, with an error
+// that names the file.
+package census
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+)
+
+// Census reads each thing at its first use, and keeps the answer. Callers share those
+// answers and must not change them. It is for one goroutine.
+type Census struct {
+	host     *host.Host
+	listPods func() ([]corev1.Pod, error)
+	lists    host.CPULists
+
+	processes    Seen[[]*Process]
+	byPID        map[int]Seen[*Process]
+	podProcesses Seen[map[string][]*Process]
+	guests       Seen[[]Guest]
+	interrupts   Seen[[]*Interrupt]
+
+	pods  Seen[Pods]
+	byUID map[string]*corev1.Pod
+	// loggedNames are the pods' names by UID, as their log directories have them.
+	loggedNames map[string]string
+
+	effective map[string]Seen[Cpuset]
+	asked     map[string]Seen[CPUList]
+	slices    map[string]Seen[[]string]
+}
+
+// New reads nothing. ListPods returns the pods that are bound to the Node; if it is nil, they are unseen.
+func New(h *host.Host, listPods func() ([]corev1.Pod, error)) *Census {
+	return &Census{
+		host: h, listPods: listPods, lists: host.CPULists{}, byPID: map[int]Seen[*Process]{},
+		effective: map[string]Seen[Cpuset]{}, asked: map[string]Seen[CPUList]{}, slices: map[string]Seen[[]string]{},
+	}
+}
+
+// Again returns a later look at the same node. It shares only the parsed sets,
+// which makes it cheap enough to read one process or cgroup a second time.
+func (c *Census) Again() *Census {
+	later := New(c.host, c.listPods)
+	later.lists = c.lists
+	return later
+}

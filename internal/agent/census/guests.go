@@ -1,0 +1,55 @@
+package census
+
+import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+)
+
+// Guest is a virtual machine, as its process shows it, or libvirt's definition, or both.
+type Guest = workload.Guest
+
+// Guests returns the guests that are defined on the node or run there, each once. They are unseen
+// if a definition, any process, or a guest's command line or threads cannot be read.
+func (c *Census) Guests() Seen[[]Guest] {
+	return once(&c.guests, func() ([]Guest, error) {
+		var faults host.Faults
+		defined, err := workload.ReadDefined(c.host, c.lists)
+		faults.Add(err)
+		processes, err := c.Processes().Get()
+		faults.Add(err)
+		var running []Guest
+		for _, p := range processes {
+			g, err := p.Guest().Get()
+			if p.nameFault == nil {
+				// Otherwise it is among the faults of the processes.
+				faults.Add(err)
+			}
+			if g != nil {
+				running = append(running, *g)
+			}
+		}
+		return workload.MergeGuests(defined, running), faults.Err()
+	})
+}
+
+// Guest returns the guest that the process runs, without what its definition adds, or nil.
+func (p *Process) Guest() Seen[*Guest] {
+	return once(&p.guest, func() (*Guest, error) {
+		if p.nameFault != nil {
+			return nil, p.nameFault
+		}
+		return workload.ReadRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
+	})
+}
+
+// TrapsGuests reports whether the process is a libvirt that would start guests in its own cgroup.
+func (p *Process) TrapsGuests() Seen[bool] {
+	return once(&p.trapsGuests, func() (bool, error) {
+		if p.Name != "libvirtd" && p.Name != "virtqemud" {
+			return false, p.nameFault
+		}
+		mounts, err := p.ReadMounts()
+		return cgroup.TrapsChildren(mounts), err
+	})
+}

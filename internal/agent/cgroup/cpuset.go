@@ -1,0 +1,53 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+)
+
+// Cpuset is the CPUs that the kernel gives a cgroup.
+type Cpuset struct {
+	host.CPUList
+	// Exists is false if the host has no such cgroup, or no cpusets of version 2.
+	Exists bool
+}
+
+// ReadAsked returns the CPUs that a cgroup is set to. They are none if it takes its parent's, or does not exist.
+func ReadAsked(h *host.Host, group string, lists host.CPULists) (host.CPUList, error) {
+	asked, err := readCpuset(h, path.Join(mount, group, "cpuset.cpus"), lists)
+	return asked.CPUList, err
+}
+
+// ReadEffective returns the CPUs that the kernel gives a cgroup. One that lacks
+// the controller shares its parent's, for which it calls ofParent.
+func ReadEffective(h *host.Host, group string, lists host.CPULists, ofParent func(group string) (Cpuset, error)) (Cpuset, error) {
+	if !path.IsAbs(group) {
+		return Cpuset{}, nil
+	}
+	own, err := readCpuset(h, path.Join(mount, group, "cpuset.cpus.effective"), lists)
+	if own.Exists || err != nil || group == "/" {
+		return own, err
+	}
+	if _, err := h.Stat(mount + group); errors.Is(err, fs.ErrNotExist) {
+		return Cpuset{}, nil
+	} else if err != nil {
+		return Cpuset{}, err
+	}
+	return ofParent(path.Dir(group))
+}
+
+func readCpuset(h *host.Host, file string, lists host.CPULists) (Cpuset, error) {
+	text, exists, err := h.ReadValue(file)
+	if !exists {
+		return Cpuset{}, err
+	}
+	cpus, err := lists.Parse(text)
+	if err != nil {
+		return Cpuset{}, fmt.Errorf("%s: %w", file, err)
+	}
+	return Cpuset{CPUList: cpus, Exists: true}, nil
+}

@@ -1,0 +1,66 @@
+package host
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Thread is one task of a process.
+type Thread struct {
+	ID   int
+	Name string
+	// CPUList is where the kernel lets it run: its affinity within its cpuset.
+	CPUList
+}
+
+// ReadThreads returns the process's tasks, without those that have ended.
+// Beside an error, it returns those that could be read.
+func (p Process) ReadThreads(lists CPULists) ([]Thread, error) {
+	var faults Faults
+	tids, err := p.host.numericEntries(p.path("task"))
+	if !isGone(err) {
+		faults.Add(err)
+	}
+	file := func(tid int) string { return "task/" + strconv.Itoa(tid) + "/status" }
+	if len(tids) == 0 {
+		// A saved host may have only the main thread.
+		tids, file = []int{p.PID}, func(int) string { return "status" }
+	}
+	threads := make([]Thread, 0, len(tids))
+	for _, tid := range tids {
+		t, err := p.readThread(tid, file(tid), lists)
+		faults.Add(err)
+		if t.List != "" {
+			threads = append(threads, t)
+		}
+	}
+	return threads, faults.Err()
+}
+
+// readThread returns a thread without CPUs for one that has ended.
+func (p Process) readThread(tid int, file string, lists CPULists) (Thread, error) {
+	status, err := p.readFile(file)
+	if status == "" {
+		return Thread{}, err
+	}
+	// A zombie keeps its last affinity, and never runs again.
+	if state := statusField(status, "State"); strings.HasPrefix(state, "Z") || strings.HasPrefix(state, "X") {
+		return Thread{}, nil
+	}
+	text, hasList := findStatusField(status, "Cpus_allowed_list")
+	if !hasList {
+		return Thread{}, fmt.Errorf("%s has no Cpus_allowed_list", p.path(file))
+	}
+	cpus, err := lists.Parse(text)
+	if err != nil {
+		return Thread{}, fmt.Errorf("%s: %w", p.path(file), err)
+	}
+	return Thread{ID: tid, Name: strings.Clone(statusField(status, "Name")), CPUList: cpus}, nil
+}
+
+// Threads is ReadThreads for a caller that takes an unreadable thread for none.
+func (p Process) Threads() []Thread {
+	threads, _ := p.ReadThreads(CPULists{})
+	return threads
+}
