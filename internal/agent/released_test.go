@@ -44,7 +44,7 @@ func TestStoredHashesNeverChange(t *testing.T) {
 
 // restore makes the rig the node that a file of testdata/released holds.
 func (r *rig) restore(name string) {
-	archive, err := txtar.ParseFile("testdata/released/" + name + ".txtar")
+	archive, err := txtar.ParseFile("testdata/released/415915a/" + name + ".txtar")
 	check(r.t, err)
 	var pid int
 	var slots []coordinationv1.Lease
