@@ -63,7 +63,7 @@ linters:
         # Each of these names the packages of the agent that some of its packages may import.
         agent-base:
           list-mode: lax
-          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/verdict/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/bitmap/**", "${config-path}/internal/agent/libvirt/**", "${config-path}/internal/agent/ram/**", "!$test"]
+          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/code/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/bitmap/**", "${config-path}/internal/agent/libvirt/**", "${config-path}/internal/agent/ram/**", "!$test"]
           deny: &upward
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent
               desc: imports point down the list in docs/architecture.md, and no part imports another
@@ -81,7 +81,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-pure:
           list-mode: lax
@@ -94,7 +94,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-cluster:
           list-mode: lax
@@ -108,7 +108,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-kubelet:
           list-mode: lax
@@ -128,7 +128,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet
         agent-nova:
@@ -144,7 +144,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova
         agent-fences:
@@ -162,7 +162,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
         agent-audit:
           list-mode: lax
@@ -196,7 +196,7 @@ linters:
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout
             - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict
+            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
         agent-size:
           list-mode: lax
           files:

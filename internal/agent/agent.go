@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
@@ -25,7 +26,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -121,7 +121,7 @@ func (a *Agent) Apply(ctx context.Context, retry bool) *outcome.Outcome {
 	if !a.Host.Exists(state.Dir) && !in.settings.Observe {
 		// A refusal leaves no trace on a host that the agent has never changed.
 		r := a.newRound(in)
-		if v := r.preview(ctx); len(v.plan.Steps) == 0 && verdict.Stops(v.plan.Findings...) {
+		if v := r.preview(ctx); len(v.plan.Steps) == 0 && code.Stops(v.plan.Findings...) {
 			o := r.forecast(v)
 			r.announce(ctx, o, r.news(ctx, o))
 			return o
@@ -149,5 +149,5 @@ func (a *Agent) Render(ctx context.Context) ([]byte, finding.List) {
 		render = v.kubelet.Render
 	}
 	data, found := render(v.goal.Want)
-	return data, verdict.Join(v.inputFindings, found)
+	return data, code.Join(v.inputFindings, found)
 }

@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -22,12 +22,12 @@ func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
 		r.canaryVerdict = sync.OnceValue(func() rollout.Canaries { return rollout.CheckCanaries(ctx, &r.link, r.settings) })
 	}
 	canaries := r.canaryVerdict()
-	switch isOnlyAWait := verdict.Of(canaries.Findings...) == verdict.Wait; {
+	switch isOnlyAWait := code.ClassOf(canaries.Findings...) == code.Wait; {
 	case isOnlyAWait && (r.proposing || r.settings.Observe):
 		// No canary runs a config that is not enforced. What matters is what would come after the wait.
 		return rollout.Canaries{}
 	case !r.Host.Live && r.link.IsUnused():
-		canaries.Findings = verdict.AsWarnings(canaries.Findings...)
+		canaries.Findings = code.AsWarnings(canaries.Findings...)
 	}
 	return canaries
 }

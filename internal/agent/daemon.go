@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -18,7 +19,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -199,7 +199,7 @@ func (d *Daemon) reconcileWithKit(ctx context.Context, r *round) *outcome.Outcom
 		inForce = r.settings
 	}
 	if err := d.kit.Keep(inForce); err != nil {
-		r.notes = append(r.notes, finding.Warning("rescue-failed", "commands on the host may lack the daemon's config or its program: "+err.Error(),
+		r.notes = append(r.notes, code.RescueFailed.Warning("commands on the host may lack the daemon's config or its program: "+err.Error(),
 			"Free some space in "+state.Dir+". The daemon tries again."))
 	}
 	o := r.reconcile(ctx)
@@ -227,7 +227,7 @@ func (d *Daemon) readInput() input {
 		return d.Agent.inputFor(c, err)
 	}
 	in := d.Agent.inputFor(d.good, nil)
-	f := finding.From(err, "settings-invalid", "")
+	f := code.SettingsInvalid.From(err, "")
 	in.rejected, in.rejectedID = &f, c.RejectedID
 	in.notes = finding.List{finding.Warning(f.Code, f.Message+"; the last good settings stay in force", f.Remedy)}
 	return in
@@ -248,9 +248,9 @@ func (d *Daemon) log(o *outcome.Outcome) {
 			continue
 		}
 		switch {
-		case verdict.IsRoutine(finding.List{f}):
+		case code.IsRoutine(finding.List{f}):
 			log.Info(f.Message, "code", f.Code)
-		case verdict.Of(f) == verdict.Wait || verdict.Of(f) == verdict.Pause:
+		case code.ClassOf(f) == code.Wait || code.ClassOf(f) == code.Pause:
 			log.Info(f.Message, "code", f.Code, "remedy", f.Remedy)
 		case f.Severity == finding.SeverityError:
 			log.Error(f.Message, "code", f.Code, "remedy", f.Remedy)

@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -40,7 +40,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
 		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
 		Handover: last.handover(), Fences: last.fences, Restart: r.restart, Unfinished: r.store.Journal != nil,
-		Findings: r.Settings.Spell(verdict.Join(r.found, last.plan.Findings)),
+		Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
 	}
 	for _, step := range steps {
 		if step.Summary != "" {
@@ -50,7 +50,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 	if r.link.Node != nil {
 		o.Allocatable = new(kube.Allocatable(r.link.Node))
 	}
-	o.Warnings, o.KubeletDown = verdict.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
+	o.Warnings, o.KubeletDown = code.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
 	r.watch = last.watch
 	return o
 }
@@ -64,26 +64,26 @@ func (r *round) forecast(v view) *outcome.Outcome {
 
 // conclude lifts the cordon, and returns the outcome of a round that has acted.
 func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome {
-	if stops := verdict.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsCordoned() && len(stops) > 0 {
+	if stops := code.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsCordoned() && len(stops) > 0 {
 		// What shows only behind the cordon must not have the Node cordoned at every round.
 		r.memory.failures.Add(r.cordonedFor, 2, stops[0])
 	}
 	if r.mayEndTurn() {
-		r.found = verdict.Join(r.found, r.turn.Uncordon(ctx))
+		r.found = code.Join(r.found, r.turn.Uncordon(ctx))
 	}
-	if step, isDue := last.plan.Next(nil, verdict.Stops(r.found...)); isDue && slices.ContainsFunc(r.taken, func(s plan.Step) bool { return s.ID == step.ID }) {
-		r.found = append(r.found, finding.Warning("no-progress", "the agent has just taken this step, and the node already needs it again: "+cmp.Or(step.Summary, step.ID),
+	if step, isDue := last.plan.Next(nil, code.Stops(r.found...)); isDue && slices.ContainsFunc(r.taken, func(s plan.Step) bool { return s.ID == step.ID }) {
+		r.found = append(r.found, code.NoProgress.Warning("the agent has just taken this step, and the node already needs it again: "+cmp.Or(step.Summary, step.ID),
 			"The daemon repeats the step by itself. If you ran a command, run it again."))
 		r.isBehind = true
 	}
 	if failed := r.store.Failed; failed != nil && failed.Stuck != "" && last.snapshot.Kubelet.Running == nil && !r.revert {
-		r.found = verdict.Join(r.found, finding.List{failed.Finding()})
+		r.found = code.Join(r.found, finding.List{failed.Finding()})
 	}
 	if last.nova != nil && !r.revert {
-		r.found = verdict.Join(r.found, last.nova.Outage())
+		r.found = code.Join(r.found, last.nova.Outage())
 	}
 	o := r.summarize(first, last, r.taken)
-	o.Written = plan.Changes(r.taken)
+	o.Written, o.HaltedBy = plan.Changes(r.taken), r.turn.HaltedBy()
 	o.Status = o.Judge()
 	return o
 }
@@ -122,10 +122,10 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	_ = r.saveOutcome(o)
 	r.announce(ctx, o, news)
 	if r.mayEndTurn() {
-		o.Findings = verdict.Join(o.Findings, r.endTurn(ctx))
+		o.Findings = code.Join(o.Findings, r.endTurn(ctx))
 	}
 	if err := r.saveOutcome(o); err != nil && !o.Failed() {
-		o.Findings = append(o.Findings, verdict.AsWarnings(state.WriteFailed(err))...)
+		o.Findings = append(o.Findings, code.AsWarnings(state.WriteFailed(err))...)
 	}
 	// A restart that is left to a person is worth no retries.
 	isLeft := o.After.RestartRequired && !r.settings.MayRestart() && !o.Failed()
@@ -143,9 +143,9 @@ func isMended(v view, o *outcome.Outcome) bool {
 // confirmedPools returns the layout that kubelet is seen to run with, or nil. While a
 // new one is held up that is the last, so that a Node which registers anew gets it back.
 func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
-	switch class := verdict.Of(v.plan.Findings...); {
-	case o.Unfinished || class == verdict.Pause || v.awaitsKubelet:
-	case class == verdict.Note && v.goal.Want != nil && o.After.Confirmed:
+	switch class := code.ClassOf(v.plan.Findings...); {
+	case o.Unfinished || class == code.Pause || v.awaitsKubelet:
+	case class == code.Note && v.goal.Want != nil && o.After.Confirmed:
 		return v.goal.Want
 	case v.goal.Last != nil && v.kubelet.Compare(v.goal.Last).Confirmed:
 		return v.goal.Last

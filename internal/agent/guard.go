@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -75,7 +76,8 @@ func (r *round) standIn(ctx context.Context) error {
 		news.Status = o.Status
 		isShown = r.announce(ctx, o, news)
 	case shown.State == nodeapi.Applying:
-		news.Status.State, news.Status.Reason = nodeapi.Pending, "change-unfinished: the agent stopped during a change, and the rollback guard has ended kubelet's part of it"
+		news.Status = code.ChangeUnfinished.Explains(news.Status, "the agent stopped during a change, and the rollback guard has ended kubelet's part of it")
+		news.Status.State = nodeapi.Pending
 		o.Status = news.Status
 		r.noteGuardsResult(o)
 		isShown = r.publish(ctx, o, news)

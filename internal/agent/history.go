@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -39,7 +40,7 @@ func (r *round) updateHistory(describe func(previous state.Change) state.Change)
 		err = cmp.Or(history.Save(), r.Host.DropSpare(state.HistoryPath))
 	}
 	if err != nil {
-		return state.Change{}, finding.List{finding.Warning("history-failed", "the node's list of changes is not kept: "+finding.From(err, "", "").Message,
+		return state.Change{}, finding.List{code.HistoryFailed.Warning("the node's list of changes is not kept: "+finding.From(err, "", "").Message,
 			"Remove "+state.HistoryPath+" if it is damaged, or make its directory writable.")}
 	}
 	return history.Last(), nil

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -51,7 +52,7 @@ func (a *Agent) readInput() input { return a.inputFor(a.Settings.Load()) }
 func (a *Agent) inputFor(c *config.Config, fault error) input {
 	in := input{settings: c, rejectedID: c.RejectedID}
 	if fault != nil {
-		in.settingsFault = new(finding.From(fault, "settings-invalid", ""))
+		in.settingsFault = new(code.SettingsInvalid.From(fault, ""))
 	}
 	if a.PodsFile != "" {
 		in.savedPods = sync.OnceValues(func() ([]corev1.Pod, error) { return kube.ReadPodList(a.PodsFile) })
@@ -67,7 +68,7 @@ func (a *Agent) inputFor(c *config.Config, fault error) input {
 	data, err := read(name)
 	in.facts = kubeletcfg.File{Path: name, Data: data}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		in.factsFault = new(host.ReadFailed(err, "facts-unreadable", "Make the file readable for the agent, and keep it under 1 MiB."))
+		in.factsFault = new(host.ReadFailed(err, code.FactsUnreadable, "Make the file readable for the agent, and keep it under 1 MiB."))
 	}
 	return in
 }
@@ -77,7 +78,7 @@ func (a *Agent) inputFor(c *config.Config, fault error) input {
 func (a *Agent) podsOf(name string, read func() ([]corev1.Pod, error)) ([]corev1.Pod, error) {
 	pods, err := read()
 	if err != nil {
-		return nil, finding.Error("pods-invalid", a.PodsFile+": "+err.Error(),
+		return nil, code.PodsInvalid.Error(a.PodsFile+": "+err.Error(),
 			"Leave --pods out, or save one node's unfinished pods: kubectl get pods -A -o json --field-selector 'spec.nodeName=NODE,status.phase!=Succeeded,status.phase!=Failed'")
 	}
 	var nodes []string
@@ -95,7 +96,7 @@ func (a *Agent) podsOf(name string, read func() ([]corev1.Pod, error)) ([]corev1
 		name = a.Host.Hostname()
 	}
 	if !slices.Contains(nodes, name) {
-		return nil, finding.Error("pods-invalid", fmt.Sprintf("%s has pods of %d nodes such as %q, and none of %q", a.PodsFile, len(nodes), nodes[0], name),
+		return nil, code.PodsInvalid.Error(fmt.Sprintf("%s has pods of %d nodes such as %q, and none of %q", a.PodsFile, len(nodes), nodes[0], name),
 			"Pass --node-name, or save only this node's pods.")
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return pod.Spec.NodeName != name }), nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
@@ -17,7 +18,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -68,7 +68,7 @@ func (r *round) look(ctx context.Context) view {
 func (r *round) lookOnce(ctx context.Context, topology *cpupool.Topology, closely bool) view {
 	s, undiscovered := r.snapshot(ctx, topology, closely)
 	v := view{snapshot: s, inputFindings: r.faults(s), kubeletIsUnseen: undiscovered != nil}
-	if s.Topology == nil || verdict.Stops(r.stateFaults...) {
+	if s.Topology == nil || code.Stops(r.stateFaults...) {
 		v.goal, v.plan.Findings = plan.Goal{Unknown: true}, slices.Concat(v.inputFindings, r.checkPause())
 		return v
 	}
@@ -97,7 +97,7 @@ func (r *round) lookOnce(ctx context.Context, topology *cpupool.Topology, closel
 		v.plan = plan.Make(v.goal, parts)
 	}
 	if canaries := r.checkCanaries(ctx, v); len(canaries.Findings) > 0 {
-		v.goal.Findings = verdict.Join(v.goal.Findings, canaries.Findings)
+		v.goal.Findings = code.Join(v.goal.Findings, canaries.Findings)
 		v.plan = plan.Make(v.goal, parts)
 		v.followsCanaries = canaries.HaveConfig && !v.plan.HasNewWork()
 	}
@@ -134,24 +134,24 @@ func (r *round) aim(v view) view {
 	found := k.Findings
 	switch {
 	case r.revert:
-		v.goal.Last, v.goal.Unknown = nil, verdict.Stops(v.inputFindings...)
+		v.goal.Last, v.goal.Unknown = nil, code.Stops(v.inputFindings...)
 		if len(r.store.Owned) == 0 {
 			found = nil
 		}
 	case r.settingsFault != nil:
 	case r.unattended && k.AwaitsStart():
 		v.shown, v.awaitsKubelet = k.Last, true
-		found = append(found, finding.Warning("kubelet-down", "no kubelet runs, so the agent keeps the last applied pools and applies nothing new",
+		found = append(found, code.KubeletDown.Warning("no kubelet runs, so the agent keeps the last applied pools and applies nothing new",
 			"Start kubelet, and the agent then checks and applies the new pools. Or run apply, which writes them without verifying that kubelet starts."))
 	default:
 		choice := layout.Choose(v.snapshot, k.KubeReserved())
 		r.rememberChoice(choice)
 		v.shown, v.inputFindings = choice.Layout, append(v.inputFindings, choice.Findings...)
-		if !verdict.Stops(choice.Findings...) {
+		if !code.Stops(choice.Findings...) {
 			v.goal.Want, v.goal.Unknown = choice.Layout, false
 		}
 	}
-	v.goal.Findings = verdict.Join(found, r.checkPause(), v.inputFindings)
+	v.goal.Findings = code.Join(found, r.checkPause(), v.inputFindings)
 	return v
 }
 
@@ -224,12 +224,12 @@ func (r *round) faults(s *snapshot.Snapshot) finding.List {
 	found := slices.Concat(r.notes, r.stateFaults)
 	if r.settingsFault != nil && r.revert {
 		// Broken settings are a common reason to revert, and the state has what it takes.
-		found = append(found, verdict.AsWarnings(*r.settingsFault)...)
+		found = append(found, code.AsWarnings(*r.settingsFault)...)
 	} else if r.settingsFault != nil {
 		found = append(found, *r.settingsFault)
 	}
 	if r.sysfsFault != nil {
-		found = append(found, finding.Error("sysfs-unreadable",
+		found = append(found, code.SysfsUnreadable.Error(
 			fmt.Sprintf("cannot read the CPUs under %s: %s", r.Host.Root, r.sysfsFault), "Check that --host-root holds the host's /sys."))
 	}
 	if s.Workload != nil {

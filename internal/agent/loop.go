@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -37,7 +37,7 @@ func (r *round) advance(ctx context.Context, v view) bool {
 			_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) { report.Handover = v.handover() })
 		}
 	}
-	step, isDue := v.plan.Next(r.tried, verdict.Stops(r.found...))
+	step, isDue := v.plan.Next(r.tried, code.Stops(r.found...))
 	if isDue && step.Awaits != nil {
 		return r.await(ctx, step)
 	}
@@ -70,12 +70,12 @@ func (r *round) await(ctx context.Context, step plan.Step) bool {
 	}
 	if !r.unattended && time.Since(r.awaitedSince) < 4*(r.settings.VerifyTimeout+r.settings.Settle) {
 		// The wait can be long, and the cordon was for kubelet's restart alone.
-		r.found = append(r.found, verdict.Warnings(r.turn.Uncordon(ctx))...)
+		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
 		if backoff.Sleep(ctx, pollInterval) {
 			return true
 		}
 	}
-	r.found, r.isWaiting = verdict.Join(r.found, finding.List{*step.Awaits}), true
+	r.found, r.isWaiting = code.Join(r.found, finding.List{*step.Awaits}), true
 	return false
 }
 
@@ -83,7 +83,7 @@ func (r *round) await(ctx context.Context, step plan.Step) bool {
 func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
 	var err error
 	if ctx.Err() != nil {
-		err = finding.Error("change-unfinished", "the agent was stopped before it had taken every step", "Run the command again.")
+		err = code.ChangeUnfinished.Error("the agent was stopped before it had taken every step", "Run the command again.")
 	} else if step.Needs > plan.Nothing {
 		err = cmp.Or(r.memory.failures.Pending(v.key(step)), r.turn.CheckNode(ctx))
 	}
@@ -109,8 +109,8 @@ func (r *round) lacks(need plan.Need) bool {
 func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 	if !r.turn.HasBegun() {
 		found := r.turn.Begin(ctx, v.revision(), r.unattended)
-		r.found = verdict.Join(r.found, found)
-		if verdict.Stops(found...) || step.Needs == plan.Turn {
+		r.found = code.Join(r.found, found)
+		if code.Stops(found...) || step.Needs == plan.Turn {
 			return r.turn.HasBegun()
 		}
 	}
@@ -130,7 +130,7 @@ func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 func (r *round) take(ctx context.Context, v view, step plan.Step) {
 	r.tried[step.ID], r.awaited = true, ""
 	failures, fights := &r.memory.failures, &r.memory.fights
-	isContested := step.Contests != "" && !r.settings.Override.Has("fight")
+	isContested := step.Contests != "" && !r.settings.Override.Has(code.Fight)
 	delayed := failures.Pending(v.key(step))
 	if delayed == nil && isContested {
 		delayed = fights.Pending(step.Contests)
@@ -145,11 +145,11 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 	err := step.Do(ctx)
 	if step.Needs == plan.Cordon && r.store.Journal == nil {
 		// If this fails, the end of the round tries again and says so.
-		r.found = append(r.found, verdict.Warnings(r.turn.Uncordon(ctx))...)
+		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
 	}
 	if r.note(err) {
 		// The state holds back a change that was rolled back, and a person may ask for it again at once.
-		if verdict.Of(r.found...) != verdict.RolledBack {
+		if code.ClassOf(r.found...) != code.Undone {
 			failures.Add(v.key(step), 0, err)
 		}
 		return
@@ -160,7 +160,7 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 	r.taken = append(r.taken, step)
 	if step.Phase == plan.Restart {
 		// Warnings about the change itself, such as what was overridden, will be gone from the next plan.
-		r.found = verdict.Join(r.found, verdict.Warnings(v.plan.Findings))
+		r.found = code.Join(r.found, code.Warnings(v.plan.Findings))
 	}
 }
 
@@ -179,7 +179,7 @@ func (r *round) begin(ctx context.Context, v view, step plan.Step) {
 		r.Applying(status)
 	}
 	_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) {
-		report.Status, report.Details = status, r.details(verdict.Warnings(v.plan.Findings), report.Proposal)
+		report.Status, report.Details = status, r.details(code.Warnings(v.plan.Findings), report.Proposal)
 	})
 }
 
@@ -188,9 +188,9 @@ func (r *round) note(err error) bool {
 	if err == nil {
 		return false
 	}
-	found := r.settings.Override.Apply(finding.From(err, "restart-failed", "The files are as they were. The daemon tries again."))
-	r.found = verdict.Join(r.found, found)
-	return verdict.Stops(found...)
+	found := r.settings.Override.Apply(code.RestartFailed.From(err, "The files are as they were. The daemon tries again."))
+	r.found = code.Join(r.found, found)
+	return code.Stops(found...)
 }
 
 // key tells a step for one revision from the same step for another.

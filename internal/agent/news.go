@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -25,13 +25,13 @@ func (r *round) news(ctx context.Context, o *outcome.Outcome) publish.News {
 func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeapi.Details {
 	d := nodeapi.Details{
 		Version: r.Version, InPod: r.Host.InPod, Config: r.settings.ID,
-		Warnings: verdict.Remarks(warnings, warningLength), Proposal: proposal,
+		Warnings: code.Remarks(warnings, warningLength), Proposal: proposal,
 	}
 	if r.link.Node != nil {
 		d.SawAllocatable = kube.Allocatable(r.link.Node).String()
 	}
 	// A file that is still being written has not been rejected.
-	if f := cmp.Or(r.rejected, r.settingsFault); f != nil && verdict.Of(*f) == verdict.Refuse {
+	if f := cmp.Or(r.rejected, r.settingsFault); f != nil && code.ClassOf(*f) == code.Refuse {
 		d.Rejected = nodeapi.Rejection{Config: r.rejectedID, Cause: fmt.Sprintf("%.*s", obstacleLength, f.Message)}
 	}
 	return d
@@ -44,7 +44,7 @@ func (r *round) publisher() publish.Publisher {
 // publish reports whether the Node now shows the news.
 func (r *round) publish(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
 	isShown, found := r.publisher().Publish(ctx, news)
-	o.Findings, r.isBehind = verdict.Join(o.Findings, found), r.isBehind || !isShown
+	o.Findings, r.isBehind = code.Join(o.Findings, found), r.isBehind || !isShown
 	return isShown
 }
 

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -39,9 +40,9 @@ func (r *round) checkPause() finding.List {
 	case r.rescue || r.proposing:
 		return nil
 	case r.Host.Exists(config.PauseFile):
-		return finding.List{finding.Error("paused", config.PauseFile+" exists, which stops all changes", "To go on, run kubelet-cpu-agent resume on the node, or remove the file.")}
+		return finding.List{code.Paused.Error(config.PauseFile+" exists, which stops all changes", "To go on, run kubelet-cpu-agent resume on the node, or remove the file.")}
 	case r.store.Node != nil && r.store.Node.Paused:
-		return finding.List{finding.Error("paused", "the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes",
+		return finding.List{code.Paused.Error("the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes",
 			"To go on, remove the annotation, or run kubelet-cpu-agent resume on the node.")}
 	}
 	return nil

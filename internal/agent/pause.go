@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -18,10 +19,10 @@ import (
 // Pause stops all changes on the node. It takes no lock, so it works whatever the daemon is doing.
 func (a *Agent) Pause() finding.List {
 	if err := a.writePause("pause"); err != nil {
-		return finding.List{finding.From(err, "write-failed", "")}
+		return finding.List{code.WriteFailed.From(err, "")}
 	}
 	if store, err := state.Open(a.Host); err == nil && store.Journal != nil {
-		return finding.List{finding.Warning("change-unfinished", "a restart of kubelet is under way, and is verified or rolled back before the pause begins",
+		return finding.List{code.ChangeUnfinished.Warning("a restart of kubelet is under way, and is verified or rolled back before the pause begins",
 			"status --local shows how it ends.")}
 	}
 	return nil
@@ -33,14 +34,14 @@ func (a *Agent) writePause(command string) error {
 	}
 	text := fmt.Sprintf("kubelet-cpu-agent %s paused this node at %s.\n", command, a.Host.Now().UTC().Format(time.RFC3339))
 	if err := a.Host.Write(config.PauseFile, strings.NewReader(text), 0o644); err != nil {
-		return finding.Error("write-failed", err.Error(), "Run the command as root, and free some space if the disk is full.")
+		return code.WriteFailed.Error(err.Error(), "Run the command as root, and free some space if the disk is full.")
 	}
 	return nil
 }
 
 func (a *Agent) removePause() error {
 	if err := a.Host.Remove(config.PauseFile); err != nil {
-		return finding.Error("write-failed", err.Error(), "Run the command as root.")
+		return code.WriteFailed.Error(err.Error(), "Run the command as root.")
 	}
 	if dir := path.Dir(config.PauseFile); !a.Host.IsLink(dir) {
 		// This works only where the directory held nothing else, as beside a DaemonSet.
@@ -54,7 +55,7 @@ func (a *Agent) Resume(ctx context.Context) finding.List {
 	r := a.newRound(a.readInput())
 	found := r.liftNodePause(ctx)
 	if err := a.removePause(); err != nil {
-		found = append(found, finding.From(err, "write-failed", ""))
+		found = append(found, code.WriteFailed.From(err, ""))
 	}
 	return found
 }
@@ -68,15 +69,15 @@ func (r *round) liftNodePause(ctx context.Context) finding.List {
 		patch := kube.NewPatch(r.link.Node)
 		patch.Annotate(nodeapi.PauseAnnotation, "")
 		if err := r.link.Patch(ctx, patch); err != nil {
-			return finding.List{finding.Error("paused", "the Node still has the annotation "+nodeapi.PauseAnnotation+": "+err.Error(),
+			return finding.List{code.Paused.Error("the Node still has the annotation "+nodeapi.PauseAnnotation+": "+err.Error(),
 				"Run resume on the host itself, with kubelet's credential, or run: "+byHand)}
 		}
 		return nil
 	}
 	if err := r.forgetNodePause(ctx); err != nil {
-		return finding.List{finding.From(err, "write-failed", "Run the command as root.")}
+		return finding.List{code.WriteFailed.From(err, "Run the command as root.")}
 	}
-	return finding.List{finding.Warning("paused", "the Node cannot be reached, so its annotation "+nodeapi.PauseAnnotation+" stays, and pauses the node again once the API server is back",
+	return finding.List{code.Paused.Warning("the Node cannot be reached, so its annotation "+nodeapi.PauseAnnotation+" stays, and pauses the node again once the API server is back",
 		"If the node should then go on, run resume again, or: "+byHand)}
 }
 

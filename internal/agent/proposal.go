@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -52,7 +52,7 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	}
 	c, err := file.Load()
 	if err != nil {
-		return stoppedProposal(cmp.Or(c.RejectedID, c.ID), finding.List{finding.From(err, "settings-invalid", "")})
+		return stoppedProposal(cmp.Or(c.RejectedID, c.ID), finding.List{code.SettingsInvalid.From(err, "")})
 	}
 	// What this look sees must not colour the agent's own rounds.
 	other := *a
@@ -67,22 +67,22 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 		changes = v.differences(r.appliedTerms())
 	}
 	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(v.plan.Steps, changes)}
-	if verdict.Stops(v.plan.Findings...) {
+	if code.Stops(v.plan.Findings...) {
 		p = stoppedProposal(c.ID, v.plan.Findings)
 	} else if v.awaitsKubelet {
-		p = stoppedProposal(c.ID, finding.List{finding.Error("kubelet-unsettled", "no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
+		p = stoppedProposal(c.ID, finding.List{code.KubeletUnsettled.Error("no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
 	}
 	p.Changes = changes[:min(len(changes), mostChanges)]
 	isKnown := func(f finding.Finding) bool { return known.Has(f.Code) }
-	p.Warnings = verdict.Remarks(slices.DeleteFunc(verdict.Warnings(v.plan.Findings), isKnown), warningLength)
+	p.Warnings = code.Remarks(slices.DeleteFunc(code.Warnings(v.plan.Findings), isKnown), warningLength)
 	return p
 }
 
 func stoppedProposal(id string, found finding.List) nodeapi.Proposal {
 	obstacles := found.Errors()
-	slices.SortStableFunc(obstacles, func(a, b finding.Finding) int { return cmp.Compare(verdict.Of(b), verdict.Of(a)) })
-	p := nodeapi.Proposal{Config: id, Effect: nodeapi.WouldRefuse, Obstacles: verdict.Remarks(obstacles, obstacleLength)}
-	if verdict.Of(found...) == verdict.Wait {
+	slices.SortStableFunc(obstacles, func(a, b finding.Finding) int { return cmp.Compare(code.ClassOf(b), code.ClassOf(a)) })
+	p := nodeapi.Proposal{Config: id, Effect: nodeapi.WouldRefuse, Obstacles: code.Remarks(obstacles, obstacleLength)}
+	if code.ClassOf(found...) == code.Wait {
 		p.Effect = nodeapi.WouldWait
 	}
 	return p

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -103,7 +103,7 @@ func TestRescue(t *testing.T) {
 		pass(aRound)
 		r.cutAPI()
 		r.Write(mainFile, original)
-		if found := r.onHost().Resume(t.Context()); verdict.Stops(found...) || !found.Has("paused") {
+		if found := r.onHost().Resume(t.Context()); code.Stops(found...) || !found.Has("paused") {
 			t.Errorf("got %v", found)
 		}
 		pass(aRound)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -13,7 +14,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -34,10 +34,10 @@ func (a *Agent) Revert(ctx context.Context) *outcome.Outcome {
 }
 
 // nameOverrides adds the flags that would let a revert go ahead to each finding that needs one.
-func nameOverrides(found finding.List, given verdict.Overrides) finding.List {
-	found, needed := slices.Clone(found), verdict.Overriding(found)
+func nameOverrides(found finding.List, given code.Overrides) finding.List {
+	found, needed := slices.Clone(found), code.Overriding(found)
 	for i, f := range found {
-		if verdict.Stops(f) && slices.Contains(needed, f.Code) {
+		if code.Stops(f) && slices.Contains(needed, f.Code) {
 			found[i].Remedy += " To go ahead regardless, run revert again with --override " + strings.Join(slices.Concat(given, needed), ",")
 		}
 	}
@@ -52,7 +52,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 			defer unlock()
 			continue
 		}
-		if name == state.DaemonLock && verdict.Of(*fault) == verdict.Wait {
+		if name == state.DaemonLock && code.ClassOf(*fault) == code.Wait {
 			fault.Message = "the daemon runs on this node, and would apply its plan again"
 			fault.Remedy = "Stop it first, or run " + state.ProgramCopy + " revert on the host, which leaves the node paused."
 		}
@@ -72,13 +72,13 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
 	r.note(r.turn.Record(nil))
 	if err := r.turn.End(ctx, false); err != nil {
-		r.note(finding.Error("publish-failed", "the host is reverted, but the node may still hold the Lease that keeps other nodes waiting: "+err.Error(), "Run revert again when the API server is back."))
-		o.Findings = verdict.Join(o.Findings, r.found)
+		r.note(code.PublishFailed.Error("the host is reverted, but the node may still hold the Lease that keeps other nodes waiting: "+err.Error(), "Run revert again when the API server is back."))
+		o.Findings = code.Join(o.Findings, r.found)
 		o.Status = o.Judge()
 		return o
 	}
 	o.Status = nodeapi.Status{State: rollout.NoAgent, Reason: "reverted"}
-	o.Findings = verdict.Join(o.Findings, r.publisher().Withdraw(ctx, o), r.erase(state.Erase))
+	o.Findings = code.Join(o.Findings, r.publisher().Withdraw(ctx, o), r.erase(state.Erase))
 	return o
 }
 
@@ -87,7 +87,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 func (r *round) revertBesideDaemon(ctx context.Context) *outcome.Outcome {
 	wasPaused := r.Host.Exists(config.PauseFile)
 	if err := r.writePause("revert"); err != nil {
-		return r.lockedOut(finding.From(err, "write-failed", ""))
+		return r.lockedOut(code.WriteFailed.From(err, ""))
 	}
 	unlock, fault := r.lockAfterDaemon(ctx)
 	if fault != nil {
@@ -101,19 +101,19 @@ func (r *round) revertBesideDaemon(ctx context.Context) *outcome.Outcome {
 	if !isDone {
 		if isAsItWas := len(r.tried) == 0 && o.Restart == ""; isAsItWas && !wasPaused {
 			r.note(r.removePause())
-			o.Findings = verdict.Join(o.Findings, r.found)
+			o.Findings = code.Join(o.Findings, r.found)
 		}
 		return o
 	}
 
-	paused := finding.Warning("paused", "the node stays paused, or the daemon would apply its config again",
+	paused := code.Paused.Warning("the node stays paused, or the daemon would apply its config again",
 		"Once the config is right, run resume. If the agent is gone for good, remove "+config.PauseFile+" and "+state.Dir+".")
-	o.Status = nodeapi.Status{State: nodeapi.Paused, Reason: "paused: the agent's changes were reverted"}
+	o.Status = code.Paused.Explains(nodeapi.Status{State: nodeapi.Paused}, "the agent's changes were reverted")
 	if r.link.Node != nil {
 		// Where this fails, or the Node cannot be reached, the daemon makes up for it.
-		o.Findings = verdict.Join(o.Findings, verdict.AsWarnings(r.publisher().Withdraw(ctx, o)...))
+		o.Findings = code.Join(o.Findings, code.AsWarnings(r.publisher().Withdraw(ctx, o)...))
 	}
-	o.Findings = verdict.Join(o.Findings, verdict.AsWarnings(r.endTurn(ctx)...), r.erase(state.Forget), finding.List{paused})
+	o.Findings = code.Join(o.Findings, code.AsWarnings(r.endTurn(ctx)...), r.erase(state.Forget), finding.List{paused})
 	return o
 }
 
@@ -136,7 +136,7 @@ func (r *round) takeAway(ctx context.Context) (o *outcome.Outcome, isDone bool) 
 
 func (r *round) erase(records func(*host.Host) error) finding.List {
 	if err := cmp.Or(r.guard().Disarm(), records(r.Host)); err != nil {
-		return finding.List{finding.Error("write-failed", err.Error(), "Make the directory writable, and run revert again.")}
+		return finding.List{code.WriteFailed.Error(err.Error(), "Make the directory writable, and run revert again.")}
 	}
 	return nil
 }

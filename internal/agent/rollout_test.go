@@ -178,7 +178,13 @@ func TestASilentHolder(t *testing.T) {
 		next := r.neighbour()
 		r.onRestart(func() error { r.cutAPI(); return nil })
 		r.wantFinding(r.apply(fatal), "rolled-back")
-		next.wantFinding(waitOut(next, fatal, "max-concurrent-restarts=1"), "rollout-halted", "r went silent")
+		// The warning adds to the end of the neighbour's reason.
+		next.Write(config.DefaultPath, "{}")
+		next.runDaemon(next.agent(fatal, "max-concurrent-restarts=1"))
+		pass(aRound)
+		next.Write(config.DefaultPath, "pools: [")
+		pass(3 * aRound)
+		next.wantStatus(nodeapi.Pending, "r went silent during its turn, and has not reported that its change worked; the config is invalid")
 		next.wantStarts(0)
 		fleet := new(rollout.Sightings).Summarize([]corev1.Node{r.cluster.Object, next.cluster.Object}, slices.Collect(maps.Values(r.cluster.Server.Leases)), nil)
 		if !strings.HasPrefix(fleet.Halted, "r went silent") {

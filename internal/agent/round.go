@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -16,7 +17,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -97,14 +97,14 @@ func (r *round) preview(ctx context.Context) view {
 	var err error
 	r.store, err = state.Open(r.Host)
 	if err = cmp.Or(err, r.openPartRecords(), (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
-		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
+		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
 	}
 	if errors.As(err, new(state.Unreadable)) && !r.unattended {
 		// Anyone may plan, and only root may read the state.
-		r.stateFaults = verdict.AsWarnings(r.stateFaults...)
+		r.stateFaults = code.AsWarnings(r.stateFaults...)
 	}
 	if r.store.Journal != nil {
-		r.found = append(r.found, finding.Warning("change-unfinished", "a change of kubelet is under way, or was interrupted", "Run status --local to see how far it is."))
+		r.found = append(r.found, code.ChangeUnfinished.Warning("a change of kubelet is under way, or was interrupted", "Run status --local to see how far it is."))
 	}
 	return r.look(ctx)
 }
@@ -150,9 +150,9 @@ func (a *Agent) lock(ctx context.Context, name string, wait time.Duration) (unlo
 	defer cancel()
 	switch unlock, err := state.Lock(ctx, a.Host, name, true); {
 	case errors.Is(err, state.ErrLocked):
-		return nil, new(finding.Error("locked", "another agent holds "+name, "Wait until its change is over. If two daemons run on the node, the second does nothing until the first ends."))
+		return nil, new(code.Locked.Error("another agent holds "+name, "Wait until its change is over. If two daemons run on the node, the second does nothing until the first ends."))
 	case err != nil:
-		return nil, new(finding.Error("write-failed", "cannot take the lock: "+err.Error(), "Run the agent as root, with "+state.Dir+" writable."))
+		return nil, new(code.WriteFailed.Error("cannot take the lock: "+err.Error(), "Run the agent as root, with "+state.Dir+" writable."))
 	default:
 		return unlock, nil
 	}
@@ -171,16 +171,16 @@ func (r *round) open(ctx context.Context) {
 	partErr := r.openPartRecords()
 	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
 	if err != nil {
-		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
+		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
 		return
 	}
 	if err := cmp.Or(r.turn.Open(r.store.State), partErr); err != nil {
-		r.stateFaults = finding.List{finding.From(err, "state-invalid", "")}
+		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
 	}
 	r.terms = r.appliedTerms()
 	r.runner = &change.Runner{
 		Host: r.Host, Store: r.store, Memory: r.splits, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
-		DespiteHealth: r.settings.Override.Has("kubelet-unhealthy"), Log: r.Log,
+		DespiteHealth: r.settings.Override.Has(code.KubeletUnhealthy), Log: r.Log,
 	}
 	if r.store.Journal != nil {
 		r.connectAsRecorded(ctx)

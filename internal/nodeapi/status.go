@@ -27,13 +27,17 @@ func States() []State {
 type Status struct {
 	State  State  `json:"state"`
 	Reason string `json:"reason"`
+	// Code is that of the finding behind the Reason. It is "" if nothing holds the node up, or would.
+	Code string `json:"code,omitempty"`
+	// HaltedBy names the Node whose slot halts the rollout, on a node that waits for that reason.
+	HaltedBy string `json:"haltedBy,omitempty"`
 	// Revision identifies the plan that the state is about.
 	Revision string `json:"revision"`
 	// Isolation lists the fences that are in effect, as in "pods,host,irq".
 	Isolation string `json:"isolation,omitempty"`
 }
 
-// Details is what an agent says beside its Status. An agent without a Version is too old to say any of it.
+// Details is what an agent says beside its Status.
 type Details struct {
 	Version string `json:"version,omitempty"`
 	InPod   bool   `json:"inPod,omitempty"`

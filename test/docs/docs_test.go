@@ -23,11 +23,11 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	controllermetrics "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -88,24 +88,35 @@ func TestSettings(t *testing.T) {
 	wantSameNames(t, keys, rows)
 }
 
-func TestEveryCodeIsInTheTable(t *testing.T) {
-	var source strings.Builder
-	for _, dir := range []string{"pkg", "internal/agent"} {
+// The agent's own packages can give only codes of the table. Those under pkg/ give theirs as strings.
+func TestEveryCodeIsInTheTableAndInUse(t *testing.T) {
+	sourceOf := func(dir string) string {
+		var source strings.Builder
 		_ = fs.WalkDir(os.DirFS(tools.Repo(t)), dir, func(name string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") {
 				source.WriteString(read(t, name))
 			}
 			return err
 		})
+		return source.String()
 	}
-	listed := map[string]string{}
-	for _, group := range verdict.Table {
-		for _, code := range group.Codes {
-			listed[code.Name] = code.Meaning
+	agent := sourceOf("internal/agent")
+	if untyped := regexp.MustCompile(`finding\.(Error|Warning)\("[a-z-]+"`).FindAllString(agent, -1); untyped != nil {
+		t.Errorf("these bypass the table: %s", untyped)
+	}
+	given := sourceOf("pkg")
+	for _, entry := range regexp.MustCompile(`(\w+) += \w+\.add\(Code\{Name: ("[a-z-]+")`).FindAllStringSubmatch(agent, -1) {
+		if regexp.MustCompile(`\bcode\.` + entry[1] + `\b`).MatchString(agent) {
+			given += "finding.Error(" + entry[2]
 		}
 	}
-	const makesOne = `(?:finding\.(?:Error|Warning)\(|(?:finding\.From|ReadFailed)\(\w+, |refuse\(|code, remedy :?= )"([a-z-]+)"`
-	wantSameNames(t, matches(makesOne, source.String()), listed)
+	listed := map[string]string{}
+	for _, group := range code.Table {
+		for _, c := range group.Codes {
+			listed[c.Name] = c.Meaning
+		}
+	}
+	wantSameNames(t, matches(`(?:finding\.(?:Error|Warning)\(|finding\.From\(\w+, |refuse\(|code, remedy :?= )"([a-z-]+)"`, given), listed)
 }
 
 var update = flag.Bool("update", false, "write the tables of docs/findings.md anew")
@@ -114,7 +125,7 @@ func TestFindingsPageIsMadeFromTheTable(t *testing.T) {
 	const page = "docs/findings.md"
 	intro, _, _ := strings.Cut(read(t, page), "\n## ")
 	want := intro
-	for _, group := range verdict.Table {
+	for _, group := range code.Table {
 		want += "\n## " + group.Title + "\n\n| code | class | meaning |\n| --- | --- | --- |\n"
 		for _, code := range group.Codes {
 			class := code.Class.String()

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -92,7 +92,7 @@ func valueOf(f *pflag.Flag) schema {
 	case "fence":
 		return words(append(config.AllFences(), "none"))
 	case "override":
-		return words(verdict.Overridable())
+		return words(code.Overridable())
 	case "kube-reserved":
 		return matching(`^[0-9]*\.?[0-9]+m?$`, "string", "number")
 	case "kubelet-version":

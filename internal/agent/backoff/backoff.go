@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 )
 
 const (
@@ -53,6 +53,6 @@ func (d *Delays) Add(key string, free int, cause error) {
 func (d *Delays) Fought(what string) {
 	// An upgrade of the node can cause a few.
 	const free = 3
-	d.Add(what, free, finding.Warning("fight", "something keeps changing "+what+", so the agent waits longer and longer before it repairs that",
+	d.Add(what, free, code.Fight.Warning("something keeps changing "+what+", so the agent waits longer and longer before it repairs that",
 		"Find the other writer, and have it leave this to the agent."))
 }

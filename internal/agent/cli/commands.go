@@ -10,11 +10,11 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 )
 
 func (a *app) podsFlag(cmd *cobra.Command) {
@@ -89,7 +89,7 @@ func (a *app) render() *cobra.Command {
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		data, found := ag.Render(ctx)
 		a.terminal(a.Stderr).Findings(found)
-		if verdict.Stops(found...) {
+		if code.Stops(found...) {
 			return exitFailed
 		}
 		if a.output != "json" {

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -37,7 +37,7 @@ func (a *app) resume() *cobra.Command {
 }
 
 func (a *app) showPause(wanted bool, found finding.List) error {
-	failed := verdict.Stops(found...)
+	failed := code.Stops(found...)
 	result := report.Pause{Paused: wanted != failed, Findings: append(finding.List{}, found...)}
 	return failIf(failed, show(a, result, func(t report.Terminal) { t.Pause(result) }))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -76,7 +76,7 @@ type Config struct {
 	Settle             time.Duration
 	VerifyTimeout      time.Duration
 	MaxRestartsPerHour int
-	Override           verdict.Overrides
+	Override           code.Overrides
 
 	MaxConcurrentRestarts int
 	LeaseNamespace        string

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
@@ -83,7 +84,7 @@ func (l *Loader) parse(data []byte, err error) (*Config, error) {
 	if !errors.Is(err, host.ErrBeingWritten) {
 		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
 	}
-	return c, host.ReadFailed(err, "settings-invalid", "Correct the settings; docs/configuration.md lists them.")
+	return c, host.ReadFailed(err, code.SettingsInvalid, "Correct the settings; docs/configuration.md lists them.")
 }
 
 // Lost describes a config file that is blank or missing. That never means the
@@ -93,7 +94,7 @@ func (l *Loader) Lost(c *Config) finding.Finding {
 	if c.IsBlank {
 		how = "is empty"
 	}
-	return finding.Error("settings-invalid", cmp.Or(l.Path, DefaultPath)+" "+how, "Put the settings back. If the defaults are meant, write {} into it.")
+	return code.SettingsInvalid.Error(cmp.Or(l.Path, DefaultPath)+" "+how, "Put the settings back. If the defaults are meant, write {} into it.")
 }
 
 func (l *Loader) read() ([]byte, error) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 )
 
 // parsed is a flag whose text goes through a parser. The empty text stands for
@@ -87,17 +87,17 @@ func atLeast(least int) func(string) (int, error) {
 }
 
 // codes is the value of --override.
-type codes struct{ target *verdict.Overrides }
+type codes struct{ target *code.Overrides }
 
 func (c *codes) String() string { return strings.Join(*c.target, ",") }
 func (c *codes) Type() string   { return "strings" }
 
 func (c *codes) Set(text string) error {
-	for _, code := range words(text) {
-		if !slices.Contains(verdict.Overridable(), code) {
-			return fmt.Errorf("only these findings can be overridden, each by its name: %s", strings.Join(verdict.Overridable(), ", "))
+	for _, name := range words(text) {
+		if !slices.Contains(code.Overridable(), name) {
+			return fmt.Errorf("only these findings can be overridden, each by its name: %s", strings.Join(code.Overridable(), ", "))
 		}
-		*c.target = append(*c.target, code)
+		*c.target = append(*c.target, name)
 	}
 	return nil
 }

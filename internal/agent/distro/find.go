@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
@@ -60,7 +61,7 @@ func (f Finder) choose(ctx context.Context, own []lineage) (Kubelet, error) {
 	k, hasUnit := first(all, func(k Kubelet) bool { return k.Unit != "" })
 	switch {
 	case len(all) > 1:
-		return k, finding.Error("several-kubelets", fmt.Sprintf("more than one kubelet runs: %s and %s", all[0].where(), all[1].where()),
+		return k, code.SeveralKubelets.Error(fmt.Sprintf("more than one kubelet runs: %s and %s", all[0].where(), all[1].where()),
 			"Stop the one that does not belong, or name the right one's unit in the setting kubeletUnit.")
 	case hasUnit && k.service.Root != "":
 		return f.outOfReach(k.lineage, "under the root directory "+k.service.Root+", where its files are not the host's")
@@ -186,7 +187,7 @@ func (f Finder) checkStopped(k Kubelet, processes []host.Process) error {
 	if d, ok := byCommand(main.Argv()); ok && !d.daemon.embeds {
 		return nil
 	}
-	return finding.Error("kubelet-unseen", fmt.Sprintf("%s is running, but the agent sees no kubelet in it, only %q", k.Unit, main.Name()),
+	return code.KubeletUnseen.Error(fmt.Sprintf("%s is running, but the agent sees no kubelet in it, only %q", k.Unit, main.Name()),
 		"The daemon goes ahead once it sees a root process that is named kubelet. Run the agent as root, and in a pod with hostPID.")
 }
 
@@ -202,5 +203,5 @@ func unmanaged(cause string, d Distribution) finding.Finding {
 	if d.PasteInto == "" {
 		remedy = "Run render, and paste its keys into kubelet's config. If a systemd unit does run it on the host, name that with --kubelet-unit."
 	}
-	return finding.Error("kubelet-unmanaged", cause+", so the agent writes nothing", remedy)
+	return code.KubeletUnmanaged.Error(cause+", so the agent writes nothing", remedy)
 }

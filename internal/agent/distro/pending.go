@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -26,11 +27,11 @@ func (k Kubelet) Pending(ctx context.Context, h *host.Host, version kubeletcfg.V
 	}
 	var found finding.List
 	if program := k.nextProgram(); path.IsAbs(program) && k.isReplaced(ctx, h, program, version) {
-		found = append(found, finding.Error("binary-replaced", program+" is not the program that runs, so a restart would also be an upgrade",
+		found = append(found, code.BinaryReplaced.Error(program+" is not the program that runs, so a restart would also be an upgrade",
 			"Finish the upgrade by restarting "+k.Unit+" yourself; the agent then goes on."))
 	}
 	for _, what := range slices.Concat(k.changedSettings(h), changedCopies(h, k.service.next.copies)) {
-		found = append(found, finding.Error("flags-changed", what+" has changed since kubelet started, and the restart would bring that into effect",
+		found = append(found, code.FlagsChanged.Error(what+" has changed since kubelet started, and the restart would bring that into effect",
 			"Restart "+k.Unit+" yourself, or take the change back; the daemon then goes ahead."))
 	}
 	return found
@@ -38,7 +39,7 @@ func (k Kubelet) Pending(ctx context.Context, h *host.Host, version kubeletcfg.V
 
 // BusUnavailable describes a question to systemd that failed.
 func BusUnavailable(unit string, cause error) finding.Finding {
-	return finding.Error("bus-unavailable", fmt.Sprintf("cannot ask systemd about %s: %s", unit, cause),
+	return code.BusUnavailable.Error(fmt.Sprintf("cannot ask systemd about %s: %s", unit, cause),
 		"Check that D-Bus runs, and in a pod that the host's /run/dbus is mounted under the host root. Or set restart: never.")
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
@@ -79,7 +80,7 @@ func (f Finder) services(ctx context.Context, names []string, environ func() map
 		read, err := unitfile.Read(f.Host, name)
 		switch s := (service{Service: read, busFault: busFault}); {
 		case err != nil:
-			s.unknown = new(finding.Error("unit-unreadable", "cannot read kubelet's unit: "+err.Error(), "Correct the file, or run the agent as root."))
+			s.unknown = new(code.UnitUnreadable.Error("cannot read kubelet's unit: "+err.Error(), "Correct the file, or run the agent as root."))
 			all = append(all, s)
 		case len(read.Files) > 0:
 			all = append(all, s.resolve(f.Host, environ()))
@@ -109,7 +110,7 @@ func (s service) resolve(h *host.Host, inherited map[string]string) service {
 }
 
 func flagsUnknown(unit string, cause error) *finding.Finding {
-	return new(finding.Error("flags-unknown", fmt.Sprintf("the agent cannot tell which flags %s gives kubelet, nor what would be allocatable: %s", unit, cause),
+	return new(code.FlagsUnknown.Error(fmt.Sprintf("the agent cannot tell which flags %s gives kubelet, nor what would be allocatable: %s", unit, cause),
 		"Start kubelet, and the agent reads them from its process. Or name its config in the setting kubeletConfig."))
 }
 

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Command is the hidden command that the guard runs.
@@ -70,7 +70,7 @@ func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duratio
 		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, Command})
 	}
 	if err != nil {
-		return finding.Error("guard-failed", "the agent did not restart kubelet, because it cannot start the systemd unit that would roll the change back if the agent died: "+err.Error(),
+		return code.GuardFailed.Error("the agent did not restart kubelet, because it cannot start the systemd unit that would roll the change back if the agent died: "+err.Error(),
 			"Make "+state.Dir+" and /etc/systemd/system writable, and let programs run from the first.")
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -199,11 +200,11 @@ func (h *Host) ChangedSince(t time.Time, names ...string) bool {
 
 // ReadFailed describes a read that failed with err, under a code and a remedy that
 // suit the file. One that is still being written only needs time.
-func ReadFailed(err error, code, remedy string) finding.Finding {
+func ReadFailed(err error, otherwise code.Code, remedy string) finding.Finding {
 	if errors.Is(err, ErrBeingWritten) {
-		return finding.Error("file-busy", err.Error(), "The daemon goes ahead once that process has closed the file.")
+		return code.FileBusy.Error(err.Error(), "The daemon goes ahead once that process has closed the file.")
 	}
-	return finding.Error(code, err.Error(), remedy)
+	return otherwise.Error(err.Error(), remedy)
 }
 
 func isAbsent(err error) bool {

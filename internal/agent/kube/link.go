@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -85,6 +86,6 @@ func IsAnswer(err error) bool {
 
 // Behind describes a read or a write of the Node that failed, and can be made up for.
 func Behind(cause error) finding.Finding {
-	return finding.Warning("publish-failed", "cannot reach the Node or write to the API server: "+cause.Error(),
+	return code.PublishFailed.Warning("cannot reach the Node or write to the API server: "+cause.Error(),
 		"The daemon catches up by itself. If you ran a command, run it again.")
 }

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -65,7 +65,7 @@ func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
 	online, edges := cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
 		KubeReserved: l.Record.KubeReserved,
 		// The pool that could not be read may be the default one.
-		AllowNoDefault: c.AllowNoDefaultPool || verdict.Stops(found...),
+		AllowNoDefault: c.AllowNoDefaultPool || code.Stops(found...),
 	})
 	l.Online = online
 	choice.Layout, choice.Findings = l, slices.Concat(found, edges, misfits)
@@ -80,17 +80,17 @@ func ConfigIsGone(c *config.Config, was *state.Applied) bool {
 func lostSettings(s *snapshot.Snapshot) finding.List {
 	switch was := s.State.Applied; {
 	case ConfigIsGone(s.Settings, was):
-		return refuse("source-lost", config.DefaultPath+" was applied before and is now missing",
+		return refuse(code.SourceLost, config.DefaultPath+" was applied before and is now missing",
 			"Put it back. If the defaults are meant, write {} into it.")
 	case was != nil && was.WholeFile && s.Settings.Role == "":
-		return refuse("source-lost", "the agent writes kubelet's whole config on this node, and now the settings give no role",
+		return refuse(code.SourceLost, "the agent writes kubelet's whole config on this node, and now the settings give no role",
 			"Put the setting role back. To go back to only the CPU keys, run revert first.")
 	}
 	return nil
 }
 
-func refuse(code, message, remedy string) finding.List {
-	return finding.List{finding.Error(code, message, remedy)}
+func refuse(c code.Code, message, remedy string) finding.List {
+	return finding.List{c.Error(message, remedy)}
 }
 
 // profileName returns the profile for this node, or "" for none. Matched is the
@@ -103,7 +103,7 @@ func profileName(s *snapshot.Snapshot) (name string, matched *string, found find
 	case s.Node == nil && remembered != nil && remembered.Profile != nil:
 		return *remembered.Profile, nil, nil
 	case s.Node == nil:
-		return "", nil, refuse("profile-unknown", "the Node's labels choose the profile, and the Node has not been read yet",
+		return "", nil, refuse(code.ProfileUnknown, "the Node's labels choose the profile, and the Node has not been read yet",
 			"Let the agent reach the API server, or name one in the setting profile.")
 	}
 	if name, found = matchProfile(c, s.Node.Labels); found != nil {
@@ -121,7 +121,7 @@ func matchProfile(c *config.Config, nodeLabels labels.Set) (string, finding.List
 		}
 	}
 	if len(matches) > 1 {
-		return "", refuse("several-profiles", fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
+		return "", refuse(code.SeveralProfiles, fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
 			"Change the labels or the profiles so that one matches.")
 	}
 	return cmp.Or(matches...), nil
@@ -146,7 +146,7 @@ func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, fi
 	case i >= 0:
 		return fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools, nil
 	case profile != "":
-		return "", nil, refuse("profile-unknown", fmt.Sprintf("the config has no profile %q", profile),
+		return "", nil, refuse(code.ProfileUnknown, fmt.Sprintf("the config has no profile %q", profile),
 			"Add it, or choose another with the setting profile or the Node's labels.")
 	}
 	return c.Path, c.Pools, nil
@@ -159,25 +159,25 @@ func readFacts(s *snapshot.Snapshot) (source, finding.List) {
 	case s.FactsFault != nil:
 		return source{}, finding.List{*s.FactsFault}
 	case facts.Data != nil && c.Facts == "" && wasChosen && was.Source != "sysfs" && was.Source != facts.Path:
-		return source{}, refuse("source-lost", fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
+		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
 			"Put them back. To use "+facts.Path+" instead, name it in the setting facts.")
 	case facts.Data != nil:
 		pools, found := cpupool.ParseFacts(facts.Path, facts.Data, s.Topology)
 		return source{name: facts.Path, pools: pools}, found
 	case wasChosen:
-		return source{}, refuse("source-lost", fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
+		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
 			"Put them back, or name another source. The node stays as it is.")
 	case c.Facts != "" || s.Unattended || len(c.Profiles) > 0:
 		message := "there are no pools: " + facts.Path + " is missing"
 		if len(c.Profiles) > 0 {
 			message += ", and no profile matches the Node's labels"
 		}
-		return source{}, refuse("facts-missing", message,
+		return source{}, refuse(code.FactsMissing, message,
 			"Write that file, set pools in the agent's config, or set facts: sysfs for a guess. An absolute path in the setting facts lies under --host-root.")
 	}
 	from := guess(s, "a guess from sysfs")
 	from.guessed = true
-	return from, finding.List{finding.Warning("pools-guessed", facts.Path+" is missing, so the pools are a guess from sysfs",
+	return from, finding.List{code.PoolsGuessed.Warning(facts.Path+" is missing, so the pools are a guess from sysfs",
 		"Write that file, or set facts: sysfs to accept the guess.")}
 }
 
@@ -195,7 +195,7 @@ func allocate(s *snapshot.Snapshot, name string, requests []cpupool.Request) (so
 	whole := wholeMachine(s.Topology, s.State.Machine)
 	isCounted := func(r cpupool.Request) bool { return r.Cores+r.Percent > 0 }
 	if unseen := whole.Present.Difference(whole.Online); !unseen.IsEmpty() && slices.ContainsFunc(requests, isCounted) {
-		found = append(found, finding.Warning("unseen-cpus",
+		found = append(found, code.UnseenCPUs.Warning(
 			fmt.Sprintf("the agent has never seen CPUs %s online, so the counted pools will shift when they come", unseen),
 			"Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed."))
 	}
@@ -240,5 +240,5 @@ func checkDefaultPool(chosen string, from source) finding.List {
 	if chosen == "" || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, chosen) }) {
 		return nil
 	}
-	return refuse("no-default-pool", fmt.Sprintf("the default pool is to be %q, but %s has only %q", chosen, from.name, names), "Correct the setting defaultPool.")
+	return refuse(code.NoDefaultPool, fmt.Sprintf("the default pool is to be %q, but %s has only %q", chosen, from.name, names), "Correct the setting defaultPool.")
 }

@@ -12,11 +12,11 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -56,7 +56,7 @@ func Last(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) *Layout {
 		KubeReserved:   l.Record.KubeReserved,
 		AllowNoDefault: s.Settings.AllowNoDefaultPool || l.Pools.CPUs(cpupool.RoleDefault).IsEmpty(),
 	})
-	if verdict.Stops(found...) {
+	if code.Stops(found...) {
 		return nil
 	}
 	return l

@@ -3,6 +3,7 @@ package layout
 import (
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -25,7 +26,7 @@ func splitMemory(s *snapshot.Snapshot, request *ram.Request, hasNova bool) (*ram
 	}
 	m := SteadyMemory(s)
 	if m.Total == 0 {
-		return nil, refuse("sysfs-unreadable", "the config splits memory, and /proc/meminfo does not say how much the machine has",
+		return nil, refuse(code.SysfsUnreadable, "the config splits memory, and /proc/meminfo does not say how much the machine has",
 			"Check that --host-root holds the host's /proc/meminfo.")
 	}
 	var numaNodes []int

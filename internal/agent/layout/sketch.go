@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -52,7 +52,7 @@ func drawPools(c *config.Config, name string, requests []cpupool.Request) (Sketc
 		}
 	}
 	faults := model.Check(pools, cpupool.Options{
-		KubeReserved: ptr.Deref(c.KubeReserved, 0), AllowNoDefault: c.AllowNoDefaultPool || verdict.Stops(found...),
+		KubeReserved: ptr.Deref(c.KubeReserved, 0), AllowNoDefault: c.AllowNoDefaultPool || code.Stops(found...),
 	})
 	return sketch, append(found, naming(name, faults)...)
 }
@@ -67,7 +67,7 @@ func (s Sketch) checkMemory(c *config.Config, profile string) finding.List {
 	case slices.ContainsFunc(s.Filled, isNovas):
 		found = append(found, request.CheckGuests()...)
 	case slices.ContainsFunc(s.Pools, func(p cpupool.Pool) bool { return isNovas(p.Role) }):
-		found = append(found, verdict.AsWarnings(request.CheckGuests()...)...)
+		found = append(found, code.AsWarnings(request.CheckGuests()...)...)
 	}
 	return found
 }
@@ -84,7 +84,7 @@ func CheckProfiles(c *config.Config) finding.List {
 	var found finding.List
 	for _, profile := range c.Profiles {
 		_, faults := matchProfile(c, profile.NodeLabels)
-		found = verdict.Join(found, faults)
+		found = code.Join(found, faults)
 	}
 	return found
 }

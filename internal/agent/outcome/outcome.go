@@ -3,11 +3,11 @@
 package outcome
 
 import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -52,6 +52,8 @@ type Outcome struct {
 	Unfinished bool
 	// KubeletDown says why kubelet counts as down, or is "".
 	KubeletDown string
+	// HaltedBy names the node whose slot has kept this one from its turn for good, or is "".
+	HaltedBy string
 	// Change is the node's last change, which may be that of an earlier round.
 	Change state.Change
 
@@ -107,7 +109,7 @@ type MemoryTerms struct{ SystemReserved, KubeReserved, Eviction ram.Bytes }
 func (k Kubelet) IsRunning() bool { return k.PID != 0 }
 
 // Failed reports whether something was refused or went wrong.
-func (o *Outcome) Failed() bool { return verdict.Stops(o.Findings...) }
+func (o *Outcome) Failed() bool { return code.Stops(o.Findings...) }
 
 // Acted reports whether a file or kubelet was changed.
 func (o *Outcome) Acted() bool { return len(o.Written) > 0 || o.Restart != "" }

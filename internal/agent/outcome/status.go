@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -14,45 +14,44 @@ func (o *Outcome) Judge() nodeapi.Status { return o.withKubelet(o.judgePlan()) }
 // withKubelet puts a kubelet that is down above all else. Only a rollback keeps its
 // state, on which agents of every version halt the rollout.
 func (o *Outcome) withKubelet(status nodeapi.Status) nodeapi.Status {
-	const code = "kubelet-down: "
 	switch {
 	case o.KubeletDown == "":
 	case status.State == nodeapi.RolledBack:
 		status.Reason += "; " + o.KubeletDown
-	case status.State == nodeapi.Applied || strings.HasPrefix(status.Reason, code):
-		status.State, status.Reason = nodeapi.KubeletDown, code+o.KubeletDown+verdict.Asides(o.Findings)
+	case status.State == nodeapi.Applied || status.Code == code.KubeletDown.Name:
+		status = code.KubeletDown.Explains(status, o.KubeletDown+code.Asides(o.Findings))
+		status.State = nodeapi.KubeletDown
 	default:
-		status.State, status.Reason = nodeapi.KubeletDown, fmt.Sprintf("%s%s; the agent is %s: %s", code, o.KubeletDown, status.State, status.Reason)
+		status = code.KubeletDown.Explains(status, fmt.Sprintf("%s; the agent is %s: %s", o.KubeletDown, status.State, status.Reason))
+		status.State = nodeapi.KubeletDown
 	}
 	return status
 }
 
 func (o *Outcome) judgePlan() nodeapi.Status {
-	status, stopped := verdict.Status(o.Findings)
+	status, stopped := code.Status(o.Findings)
+	pending := nodeapi.Status{State: nodeapi.Pending}
 	switch k := o.After; {
 	case stopped:
 	case !k.IsRunning() && !k.Confirmed:
-		status = nodeapi.Status{State: nodeapi.Pending, Reason: "kubelet-down: no kubelet runs"}
+		status = code.KubeletDown.Explains(pending, "no kubelet runs")
 	case k.Due:
-		status = nodeapi.Status{State: nodeapi.Pending, Reason: "restart-due: kubelet does not run with the planned values"}
+		status = code.RestartDue.Explains(pending, "kubelet does not run with the planned values")
 	case k.Unproven:
-		status = nodeapi.Status{State: nodeapi.Pending, Reason: "running-unknown: kubelet's files are newer than kubelet"}
+		status = code.RunningUnknown.Explains(pending, "kubelet's files are newer than kubelet")
 	case k.MayFailToStart:
-		status = nodeapi.Status{State: nodeapi.Pending, Reason: "kubelet-unsettled: kubelet is not Ready, and may not get past its stale checkpoint"}
+		status = code.KubeletUnsettled.Explains(pending, "kubelet is not Ready, and may not get past its stale checkpoint")
 	default:
 		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
 	}
-	status.Reason += verdict.Asides(o.Findings)
-	status.Revision, status.Isolation = o.After.Revision, o.Fences.String()
+	status.Reason += code.Asides(o.Findings)
+	status.Revision, status.Isolation, status.HaltedBy = o.After.Revision, o.Fences.String(), o.HaltedBy
 	return status
 }
 
 // Foresee returns the status of an agent that only observes: what it would do.
 // Waiting says that it would apply nothing new before a kubelet runs.
 func (o *Outcome) Foresee(waiting bool) nodeapi.Status { return o.withKubelet(o.foreseePlan(waiting)) }
-
-// WouldRefuse begins the reason of an agent that only observes, and could not go ahead.
-const WouldRefuse = "would refuse: "
 
 func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
 	var paths []string
@@ -63,7 +62,7 @@ func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
 	status.State = nodeapi.Observing
 	switch k := o.After; {
 	case o.Failed():
-		status.Reason = WouldRefuse + status.Reason
+		status.Reason = "would refuse: " + status.Reason
 		return status
 	case k.RestartRequired && o.Settings.MayRestart():
 		status.Reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)
@@ -80,6 +79,6 @@ func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
 	default:
 		status.Reason = "nothing to change"
 	}
-	status.Reason += verdict.Asides(o.Findings)
+	status.Code, status.Reason = "", status.Reason+code.Asides(o.Findings)
 	return status
 }

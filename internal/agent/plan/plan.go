@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -24,7 +24,7 @@ type Goal struct {
 	Last *layout.Layout
 	// Findings are those of the input.
 	Findings  finding.List
-	Overrides verdict.Overrides
+	Overrides code.Overrides
 }
 
 // Plan is what should happen on a node, and why it may not.
@@ -60,7 +60,7 @@ func Make(goal Goal, parts []Part) Plan {
 	if !goal.Unknown {
 		for i, part := range parts {
 			proposal := part.Plan(goal.Want)
-			p.Findings = verdict.Join(p.Findings, goal.Overrides.Apply(proposal.Findings...))
+			p.Findings = code.Join(p.Findings, goal.Overrides.Apply(proposal.Findings...))
 			p.NeedsWorkload = p.NeedsWorkload || proposal.NeedsWorkload || len(proposal.Steps) > 0
 			steps = append(steps, ownedBy(i, proposal.Steps)...)
 		}
@@ -68,7 +68,7 @@ func Make(goal Goal, parts []Part) Plan {
 	despitePause := map[string]bool{}
 	for i, part := range parts {
 		work := part.Ongoing()
-		p.Findings = verdict.Join(p.Findings, work.Findings)
+		p.Findings = code.Join(p.Findings, work.Findings)
 		p.NeedsWorkload = p.NeedsWorkload || work.NeedsWorkload || len(work.Steps) > 0
 		for _, step := range work.Steps {
 			step.Phase, despitePause[step.ID] = Repair, work.KeepsTurn
@@ -78,17 +78,17 @@ func Make(goal Goal, parts []Part) Plan {
 			p.Closing = append(p.Closing, *work.Closing)
 		}
 	}
-	class := verdict.Of(p.Findings...)
+	class := code.ClassOf(p.Findings...)
 	free, held, waits := order(steps, parts, goal.Overrides)
 	p.Steps, p.Stopped = split(free, func(s Step) bool {
-		return class == verdict.Note || s.Phase == Repair && (class != verdict.Pause || despitePause[s.ID])
+		return class == code.Note || s.Phase == Repair && (class != code.Pause || despitePause[s.ID])
 	})
 	p.Stopped, p.Findings = append(p.Stopped, held...), append(p.Findings, waits...)
 
 	// A restart is repaired for too, so that its rollback lands on the last layout.
 	restarts := slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Needs == Cordon })
-	if goal.Last != nil && class != verdict.Pause && (goal.Unknown || restarts || verdict.Stops(p.Findings...)) {
-		repairs := upkeep(goal, parts, class >= verdict.Refuse)
+	if goal.Last != nil && class != code.Pause && (goal.Unknown || restarts || code.Stops(p.Findings...)) {
+		repairs := upkeep(goal, parts, class >= code.Refuse)
 		repairs = slices.DeleteFunc(repairs, func(repair Step) bool {
 			return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.ID == repair.ID })
 		})
@@ -105,7 +105,7 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 	for i, part := range parts {
 		proposal := part.Plan(goal.Last)
 		repairs, _ := split(proposal.Steps, func(s Step) bool { return s.Phase == Repair })
-		if givenUp && !verdict.Stops(goal.Overrides.Apply(proposal.Findings...)...) {
+		if givenUp && !code.Stops(goal.Overrides.Apply(proposal.Findings...)...) {
 			repairs = append(repairs, proposal.Restore...)
 		}
 		steps = append(steps, ownedBy(i, repairs)...)
@@ -119,7 +119,7 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 
 // order is the rule. It sorts the steps by phase, and cuts them off at the first
 // that takes a CPU or memory which a rival will still hold by then.
-func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held []Step, waits finding.List) {
+func order(steps []owned, parts []Part, overrides code.Overrides) (free, held []Step, waits finding.List) {
 	if len(steps) == 0 {
 		return nil, nil, nil
 	}
@@ -147,7 +147,7 @@ func order(steps []owned, parts []Part, overrides verdict.Overrides) (free, held
 			}
 			waits = append(waits, overrides.Apply(rival.Explain(busy))...)
 		}
-		if verdict.Stops(waits...) {
+		if code.Stops(waits...) {
 			return free, []Step{step.Step}, waits
 		}
 		own.CPUs = own.CPUs.Difference(step.Frees).Union(step.Takes)

@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -44,7 +44,7 @@ func ids(steps []plan.Step) string {
 // Pods have CPU 1 and guests CPU 2, and the two are to swap.
 func TestMake(t *testing.T) {
 	one, two := cpuset.New(1), cpuset.New(2)
-	code := func(code string) finding.List { return finding.List{finding.Error(code, "", "")} }
+	fault := func(name string) finding.List { return finding.List{finding.Error(name, "", "")} }
 	for name, c := range map[string]struct {
 		change  func(goal *plan.Goal, pods, guests *part)
 		steps   string
@@ -54,7 +54,7 @@ func TestMake(t *testing.T) {
 		"a CPU that a rival keeps is waited for": {
 			func(_ *plan.Goal, _, guests *part) { guests.wanted[1].Frees = cpuset.New() }, "repair shrink", "nova-holds-cpus"},
 		"unless that is overridden": {func(goal *plan.Goal, _, guests *part) {
-			guests.wanted[1].Frees, goal.Overrides = cpuset.New(), verdict.Overrides{"nova-holds-cpus"}
+			guests.wanted[1].Frees, goal.Overrides = cpuset.New(), code.Overrides{"nova-holds-cpus"}
 		}, "repair shrink restart grow", "nova-holds-cpus"},
 		"a rival that gives no reason holds it back too": {
 			func(_ *plan.Goal, pods, _ *part) { pods.wanted[0].Frees = cpuset.New() }, "repair shrink restart", ""},
@@ -62,15 +62,15 @@ func TestMake(t *testing.T) {
 			guests.claim.Side, guests.wanted[1].Frees = plan.Pods, cpuset.New()
 		}, "repair shrink restart grow", ""},
 		"a wait leaves only repairs": {
-			func(_ *plan.Goal, pods, _ *part) { pods.findings = code("pods-unknown") }, "repair", "pods-unknown"},
+			func(_ *plan.Goal, pods, _ *part) { pods.findings = fault("pods-unknown") }, "repair", "pods-unknown"},
 		"a refusal also restores the last layout": {
-			func(_ *plan.Goal, pods, _ *part) { pods.findings = code("pods-do-not-fit") }, "repair restore", "pods-do-not-fit"},
+			func(_ *plan.Goal, pods, _ *part) { pods.findings = fault("pods-do-not-fit") }, "repair restore", "pods-do-not-fit"},
 		"but not with a CPU that a rival holds": {func(_ *plan.Goal, pods, _ *part) {
-			pods.findings, pods.claim.CPUs = code("rolled-back"), one.Union(two)
+			pods.findings, pods.claim.CPUs = fault("rolled-back"), one.Union(two)
 		}, "repair", "rolled-back"},
 		"input that cannot be used is a refusal": {
-			func(goal *plan.Goal, _, _ *part) { goal.Unknown, goal.Findings = true, code("facts-invalid") }, "repair restore", "facts-invalid"},
-		"a pause leaves nothing": {func(goal *plan.Goal, _, _ *part) { goal.Findings = code("paused") }, "", "paused"},
+			func(goal *plan.Goal, _, _ *part) { goal.Unknown, goal.Findings = true, fault("facts-invalid") }, "repair restore", "facts-invalid"},
+		"a pause leaves nothing": {func(goal *plan.Goal, _, _ *part) { goal.Findings = fault("paused") }, "", "paused"},
 	} {
 		goal := plan.Goal{Want: want, Last: last}
 		pods := part{
@@ -79,7 +79,7 @@ func TestMake(t *testing.T) {
 			last:   []plan.Step{{ID: "repair", Phase: plan.Repair}, {ID: "restart for the last", Phase: plan.Restart}},
 		}
 		guests := part{
-			claim:   plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return code("nova-holds-cpus")[0] }},
+			claim:   plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return fault("nova-holds-cpus")[0] }},
 			wanted:  []plan.Step{{ID: "grow", Phase: plan.Grow, Takes: one}, {ID: "shrink", Phase: plan.Shrink, Frees: two}},
 			restore: []plan.Step{{ID: "restore", Phase: plan.Grow, Takes: two}},
 		}

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -17,7 +17,7 @@ import (
 // in before. So an Event that the API server missed is made up for.
 func (p Publisher) Announce(ctx context.Context, before *corev1.Node, o *outcome.Outcome) {
 	was, now := nodeapi.ParseStatus(before.Annotations), o.Status
-	isNews := was.State != now.State || was.Revision != now.Revision || o.Failed() && codeOf(was) != codeOf(now)
+	isNews := was.State != now.State || was.Revision != now.Revision || o.Failed() && was.Code != now.Code && was.Reason != now.Reason
 	hasNewPools := was.Revision != now.Revision || before.Annotations[nodeapi.PoolsAnnotation] != p.Link.Node.Annotations[nodeapi.PoolsAnnotation]
 	switch {
 	case now.State == nodeapi.RolledBack:
@@ -32,8 +32,8 @@ func (p Publisher) Announce(ctx context.Context, before *corev1.Node, o *outcome
 		if isNews {
 			p.event(ctx, corev1.EventTypeNormal, "Paused", now.Reason)
 		}
-	case verdict.Of(o.Findings...) == verdict.Wait:
-		if isNews && !verdict.IsRoutine(o.Findings) {
+	case code.ClassOf(o.Findings...) == code.Wait:
+		if isNews && !code.IsRoutine(o.Findings) {
 			p.event(ctx, corev1.EventTypeNormal, "Waiting", now.Reason)
 		}
 	case o.Failed():
@@ -66,11 +66,6 @@ func attempted(c state.Change, now nodeapi.Status) string {
 		return ""
 	}
 	return fmt.Sprintf("; it was to change %.700s", strings.Join(c.What, "; "))
-}
-
-func codeOf(status nodeapi.Status) string {
-	code, _, _ := strings.Cut(status.Reason, ":")
-	return code
 }
 
 func (p Publisher) event(ctx context.Context, eventType, reason, message string) {

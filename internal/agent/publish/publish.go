@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -80,7 +81,7 @@ func (p Publisher) Publish(ctx context.Context, news News) (bool, finding.List) 
 	wanted := fmt.Sprint(annotations, found)
 	isRepair := !patch.IsEmpty() && wanted == p.Memory.shown
 	if fight := p.Memory.fights.Pending(what); isRepair && fight != nil {
-		return false, append(found, finding.From(fight, "fight", ""))
+		return false, append(found, code.Fight.From(fight, ""))
 	}
 	if err := p.Link.Patch(ctx, patch); err != nil {
 		return false, append(found, kube.Behind(err))
@@ -156,7 +157,7 @@ func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupo
 			continue
 		}
 		after.Labels[key] = node.Labels[key]
-		found = append(found, finding.Warning("label-kept", "the label "+key+" stays, because "+workload.Name(&pods[i])+" selects it",
+		found = append(found, code.LabelKept.Warning("the label "+key+" stays, because "+workload.Name(&pods[i])+" selects it",
 			"Move the pod off the node, and the agent then removes the label."))
 	}
 	return found
@@ -182,7 +183,7 @@ func (p Publisher) Withdraw(ctx context.Context, o *outcome.Outcome) finding.Lis
 		}
 	}
 	if err != nil && !p.Link.IsUnused() {
-		found = append(found, finding.Error("publish-failed", "the host is reverted, but the Node may still carry the agent's annotations and labels: "+err.Error(),
+		found = append(found, code.PublishFailed.Error("the host is reverted, but the Node may still carry the agent's annotations and labels: "+err.Error(),
 			"Run revert again when the API server is back."))
 	}
 	return found

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -98,7 +99,7 @@ func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, findi
 	case r.VM.IsRest:
 		s.VM = left.wholeMiB()
 	case !r.Platform.IsRest && left >= GiB:
-		found = append(found, finding.Warning("memory-unassigned", fmt.Sprintf("the memory split gives out %s, and %s, so the host keeps %s more", shares, whole, left),
+		found = append(found, code.MemoryUnassigned.Warning(fmt.Sprintf("the memory split gives out %s, and %s, so the host keeps %s more", shares, whole, left),
 			"Set one of the shares to rest."))
 	}
 	if s.Default < MiB {
@@ -134,5 +135,5 @@ func (r Request) keptPages(m Machine, numaNodes []int) (nodeapi.HugePages, findi
 
 // Refusal describes a split that does not add up.
 func Refusal(message, remedy string) finding.Finding {
-	return finding.Error("memory-split", message, remedy)
+	return code.MemorySplit.Error(message, remedy)
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -93,7 +93,7 @@ func (h Host) status() (nodeapi.Status, time.Time) {
 	}
 	stored := h.State.Outcome
 	if last := h.History.Last(); stored == nil && last.Result == state.Reverted && h.HasPauseFile {
-		return nodeapi.Status{State: nodeapi.Paused, Reason: "paused: the agent's changes were reverted"}, last.Time
+		return code.Paused.Explains(nodeapi.Status{State: nodeapi.Paused}, "the agent's changes were reverted"), last.Time
 	} else if stored == nil {
 		return nodeapi.Status{State: rollout.NoAgent, Reason: "the agent has changed nothing on this host; plan shows what it would do"}, time.Time{}
 	}
@@ -103,7 +103,8 @@ func (h Host) status() (nodeapi.Status, time.Time) {
 	case !h.IsLive || status.State == nodeapi.RolledBack || status.State == nodeapi.KubeletDown && !h.KubeletRuns:
 		return status, stored.Since
 	case !h.KubeletRuns && h.State.Kubelet != nil:
-		status.State, status.Reason = nodeapi.KubeletDown, "kubelet-down: no kubelet runs"+said
+		status = code.KubeletDown.Explains(status, "no kubelet runs"+said)
+		status.State = nodeapi.KubeletDown
 	case !h.DaemonRuns && (h.Daemon.Agent != "" || status.State == nodeapi.KubeletDown):
 		status.State, status.Reason = rollout.Stale, "no daemon enforces on this host"+said
 	default:
@@ -115,9 +116,9 @@ func (h Host) status() (nodeapi.Status, time.Time) {
 func (h Host) findings(status nodeapi.Status) finding.List {
 	found := slices.Clone(h.Daemon.Warnings)
 	if o := h.State.Outcome; o != nil {
-		found = verdict.Join(found, o.Findings)
+		found = code.Join(found, o.Findings)
 	}
-	if h.State.Failed != nil && status.State != nodeapi.Applied && verdict.Of(found...) != verdict.RolledBack {
+	if h.State.Failed != nil && status.State != nodeapi.Applied && code.ClassOf(found...) != code.Undone {
 		failed := *h.State.Failed
 		if h.KubeletRuns {
 			failed.Stuck = ""
@@ -125,7 +126,7 @@ func (h Host) findings(status nodeapi.Status) finding.List {
 		found = append(found, failed.Finding())
 	}
 	if h.State.Journal != nil {
-		found = append(found, finding.Warning("change-unfinished", status.Reason,
+		found = append(found, code.ChangeUnfinished.Warning(status.Reason,
 			"The agent or its rollback guard finishes or undoes it. If neither runs, run apply. Their logs are in journalctl -u 'kubelet-cpu-agent*'."))
 	}
 	return found

@@ -7,10 +7,10 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -137,7 +137,7 @@ func (t Terminal) diff(f state.File) {
 // Intent closes the output of plan.
 func (t Terminal) Intent(o *outcome.Outcome) {
 	k, files, stopped := o.Before, count(len(o.Planned), "file"), "Refused"
-	if verdict.Of(o.Findings...) == verdict.Wait {
+	if code.ClassOf(o.Findings...) == code.Wait {
 		stopped = "Waiting"
 	}
 	switch {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -114,7 +114,7 @@ func (t Terminal) Preview(p Preview) {
 		}
 		colour, words := describeEffect(group.Effect)
 		t.line(colour, titled(count(len(names), "node")+" "+words, group.Config))
-		t.line(faint, "    "+verdict.List(names))
+		t.line(faint, "    "+code.Enumerate(names))
 		t.changes(group.Changes)
 		t.remarks(yellow, "warning", warnings)
 		t.remarks(red, "in the way", obstacles)

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -26,7 +26,7 @@ func (t Terminal) remarks(colour, label string, all remarks) {
 	}
 	for _, remark := range slices.SortedFunc(maps.Keys(all), inOrder) {
 		t.remark(colour, label, remark)
-		t.line(faint, "    on "+verdict.List(all[remark]))
+		t.line(faint, "    on "+code.Enumerate(all[remark]))
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -31,16 +31,16 @@ func CheckCanaries(ctx context.Context, link *kube.Link, c *config.Config) Canar
 	}
 	canaries, err := listCanaries(ctx, link, c.Canary)
 	if err != nil {
-		return Canaries{Findings: finding.List{finding.From(err, "waiting-for-canary", "The daemon goes ahead once it can read them.")}}
+		return Canaries{Findings: finding.List{code.WaitingForCanary.From(err, "The daemon goes ahead once it can read them.")}}
 	}
 	var all Canaries
 	for i := range canaries {
 		row := newRow(&canaries[i])
 		found := checkCanary(&canaries[i], row, c)
-		if verdict.Stops(found...) && !verdict.IsRoutine(found) {
+		if code.Stops(found...) && !code.IsRoutine(found) {
 			return Canaries{Findings: found}
 		}
-		all.Findings, all.HaveConfig = verdict.Join(all.Findings, found), all.HaveConfig || row.Config == c.ID
+		all.Findings, all.HaveConfig = code.Join(all.Findings, found), all.HaveConfig || row.Config == c.ID
 	}
 	return all
 }
@@ -52,12 +52,12 @@ func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) (
 	nodes, err := link.API.CachedNodes(ctx, canary.NodeLabels.String())
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, finding.Error("canary-missing", "the config names canaries, and the agent's credential may not list Nodes",
+		return nil, code.CanaryMissing.Error("the config names canaries, and the agent's credential may not list Nodes",
 			"Give the agent a credential that may, as docs/unit-rollout.md shows, or remove canary from the config.")
 	case err != nil:
 		return nil, fmt.Errorf("the config is new, and its canaries cannot be read: %w", err)
 	case len(nodes) == 0:
-		return nil, finding.Error("canary-missing", "no Node has the canary's labels "+canary.NodeLabels.String(),
+		return nil, code.CanaryMissing.Error("no Node has the canary's labels "+canary.NodeLabels.String(),
 			"Label a Node that runs the agent, or correct canary in the config.")
 	}
 	return nodes, nil
@@ -65,13 +65,13 @@ func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) (
 
 func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.List {
 	failed := func(why string) finding.List {
-		return finding.List{finding.Error("canary-failed", fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
+		return finding.List{code.CanaryFailed.Error(fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
 			"Correct the config, or repair that node. kubelet-cpu-agent status shows its reason.")}
 	}
 	row = row.checked(node, signs{isAtWork: row.State == nodeapi.Applying})
 	switch {
 	case row.State == NoAgent:
-		return finding.List{finding.Error("canary-missing", "the canary "+node.Name+" has no agent", "Run the agent there, or take the canary's labels off that Node.")}
+		return finding.List{code.CanaryMissing.Error("the canary "+node.Name+" has no agent", "Run the agent there, or take the canary's labels off that Node.")}
 	case row.Rejected.Config == c.ID:
 		return failed("has rejected it")
 	case row.State == Stale || row.State == nodeapi.KubeletDown:
@@ -83,7 +83,7 @@ func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.Li
 	case row.State == nodeapi.RolledBack || row.State == nodeapi.Blocked || row.State == nodeapi.Paused:
 		return failed("is " + string(row.State))
 	}
-	return finding.List{finding.Error("waiting-for-canary",
+	return finding.List{code.WaitingForCanary.Error(
 		fmt.Sprintf("the Nodes with the labels %s must first run the new config for %s", c.Canary.NodeLabels, c.Canary.Soak),
 		"The daemon then goes ahead. They must have the very same config as this node, whose ID is "+c.ID+".")}
 }

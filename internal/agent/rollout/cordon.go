@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -50,7 +51,7 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 		return t.Link.Patch(ctx, patch)
 	})
 	if err != nil {
-		return finding.Error("cordon-failed", "cannot cordon the Node for the length of the change: "+err.Error(),
+		return code.CordonFailed.Error("cannot cordon the Node for the length of the change: "+err.Error(),
 			"The daemon tries again. The credential needs to patch its Node.")
 	}
 	t.cordoned = true
@@ -69,7 +70,7 @@ func (t *Turn) Uncordon(ctx context.Context) finding.List {
 	}
 	found, err := t.lift(ctx)
 	if err != nil {
-		return finding.List{finding.Error("cordon-left", "the agent cordoned the Node for the change, and could not uncordon it: "+err.Error(),
+		return finding.List{code.CordonLeft.Error("the agent cordoned the Node for the change, and could not uncordon it: "+err.Error(),
 			"The daemon or the rollback guard uncordons it once it reaches the API server. To do it by hand, run kubectl uncordon, and remove the annotation "+nodeapi.CordonAnnotation+".")}
 	}
 	// If this is not saved, the next round finds nothing to lift.
@@ -104,7 +105,7 @@ func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 		t.Log.Info("lifted the cordon")
 		return nil, nil
 	}
-	kept := finding.Warning("cordon-kept", "pods were evicted while the agent had the Node cordoned, so someone is draining it, and the cordon stays",
+	kept := code.CordonKept.Warning("pods were evicted while the agent had the Node cordoned, so someone is draining it, and the cordon stays",
 		"When the Node should take pods again, run: kubectl uncordon "+t.Link.NodeName)
 	t.Log.Warn(kept.Message)
 	// The log and the finding say it too.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -110,5 +109,5 @@ func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lea
 
 // tellsOfSilent reports whether a waiting node, which has watched the slot for longer, has halted for its holder.
 func (s Fleet) tellsOfSilent(holder string) bool {
-	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return strings.HasSuffix(n.Reason, ": "+holder+wentSilent) })
+	return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.HaltedBy == holder })
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -108,8 +106,6 @@ func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 		return starting, said
 	case n.State == Stale:
 		return absent, said
-	case n.Version == "" && (goal.Config != "" || goal.Proposed):
-		return absent, "has an agent that is too old to say which config it has"
 	case goal.Proposed:
 		return proposalStage(n.Proposal, goal.Config)
 	case n.State == nodeapi.KubeletDown:
@@ -122,7 +118,7 @@ func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 		return behind, "differs from this config in the setting observe"
 	case n.State == nodeapi.RolledBack || n.State == nodeapi.Blocked:
 		return blocked, said
-	case goal.Config != "" && (n.State == nodeapi.Paused || strings.HasPrefix(n.Reason, outcome.WouldRefuse)):
+	case goal.Config != "" && (n.State == nodeapi.Paused || n.State == nodeapi.Observing && n.Code != ""):
 		return blocked, said
 	case n.State == nodeapi.Applying || slices.Contains(s.Restarting, n.Name) || n.State == nodeapi.Applied && s.haltedBy[n.Name]:
 		return changing, ""

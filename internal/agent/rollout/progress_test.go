@@ -18,10 +18,9 @@ import (
 
 // member is a Node whose agent has published an allocatable CPU of 6, and runs the config "old" unless Details say otherwise.
 type member struct {
-	state  nodeapi.State
-	reason string
+	state        nodeapi.State
+	code, reason string
 	nodeapi.Details
-	isOld       bool
 	allocatable string
 	ready, pod  corev1.ConditionStatus
 	// slot is "held", "halted" or "".
@@ -34,16 +33,14 @@ func summarize(members ...member) rollout.Fleet {
 	var pods []corev1.Pod
 	for i, m := range members {
 		name := fmt.Sprint("n", i)
-		if !m.isOld {
-			m.Version, m.Config = "v1", cmp.Or(m.Config, "old")
-		}
+		m.Version, m.Config = "v1", cmp.Or(m.Config, "old")
 		node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{
 			Allocatable: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cmp.Or(m.allocatable, "6"))},
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: cmp.Or(m.ready, corev1.ConditionTrue)}},
 		}}
 		if m.state != "" {
 			node.Annotations = map[string]string{
-				nodeapi.StatusAnnotation:      nodeapi.Encode(nodeapi.Report{Status: nodeapi.Status{State: m.state, Reason: m.reason}, Details: m.Details}),
+				nodeapi.StatusAnnotation:      nodeapi.Encode(nodeapi.Report{Status: nodeapi.Status{State: m.state, Code: m.code, Reason: m.reason}, Details: m.Details}),
 				nodeapi.ReservationAnnotation: nodeapi.Encode(nodeapi.Reservation{DefaultPool: "6"}),
 			}
 		}
@@ -73,9 +70,8 @@ func TestStale(t *testing.T) {
 		"all is well":                        {member{state: nodeapi.Applied, Details: inPod, pod: corev1.ConditionTrue}, "Applied "},
 		"stopped":                            {member{state: nodeapi.Applied, Details: stopped}, "Stale the agent has stopped; it last said Applied"},
 		"its pod is not Ready":               {member{state: nodeapi.Paused, Details: inPod, pod: no}, "Stale the agent's pod is not Ready"},
-		"so is a released agent's":           {member{state: nodeapi.Applied, isOld: true, pod: no}, "Stale the agent's pod is not Ready"},
 		"a pod stands by beside the unit":    {member{state: nodeapi.Applied, pod: no}, "Applied "},
-		"allocatable differs":                {member{state: nodeapi.Applied, isOld: true, allocatable: "8"}, "Stale allocatable CPU is 8, and the agent has published 6"},
+		"allocatable differs":                {member{state: nodeapi.Applied, allocatable: "8"}, "Stale allocatable CPU is 8, and the agent has published 6"},
 		"and the agent has not seen it":      {member{state: nodeapi.Pending, Details: nodeapi.Details{SawAllocatable: "6"}, allocatable: "8"}, "Stale allocatable"},
 		"and the agent is working on it":     {member{state: nodeapi.Pending, Details: nodeapi.Details{SawAllocatable: "8"}, allocatable: "8"}, "Pending "},
 		"a restart explains both":            {member{state: nodeapi.Applying, Details: inPod, pod: no, allocatable: "8"}, "Applying "},
@@ -120,7 +116,7 @@ func TestProgress(t *testing.T) {
 		"a blocked node":                      {anyConfig, []member{{state: nodeapi.Pending}, {state: nodeapi.Blocked}}, "{0 0 1 0 1} n1 is Blocked"},
 		"blocked under the config before":     {newConfig, []member{done, {state: nodeapi.Blocked}}, "{1 0 1 1 0} "},
 		"an observer does not enforce":        {newConfig, []member{{state: nodeapi.Observing, Details: hasNew}}, "{0 0 1 1 0} "},
-		"an observer that would refuse":       {rollout.Goal{Config: "new", Observe: true}, []member{{state: nodeapi.Observing, reason: "would refuse: x", Details: hasNew}}, "{0 0 0 0 1} n0 is Observing"},
+		"an observer that would refuse":       {rollout.Goal{Config: "new", Observe: true}, []member{{state: nodeapi.Observing, code: "fight", Details: hasNew}}, "{0 0 0 0 1} n0 is Observing"},
 		"a node still holds its slot":         {newConfig, []member{{state: nodeapi.Applied, Details: hasNew, slot: "held"}}, "{0 1 0 0 0} "},
 		"a halt":                              {newConfig, []member{{state: nodeapi.RolledBack, Details: hasNew, slot: "halted"}}, "{0 0 0 0 1} the rollout has halted: n0: it broke"},
 		"that this config may mend":           {newConfig, []member{{state: nodeapi.RolledBack, slot: "halted"}}, "{0 0 1 1 0} "},
@@ -131,7 +127,6 @@ func TestProgress(t *testing.T) {
 		"a pod that is not Ready yet":         {anyConfig, []member{{state: nodeapi.Applied, Details: nodeapi.Details{InPod: true}, pod: no}, applied}, "{1 0 1 0 0} "},
 		"one that has not even reported":      {anyConfig, []member{{pod: no}, applied}, "{1 0 1 0 0} "},
 		"but not on a dead Node":              {anyConfig, []member{{pod: no, ready: unknown}, applied}, "{1 0 0 0 0} "},
-		"an agent that cannot say":            {newConfig, []member{{state: nodeapi.Applied, isOld: true}}, "{0 0 0 0 1} n0 has an agent that is too old"},
 		"answers are still to come":           {proposal, []member{answers("new", nodeapi.WouldRefuse), answers("other", nodeapi.WouldKeep), applied}, "{0 0 2 2 1} "},
 		"all have answered":                   {proposal, []member{answers("new", nodeapi.WouldRefuse), answers("new", nodeapi.WouldWait)}, "{1 0 0 0 1} n0 would refuse it: c: m"},
 	} {

@@ -71,6 +71,7 @@ type Turn struct {
 	file   *state.Versioned[record]
 	// begun and cordoned say how far this round has come.
 	begun, cordoned bool
+	haltedBy        string
 	stopRenewing    func()
 	// readyPods were Ready when the Node was cordoned.
 	readyPods map[types.UID]bool

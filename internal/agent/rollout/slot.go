@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -183,9 +184,17 @@ func (s slots) firstBeside(taken []*coordinationv1.Lease, all []coordinationv1.L
 	}
 }
 
-func (s slots) halted(slot *coordinationv1.Lease, reason string) finding.Finding {
-	return finding.Error("rollout-halted", fmt.Sprintf("the rollout has halted: %.500s", reason),
-		fmt.Sprintf("Correct the config or the pools. To let the other nodes go on regardless, run: kubectl -n %s delete lease %s", s.namespace, slot.Name))
+// halt is the finding of a rollout that a node's slot has halted.
+type halt struct {
+	finding.Finding
+	holder string
+}
+
+func (h halt) Unwrap() error { return h.Finding }
+
+func (s slots) halted(slot *coordinationv1.Lease, reason string) halt {
+	return halt{holder: Holder(slot), Finding: code.RolloutHalted.Error(fmt.Sprintf("the rollout has halted: %.500s", reason),
+		fmt.Sprintf("Correct the config or the pools. To let the other nodes go on regardless, run: kubectl -n %s delete lease %s", s.namespace, slot.Name))}
 }
 
 func (s slots) readHolder(ctx context.Context, name string) (*corev1.Node, error) {
@@ -204,7 +213,7 @@ func (s slots) readHolder(ctx context.Context, name string) (*corev1.Node, error
 
 // busy names no holder, or each waiting node would rewrite its status at every turn.
 func busy(limit int) finding.Finding {
-	return finding.Error("waiting-for-slot", fmt.Sprintf("other nodes are changing, and only %d may at a time", limit),
+	return code.WaitingForSlot.Error(fmt.Sprintf("other nodes are changing, and only %d may at a time", limit),
 		"The daemon goes ahead when its turn comes.")
 }
 

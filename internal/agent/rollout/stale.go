@@ -32,9 +32,9 @@ func (n NodeStatus) checked(node *corev1.Node, seen signs) NodeStatus {
 	return n
 }
 
-// hasUnreadyPod passes over a pod that stands by beside a unit. An agent without a version does not say which it is.
+// hasUnreadyPod passes over a pod that stands by beside a unit.
 func (n NodeStatus) hasUnreadyPod(seen signs) bool {
-	return seen.podIsUnready && (n.InPod || n.Version == "")
+	return seen.podIsUnready && n.InPod
 }
 
 func (n NodeStatus) whyStale(node *corev1.Node, seen signs) string {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -28,10 +29,10 @@ var errNoAccess = errors.New("the agent's credential cannot take Leases")
 func (t *Turn) CheckNode(ctx context.Context) error {
 	l := t.Link
 	if t.cordoned && l.Node != nil && !l.Node.Spec.Unschedulable {
-		return finding.Error("cordon-failed", "the agent did not restart kubelet, because the Node is not cordoned: someone has uncordoned it, or it could not be reached before",
+		return code.CordonFailed.Error("the agent did not restart kubelet, because the Node is not cordoned: someone has uncordoned it, or it could not be reached before",
 			"The daemon tries again.")
 	}
-	if l.Node != nil || errors.Is(l.Fault, kube.ErrNoCredentials) || t.Settings.Override.Has("node-unknown") {
+	if l.Node != nil || errors.Is(l.Fault, kube.ErrNoCredentials) || t.Settings.Override.Has(code.NodeUnknown) {
 		return nil
 	}
 	isUp := kube.IsAnswer(l.Fault)
@@ -43,7 +44,7 @@ func (t *Turn) CheckNode(ctx context.Context) error {
 	if !isUp && !t.mustCoordinate() {
 		return nil
 	}
-	return finding.Error("node-unknown", "the Node cannot be read, so the agent cannot tell whether it is paused, and cannot cordon it: "+l.Fault.Error(),
+	return code.NodeUnknown.Error("the Node cannot be read, so the agent cannot tell whether it is paused, and cannot cordon it: "+l.Fault.Error(),
 		"The daemon goes ahead once it can read the Node.")
 }
 
@@ -61,6 +62,9 @@ func (t *Turn) hasCoordinated() bool {
 // HasBegun reports whether it is the node's turn.
 func (t *Turn) HasBegun() bool { return t.begun }
 
+// HaltedBy returns the node whose slot has halted the rollout when this one asked for its turn, or "".
+func (t *Turn) HaltedBy() string { return t.haltedBy }
+
 // Begin asks for the node's turn to apply a revision, which it has unless a finding
 // stops that. Unattended allows a wait where there are no slots to take.
 func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) finding.List {
@@ -71,6 +75,9 @@ func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) find
 	err := t.Link.Fault
 	if t.Link.Node != nil || t.Link.API != nil && kube.IsAnswer(err) {
 		err = t.acquire(ctx)
+	}
+	if h, isHalt := errors.AsType[halt](err); isHalt {
+		t.haltedBy = h.holder
 	}
 	if f, isFinding := errors.AsType[finding.Finding](err); isFinding {
 		return finding.List{f}
@@ -83,7 +90,7 @@ func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) find
 		return t.stagger(revision, unattended, err)
 	}
 	// The rollout itself may be what took the API server down.
-	return finding.List{finding.Error("waiting-for-slot", "cannot reach the Leases that coordinate restarts: "+err.Error(),
+	return finding.List{code.WaitingForSlot.Error("cannot reach the Leases that coordinate restarts: "+err.Error(),
 		"The daemon goes ahead once it can reach them. To restart regardless, set maxConcurrentRestarts to 0.")}
 }
 
@@ -157,7 +164,7 @@ func (t *Turn) markCoordinator() {
 
 // stagger spreads changes that cannot be coordinated, by the Node's name.
 func (t *Turn) stagger(revision string, unattended bool, cause error) finding.List {
-	found := finding.List{finding.Warning("uncoordinated", "restarts are not coordinated with other nodes: "+cause.Error(),
+	found := finding.List{code.Uncoordinated.Warning("restarts are not coordinated with other nodes: "+cause.Error(),
 		"Give the agent a credential that may take Leases, as the DaemonSet has, or change a few nodes at a time.")}
 	if m := t.Memory; unattended && t.Settings.Stagger > 0 {
 		if m.since.IsZero() || m.revision != revision {
@@ -168,7 +175,7 @@ func (t *Turn) stagger(revision string, unattended bool, cause error) finding.Li
 		delay := time.Duration(hash.Sum64() % uint64(t.Settings.Stagger))
 		if time.Since(m.since) < delay {
 			t.due = m.since.Add(delay)
-			return append(found, finding.Error("staggered",
+			return append(found, code.Staggered.Error(
 				fmt.Sprintf("this node's restart is delayed by %s, so that the nodes do not all restart at once", delay.Round(time.Second)), "The daemon then goes ahead."))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -33,7 +34,7 @@ func OpenVersioned[T Record](h *host.Host, path string, value *T) (*Versioned[T]
 	v := &Versioned[T]{host: h, path: path, value: value}
 	data, err := h.ReadUpTo(path, maxSize)
 	if err != nil {
-		return v, Unreadable{finding.Error("state-unreadable", err.Error(), "Run the agent as root.")}
+		return v, Unreadable{code.StateUnreadable.Error(err.Error(), "Run the agent as root.")}
 	}
 	if data != nil {
 		// A later format may not fit the types, but its version is still decoded.
@@ -56,10 +57,10 @@ func (u Unreadable) Unwrap() error { return u.Finding }
 func checkFormat(path string, stored, known int, undecoded error) error {
 	switch {
 	case stored > known:
-		return finding.Error("state-too-new", fmt.Sprintf("%s has format %d, and this agent reads only up to %d", path, stored, known),
+		return code.StateTooNew.Error(fmt.Sprintf("%s has format %d, and this agent reads only up to %d", path, stored, known),
 			"Run the newer agent that wrote it.")
 	case undecoded != nil || stored < 1:
-		return finding.Error("state-invalid", fmt.Sprintf("%s is damaged: %v", path, cmp.Or(undecoded, errors.New("it has no version"))),
+		return code.StateInvalid.Error(fmt.Sprintf("%s is damaged: %v", path, cmp.Or(undecoded, errors.New("it has no version"))),
 			"Restore it, or move it away; the agent then no longer knows what it recorded, such as the values that revert would put back.")
 	}
 	return nil
@@ -89,7 +90,7 @@ func (v *Versioned[T]) Save() error {
 // WriteFailed describes a write of the agent's that did not succeed.
 func WriteFailed(err error) finding.Finding {
 	if errors.Is(err, host.ErrEdited) {
-		return finding.Error("edit-conflict", err.Error(), "That edit was kept. The daemon tries again by itself. If you ran a command, run it again.")
+		return code.EditConflict.Error(err.Error(), "That edit was kept. The daemon tries again by itself. If you ran a command, run it again.")
 	}
-	return finding.Error("write-failed", err.Error(), "Free some space, or make the directory writable for the agent.")
+	return code.WriteFailed.Error(err.Error(), "Free some space, or make the directory writable for the agent.")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -90,11 +91,11 @@ type NovaFailure struct {
 func (f *NovaFailure) Finding() finding.Finding {
 	const retry = "run apply --retry or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
 	if f.Stuck != "" {
-		return finding.Error("nova-rollback-failed",
+		return code.NovaRollbackFailed.Error(
 			fmt.Sprintf("the change of Nova's CPU sets or memory failed: %s. The earlier sets are restored, but %s", f.Cause, f.Stuck),
 			"Fix what nova-compute's log names, and start it. To try the change again, "+retry)
 	}
-	return finding.Error("nova-rolled-back", "the change of Nova's CPU sets or memory was rolled back: "+f.Cause,
+	return code.NovaRolledBack.Error("the change of Nova's CPU sets or memory was rolled back: "+f.Cause,
 		"Change the pools, or remove that cause. To try the same sets again, "+retry)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -170,11 +171,11 @@ func (f *Failure) Finding() finding.Finding {
 		log = "\nkubelet's last log lines:\n" + strings.Join(f.Log, "\n")
 	}
 	if f.Stuck != "" {
-		return finding.Error("rollback-failed",
+		return code.RollbackFailed.Error(
 			fmt.Sprintf("the change to revision %s failed: %s. The previous config is restored, but kubelet does not start with it: %s%s", f.Revision, f.Cause, f.Stuck, log),
 			"Fix the error in kubelet's log, and start kubelet. To try the change again afterwards, run apply --retry.")
 	}
-	return finding.Error("rolled-back", fmt.Sprintf("revision %s was rolled back: %s%s", f.Revision, f.Cause, log),
+	return code.RolledBack.Error(fmt.Sprintf("revision %s was rolled back: %s%s", f.Revision, f.Cause, log),
 		"Correct the config or the pools. To try the same change again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
 }
 

@@ -5,11 +5,11 @@ package validate
 import (
 	"cmp"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -27,14 +27,14 @@ func File(loader *config.Loader) Result {
 	result := Result{Path: cmp.Or(loader.Path, config.DefaultPath)}
 	switch c, err := loader.Load(); {
 	case err != nil:
-		result.Findings = finding.List{finding.From(err, "settings-invalid", "")}
+		result.Findings = finding.List{code.SettingsInvalid.From(err, "")}
 	case c.IsBlank || c.Path == "":
 		result.Findings = finding.List{loader.Lost(c)}
 	default:
 		// JSON is to show no findings as [], and not as null.
 		result.ID, result.Findings = c.ID, append(finding.List{}, check(c)...)
 	}
-	result.Valid = !verdict.Stops(result.Findings...)
+	result.Valid = !code.Stops(result.Findings...)
 	return result
 }
 
@@ -47,8 +47,8 @@ func check(c *config.Config) finding.List {
 	reserves := false
 	for _, profile := range profiles(c) {
 		sketch, faults := layout.Draw(c, profile)
-		found = verdict.Join(found, faults, kubelet.CheckMode(c, sketch))
-		if !verdict.Stops(faults...) {
+		found = code.Join(found, faults, kubelet.CheckMode(c, sketch))
+		if !code.Stops(faults...) {
 			found = append(found, fence.CheckPools(c, sketch)...)
 		}
 		reserves = reserves || sketch.Reserves()
@@ -58,7 +58,7 @@ func check(c *config.Config) finding.List {
 		if whole != nil {
 			faults = append(faults, fence.CheckTemplate(c, whole)...)
 		}
-		found = verdict.Join(found, faults)
+		found = code.Join(found, faults)
 	}
 	return c.Override.Apply(found...)
 }

@@ -11,9 +11,9 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -86,8 +86,8 @@ func (o *Observed) checkGuests(cpus cpuset.CPUSet) finding.List {
 	if len(guests) == 0 {
 		return nil
 	}
-	return finding.List{finding.Error("fence-covers-guest",
-		fmt.Sprintf("guests run among the %s, and the fence would move them onto CPUs %s: %s", o.subject(), cpus, verdict.List(guests)),
+	return finding.List{code.FenceCoversGuest.Error(
+		fmt.Sprintf("guests run among the %s, and the fence would move them onto CPUs %s: %s", o.subject(), cpus, code.Enumerate(guests)),
 		"Let libvirt write to the host's cgroups, so that it starts guests in machine.slice. Then migrate or hard-reboot those guests.")}
 }
 
@@ -109,8 +109,8 @@ func (o *Observed) checkThreads(cpus cpuset.CPUSet) finding.List {
 	if o.isForPods() {
 		remedy = "Move those pods off the node, or have them leave their cgroup as docs/fences.md shows for a DPDK pod."
 	}
-	return finding.List{finding.Error("fence-moves-task",
-		fmt.Sprintf("threads are pinned outside the fence around %s, which is to be CPUs %s: %s", o.subject(), cpus, verdict.List(pinned)), remedy)}
+	return finding.List{code.FenceMovesTask.Error(
+		fmt.Sprintf("threads are pinned outside the fence around %s, which is to be CPUs %s: %s", o.subject(), cpus, code.Enumerate(pinned)), remedy)}
 }
 
 const moveServiceOut = "Give each such service a slice of its own, with Slice=pinned.slice in a drop-in, and restart it. Or pin it inside the fence."
@@ -141,7 +141,7 @@ func (o *Observed) spans(affinity, cpus cpuset.CPUSet) bool {
 // checkServices covers stopped services too: one whose CPUAffinity lies outside the fence fails at its next start.
 func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 	if err := o.inmates.unreadable; err != nil {
-		return finding.List{finding.Error("fence-breaks-unit", "cannot tell whether a service is pinned outside the fence: "+err.Error(), "Correct that file.")}
+		return finding.List{code.FenceBreaksUnit.Error("cannot tell whether a service is pinned outside the fence: "+err.Error(), "Correct that file.")}
 	}
 	var pinned []string
 	for _, s := range o.inmates.services {
@@ -158,8 +158,8 @@ func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 	if len(pinned) == 0 {
 		return nil
 	}
-	return finding.List{finding.Error("fence-breaks-unit",
-		fmt.Sprintf("services ask for CPUs outside the fence, which is to be CPUs %s: %s", cpus, verdict.List(pinned)), moveServiceOut)}
+	return finding.List{code.FenceBreaksUnit.Error(
+		fmt.Sprintf("services ask for CPUs outside the fence, which is to be CPUs %s: %s", cpus, code.Enumerate(pinned)), moveServiceOut)}
 }
 
 // checkSharing finds a static CPU manager that has pinned pods to every CPU inside the fence. It
@@ -172,11 +172,11 @@ func (o *Observed) checkSharing(cpus cpuset.CPUSet) finding.List {
 	if pinned := cpuset.New().Union(slices.Collect(maps.Values(checkpoint.Pinned))...); !cpus.Intersection(o.ceiling).IsSubsetOf(pinned) {
 		return nil
 	}
-	f := finding.Error("fence-shares-pins",
+	f := code.FenceSharesPins.Error(
 		fmt.Sprintf("the static CPU manager has given all of CPUs %s to Guaranteed pods, so inside the fence all other pods run on their exclusive CPUs", cpus),
 		"Move one of those pods off the node. Then give a DaemonSet's pod a small CPU request, which keeps one CPU shared.")
 	if !o.narrowsTo(cpus) {
-		return verdict.AsWarnings(f)
+		return code.AsWarnings(f)
 	}
 	return finding.List{f}
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 const (
@@ -177,5 +177,5 @@ func (o *Observed) checkFuturePod(ctx context.Context, cpus cpuset.CPUSet) error
 }
 
 func (o *Observed) failed(cause, remedy string) error {
-	return finding.Error("fence-failed", fmt.Sprintf("the fence around %s is not as planned: %s", o.subject(), cause), remedy)
+	return code.FenceFailed.Error(fmt.Sprintf("the fence around %s is not as planned: %s", o.subject(), cause), remedy)
 }

@@ -8,16 +8,16 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Holds returns the CPUs inside the fence. One that is off promises nothing, and so holds none.
 func (o *Observed) Holds() plan.Claim {
 	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
-		return finding.Error("fence-holds-cpus", fmt.Sprintf("waiting to give CPUs %s to Nova: %s can still run there", wanted, o.subject()),
+		return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to Nova: %s can still run there", wanted, o.subject()),
 			"The daemon goes ahead once the fence has moved.")
 	}}
 	if o.isOn() {
@@ -50,7 +50,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	var p plan.Proposal
 	switch {
 	case o.unreadable != nil && (o.isRecorded || o.isWantedBy(want)):
-		p.Findings = finding.List{finding.Error("file-unreadable", o.unreadable.Error(), "Run the agent as root, and check the file.")}
+		p.Findings = finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, and check the file.")}
 	case o.isWantedBy(want):
 		p = o.planFence(want)
 	case o.hasTraces() && (o.part.Systemd != nil || o.isOn() || len(o.removals()) > 0):
@@ -95,7 +95,7 @@ func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 	p.Findings, p.NeedsWorkload = append(p.Findings, o.checkHarm(cpus)...), true
 	if step := o.moveStep(cpus); !isInPlace {
 		p.Steps = []plan.Step{step}
-	} else if !verdict.Stops(o.Settings.Override.Apply(p.Findings...)...) {
+	} else if !code.Stops(o.Settings.Override.Apply(p.Findings...)...) {
 		p.Steps = []plan.Step{o.asRepair(step)}
 	}
 	return p
@@ -105,9 +105,9 @@ func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 func (o *Observed) checkPending(want *layout.Layout, cpus cpuset.CPUSet) finding.List {
 	switch {
 	case o.awaitsKubelet(want) && (!o.isOn() || !cpus.Equals(want.Inside(o.name, o.Topology))):
-		return finding.List{finding.Warning("fence-pending", "the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
+		return finding.List{code.FencePending.Warning("the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
 	case o.part.Systemd == nil && !o.part.Host.Live && len(o.astray(o.slices, cpus)) > 0:
-		return finding.List{finding.Warning("fence-pending",
+		return finding.List{code.FencePending.Warning(
 			fmt.Sprintf("systemd cannot be asked, so running %s stay where they are", o.subject()), "Run the agent on the host itself, or boot it with the drop-ins.")}
 	}
 	return nil
@@ -116,7 +116,7 @@ func (o *Observed) checkPending(want *layout.Layout, cpus cpuset.CPUSet) finding
 // checkRoom refuses a fence without an online CPU, for which the kernel would silently give the parent's.
 func (o *Observed) checkRoom(cpus cpuset.CPUSet) finding.List {
 	conflict := func(message, remedy string) finding.List {
-		return finding.List{finding.Error("fence-conflict", message, remedy)}
+		return finding.List{code.FenceConflict.Error(message, remedy)}
 	}
 	if cpus.Intersection(o.Topology.Online).IsEmpty() {
 		return conflict(fmt.Sprintf("the pools leave %s no online CPU", o.subject()), fmt.Sprintf("Change the pools, or leave %s out of the fence setting.", o.name))

@@ -3,6 +3,7 @@ package fence
 import (
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -16,7 +17,7 @@ func CheckPools(c *config.Config, sketch layout.Sketch) finding.List {
 	if !c.Fences.Has(config.FencePods) || len(sketch.Pools) == 0 || slices.ContainsFunc(sketch.Pools, isForPods) {
 		return nil
 	}
-	return finding.List{finding.Error("fence-conflict", sketch.Source+": the pools leave pods no CPU", "Change the pools, or leave pods out of the fence setting.")}
+	return finding.List{code.FenceConflict.Error(sketch.Source+": the pools leave pods no CPU", "Change the pools, or leave pods out of the fence setting.")}
 }
 
 // CheckTemplate finds, without a node, that a whole config of kubelet's puts pods outside their fence.

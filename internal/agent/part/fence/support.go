@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -58,7 +59,7 @@ func unsupported(fence config.Fence, why string) finding.Finding {
 	if fence == config.FencePods {
 		remedy = "Leave pods out of the fence setting on this node, and use reserve: strict to keep them in the default pool."
 	}
-	return finding.Error("fence-unsupported", fmt.Sprintf("the %s fence %s", fence, why), remedy)
+	return code.FenceUnsupported.Error(fmt.Sprintf("the %s fence %s", fence, why), remedy)
 }
 
 // podsLieElsewhere says why kubelet does not put pods into slices under kubepods.slice, or is "".
@@ -91,7 +92,7 @@ func (o *Observed) checkSystemd(ctx context.Context) error {
 		return nil
 	}
 	if _, err := o.part.Systemd.AllowedCPUs(ctx, "system.slice"); err != nil {
-		return finding.Error("bus-unavailable", fmt.Sprintf("cannot ask systemd for AllowedCPUs, which the %s fence needs: %s", o.name, err),
+		return code.BusUnavailable.Error(fmt.Sprintf("cannot ask systemd for AllowedCPUs, which the %s fence needs: %s", o.name, err),
 			"Check that D-Bus runs, and that systemd is version 244 or later. With an older one, use reserve: strict instead.")
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -92,10 +93,10 @@ func (o *Observed) checkBalancers(fence cpuset.CPUSet) finding.List {
 		ban := o.banFor(b, fence)
 		switch {
 		case ban != "" && o.Topology.Online.IsSubsetOf(layout.CPUs(ban)):
-			return finding.List{finding.Error("fence-conflict", fmt.Sprintf("irqbalance is kept off CPUs %s, which leaves it none inside the fence %s", b.banned, fence),
+			return finding.List{code.FenceConflict.Error(fmt.Sprintf("irqbalance is kept off CPUs %s, which leaves it none inside the fence %s", b.banned, fence),
 				"Correct IRQBALANCE_BANNED_CPULIST in its settings, and restart it.")}
 		case ban != "" && b.socket == "":
-			return finding.List{finding.Error("irqbalance-unreachable", "irqbalance would move interrupts back, and has no socket in "+socketDir+" through which to stop that",
+			return finding.List{code.IRQBalanceUnreachable.Error("irqbalance would move interrupts back, and has no socket in "+socketDir+" through which to stop that",
 				"Set IRQBALANCE_BANNED_CPULIST="+ban+" in /etc/default/irqbalance or /etc/sysconfig/irqbalance, remove IRQBALANCE_BANNED_CPUS, and restart it.")}
 		}
 	}

@@ -7,17 +7,17 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Holds returns the CPUs inside the fence, and those that a movable interrupt has strayed to.
 func (o *Observed) Holds() plan.Claim {
 	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
-		return finding.Error("fence-holds-cpus", fmt.Sprintf("waiting to give CPUs %s to Nova: interrupts can still run there", wanted),
+		return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to Nova: interrupts can still run there", wanted),
 			"The daemon goes ahead once they have moved.")
 	}}
 	if o.isOn() {
@@ -37,7 +37,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	var p plan.Proposal
 	switch {
 	case o.unreadable != nil && (o.isOn() || isWantedBy(want)):
-		p.Findings = finding.List{finding.Error("file-unreadable", o.unreadable.Error(), "Run the agent as root, with the host's /proc.")}
+		p.Findings = finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, with the host's /proc.")}
 	case isWantedBy(want):
 		p = o.planFence(want)
 	case o.isOn():
@@ -54,7 +54,7 @@ func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 		fence = whole.Difference(want.Withheld(has, o.part.Busy))
 	}
 	if fence.Intersection(o.Topology.Online).IsEmpty() {
-		return plan.Proposal{Findings: finding.List{finding.Error("fence-conflict", "the pools leave interrupts no online CPU", "Change the pools, or leave irq out of the fence setting.")}}
+		return plan.Proposal{Findings: finding.List{code.FenceConflict.Error("the pools leave interrupts no online CPU", "Change the pools, or leave irq out of the fence setting.")}}
 	}
 	p := plan.Proposal{Findings: slices.Concat(o.checkBalancers(fence), o.checkRefused(fence)), NeedsWorkload: !fence.Equals(whole)}
 	if fence.Equals(has) && o.IsInEffect() {
@@ -86,7 +86,7 @@ func (o *Observed) checkRefused(fence cpuset.CPUSet) finding.List {
 	if len(names) == 0 {
 		return nil
 	}
-	return finding.List{finding.Warning("irq-unmovable", "the kernel does not let the agent move "+verdict.List(names),
+	return finding.List{code.IRQUnmovable.Warning("the kernel does not let the agent move "+code.Enumerate(names),
 		fmt.Sprintf("A device queue that the kernel manages fires only for work that its own CPUs submit. To steer those that span other CPUs too, add isolcpus=managed_irq,%s "+
 			"to the kernel's command line, and reboot. Before Linux 5.18, that list must equal any other of isolcpus and nohz_full.", outside))}
 }

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // steer tells irqbalance first, or it would move the interrupts back.
@@ -93,5 +93,5 @@ func isRefusal(err error) bool {
 }
 
 func failed(cause, remedy string) error {
-	return finding.Error("fence-failed", "interrupts are not where they should be: "+cause, remedy)
+	return code.FenceFailed.Error("interrupts are not where they should be: "+cause, remedy)
 }

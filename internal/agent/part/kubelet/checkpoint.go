@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -45,7 +45,7 @@ func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
 		return nil, staleCheckpoint(cause)
 	case o.running == nil && errors.Is(conflict, kubeletcfg.ErrNoSharedCPUs):
 		// Kubelet cannot come back in any other way, and it pins the same pods again in the same pool.
-		return aside, finding.List{finding.Warning("checkpoint-stale", cause+"; without the file, kubelet pins those pods again, perhaps to other CPUs",
+		return aside, finding.List{code.CheckpointStale.Warning(cause+"; without the file, kubelet pins those pods again, perhaps to other CPUs",
 			"Keep one CPU of the default pool free of pinned pods.")}
 	}
 	found := o.checkStopped(t, cause)
@@ -56,7 +56,7 @@ func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
 }
 
 func staleCheckpoint(cause string) finding.List {
-	return finding.List{finding.Warning("checkpoint-stale", cause, "Keep the daemon running. It repairs the file as soon as kubelet is down.")}
+	return finding.List{code.CheckpointStale.Warning(cause, "Keep the daemon running. It repairs the file as soon as kubelet is down.")}
 }
 
 // checkStopped finds that nobody would stop kubelet for a checkpoint to be set aside.
@@ -64,12 +64,12 @@ func (o *Observed) checkStopped(t *target, cause string) finding.List {
 	if o.running == nil || o.restarts(t) {
 		return nil
 	}
-	return finding.List{finding.Error("checkpoint-needs-stop", cause+"; it can be set aside only while kubelet is stopped",
+	return finding.List{code.CheckpointNeedsStop.Error(cause+"; it can be set aside only while kubelet is stopped",
 		"Set restart: auto, or stop kubelet and run apply.")}
 }
 
 func losesPins(subject, what string, pods []string) finding.Finding {
-	return finding.Error("pinned-pods", subject+" would take the pinned "+what+" from "+verdict.List(pods),
+	return code.PinnedPods.Error(subject+" would take the pinned "+what+" from "+code.Enumerate(pods),
 		"Move those pods off the node; the daemon then goes ahead.")
 }
 
@@ -132,7 +132,7 @@ func cpuPins(data []byte) map[string]string {
 func (o *Observed) checkLatePins(ctx context.Context, file kubeletcfg.File, what string, pinsOf func([]byte) map[string]string) error {
 	data, err := o.part.Host.Read(file.Path)
 	seen, final := pinsOf(file.Data), pinsOf(data)
-	if err != nil || len(final) == 0 || o.Settings.Override.Has("pinned-pods") {
+	if err != nil || len(final) == 0 || o.Settings.Override.Has(code.PinnedPods) {
 		return err
 	}
 	now := workload.Workload{Processes: o.part.Host.Processes()}

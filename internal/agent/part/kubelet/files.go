@@ -7,11 +7,11 @@ import (
 	"path"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -95,7 +95,7 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 		e.writes, e.owned = nil, o.State.Owned
 	}
 	missing := o.checkMainFile(l)
-	if verdict.Stops(missing...) {
+	if code.Stops(missing...) {
 		return fileEdit{}, append(found, missing...)
 	}
 	e.next = next
@@ -180,7 +180,7 @@ func (o *Observed) cannotEdit(err error) finding.List {
 	if o.stops(o.currentFaults) {
 		return o.currentFaults.Errors()
 	}
-	return finding.List{finding.Error("edit-unsafe", err.Error(), "Change the file by hand; the agent has not touched it.")}
+	return finding.List{code.EditUnsafe.Error(err.Error(), "Change the file by hand; the agent has not touched it.")}
 }
 
 // checkMainFile keeps a file that holds only CPU keys from standing in for one that is lost.
@@ -189,10 +189,10 @@ func (o *Observed) checkMainFile(l *layout.Layout) finding.List {
 	case o.mainFile == "" || o.files[o.mainFile] != nil || l == nil || l.Role != "":
 		return nil
 	case o.running != nil || o.hasRunPods():
-		return finding.List{finding.Error("config-missing", "kubelet's config "+o.mainFile+" is missing, so kubelet would not start again",
+		return finding.List{code.ConfigMissing.Error("kubelet's config "+o.mainFile+" is missing, so kubelet would not start again",
 			cmp.Or(o.Kubelet.Distribution.RestoreStep, "Put it back."))}
 	}
-	return finding.List{finding.Warning("config-missing", "kubelet's config "+o.mainFile+" does not exist yet",
+	return finding.List{code.ConfigMissing.Warning("kubelet's config "+o.mainFile+" does not exist yet",
 		"If it lies elsewhere, name it in the setting kubeletConfig. When an installer writes it, the daemon adds the CPU keys.")}
 }
 
@@ -203,11 +203,11 @@ func (o *Observed) checkLastWord(next *kubeletcfg.Config, name string, keys []ku
 		switch s := next.Get(a.Key); {
 		case next.Holds(a):
 		case s.FromFlag():
-			found = append(found, finding.Error("flag-overrides",
+			found = append(found, code.FlagOverrides.Error(
 				fmt.Sprintf("%s overrides %s in every config file", o.origin(s), a.Key),
 				cmp.Or(o.Kubelet.Distribution.FlagStep, "Move the flag's values into kubelet's config file, remove the flag, and restart kubelet.")))
 		default:
-			found = append(found, finding.Error("drop-in-overrides",
+			found = append(found, code.DropInOverrides.Error(
 				fmt.Sprintf("%s is read after %s and overrides %s", cmp.Or(s.Origin, "a drop-in that holds a null"), name, a.Key),
 				"Remove the key from that drop-in."))
 		}

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -42,7 +42,7 @@ func (o *Observed) checkCgroups(t *target) finding.List {
 	if !hasPods || from == t.runtime.Cgroups {
 		return nil
 	}
-	return finding.List{finding.Error("cgroup-change", fmt.Sprintf("kubelet would go from %s to %s while the node has pods", from, t.runtime.Cgroups),
+	return finding.List{code.CgroupChange.Error(fmt.Sprintf("kubelet would go from %s to %s while the node has pods", from, t.runtime.Cgroups),
 		"Keep the present values, or remove all pods first.")}
 }
 
@@ -51,7 +51,7 @@ func (o *Observed) checkGuess(t *target) finding.List {
 	if t.record == nil || !t.record.Guessed || t.runtime.Allocatable <= before {
 		return nil
 	}
-	return finding.List{finding.Error("guess-lowers-reservation",
+	return finding.List{code.GuessLowersReservation.Error(
 		fmt.Sprintf("the pools are only a guess, and it would raise allocatable from %s to %s", before, t.runtime.Allocatable),
 		"Wait for the file with the pools, or set facts: sysfs to accept the guess.")}
 }
@@ -80,7 +80,7 @@ func (o *Observed) checkFight(t *target) finding.List {
 	if o.running == nil || !o.undoesOthers(t) || len(repairs) < maxRepairsPerHour {
 		return nil
 	}
-	return finding.List{finding.Error("fight",
+	return finding.List{code.Fight.Error(
 		fmt.Sprintf("something keeps rewriting %s: the agent has put its keys back %d times within the hour, and has stopped", t.writes[0].Path, len(repairs)),
 		"Have the other tool keep the CPU keys, or give kubelet a --config-dir so that each has its own file.")}
 }
@@ -90,7 +90,7 @@ func (o *Observed) checkRestartLimit(t *target) finding.List {
 	if t.layout == nil || len(restarts) < limit {
 		return nil
 	}
-	return finding.List{finding.Error("restart-limit",
+	return finding.List{code.RestartLimit.Error(
 		fmt.Sprintf("the agent has restarted kubelet %d times within the hour, which is the limit", len(restarts)),
 		fmt.Sprintf("Wait until %s, or raise the setting maxRestartsPerHour.", restarts[len(restarts)-limit].Add(time.Hour).UTC().Format("15:04 MST")))}
 }
@@ -116,7 +116,7 @@ func (o *Observed) checkPendingEdits(t *target) finding.List {
 	default:
 		return nil
 	}
-	return finding.List{finding.Error("pending-edits", what+"; the restart would bring that into effect, and no rollback could take it back",
+	return finding.List{code.PendingEdits.Error(what+"; the restart would bring that into effect, and no rollback could take it back",
 		remedy+"; the daemon then goes ahead. If the edit is safe, override pending-edits.")}
 }
 
@@ -126,7 +126,7 @@ func (o *Observed) changedKeys(c *kubeletcfg.Config) string {
 	written, _ := o.parser.load(o.sources(o.State.Owned))
 	for _, known := range []*kubeletcfg.Config{o.part.Memory.loaded, written} {
 		if known != nil && known.Digest() == o.running.Runtime.Rest {
-			return verdict.List(c.Differences(known))
+			return code.Enumerate(c.Differences(known))
 		}
 	}
 	return ""

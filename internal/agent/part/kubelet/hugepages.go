@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -52,7 +53,7 @@ func (o *Observed) checkPages(t *target) finding.List {
 		if names := o.largestFirst(use.byPod); names != "" {
 			message += ": " + names
 		}
-		f := finding.Warning("pods-hold-nova-pages", message, "Move those pods, or give them the pages with hugePages. A ResourceQuota keeps new ones off; see docs/memory.md.")
+		f := code.PodsHoldNovaPages.Warning(message, "Move those pods, or give them the pages with hugePages. A ResourceQuota keeps new ones off; see docs/memory.md.")
 		if last := o.lastSplit(); last != nil && novas[size] > ram.BySize(last.NovaPages())[size] {
 			f.Severity = finding.SeverityError
 		}

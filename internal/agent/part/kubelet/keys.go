@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -88,12 +88,12 @@ func (o *Observed) checkMode(t *target) finding.List {
 }
 
 func overridesCount(origin string, reserved cpuset.CPUSet, consequence string) finding.Finding {
-	return finding.Error("reserved-cpus-set", fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count%s", origin, reserved, consequence),
+	return code.ReservedCPUsSet.Error(fmt.Sprintf("%s sets reservedSystemCPUs to %s, which overrides any count%s", origin, reserved, consequence),
 		"Remove it, or let the agent set it with reserve: cpuset.")
 }
 
 func staticDefeatsCount(origin string) finding.Finding {
-	return finding.Error("static-policy",
+	return code.StaticPolicy.Error(
 		origin+" sets the static CPU manager policy; given only a count, kubelet would reserve the lowest cores and pin pods to other pools' CPUs",
 		"Set reserve: cpuset.")
 }
@@ -102,7 +102,7 @@ func checkStrictVersion(version kubeletcfg.Version) finding.List {
 	if version == "" || version.Minor() >= strictAlpha {
 		return nil
 	}
-	return finding.List{finding.Error("strict-unsupported",
+	return finding.List{code.StrictUnsupported.Error(
 		fmt.Sprintf("strict needs kubelet 1.32 or later, and this one is %s", version), "Set reserve: cpuset, or upgrade kubelet.")}
 }
 
@@ -120,7 +120,7 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 		return append(found, o.checkStrict(t)...)
 	}
 	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
-		found = append(found, finding.Warning("pods-not-fenced",
+		found = append(found, code.PodsNotFenced.Warning(
 			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set fence: [pods] to keep them off. On cgroup v1, set reserve: strict."))
 	}
 	return found
@@ -136,11 +136,11 @@ func (o *Observed) checkOffline(t *target) finding.List {
 	if offline.IsEmpty() {
 		return nil
 	}
-	f := finding.Error("reserved-cpu-offline",
+	f := code.ReservedCPUOffline.Error(
 		fmt.Sprintf("the pooled CPUs %s are offline, and with reserve: %s kubelet cannot start after a reserved CPU goes offline, until the agent has noticed that", offline, t.record.Reserve),
 		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or set reserve: count.")
 	if was := o.State.Applied; was != nil && was.Reserve == t.record.Reserve {
-		return verdict.AsWarnings(f)
+		return code.AsWarnings(f)
 	}
 	return finding.List{f}
 }
@@ -148,11 +148,11 @@ func (o *Observed) checkOffline(t *target) finding.List {
 func (o *Observed) checkStrict(t *target) finding.List {
 	var found finding.List
 	if o.version == "" {
-		found = append(found, finding.Error("strict-unsupported", "strict needs kubelet 1.32 or later, and kubelet's version is not known", "Give it in the setting kubeletVersion."))
+		found = append(found, code.StrictUnsupported.Error("strict needs kubelet 1.32 or later, and kubelet's version is not known", "Give it in the setting kubeletVersion."))
 	}
 	found = append(found, checkStrictPools(t.layout.Online.Pools)...)
 	if !o.agentUnitEnabled {
-		found = append(found, finding.Error("strict-needs-unit",
+		found = append(found, code.StrictNeedsUnit.Error(
 			"under strict, kubelet does not start after a boot with other CPUs unless its checkpoint is repaired first, and kubelet-cpu-agent.service is not enabled to do that",
 			"Install and enable the systemd unit."))
 	}
@@ -167,7 +167,7 @@ func checkStrictPools(pools cpupool.Pools) finding.List {
 	for _, pool := range pools {
 		if pool.Role == cpupool.RoleExclusive || pool.Role == cpupool.RoleShared {
 			message := fmt.Sprintf("strict keeps all pods inside the default pool, so those of the %s pool %q could not use its CPUs %s", pool.Role, pool.Name, pool.CPUs)
-			found = append(found, finding.Error("strict-fences-pool", strings.TrimSpace(message), "Set reserve: cpuset or count on this node."))
+			found = append(found, code.StrictFencesPool.Error(strings.TrimSpace(message), "Set reserve: cpuset or count on this node."))
 		}
 	}
 	return found

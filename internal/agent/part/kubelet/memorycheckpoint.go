@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -111,7 +112,7 @@ func (o *Observed) checkMemoryManager(t *target) finding.List {
 	if cause == "" {
 		return nil
 	}
-	return finding.List{finding.Error("memory-checkpoint", fmt.Sprintf("kubelet would not start from %s, because %s", o.memoryCheckpoint.Path, cause),
+	return finding.List{code.MemoryCheckpoint.Error(fmt.Sprintf("kubelet would not start from %s, because %s", o.memoryCheckpoint.Path, cause),
 		"Drain the node, stop kubelet, remove that file, run apply, and start kubelet.")}
 }
 

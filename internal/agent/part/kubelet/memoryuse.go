@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -83,7 +83,7 @@ func (o *Observed) largestFirst(amounts map[string]ram.Bytes) string {
 			names = append(names, fmt.Sprintf("%s (%s)", o.Workload.PodName(uid), roughly(amounts[uid])))
 		}
 	}
-	return verdict.List(names)
+	return code.Enumerate(names)
 }
 
 // roughly rounds a measurement up by a sixteenth at most, so that a finding does not change with each look.
@@ -174,15 +174,15 @@ func (o *Observed) raisedLimits(t *target) []change.Limit {
 func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, remedy string) finding.List {
 	switch {
 	case !m.isKnown:
-		unknown := finding.Error("memory-use-unknown", fmt.Sprintf("kubelet would limit %s to %s of memory, and their cgroup does not show how much they use", who, limit),
+		unknown := code.MemoryUseUnknown.Error(fmt.Sprintf("kubelet would limit %s to %s of memory, and their cgroup does not show how much they use", who, limit),
 			"Check that the agent sees the host's /sys/fs/cgroup, and that the memory controller is on.")
 		if !o.part.Host.Live {
 			// Nothing runs on a saved host.
-			return verdict.AsWarnings(unknown)
+			return code.AsWarnings(unknown)
 		}
 		return finding.List{unknown}
 	case m.used.WithMargin() > limit:
-		return finding.List{finding.Error("memory-in-use",
+		return finding.List{code.MemoryInUse.Error(
 			fmt.Sprintf("%s use %s of memory, or %s with a margin, and kubelet would limit them to %s, which kills at once what does not fit",
 				who, roughly(m.used), roughly(m.used.WithMargin()), limit), remedy)}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -20,7 +21,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -112,7 +112,7 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 
 	var misnamed, faults finding.List
 	if undiscovered != nil {
-		faults = append(faults, finding.From(undiscovered, "kubelet-unseen", ""))
+		faults = append(faults, code.KubeletUnseen.From(undiscovered, ""))
 	}
 	o.isUnseen = undiscovered != nil && s.Kubelet.Running == nil
 	o.mainFile, o.dropInDir, misnamed = configPaths(p.Host, o.namedPaths(), s.Kubelet, o.version)
@@ -122,8 +122,8 @@ func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot, undiscovered er
 		return checkpoint
 	})
 	faults = append(faults, unread...)
-	o.Findings = verdict.Join(faults, misnamed)
-	o.blind = verdict.Stops(faults...) || o.mainFile == "" && o.dropInDir == ""
+	o.Findings = code.Join(faults, misnamed)
+	o.blind = code.Stops(faults...) || o.mainFile == "" && o.dropInDir == ""
 
 	o.current, o.currentFaults = o.parser.load(o.sources(nil))
 	o.running = o.seeRunning(inputs)
@@ -195,13 +195,13 @@ func (o *Observed) readCheckpoint(name string) (kubeletcfg.File, error) {
 func (o *Observed) checkpointUnreadable(err error) finding.List {
 	if errors.Is(err, fs.ErrPermission) && o.ReadOnly {
 		// Kubelet keeps it for root, and anyone may plan.
-		return verdict.AsWarnings(unreadable(err))
+		return code.AsWarnings(unreadable(err))
 	}
 	return finding.List{unreadable(err)}
 }
 
 func unreadable(err error) finding.Finding {
-	return host.ReadFailed(err, "file-unreadable", "Run the agent as root, and check the file.")
+	return host.ReadFailed(err, code.FileUnreadable, "Run the agent as root, and check the file.")
 }
 
 // seeRunning works out what the process runs with. The agent's record of that

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -53,8 +53,8 @@ func (o *Observed) checkPaste(l *layout.Layout, keys []kubeletcfg.Assignment, da
 	next, _ := o.parser.load(sources)
 	found := o.checkLastWord(next, "", keys)
 	if sources.Main == nil && o.mainFile != "" && o.Kubelet.Unit == "" && !l.Record.SetsKubeReserved && next.CPU().Reserved.IsEmpty() {
-		found = append(found, finding.Warning("config-missing", "kubelet's config "+o.mainFile+" is not on the host, so the keys take kube-reserved to be "+l.Record.KubeReserved.String(),
+		found = append(found, code.ConfigMissing.Warning("kubelet's config "+o.mainFile+" is not on the host, so the keys take kube-reserved to be "+l.Record.KubeReserved.String(),
 			"If kubelet has another value, give it in the setting kubeReserved."))
 	}
-	return verdict.AsWarnings(found...)
+	return code.AsWarnings(found...)
 }

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -40,19 +40,19 @@ func (o *Observed) namedPaths() *config.Config {
 // are known they beat the settings, and a setting that disagrees is a finding.
 func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.Version) (file, dir string, found finding.List) {
 	if c.KubeletUnit != "" && k.Running != nil && k.Unit != "" && k.Unit != c.KubeletUnit {
-		found = append(found, finding.Error("wrong-unit",
+		found = append(found, code.WrongUnit.Error(
 			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct the setting kubeletUnit, or leave it out."))
 	}
 	file, dir = k.PathFlag("config"), k.PathFlag("config-dir")
 	// Kubelet finds no drop-in behind a link, unless a slash follows it.
 	if dir != "" && !strings.HasSuffix(k.Args.Value("config-dir"), "/") && h.IsLink(dir) {
-		found = append(found, finding.Warning("drop-ins-ignored",
+		found = append(found, code.DropInsIgnored.Warning(
 			"kubelet ignores its --config-dir "+dir+", because that is a symbolic link", "End the flag's value with a slash."))
 		dir = ""
 	}
 	choose := func(flag, given, discovered string) string {
 		if given != "" && k.Known && !samePath(h, given, discovered) {
-			found = append(found, finding.Error("config-not-read",
+			found = append(found, code.ConfigNotRead.Error(
 				fmt.Sprintf("the settings name %s, but kubelet's --%s is %q", given, flag, discovered), "Correct the setting "+config.Key("kubelet-"+flag)+", or leave it out."))
 			given = ""
 		}
@@ -68,7 +68,7 @@ func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.
 	case file == "" && !k.Known && (dir == "" || h.Exists(lastResort)):
 		file = lastResort
 	case file == "" && dir == "" && k.Unit != "":
-		found = append(found, finding.Error("no-config-file",
+		found = append(found, code.NoConfigFile.Error(
 			"the kubelet of "+k.Unit+" has neither --config nor --config-dir, so it would read nothing that the agent writes", k.DropInStep(v)))
 	}
 	if k.Unknown != nil {
@@ -122,17 +122,17 @@ func (o *Observed) checkOwner(l *layout.Layout) finding.List {
 	} else if d.PasteInto != "" {
 		remedy = "Run render, and paste its keys into " + d.PasteInto + "."
 	}
-	return finding.List{finding.Error("config-managed", fmt.Sprintf("on %s the agent does not write %s: %s", d.Name, o.mainFile, d.Owner), remedy)}
+	return finding.List{code.ConfigManaged.Error(fmt.Sprintf("on %s the agent does not write %s: %s", d.Name, o.mainFile, d.Owner), remedy)}
 }
 
 // adviseDropIn says how to keep the keys from being lost, in the plan that first puts them into a file which others rewrite.
 func (o *Observed) adviseDropIn(t *target) finding.List {
 	d, minor := o.Kubelet.Distribution, o.version.Minor()
 	isFirstWrite := t.layout != nil && len(t.writes) > 0 && len(o.State.Owned) == 0
-	if !isFirstWrite || d.Rewrites == "" || o.dropInDir != "" || t.record.WholeFile || minor != 0 && minor < distro.DropInsFrom || verdict.Stops(t.hazards...) {
+	if !isFirstWrite || d.Rewrites == "" || o.dropInDir != "" || t.record.WholeFile || minor != 0 && minor < distro.DropInsFrom || code.Stops(t.hazards...) {
 		return nil
 	}
-	return finding.List{finding.Warning("drop-in-advised",
+	return finding.List{code.DropInAdvised.Warning(
 		fmt.Sprintf("%s writes %s anew %s, and a kubelet that starts before the agent has put its keys back offers pods too many CPUs", d.Name, o.mainFile, d.Rewrites),
 		o.Kubelet.DropInStep(o.version)+" The agent then moves its keys into a drop-in, with no further restart.")}
 }

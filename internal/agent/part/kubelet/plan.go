@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -47,7 +46,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	t := o.target(want)
 	if t.next == nil {
 		// Kubelet would not load the result. The step shows what that would have been.
-		refuse := func(context.Context) error { return verdict.Join(t.hazards, o.Findings).Errors()[0] }
+		refuse := func(context.Context) error { return code.Join(t.hazards, o.Findings).Errors()[0] }
 		return plan.Proposal{Findings: t.hazards, Steps: []plan.Step{{ID: "kubelet: write", Phase: plan.Restart, Changes: t.writes, Do: refuse}}}
 	}
 	pages := o.checkPages(t)
@@ -60,12 +59,12 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	case t.isDue():
 		p.Findings = append(p.Findings, o.checkGates(t)...)
 	case o.isUnproven(t.runtime):
-		p.Findings = append(p.Findings, finding.Warning("running-unknown",
+		p.Findings = append(p.Findings, code.RunningUnknown.Warning(
 			"kubelet's files changed after it started, so the agent cannot tell whether it runs with them",
 			"Restart kubelet once. With reserve: count it is enough for the agent to reach the API server."))
 	}
 	if t.restartRequired && !o.restarts(t) {
-		p.Findings = append(p.Findings, finding.Warning("restart-due", "kubelet does not run with the planned values, and the agent does not restart it, because restart is set to never",
+		p.Findings = append(p.Findings, code.RestartDue.Warning("kubelet does not run with the planned values, and the agent does not restart it, because restart is set to never",
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
 	p.Steps = o.steps(t)

@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -82,10 +82,10 @@ func (o *Observed) checkUnlisted(t *target, fall string) finding.List {
 	switch cause := o.Workload.Unlisted; {
 	case o.podsAreKnown():
 	case fall != "":
-		return finding.List{finding.Error("pods-unknown",
+		return finding.List{code.PodsUnknown.Error(
 			fmt.Sprintf("%s, and the node's pods cannot be listed to see whether they fit: %s", fall, cause), remedy)}
 	case o.restarts(t) && (o.part.Host.Live || !errors.Is(cause, kube.ErrNoCredentials)):
-		return finding.List{finding.Error("pods-unknown",
+		return finding.List{code.PodsUnknown.Error(
 			fmt.Sprintf("the node's pods cannot be listed to see whether a restart of kubelet would fail one: %s", cause), remedy)}
 	}
 	return nil
@@ -117,7 +117,7 @@ func (o *Observed) checkFencedTasks(allowed cpuset.CPUSet) finding.List {
 	if len(fenced) == 0 {
 		return nil
 	}
-	return finding.List{finding.Error("strict-fences-task",
-		fmt.Sprintf("strict would move pinned tasks into the default pool %s: %s", allowed, verdict.List(fenced)),
+	return finding.List{code.StrictFencesTask.Error(
+		fmt.Sprintf("strict would move pinned tasks into the default pool %s: %s", allowed, code.Enumerate(fenced)),
 		"Set reserve: cpuset, or run those workloads on the host.")}
 }

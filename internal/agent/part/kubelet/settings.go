@@ -3,9 +3,9 @@ package kubelet
 import (
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -40,7 +40,7 @@ func CheckTemplate(c *config.Config, role string, reserves bool) (*kubeletcfg.Co
 		_, certain := loadTemplate(c, role, config.ReserveCount)
 		for i, f := range found {
 			if !slices.ContainsFunc(certain, func(other finding.Finding) bool { return other.Message == f.Message }) {
-				found[i] = verdict.AsWarnings(f)[0]
+				found[i] = code.AsWarnings(f)[0]
 			}
 		}
 	}

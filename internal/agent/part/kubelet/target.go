@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -43,7 +43,7 @@ func (t *target) asides() []*state.File {
 func (o *Observed) restarts(t *target) bool { return t.restartRequired && o.Settings.MayRestart() }
 
 func (o *Observed) stops(found finding.List) bool {
-	return verdict.Stops(o.Settings.Override.Apply(found...)...)
+	return code.Stops(o.Settings.Override.Apply(found...)...)
 }
 
 func (o *Observed) target(l *layout.Layout) *target {
@@ -143,7 +143,7 @@ func (o *Observed) isUnproven(r state.Runtime) bool {
 // Kubelet registers before it reads its checkpoints, and is Ready only afterwards.
 func (o *Observed) mayFailToStart(t *target) bool {
 	hasStarted := o.nodeIsCurrent && kube.IsReady(o.Node)
-	return o.running != nil && o.Node != nil && !hasStarted && t.hazards.Has("checkpoint-stale")
+	return o.running != nil && o.Node != nil && !hasStarted && code.CheckpointStale.IsIn(t.hazards)
 }
 
 // Describe returns kubelet as it is.

@@ -1,7 +1,7 @@
 package kubelet
 
 import (
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -10,10 +10,10 @@ func (o *Observed) checkUnit(*target) finding.List {
 	var found finding.List
 	k := o.Kubelet
 	if k.SharesUnit() && o.Settings.KubeletUnit == "" {
-		found = append(found, finding.Error("shared-unit", "kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
+		found = append(found, code.SharedUnit.Error("kubelet runs inside "+k.Unit+", and a restart of that restarts more than kubelet",
 			"Set kubeletUnit: "+k.Unit+" to allow it, or restart: never."))
 	}
-	return verdict.Join(found, o.staged)
+	return code.Join(found, o.staged)
 }
 
 // checkWayBack keeps a unit running that would not come back by itself.
@@ -21,10 +21,10 @@ func (o *Observed) checkWayBack(*target) finding.List {
 	if !o.Kubelet.StartNeedsAPI() || o.Node != nil {
 		return nil
 	}
-	f := finding.Error("start-needs-api", o.Kubelet.Unit+" starts kubelet only once it has reached a server, and the Node cannot be read",
+	f := code.StartNeedsAPI.Error(o.Kubelet.Unit+" starts kubelet only once it has reached a server, and the Node cannot be read",
 		"The daemon goes ahead once the API server answers.")
 	if !o.part.Host.Live {
-		return verdict.AsWarnings(f)
+		return code.AsWarnings(f)
 	}
 	return finding.List{f}
 }

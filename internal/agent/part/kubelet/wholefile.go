@@ -7,10 +7,10 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -46,7 +46,7 @@ func (o *Observed) render(l *layout.Layout, name string) (wholeFile, finding.Lis
 		keys = append(keys, kubeletcfg.Assignment{Key: "address", Value: address.String()})
 	}
 	data, faults := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, l.Role), Set: keys, Version: o.version, JSON: edit.IsJSON(name)})
-	if found = append(found, faults...); verdict.Stops(found...) {
+	if found = append(found, faults...); code.Stops(found...) {
 		return wholeFile{}, found
 	}
 	alone := o.parser.loadAlone(data)
@@ -61,7 +61,7 @@ func (o *Observed) wholeFileFor(l *layout.Layout, name string) (wholeFile, findi
 	whole, found := o.render(l, name)
 	found = append(found, checkHasTemplate(o.Settings, l.Role)...)
 	if o.mainFile == "" {
-		found = append(found, finding.Error("no-config-file", "the setting role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Remove the setting role."))
+		found = append(found, code.NoConfigFile.Error("the setting role writes kubelet's main file, and this kubelet reads only "+o.dropInDir, "Remove the setting role."))
 	}
 	return whole, found
 }
@@ -70,7 +70,7 @@ func checkHasTemplate(c *config.Config, role string) finding.List {
 	if len(layersOf(c, role)) > 0 {
 		return nil
 	}
-	return finding.List{finding.Error("template-missing",
+	return finding.List{code.TemplateMissing.Error(
 		"the setting role replaces the whole kubelet config, and the agent's config has no kubelet section to fill it with",
 		"Add kubelet.common as in examples/whole-file.yaml, or remove the setting role to write only the CPU keys.")}
 }
@@ -83,8 +83,8 @@ func (o *Observed) address() (netip.Addr, finding.List) {
 	}
 	usable := slices.DeleteFunc(slices.Clone(o.addresses[name]), netip.Addr.IsLinkLocalUnicast)
 	if len(usable) == 0 {
-		return netip.Addr{}, finding.List{finding.Error("interface-missing",
-			fmt.Sprintf("the interface %q is missing or has no address; this machine has %s", name, verdict.List(slices.Sorted(maps.Keys(o.addresses)))),
+		return netip.Addr{}, finding.List{code.InterfaceMissing.Error(
+			fmt.Sprintf("the interface %q is missing or has no address; this machine has %s", name, code.Enumerate(slices.Sorted(maps.Keys(o.addresses)))),
 			"Correct addressInterface, or bring the interface up.")}
 	}
 	// The kernel lists the primary address first, before any that float.
@@ -101,7 +101,7 @@ func (o *Observed) checkAddress(text string) finding.List {
 			return nil
 		}
 	}
-	return finding.List{finding.Error("address-missing",
+	return finding.List{code.AddressMissing.Error(
 		fmt.Sprintf("no interface of this machine has the address %q, so kubelet could not listen on it", text),
 		"Set address for this node, or use addressInterface.")}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
@@ -231,17 +232,17 @@ func (o *Observed) checkComputes() finding.List {
 		name := o.nameOf(c)
 		switch {
 		case o.offered.isEmpty():
-			found = append(found, finding.Warning("nova-restart-due", "the pools give Nova no CPUs, and nova-compute still runs: "+name,
+			found = append(found, code.NovaRestartDue.Warning("the pools give Nova no CPUs, and nova-compute still runs: "+name,
 				"Stop nova-compute on this node, and take its pod off the Node."))
 		case o.fileName == "" && !c.config.IsFromEnv(novaconf.DedicatedSet):
-			found = append(found, finding.Warning("nova-not-wired", "nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
+			found = append(found, code.NovaNotWired.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
 				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet. For a nova-compute on the host, set novaConfig."))
 		case !o.isAutomatic():
 			what := "CPU sets than the pools give"
 			if c.isKnown && c.sets.hasSameCPUs(o.offered) {
 				what = "memory settings or huge pages than the split gives"
 			}
-			found = append(found, finding.Warning("nova-restart-due", "nova-compute runs with other "+what+": "+name,
+			found = append(found, code.NovaRestartDue.Warning("nova-compute runs with other "+what+": "+name,
 				"Restart it when no guest is being built or migrated on this host."+o.whyManual()))
 		}
 	}

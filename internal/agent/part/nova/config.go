@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -87,10 +87,10 @@ func (o *Observed) checkConfig() finding.List {
 		return found
 	}
 	if o.config.Fault != nil {
-		return append(found, finding.Error("file-unreadable", o.config.Fault.Error(), "Run the agent as root, and check the file."))
+		return append(found, code.FileUnreadable.Error(o.config.Fault.Error(), "Run the agent as root, and check the file."))
 	}
 	if !slices.Contains(o.config.Files, o.fileName) {
-		return append(found, conflict(fmt.Sprintf("nova-compute does not read %s, but only: %s", o.fileName, cmp.Or(verdict.List(slices.Concat(o.config.Files, o.config.Dirs)), "its defaults")),
+		return append(found, conflict(fmt.Sprintf("nova-compute does not read %s, but only: %s", o.fileName, cmp.Or(code.Enumerate(slices.Concat(o.config.Files, o.config.Dirs)), "its defaults")),
 			"Add --config-dir "+path.Dir(o.fileName)+" to the end of its command line, or give novaConfig a name in a directory that it reads."))
 	}
 	for _, option := range []novaconf.Option{novaconf.DedicatedSet, novaconf.SharedSet} {

@@ -6,11 +6,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // findPod returns the pod that gets the Node's sets, or nil, and the controller's answer
@@ -44,7 +44,7 @@ func (o *Observed) hasAnswer() bool { return o.answer.Version != 0 }
 // usesCloud reports whether the controller disables the compute service for a handover.
 // One that has begun so counts on that until the controller says otherwise.
 func (o *Observed) usesCloud() bool {
-	if !o.annotates || o.Settings.Override.Has("waiting-for-controller") {
+	if !o.annotates || o.Settings.Override.Has(code.WaitingForController) {
 		return false
 	}
 	if h := o.record.Handover; h != nil {
@@ -91,6 +91,6 @@ func (o *Observed) awaitController(what string) plan.Step {
 	if o.service() != "" && o.answer.Message != "" {
 		message += fmt.Sprintf(": %.500s", o.answer.Message)
 	}
-	return plan.Step{ID: "nova: " + what, Summary: "have the controller " + what, Awaits: new(finding.Error("waiting-for-controller", message,
+	return plan.Step{ID: "nova: " + what, Summary: "have the controller " + what, Awaits: new(code.WaitingForController.Error(message,
 		"The daemon goes ahead by itself. If the wait lasts, check that the controller runs, and see the status of its NovaWorkloadPolicy."))}
 }

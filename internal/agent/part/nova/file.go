@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -40,7 +41,7 @@ func (o *Observed) writes(s sets) []state.File {
 }
 
 func conflict(message, remedy string) finding.Finding {
-	return finding.Error("nova-conflict", message, remedy)
+	return code.NovaConflict.Error(message, remedy)
 }
 
 // checkFile finds why the agent may not write the file at all.
@@ -49,7 +50,7 @@ func (o *Observed) checkFile() finding.List {
 	case o.was.File != "" && o.was.File != o.fileName:
 		return finding.List{conflict("the agent wrote Nova's sets to "+o.was.File+", and novaConfig no longer names that file", "Keep the name, or run revert first.")}
 	case o.unreadable != nil:
-		return finding.List{finding.Error("file-unreadable", o.unreadable.Error(), "Run the agent as root, and check the file.")}
+		return finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, and check the file.")}
 	case o.fileIsForeign():
 		return finding.List{conflict(o.fileName+" exists and is not the agent's", "Give novaConfig a name that is free.")}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -46,7 +46,7 @@ func (o *Observed) readGuests() ([]guest, error) {
 			guests = append(guests, o.classify(g, known))
 		}
 	}
-	if o.Settings.Override.Has("guests-unknown") {
+	if o.Settings.Override.Has(code.GuestsUnknown) {
 		err = nil
 	}
 	return guests, err
@@ -158,7 +158,7 @@ func describeWith(guests []guest, noteOf func(guest) string) string {
 		}
 		names = append(names, name)
 	}
-	return verdict.List(names)
+	return code.Enumerate(names)
 }
 
 func noCPUs(guest) cpuset.CPUSet { return cpuset.New() }
@@ -179,7 +179,7 @@ func (o *Observed) checkPins(want *layout.Layout) finding.List {
 	var found finding.List
 	if pinned := o.guestsThat(func(g guest) bool { return overlap(g.pins, taken) }); len(pinned) > 0 {
 		lost := func(g guest) cpuset.CPUSet { return g.pins.Intersection(taken) }
-		found = append(found, finding.Error("guest-pinned", "the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
+		found = append(found, code.GuestPinned.Error("the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
 	}
 	if o.guestFault != nil && (!taken.IsEmpty() || o.isManaged() && !o.offered.shared.IsSubsetOf(wanted.shared)) {
 		found = append(found, o.guestsUnknown("which CPUs"))
@@ -188,7 +188,7 @@ func (o *Observed) checkPins(want *layout.Layout) finding.List {
 }
 
 func (o *Observed) guestsUnknown(what string) finding.Finding {
-	unknown := finding.Error("guests-unknown", "the agent cannot tell "+what+" the guests have: "+o.guestFault.Error(),
+	unknown := code.GuestsUnknown.Error("the agent cannot tell "+what+" the guests have: "+o.guestFault.Error(),
 		"Run the agent as root. If the file is damaged, restore it, or move it away.")
 	if o.ReadOnly && errors.Is(o.guestFault, fs.ErrPermission) {
 		// Anyone may plan, and only root may read libvirt's files.
@@ -206,13 +206,13 @@ func (o *Observed) startFaults(s sets) []guest {
 }
 
 func needsPool(guests []guest, when, remedy string) finding.Finding {
-	return finding.Error("guest-needs-pool",
+	return code.GuestNeedsPool.Error(
 		when+"Nova would have no shared CPUs, and nova-compute does not start like that while it has unpinned guests: "+describe(guests, noCPUs), remedy)
 }
 
 // floating describes the guests that float over some CPUs which are no longer shared.
 func (o *Observed) floating(guests []guest, cpus cpuset.CPUSet) finding.Finding {
 	over := func(g guest) cpuset.CPUSet { return g.floats.Intersection(cpus) }
-	return finding.Error("guest-floating", "guests still run on CPUs that are not in Nova's shared set: "+describe(guests, over),
+	return code.GuestFloating.Error("guests still run on CPUs that are not in Nova's shared set: "+describe(guests, over),
 		"Once nova-compute has the new sets, hard-reboot, migrate or shelve those guests. With automatic restarts, the agent moves running unpinned guests by itself.")
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -94,7 +94,7 @@ func (o *Observed) Ongoing() plan.Ongoing {
 		return work
 	}
 	if strays := o.strays(); slices.ContainsFunc(strays, func(g guest) bool { return !o.mayMove(g) }) {
-		work.Findings = verdict.AsWarnings(o.floating(strays, o.Topology.Online.Difference(o.offered.shared)))
+		work.Findings = code.AsWarnings(o.floating(strays, o.Topology.Online.Difference(o.offered.shared)))
 	}
 	if !work.KeepsTurn {
 		work.Steps = o.outsideTurn()
@@ -168,7 +168,7 @@ func (o *Observed) verifyStep() plan.Step {
 }
 
 func awaitNova(id, message string) plan.Step {
-	return plan.Step{ID: id, Awaits: new(finding.Error("waiting-for-nova", message, "The daemon goes ahead by itself. If you ran a command, run it again."))}
+	return plan.Step{ID: id, Awaits: new(code.WaitingForNova.Error(message, "The daemon goes ahead by itself. If you ran a command, run it again."))}
 }
 
 func (o *Observed) closeStep() plan.Step {

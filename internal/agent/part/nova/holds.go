@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -73,7 +74,7 @@ func (o *Observed) explain(wanted cpuset.CPUSet) finding.Finding {
 	} else if o.isAutomatic() {
 		remedy = "The daemon restarts nova-compute in the node's turn, and goes ahead."
 	}
-	return finding.Error("nova-holds-cpus", fmt.Sprintf("waiting to move CPUs %s from Nova to pods: %s", wanted, why), remedy)
+	return code.NovaHoldsCPUs.Error(fmt.Sprintf("waiting to move CPUs %s from Nova to pods: %s", wanted, why), remedy)
 }
 
 // blindSpot says what keeps the agent from telling what Nova has or would start with, or is "".
@@ -120,7 +121,7 @@ func (o *Observed) settle(ctx context.Context) {
 	memory, isClear := o.part.Memory, o.blindSpot() == "" && len(o.slipped()) == 0
 	isSteady := memory.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.offered, o.computeIDs()))
 	hasLostPins := !o.restorable().dedicated.IsSubsetOf(o.offered.dedicated)
-	if o.was.Unsettled && isSteady && hasLostPins && !o.Settings.Override.Has("guest-pinned") {
+	if o.was.Unsettled && isSteady && hasLostPins && !o.Settings.Override.Has(code.GuestPinned) {
 		o.complaint = o.readComplaint(ctx)
 	}
 	// Sets that have only grown can harm no guest.

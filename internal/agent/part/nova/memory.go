@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -182,5 +183,5 @@ func (o *Observed) explainMemory(share ram.Bytes) finding.Finding {
 	case o.isAutomatic():
 		remedy = "The daemon restarts nova-compute in the node's turn, and goes ahead."
 	}
-	return finding.Error("nova-holds-memory", "waiting to move memory from Nova to pods: "+why, remedy)
+	return code.NovaHoldsMemory.Error("waiting to move memory from Nova to pods: "+why, remedy)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -27,11 +28,11 @@ func (o *Observed) checkMemory(want *layout.Layout) finding.List {
 	}
 	found := o.checkGuestsFit(*want.Memory)
 	if hasNova && !o.isManaged() {
-		found = append(found, finding.Warning("nova-memory-unmanaged", "the agent does not manage Nova's settings, and the memory split needs these: "+describeMemory(memoryFor(want)),
+		found = append(found, code.NovaMemoryUnmanaged.Warning("the agent does not manage Nova's settings, and the memory split needs these: "+describeMemory(memoryFor(want)),
 			"Set nova: true or the setting novaConfig, or put them into nova.conf and restart nova-compute."))
 	}
 	if unwired := o.unwired(); hasNova && len(unwired) > 0 {
-		found = append(found, finding.Warning("nova-memory-not-wired",
+		found = append(found, code.NovaMemoryNotWired.Warning(
 			"nova-compute does not get the Node's memory settings, and may offer the pods' memory to guests: "+o.nameOf(unwired[0]), wireMemory))
 	}
 	if hasNova && o.config != nil {
@@ -58,7 +59,7 @@ func (o *Observed) checkPromisedTwice() finding.List {
 	if pages := ram.Sum(o.RAM.Pages); pages > 0 {
 		message += fmt.Sprintf("; both also offer its %s of huge pages", pages)
 	}
-	return finding.List{finding.Warning("memory-promised-twice", message,
+	return finding.List{code.MemoryPromisedTwice.Warning(message,
 		"Split it with the key memory, as in memory: {platform: 8Gi, default: 24Gi, vm: rest}; see docs/memory.md.")}
 }
 
@@ -75,7 +76,7 @@ func (o *Observed) checkGuestsFit(split ram.Split) finding.List {
 	}
 	var found finding.List
 	refuse := func(have, share string, part func(workload.GuestMemory) ram.Bytes) {
-		found = append(found, finding.Error("guests-do-not-fit",
+		found = append(found, code.GuestsDoNotFit.Error(
 			fmt.Sprintf("Nova's guests have %s, and the memory split would leave them %s: %s", have, share, o.describeGuests(part)), freeGuests))
 	}
 	guests, pages := o.guestsMemory(), split.NovaPages()
@@ -113,14 +114,14 @@ func (o *Observed) checkRatio(split ram.Split) finding.List {
 	}
 	const remedy = "Set ram_allocation_ratio to 1.0, and restart nova-compute. Removing the key is not enough, since Placement keeps the last value."
 	if ratio == 0 && o.config.Fault == nil {
-		return finding.List{finding.Warning("nova-ratio-unset",
+		return finding.List{code.NovaRatioUnset.Warning(
 			"Nova's config does not set ram_allocation_ratio, so Placement keeps the one that it has; on a host that registered under Nova Zed or earlier, that is 1.5 and undoes the split", remedy)}
 	}
 	if !(ratio > 1) {
 		return nil
 	}
 	share := split.VM + ram.Sum(split.NovaPages())
-	return finding.List{finding.Warning("nova-overcommits-memory",
+	return finding.List{code.NovaOvercommitsMemory.Warning(
 		fmt.Sprintf("%s sets %s to %g, so Nova can give guests %s, and their share is %s", o.config.Get(option).Source, option.Key, ratio, ram.Bytes(float64(share)*min(ratio, 1000)), share),
 		remedy)}
 }

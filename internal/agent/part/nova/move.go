@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -103,7 +104,7 @@ func (o *Observed) move(ctx context.Context, guests []guest) error {
 func (o *Observed) checkMoved(g guest) error {
 	now, _ := workload.AsGuest(o.part.Host.Process(g.PID))
 	if left := now.CPUs().Intersection(o.Topology.Online).Difference(o.offered.shared); !left.IsEmpty() {
-		return finding.Error("guest-move-failed", fmt.Sprintf("libvirt has left threads of guest %q on CPUs %s", g.ID(), left),
+		return code.GuestMoveFailed.Error(fmt.Sprintf("libvirt has left threads of guest %q on CPUs %s", g.ID(), left),
 			"Libvirt moves all threads only if it has the cpuset cgroup controller. Hard-reboot or migrate the guest.")
 	}
 	return nil
@@ -123,7 +124,7 @@ func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error
 }
 
 func moveFailed(err error) finding.Finding {
-	return finding.Error("guest-move-failed", "cannot move floating guests through libvirt: "+err.Error(),
+	return code.GuestMoveFailed.Error("cannot move floating guests through libvirt: "+err.Error(),
 		"Check that libvirt runs, and has its socket in the host's /run/libvirt. The daemon tries again.")
 }
 

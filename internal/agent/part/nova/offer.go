@@ -6,13 +6,13 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // offerStep returns the step that gives Nova these sets, on a route if it is not nil.
@@ -142,7 +142,7 @@ func (o *Observed) slipped() []guest {
 	}
 	overrides := o.Settings.Override
 	return o.guestsThat(func(g guest) bool {
-		isAccepted := overrides.Has("guest-pinned") && !g.pins.IsEmpty() || overrides.Has("guest-needs-pool") && g.pins.IsEmpty()
+		isAccepted := overrides.Has(code.GuestPinned) && !g.pins.IsEmpty() || overrides.Has(code.GuestNeedsPool) && g.pins.IsEmpty()
 		// Without sets, Nova takes any guest.
 		return !isAccepted && !o.offered.suits(g) && (earlier.suits(g) || o.before.isEmpty())
 	})
@@ -176,7 +176,7 @@ func (o *Observed) withdraw() []plan.Step {
 			if err := o.part.Host.Swap(name, o.file, nil); err != nil {
 				return state.WriteFailed(err)
 			}
-			return finding.Warning("nova-unmanaged", "Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",
+			return code.NovaUnmanaged.Warning("Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",
 				"Put them into nova.conf before nova-compute next starts.")
 		},
 	}}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -25,7 +25,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkMemory(want))}
 	if !o.isManaged() {
 		if o.State.Nova != nil {
-			p.Findings = append(p.Findings, finding.Warning("nova-unmanaged", "Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
+			p.Findings = append(p.Findings, code.NovaUnmanaged.Warning("Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
 				"Put the setting nova or novaConfig back, or run revert to take them away."))
 		}
 		return p
@@ -77,7 +77,7 @@ type route struct {
 
 func (o *Observed) route(want *layout.Layout) route {
 	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(memoryFor(want)), split: want.Memory}
-	if !o.offered.isEmpty() && !o.Settings.Override.Has("guest-floating") {
+	if !o.offered.isEmpty() && !o.Settings.Override.Has(code.GuestFloating) {
 		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
 		r.crowded = r.wanted.dedicated.Difference(o.offered.dedicated).Intersection(o.heldBy(confined))
 	}
@@ -109,7 +109,7 @@ func (o *Observed) checkRoute(r route) finding.List {
 			"Make the change in two edits: first add the new CPUs to the vm-shared pool, and then take the old ones away."))
 	}
 	if !r.shrinks && !r.grows {
-		return verdict.AsWarnings(found...)
+		return code.AsWarnings(found...)
 	}
 	if o.file != nil && len(o.computes) > 0 && (r.wanted.isEmpty() || r.shrinks && r.via.isEmpty()) {
 		found = append(found, conflict("the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
@@ -135,7 +135,7 @@ func (o *Observed) checkOffline() finding.List {
 	if len(guests) == 0 || ptr.Deref(o.record.PowersDown, false) {
 		return nil
 	}
-	return finding.List{finding.Warning("guest-pinned", "guests are pinned to offline CPUs, so Nova's resource updates fail: "+describe(guests, offline),
+	return finding.List{code.GuestPinned.Warning("guests are pinned to offline CPUs, so Nova's resource updates fail: "+describe(guests, offline),
 		"Bring the CPUs online, or migrate, shelve or delete those guests.")}
 }
 

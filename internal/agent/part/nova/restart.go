@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -65,7 +66,7 @@ func (o *Observed) whyManual() string {
 }
 
 func mayFailBuilds(name string) finding.Finding {
-	return finding.Warning("nova-restart-unguarded", "the agent restarts "+name+" without disabling the compute service, so a build or a migration that is under way can fail",
+	return code.NovaRestartUnguarded.Warning("the agent restarts "+name+" without disabling the compute service, so a build or a migration that is under way can fail",
 		"To rule that out, disable the service before you change the pools, or set novaRestart to never.")
 }
 
@@ -78,7 +79,7 @@ func (o *Observed) checkBus(ctx context.Context, name string) error {
 	}
 	// This takes the same permission as a restart.
 	if err := o.part.Systemd.ResetFailed(ctx, name); err != nil {
-		return finding.Error("bus-denied", fmt.Sprintf("systemd would not let the agent restart %s: %s", name, err),
+		return code.BusDenied.Error(fmt.Sprintf("systemd would not let the agent restart %s: %s", name, err),
 			"Run the agent as root, or grant it org.freedesktop.systemd1.manage-units. To go on with a restart by hand, set novaRestart to never.")
 	}
 	return nil
@@ -132,7 +133,7 @@ func (o *Observed) restart(ctx context.Context) error {
 		if hasFailed := errors.Is(err, unit.ErrFailed) || errors.Is(err, unit.ErrHung); hasFailed && ctx.Err() == nil {
 			return o.fail("nova-compute did not restart: " + err.Error())
 		} else if err != nil {
-			return finding.Error("restart-failed", err.Error(), "The daemon tries again.")
+			return code.RestartFailed.Error(err.Error(), "The daemon tries again.")
 		}
 	} else if o.pod != nil {
 		made.PodUID = string(o.pod.UID)

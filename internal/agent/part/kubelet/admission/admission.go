@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -61,7 +61,7 @@ func (r *rejects) object(f finding.Finding) Objections {
 	if len(r.pods) == 0 {
 		return nil
 	}
-	f.Message += ": " + verdict.List(r.entries)
+	f.Message += ": " + code.Enumerate(r.entries)
 	return Objections{{f, r.pods}}
 }
 
@@ -73,7 +73,7 @@ func CheckMoment(node *corev1.Node, devices workload.Devices, pods []*corev1.Pod
 	if node == nil {
 		return found
 	}
-	return slices.Concat(CheckPressure("the Node has "+verdict.List(Pressure(node)), Pressure(node), pods), checkTaints(node, pods), found)
+	return slices.Concat(CheckPressure("the Node has "+code.Enumerate(Pressure(node)), Pressure(node), pods), checkTaints(node, pods), found)
 }
 
 // Pressure returns the Node's conditions under which kubelet turns pods away.
@@ -104,7 +104,7 @@ func CheckPressure(cause string, conditions []string, pods []*corev1.Pod) Object
 			r.add(pod, "")
 		}
 	}
-	return r.object(finding.Error("node-pressure", cause+", so a restarted kubelet would reject running pods",
+	return r.object(code.NodePressure.Error(cause+", so a restarted kubelet would reject running pods",
 		"Free memory, disk space or process IDs on the node; the daemon goes ahead once the pressure has ended."))
 }
 
@@ -121,7 +121,7 @@ func checkTaints(node *corev1.Node, pods []*corev1.Pod) Objections {
 			r.add(pod, node.Spec.Taints[i].ToString())
 		}
 	}
-	return r.object(finding.Error("pod-not-tolerating", "a restarted kubelet would fail pods that do not tolerate a taint of the Node",
+	return r.object(code.PodNotTolerating.Error("a restarted kubelet would fail pods that do not tolerate a taint of the Node",
 		"Remove the taint, or wait until those pods are evicted; the daemon then goes ahead."))
 }
 
@@ -139,7 +139,7 @@ func checkDevices(node *corev1.Node, devices workload.Devices, pods []*corev1.Po
 			r.add(pod, detail)
 		}
 	}
-	return r.object(finding.Error("device-pod-not-running", "a restarted kubelet would fail pods in which a container that has a device is not running",
+	return r.object(code.DevicePodNotRunning.Error("a restarted kubelet would fail pods in which a container that has a device is not running",
 		"The daemon goes ahead once those containers run. If one has ended for good, as an init container has, move its pod off the node."))
 }
 
@@ -165,6 +165,6 @@ func CheckSelectors(node *corev1.Node, pods []*corev1.Pod) Objections {
 			r.add(pod, "")
 		}
 	}
-	return r.object(finding.Error("pod-selector-stale", "any restart of kubelet would fail pods that select labels which the Node no longer has",
+	return r.object(code.PodSelectorStale.Error("any restart of kubelet would fail pods that select labels which the Node no longer has",
 		"Put the labels back, or move the pods."))
 }

@@ -9,10 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
@@ -68,11 +67,11 @@ func checkResource(m measure, allocatable corev1.ResourceList, pods []*corev1.Po
 		message = fmt.Sprintf("the node has %d pods and maxPods or podsPerCore would allow only %d", total, room)
 		remedy = fmt.Sprintf("Raise that limit, or move %d of them off the node; the daemon then goes ahead.", total-room)
 	}
-	message += ", so kubelet would fail " + verdict.List(failing.entries)
+	message += ", so kubelet would fail " + code.Enumerate(failing.entries)
 	if len(others.pods) > 0 && !m.isPods() {
-		message += "; the rest goes to " + verdict.List(others.entries)
+		message += "; the rest goes to " + code.Enumerate(others.entries)
 	}
-	return Objections{{finding.Error("pods-do-not-fit", message, remedy), failing.pods}}
+	return Objections{{code.PodsDoNotFit.Error(message, remedy), failing.pods}}
 }
 
 // measure counts one resource: CPU in millicores, and any other in whole units.

@@ -12,9 +12,9 @@ import (
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -48,7 +48,7 @@ func CheckPins(c *kubeletcfg.Config, v kubeletcfg.Version, t *cpupool.Topology, 
 		}
 		free = left
 	}
-	return r.object(finding.Error("pod-cannot-pin", "a restarted kubelet would fail Guaranteed pods that it cannot pin",
+	return r.object(code.PodCannotPin.Error("a restarted kubelet would fail Guaranteed pods that it cannot pin",
 		"Move those pods off the node, or give the default pool more whole cores on one NUMA node; the daemon then goes ahead."))
 }
 

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"syscall"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -54,15 +55,15 @@ func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 		return distro.BusUnavailable(restart.Unit, err)
 	}
 	if status.Active != "active" || status.Busy {
-		return finding.Error("kubelet-unsettled", fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
+		return code.KubeletUnsettled.Error(fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
 			"The daemon goes ahead once kubelet runs.")
 	}
 	if err := r.health(ctx, restart.OldHealthURL); err != nil && !r.DespiteHealth {
-		return finding.Error("kubelet-unhealthy", fmt.Sprintf("kubelet is not healthy before any change: %s", err),
+		return code.KubeletUnhealthy.Error(fmt.Sprintf("kubelet is not healthy before any change: %s", err),
 			"Look for the cause in journalctl -u "+restart.Unit+". The daemon goes ahead once kubelet is healthy.")
 	}
 	if err := r.Systemd.ResetFailed(ctx, restart.Unit); err != nil {
-		return finding.Error("bus-denied", fmt.Sprintf("systemd would not let the agent restart %s: %s", restart.Unit, err),
+		return code.BusDenied.Error(fmt.Sprintf("systemd would not let the agent restart %s: %s", restart.Unit, err),
 			"Run the agent as root, or grant it org.freedesktop.systemd1.manage-units. In a pod, AppArmor or SELinux may deny it.")
 	}
 	restart.MainPID, restart.NodeName = status.MainPID, r.Link.NodeName
@@ -93,7 +94,7 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func()
 	if j.Restart == nil && r.touchesCheckpoint(j) {
 		// It goes first, because kubelet starts without one on the old files and on the new.
 		if r.running("") != nil {
-			return finding.Error("kubelet-unsettled", "kubelet started just as the agent was about to reset its checkpoint, so the agent left that file alone", "The daemon tries again by itself. If you ran a command, run it again.")
+			return code.KubeletUnsettled.Error("kubelet started just as the agent was about to reset its checkpoint, so the agent left that file alone", "The daemon tries again by itself. If you ran a command, run it again.")
 		}
 		if err := r.setAside(r.checkpoints(j)); err != nil {
 			return err
@@ -224,11 +225,11 @@ func (r *Runner) end(j *state.Journal) error {
 }
 
 func interrupted() finding.Finding {
-	return finding.Error("change-unfinished", "the agent was stopped in the middle of a change",
+	return code.ChangeUnfinished.Error("the agent was stopped in the middle of a change",
 		"The rollback guard, a systemd unit on the node, finishes or undoes the change. Run status --local to see the result.")
 }
 
 func unfinished(err error) finding.Finding {
-	return finding.Error("change-unfinished", "the agent could not complete or roll back its change, and kubelet may be stopped: "+err.Error(),
+	return code.ChangeUnfinished.Error("the agent could not complete or roll back its change, and kubelet may be stopped: "+err.Error(),
 		"Fix that error. The daemon and the rollback guard retry by themselves, and apply retries too.")
 }

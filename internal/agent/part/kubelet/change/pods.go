@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
 )
 
 const (
@@ -165,7 +165,7 @@ func (w *podWatch) passOverLost() {
 func (w *podWatch) losses() error {
 	unexplained := "rejected; its Events say why"
 	if node := w.Link.Node; node != nil && len(admission.Pressure(node)) > 0 {
-		unexplained = "rejected while the Node has " + verdict.List(admission.Pressure(node))
+		unexplained = "rejected while the Node has " + code.Enumerate(admission.Pressure(node))
 	}
 	var lost []string
 	for _, pod := range w.record.Running {
@@ -176,5 +176,5 @@ func (w *podWatch) losses() error {
 	if len(lost) == 0 {
 		return nil
 	}
-	return errors.New("the restarted kubelet failed pods that were running: " + verdict.List(lost))
+	return errors.New("the restarted kubelet failed pods that were running: " + code.Enumerate(lost))
 }

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -81,6 +82,6 @@ func (r *Runner) healthyAge(ctx context.Context, restart *state.Restart, status 
 
 // postponed describes a rollback whose journal stays open, so that the guard and the daemon try again.
 func postponed(failed *state.Failure, why error) finding.Finding {
-	return finding.Error("rollback-waits", fmt.Sprintf("the change to revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
+	return code.RollbackWaits.Error(fmt.Sprintf("the change to revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
 		"The Node stays cordoned, and the agent restarts kubelet once that is safe. To go ahead regardless, restart kubelet yourself.")
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
@@ -29,7 +30,7 @@ func (r *Runner) Recover(ctx context.Context) error {
 	case j.Restart != nil && j.Restart.BootID != r.Host.BootID() && r.running(j.Restart.Unit) == nil:
 		return r.undoAtBoot(j)
 	case j.Restart != nil && errors.Is(r.Link.Fault, kube.ErrBooting):
-		return finding.Error("change-unfinished", "an earlier change of kubelet was interrupted", "The daemon finishes or undoes it next.")
+		return code.ChangeUnfinished.Error("an earlier change of kubelet was interrupted", "The daemon finishes or undoes it next.")
 	case isWhole && r.running(j.Restart.Unit) != nil && !r.isUntouched(ctx, j):
 		err = r.verifyNew(ctx, j)
 	}

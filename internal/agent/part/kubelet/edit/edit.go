@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -73,7 +74,7 @@ func WithoutOwnKeys(edit state.File, current []byte, splitsMemory bool) ([]byte,
 
 func isConfig(data []byte) bool {
 	_, found := kubeletcfg.Load(kubeletcfg.Sources{DropIns: []kubeletcfg.File{{Data: data}}})
-	return !found.Has("drop-in-invalid")
+	return !code.DropInInvalid.IsIn(found)
 }
 
 // OrBlank returns data, or else a config that sets nothing.

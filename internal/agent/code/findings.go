@@ -1,10 +1,8 @@
-// Package verdict knows what each finding's code means for a change, and works
-// out a node's state from its findings. Other packages ask it for a finding's
-// class, and never compare codes.
-package verdict
+package code
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,39 +10,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Class says what a finding does to a change. A later class outranks an earlier
-// one in the node's status.
-type Class int
-
-// The classes.
-const (
-	// Note stops nothing. Every warning is one, whatever its code.
-	Note Class = iota
-	// Wait stops the change for a reason that usually passes by itself.
-	Wait
-	// Refuse stops the change until someone acts.
-	Refuse
-	// Pause stops repairs too.
-	Pause
-	// RolledBack says that the change was tried, and failed.
-	RolledBack
-)
-
-func (c Class) String() string {
-	return [...]string{"note", "wait", "refuse", "pause", "rolled back"}[c]
-}
-
-func lookUp(name string) Code {
-	for _, group := range Table {
-		if i := slices.IndexFunc(group.Codes, func(c Code) bool { return c.Name == name }); i >= 0 {
-			return group.Codes[i]
-		}
-	}
-	return Code{Name: name, Class: Refuse}
-}
-
-// Of returns the highest class among the findings. An error is never a mere note.
-func Of(found ...finding.Finding) Class {
+// ClassOf returns the highest class among the findings. An error is never a mere note.
+func ClassOf(found ...finding.Finding) Class {
 	highest := Note
 	for _, f := range found {
 		if f.Severity != finding.SeverityError {
@@ -60,7 +27,7 @@ func Of(found ...finding.Finding) Class {
 }
 
 // Stops reports whether one of the findings stops a change.
-func Stops(found ...finding.Finding) bool { return Of(found...) > Note }
+func Stops(found ...finding.Finding) bool { return ClassOf(found...) > Note }
 
 // IsRoutine reports whether the findings have a wait that is part of every rollout.
 func IsRoutine(found finding.List) bool {
@@ -69,16 +36,7 @@ func IsRoutine(found finding.List) bool {
 
 // Overridable returns the codes that the override setting takes, sorted.
 func Overridable() []string {
-	var names []string
-	for _, group := range Table {
-		for _, code := range group.Codes {
-			if code.Overridable {
-				names = append(names, code.Name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(byName)), func(name string) bool { return !byName[name].Overridable })
 }
 
 // Overriding returns the codes of the errors among the findings that can be overridden, each once.
@@ -96,13 +54,13 @@ func Overriding(found finding.List) []string {
 type Overrides []string
 
 // Has reports whether the code is overridden.
-func (o Overrides) Has(code string) bool { return slices.Contains(o, code) }
+func (o Overrides) Has(c Code) bool { return slices.Contains(o, c.Name) }
 
 // Apply returns the findings with each overridden error as a warning.
 func (o Overrides) Apply(found ...finding.Finding) finding.List {
 	out := slices.Clone(found)
 	for i, f := range out {
-		if f.Severity == finding.SeverityError && o.Has(f.Code) {
+		if f.Severity == finding.SeverityError && slices.Contains(o, f.Code) {
 			out[i] = finding.Warning(f.Code, f.Message+" (overridden)", f.Remedy)
 		}
 	}
@@ -137,14 +95,20 @@ func AsWarnings(found ...finding.Finding) finding.List {
 // Status returns the state that the findings put a node in, with the first of
 // the highest class as its reason. It reports false if none stops a change.
 func Status(found finding.List) (nodeapi.Status, bool) {
-	class := Of(found...)
+	class := ClassOf(found...)
 	if class == Note {
 		return nodeapi.Status{}, false
 	}
-	f := found[slices.IndexFunc(found, func(f finding.Finding) bool { return Of(f) == class })]
+	f := found[slices.IndexFunc(found, func(f finding.Finding) bool { return ClassOf(f) == class })]
 	line, _, _ := strings.Cut(f.Message, "\n")
-	states := map[Class]nodeapi.State{Wait: nodeapi.Pending, Refuse: nodeapi.Blocked, Pause: nodeapi.Paused, RolledBack: nodeapi.RolledBack}
-	return nodeapi.Status{State: states[class], Reason: fmt.Sprintf("%s: %.900s", f.Code, line)}, true
+	states := map[Class]nodeapi.State{Wait: nodeapi.Pending, Refuse: nodeapi.Blocked, Pause: nodeapi.Paused, Undone: nodeapi.RolledBack}
+	return lookUp(f.Code).Explains(nodeapi.Status{State: states[class]}, fmt.Sprintf("%.900s", line)), true
+}
+
+// Explains returns a status with this code as its cause: as a field for programs, and before the words for people.
+func (c Code) Explains(status nodeapi.Status, words string) nodeapi.Status {
+	status.Code, status.Reason = c.Name, c.Name+": "+words
+	return status
 }
 
 // Asides returns what the warnings that need an operator add to a status's reason.
@@ -170,8 +134,8 @@ func Remarks(found finding.List, length int) []nodeapi.Remark {
 	return remarks
 }
 
-// List joins names for a finding's message, and cuts a list that is too long to read.
-func List(names []string) string {
+// Enumerate joins names for a finding's message, and cuts a list that is too long to read.
+func Enumerate(names []string) string {
 	const most = 20
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)

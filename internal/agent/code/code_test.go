@@ -1,11 +1,11 @@
-package verdict_test
+package code_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/verdict"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -20,10 +20,10 @@ func TestStatus(t *testing.T) {
 		"paused rollback-failed rolled-back": "RolledBack rollback-failed: first line",
 	} {
 		found := finding.List{finding.Warning("rolled-back", "a warning stops nothing", "")}
-		for code := range strings.FieldsSeq(codes) {
-			found = append(found, finding.Error(code, "first line\nsecond line", ""))
+		for name := range strings.FieldsSeq(codes) {
+			found = append(found, finding.Error(name, "first line\nsecond line", ""))
 		}
-		if status, stopped := verdict.Status(found); string(status.State)+" "+status.Reason != want || stopped != (codes != "") {
+		if status, stopped := code.Status(found); string(status.State)+" "+status.Reason != want || stopped != (codes != "") {
 			t.Errorf("%s: got %+v", codes, status)
 		}
 	}
@@ -31,11 +31,11 @@ func TestStatus(t *testing.T) {
 
 // Configs name these, so a release may add to them but drops none.
 func TestReleasedOverridesStay(t *testing.T) {
-	for code := range strings.FieldsSeq(`address-missing binary-replaced cgroup-change config-rejected fight flags-changed guard-failed
+	for name := range strings.FieldsSeq(`address-missing binary-replaced cgroup-change config-rejected fight flags-changed guard-failed
 		guess-lowers-reservation guest-pinned kubelet-unhealthy nova-holds-cpus pinned-pods pod-selector-stale pods-do-not-fit pods-unknown
 		reserved-cpu-offline restart-limit strict-fences-pool strict-fences-task strict-needs-unit`) {
-		if !slices.Contains(verdict.Overridable(), code) {
-			t.Errorf("%s can no longer be overridden", code)
+		if !slices.Contains(code.Overridable(), name) {
+			t.Errorf("%s can no longer be overridden", name)
 		}
 	}
 }
