@@ -34,7 +34,7 @@ func (n NodeStatus) checked(node *corev1.Node, seen signs) NodeStatus {
 
 // hasUnreadyPod passes over a pod that stands by beside a unit.
 func (n NodeStatus) hasUnreadyPod(seen signs) bool {
-	return seen.podIsUnready && n.InPod
+	return seen.podIsUnready && (n.InPod || n.State == NoAgent)
 }
 
 func (n NodeStatus) whyStale(node *corev1.Node, seen signs) string {
