@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -46,18 +45,15 @@ func nameOverrides(found finding.List, given code.Overrides) finding.List {
 
 // uninstall leaves nothing of the agent's on the host.
 func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
-	for _, name := range []string{state.DaemonLock, state.ChangeLock} {
-		unlock, fault := r.lock(ctx, name, lockWait)
-		if fault == nil {
-			defer unlock()
-			continue
-		}
-		if name == state.DaemonLock && code.ClassOf(*fault) == code.Wait {
-			fault.Message = "the daemon runs on this node, and would apply its plan again"
-			fault.Remedy = "Stop it first, or run " + state.ProgramCopy + " revert on the host, which leaves the node paused."
-		}
+	if state.DaemonRuns(r.Host) {
+		return r.lockedOut(code.Locked.Error("the daemon runs on this node, and would apply its plan again",
+			"Stop it first, or run "+state.ProgramCopy+" revert on the host, which leaves the node paused."))
+	}
+	unlock, fault := r.lock(ctx, state.ChangeLock, lockWait)
+	if fault != nil {
 		return r.lockedOut(*fault)
 	}
+	defer unlock()
 	defer r.close()
 	r.open(ctx)
 	// A person on the host cannot be made to wait for an API server that is away.
@@ -135,7 +131,11 @@ func (r *round) takeAway(ctx context.Context) (o *outcome.Outcome, isDone bool) 
 }
 
 func (r *round) erase(records func(*host.Host) error) finding.List {
-	if err := cmp.Or(r.guard().Disarm(), records(r.Host)); err != nil {
+	err := r.guard().Disarm()
+	if err == nil {
+		err = records(r.Host)
+	}
+	if err != nil {
 		return finding.List{code.WriteFailed.Error(err.Error(), "Make the directory writable, and run revert again.")}
 	}
 	return nil

@@ -363,6 +363,12 @@ func TestCordon(t *testing.T) {
 		r.mustApply(toNovaFile)
 		r.wantFile(novaFile, novaText("4-7,12-15"))
 	})
+	run(t, "the only pod's own controller has replaced it", func(_ *testing.T, r *rig) {
+		r.addPod("a", "1")
+		r.onRestart(func() error { r.cluster.PodList = nil; return nil })
+		r.mustApply()
+		r.wantCordon(false)
+	})
 	remove := func(pod *corev1.Pod, reason string) {
 		pod.DeletionTimestamp = new(metav1.Now())
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Reason: reason}}

@@ -7,7 +7,6 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -92,10 +91,10 @@ func (g Guard) IsArmed() bool { return g.Host.Exists(state.GuardProgram) }
 // Disarm removes the guard's files. The program goes last, so that a guard is
 // left to try again if this fails.
 func (g Guard) Disarm() error {
-	if g.IsArmed() {
-		if err := errors.Join(g.Host.Remove(bootUnitLink), g.Host.Remove(bootUnitFile)); err != nil {
+	for _, name := range []string{bootUnitLink, bootUnitFile, state.GuardProgram} {
+		if err := g.Host.Remove(name); err != nil {
 			return err
 		}
 	}
-	return g.Host.Remove(state.GuardProgram)
+	return nil
 }

@@ -69,7 +69,10 @@ func (k *Kit) Note(warnings finding.List) error {
 
 func (k *Kit) update(change func(*state.DaemonRecord)) error {
 	// The record holds nothing that this daemon does not know better, so a damaged one is replaced.
-	store, _ := state.OpenDaemon(k.Settings.Host)
+	store, err := state.OpenDaemon(k.Settings.Host)
+	if err != nil && !errors.As(err, new(state.Damaged)) {
+		return err
+	}
 	change(&store.DaemonRecord)
 	return store.Save()
 }
@@ -113,7 +116,8 @@ func Adopt(settings *config.Loader) error {
 }
 
 // DaemonMayAct reports whether a daemon enforces on the host, or a pod may bring one back at any time.
+// A record that cannot be read rules out neither.
 func DaemonMayAct(h *host.Host) bool {
-	daemon, _ := state.OpenDaemon(h)
-	return daemon.InPod || state.IsHeld(h, state.DaemonLock)
+	daemon, err := state.OpenDaemon(h)
+	return err != nil || daemon.InPod || state.DaemonRuns(h)
 }

@@ -114,7 +114,8 @@ func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 }
 
 // wasDrained looks for the only trace that a drain of a cordoned Node leaves: a pod
-// that is being evicted, or the loss of most pods that a drain evicts.
+// that is being evicted, or the loss of most pods that a drain evicts. One pod that is
+// gone tells nothing, since its own controller may have replaced it.
 func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
 	if t.record.Cordon == nil || len(t.record.Cordon.Pods) == 0 {
 		return false, nil
@@ -124,7 +125,8 @@ func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	left := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(t.record.Cordon.Pods, pod.UID) })
-	return 2*len(left) < len(t.record.Cordon.Pods) || slices.ContainsFunc(left, isEvicted), nil
+	gone := len(t.record.Cordon.Pods) - len(left)
+	return gone >= 2 && gone > len(left) || slices.ContainsFunc(left, isEvicted), nil
 }
 
 // isEvictable leaves out the pods that a drain spares, and those that end by themselves.

@@ -54,14 +54,19 @@ type Unreadable struct{ finding.Finding }
 
 func (u Unreadable) Unwrap() error { return u.Finding }
 
+// Damaged is the error for a state file that no agent can use.
+type Damaged struct{ finding.Finding }
+
+func (d Damaged) Unwrap() error { return d.Finding }
+
 func checkFormat(path string, stored, known int, undecoded error) error {
 	switch {
 	case stored > known:
 		return code.StateTooNew.Error(fmt.Sprintf("%s has format %d, and this agent reads only up to %d", path, stored, known),
 			"Run the newer agent that wrote it.")
 	case undecoded != nil || stored < 1:
-		return code.StateInvalid.Error(fmt.Sprintf("%s is damaged: %v", path, cmp.Or(undecoded, errors.New("it has no version"))),
-			"Restore it, or move it away; the agent then no longer knows what it recorded, such as the values that revert would put back.")
+		return Damaged{code.StateInvalid.Error(fmt.Sprintf("%s is damaged: %v", path, cmp.Or(undecoded, errors.New("it has no version"))),
+			"Restore it, or move it away; the agent then no longer knows what it recorded, such as the values that revert would put back.")}
 	}
 	return nil
 }

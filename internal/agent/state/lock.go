@@ -19,23 +19,30 @@ const (
 	DaemonLock = Dir + "/daemon.lock"
 )
 
+const retryLock = 200 * time.Millisecond
+
 // ErrLocked says that another process holds a lock.
 var ErrLocked = errors.New("another agent holds it")
 
-// Lock waits for a lock until ctx ends, and returns the function that frees it.
-// Without create, or if a revert removes the lock meanwhile, the error can be fs.ErrNotExist.
+// Lock waits for a lock until ctx ends, and returns the function that frees it. Without
+// create, the error is fs.ErrNotExist if there is no lock, or if a revert removes it meanwhile.
 func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock func(), err error) {
 	local, err := h.Path(name)
-	if err == nil && create {
-		err = h.MakeDir(Dir)
-	}
-	// Only the first try may create the file, or a waiter would bring it back after a revert.
-	for ; err == nil; create = false {
-		unlock, err = h.Disk.TryLock(local, create)
+	for err == nil {
+		if create {
+			err = h.MakeDir(Dir)
+		}
+		if err == nil {
+			unlock, err = h.Disk.TryLock(local, create)
+		}
+		if create && errors.Is(err, fs.ErrNotExist) {
+			// A revert has removed the directory just now.
+			err = nil
+		}
 		if unlock != nil || err != nil {
 			break
 		}
-		if !backoff.Sleep(ctx, 200*time.Millisecond) {
+		if !backoff.Sleep(ctx, retryLock) {
 			return nil, ErrLocked
 		}
 	}
@@ -54,4 +61,9 @@ func IsHeld(h *host.Host, name string) bool {
 		unlock()
 	}
 	return err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+// DaemonRuns reports whether a daemon holds its lock. It asks twice, because whoever asks holds the lock for a moment.
+func DaemonRuns(h *host.Host) bool {
+	return IsHeld(h, DaemonLock) && backoff.Sleep(context.Background(), retryLock) && IsHeld(h, DaemonLock)
 }

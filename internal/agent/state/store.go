@@ -77,8 +77,13 @@ func Erase(h *host.Host) error {
 	if err := Forget(h); err != nil {
 		return err
 	}
-	// The locks go last: a guard takes a missing lock to mean that all is gone.
-	if err := removeAll(h, TurnPath, HistoryPath, DaemonPath, ConfigCopy, ProposalCopy, ProgramCopy, DaemonLock, ChangeLock); err != nil {
+	names := []string{TurnPath, HistoryPath}
+	// A daemon that has started meanwhile keeps what is its own.
+	if !DaemonRuns(h) {
+		names = append(names, DaemonPath, ConfigCopy, ProposalCopy, ProgramCopy, DaemonLock)
+	}
+	// The lock goes last: a guard takes a missing lock to mean that all is gone.
+	if err := removeAll(h, append(names, ChangeLock)...); err != nil {
 		return err
 	}
 	if !h.IsLink(Dir) {
