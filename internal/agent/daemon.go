@@ -11,15 +11,18 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -267,8 +270,19 @@ func (d *Daemon) log(o *outcome.Outcome) {
 func (d *Daemon) audit(o *outcome.Outcome) {
 	if o.Layout != nil && (o.Restart != "" || len(o.Steps) > 0 || time.Since(d.audited) >= o.Settings.AuditInterval) {
 		d.audited = time.Now()
-		d.Reporter.Audited(audit.Check(d.Agent.Host, o.Topology, o.Layout))
+		d.Reporter.Audited(d.Agent.Audit(o.Topology, o.Layout))
 	}
+}
+
+// Audit takes a census, and compares it with a layout.
+func (a *Agent) Audit(t *cpupool.Topology, l *layout.Layout) *audit.Report {
+	// Without the record, every interrupt counts as movable.
+	record, _ := state.OpenIRQ(a.Host)
+	refused := map[string]bool{}
+	for file, affinity := range record.Affinities {
+		refused[file] = affinity.IsRefused
+	}
+	return audit.Check(census.New(a.Host, nil), t, l, refused)
 }
 
 // watchNode follows the Node through whichever connection the agent now has.

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -121,7 +120,7 @@ func (r *rig) breaches(settings ...string) string {
 	a := r.agent(settings...)
 	topology, l, _ := a.Layout(r.t.Context())
 	var all []string
-	for _, b := range audit.Check(a.Host, topology, l).Breaches {
+	for _, b := range a.Audit(topology, l).Breaches {
 		all = append(all, fmt.Sprintf("%s %.13s", b.Kind, b.Subject))
 	}
 	return strings.Join(all, "; ")

@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -214,7 +213,7 @@ func TestAuditOfGuests(t *testing.T) {
 		floating := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 13)})
 		topology, want, _ := n.agent(n.settings...).Layout(t.Context())
 		var got []string
-		for _, b := range audit.Check(n.Attach(nil), topology, want).Breaches {
+		for _, b := range n.agent(n.settings...).Audit(topology, want).Breaches {
 			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", strings.Fields(b.Message)[1]))
 		}
 		if want := []string{"guest-outside-pool 3 " + emulator.UUID(), "guest-floats-over-dedicated 13 " + floating.UUID()}; !slices.Equal(got, want) {

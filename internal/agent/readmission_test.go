@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -140,7 +139,7 @@ func TestReadmissionGates(t *testing.T) {
 		topology, err := cpupool.ReadTopology(fakenode.R.Sysfs())
 		check(t, err)
 		pools := cpupool.Pools{{Name: "vm", Role: cpupool.RoleVM, CPUs: topology.Online}}
-		if breaches := audit.Check(r.Attach(nil), topology, &layout.Layout{Online: cpupool.Layout{Pools: pools}}).Breaches; len(breaches) > 0 {
+		if breaches := r.agent().Audit(topology, &layout.Layout{Online: cpupool.Layout{Pools: pools}}).Breaches; len(breaches) > 0 {
 			t.Errorf("the audit finds %v", breaches)
 		}
 	})

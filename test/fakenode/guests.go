@@ -51,7 +51,8 @@ type Libvirt struct {
 // NewLibvirt returns a libvirt without guests.
 func NewLibvirt(h Host) *Libvirt { return &Libvirt{Host: h, Dir: "/etc/libvirt/qemu"} }
 
-func (g *Guest) pid() int { return 10000 + 10*g.number }
+// PID returns that of its process while it runs.
+func (g *Guest) PID() int { return 10000 + 10*g.number }
 
 // Build adds a guest.
 func (l *Libvirt) Build(g Guest) *Guest {
@@ -85,9 +86,9 @@ func (l *Libvirt) Update(g *Guest) {
 	}
 	threads["qemu-kvm"] = emulator.String()
 	l.Host.Write(l.Dir+"/"+g.Name()+".xml", fmt.Sprintf("<domain><name>%s</name><uuid>%s</uuid>%s</domain>\n", g.Name(), g.UUID(), tuning))
-	l.Host.Kill(g.pid())
+	l.Host.Kill(g.PID())
 	if !g.IsOff {
-		l.Host.Spawn(Process{PID: g.pid(), Cgroup: "/machine.slice/guest.scope", Argv: []string{"qemu-kvm", "-name", "guest=" + g.Name(), "-uuid", g.UUID()}, Threads: threads})
+		l.Host.Spawn(Process{PID: g.PID(), Cgroup: "/machine.slice/guest.scope", Argv: []string{"qemu-kvm", "-name", "guest=" + g.Name(), "-uuid", g.UUID()}, Threads: threads})
 	}
 }
 
@@ -95,7 +96,7 @@ func (l *Libvirt) Update(g *Guest) {
 func (l *Libvirt) Delete(g *Guest) {
 	l.Guests = slices.DeleteFunc(l.Guests, func(other *Guest) bool { return other == g })
 	l.Host.Remove(l.Dir + "/" + g.Name() + ".xml")
-	l.Host.Kill(g.pid())
+	l.Host.Kill(g.PID())
 }
 
 func (l *Libvirt) call(ctx context.Context, name string) error {

@@ -44,6 +44,11 @@ func (h Host) Spawn(p Process) {
 	h.Write(dir+"cgroup", "0::"+p.Cgroup+"\n")
 }
 
+// AddThread gives a process that has Threads one more.
+func (h Host) AddThread(pid, tid int, name, cpus string) {
+	h.Write(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid), Process{}.status(name, cpus))
+}
+
 func (p Process) status(name, cpus string) string {
 	return fmt.Sprintf("Name:\t%s\nPPid:\t%d\nUid:\t%d\t%[3]d\t%[3]d\t%[3]d\nCpus_allowed_list:\t%s\n", name, cmp.Or(p.Parent, 1), p.UID, cpus)
 }

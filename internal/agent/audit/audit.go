@@ -1,16 +1,13 @@
-// Package audit compares where tasks may really run with the pools.
+// Package audit compares where tasks may really run with the pools. It sees a node only through a census.
 package audit
 
 import (
 	"fmt"
 	"slices"
 
-	"k8s.io/utils/cpuset"
-
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -59,25 +56,30 @@ type Pool struct {
 type Report struct {
 	Pools    []Pool   `json:"pools"`
 	Breaches []Breach `json:"breaches"`
+	Unseen   []Unseen `json:"unseen"`
 }
 
-// Check audits a host against a layout.
-func Check(h *host.Host, t *cpupool.Topology, l *layout.Layout) *Report {
-	seen := look(h, t, l.Fences)
-	r := &Report{Breaches: []Breach{}}
+// Passes reports whether the audit has seen everything, and found no breach.
+func (r *Report) Passes() bool { return len(r.Breaches) == 0 && len(r.Unseen) == 0 }
+
+// Check audits a node against a layout. Refused holds the files of the interrupts that the kernel has refused to move.
+func Check(c *census.Census, t *cpupool.Topology, l *layout.Layout, refused map[string]bool) *Report {
+	seen := sight(c, t.Online, l.Fences, refused)
+	r := &Report{Breaches: []Breach{}, Unseen: seen.unseen.list()}
 	unpooled := t.Online
 	for _, pool := range l.Online.Pools {
 		unpooled = unpooled.Difference(pool.CPUs)
+		cpus := newArea(pool.CPUs)
 		r.Pools = append(r.Pools, Pool{
-			Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(), Pods: seen.pods.touching(pool.CPUs), Guests: seen.guestCPUs().touching(pool.CPUs),
-			Services: seen.services.touching(pool.CPUs), Interrupts: seen.interrupts.touching(pool.CPUs),
+			Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(), Pods: cpus.touchedBy(seen.pods), Guests: cpus.touchedBy(seen.guestsByName),
+			Services: cpus.touchedBy(seen.services), Interrupts: cpus.touchedBy(seen.interrupts),
 		})
-		r.intruders(seen, pool, l.Fences)
+		r.intruders(seen, pool, cpus, l.Fences)
 		if pool.Role != cpupool.RoleVM && pool.Role != cpupool.RoleVMShared {
-			r.strayGuests(seen.guests, pool.Name, pool.CPUs)
+			r.strayGuests(seen.guests, pool.Name, cpus)
 		}
 		if pool.Role == cpupool.RoleVM {
-			r.floatingGuests(seen.guests, pool)
+			r.floatingGuests(seen.guests, pool.Name, cpus)
 		}
 		if busy := pool.CPUs.Difference(t.Isolated); pool.Role == cpupool.RoleDPDK && !busy.IsEmpty() {
 			r.Breaches = append(r.Breaches, Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
@@ -85,19 +87,19 @@ func Check(h *host.Host, t *cpupool.Topology, l *layout.Layout) *Report {
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
 	}
-	r.strayGuests(seen.guests, "", unpooled)
-	r.Breaches = append(r.Breaches, seen.overruled...)
+	r.strayGuests(seen.guests, "", newArea(unpooled))
+	r.Breaches = append(r.Breaches, seen.overruled.breaches...)
 	return r
 }
 
 // intruders finds what can run on a pool of the guests' or of DPDK's. Services and interrupts count only under their fence.
-func (r *Report) intruders(seen sighting, pool cpupool.Pool, fences config.Fences) {
+func (r *Report) intruders(seen *sighting, pool cpupool.Pool, inPool area, fences config.Fences) {
 	if !slices.Contains([]cpupool.Role{cpupool.RoleVM, cpupool.RoleVMShared, cpupool.RoleDPDK}, pool.Role) {
 		return
 	}
 	report := func(kind Kind, all reaches, noun, remedy string) {
-		for _, name := range all.touching(pool.CPUs) {
-			cpus := all[name].Intersection(pool.CPUs).String()
+		for _, name := range inPool.touchedBy(all) {
+			cpus := inPool.reachedBy(all[name])
 			r.Breaches = append(r.Breaches, Breach{kind, pool.Name, cpus, name, fmt.Sprintf("%s%s can run on CPUs %s of pool %q", noun, name, cpus, pool.Name), remedy})
 		}
 	}
@@ -113,36 +115,4 @@ func (r *Report) intruders(seen sighting, pool cpupool.Pool, fences config.Fence
 	if fences.Has(config.FenceIRQ) {
 		report(IRQReachesPool, seen.movableInterrupts, "", notInEffect)
 	}
-}
-
-func (r *Report) strayGuests(guests []workload.Guest, pool string, cpus cpuset.CPUSet) {
-	where := "which are in no pool"
-	if pool != "" {
-		where = fmt.Sprintf("which are in pool %q", pool)
-	}
-	for _, g := range guests {
-		if stray := g.CPUs().Intersection(cpus).String(); stray != "" {
-			r.Breaches = append(r.Breaches, Breach{GuestOutsidePool, pool, stray, g.Name,
-				fmt.Sprintf("guest %s can run on CPUs %s, %s", describe(g), stray, where),
-				"Give Nova its CPU sets with nova or novaConfig. Then migrate the guest, or hard-reboot it if it is not pinned."})
-		}
-	}
-}
-
-// floatingGuests finds Nova's unpinned guests on a pool whose CPUs it gives to pinned ones.
-func (r *Report) floatingGuests(guests []workload.Guest, pool cpupool.Pool) {
-	for _, g := range guests {
-		if over := g.Floating().Intersection(pool.CPUs).String(); over != "" && g.IsNovas {
-			r.Breaches = append(r.Breaches, Breach{GuestFloatsOverPins, pool.Name, over, g.Name,
-				fmt.Sprintf("guest %s is not pinned, and can run on the dedicated CPUs %s of pool %q", describe(g), over, pool.Name),
-				"Give Nova a vm-shared pool, and then hard-reboot or migrate the guest."})
-		}
-	}
-}
-
-func describe(g workload.Guest) string {
-	if g.UUID == "" {
-		return g.Name
-	}
-	return g.UUID + " (" + g.Name + ")"
 }

@@ -233,7 +233,7 @@ func TestEachGuestIsThereOnce(t *testing.T) {
 	h := busyNode(t)
 	h.Write("/var/lib/docker/volumes/nova_libvirt_qemu/_data/copy.xml", h.Read(definition))
 	h.Write("/var/lib/libvirt/qemu/save/instance-00000002.save", "")
-	h.Write(fmt.Sprintf("/proc/%d/task/20000/status", guestPID), "Name:\tCPU 2/KVM\nCpus_allowed_list:\t6\n")
+	h.AddThread(guestPID, 20000, "CPU 2/KVM", "6")
 	h.Spawn(fakenode.Process{PID: 300, Cgroup: "/user.slice", Argv: []string{"qemu-system-x86_64", "-name", "mine"}, CPUs: "0-15"})
 	c := census.New(h.Attach(nil), nil)
 	var got []string

@@ -9,7 +9,6 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
@@ -113,7 +112,7 @@ func (a *app) audit() *cobra.Command {
 		Short: "Check that pods, guests and services run only on their own pools",
 		Long: "Show what may run on each pool's CPUs. Exit with 1 if a pod can reach a vm or dpdk\n" +
 			"CPU, a guest can run outside Nova's pools, the kernel does not isolate a dpdk\n" +
-			"CPU, or a fence that is asked for does not hold.",
+			"CPU, a fence that is asked for does not hold, or something could not be read.",
 		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit -o json",
 	}
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
@@ -124,8 +123,8 @@ func (a *app) audit() *cobra.Command {
 		if l == nil {
 			return exitFailed
 		}
-		found := audit.Check(ag.Host, topology, l)
-		return failIf(len(found.Breaches) > 0, show(a, found, func(t report.Terminal) { t.Audit(found) }))
+		found := ag.Audit(topology, l)
+		return failIf(!found.Passes(), show(a, found, func(t report.Terminal) { t.Audit(found) }))
 	})
 }
 

@@ -1,14 +1,14 @@
 package report
 
 import (
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Audit prints what may run on each pool, and then the breaches.
+// Audit prints what may run on each pool, then the breaches, and last what could not be seen.
 func (t Terminal) Audit(r *audit.Report) {
 	rows := [][]string{{"POOL", "ROLE", "CPUS", "MAY RUN THERE"}}
 	for _, pool := range r.Pools {
@@ -25,20 +25,67 @@ func (t Terminal) Audit(r *audit.Report) {
 		t.line(plain, line)
 	}
 	t.gap()
-	if len(r.Breaches) == 0 {
+	switch {
+	case r.Passes():
 		t.line(green, "No breach.")
-		return
+	case len(r.Breaches) > 0:
+		t.Findings(breachFindings(r.Breaches))
 	}
+	for _, u := range r.Unseen {
+		t.line(red, "Could not see all "+u.What+": "+u.Error)
+	}
+	if len(r.Unseen) > 0 {
+		t.line(plain, "    A breach may be hidden there. Run audit as root. If a file is damaged, restore it, or move it away.")
+	}
+}
+
+// breachFindings makes one finding of all breaches that have the same kind and remedy.
+func breachFindings(breaches []audit.Breach) finding.List {
 	var found finding.List
-	for _, b := range r.Breaches {
-		// Breaches of one kind have one remedy, so they are printed as one.
-		if i := slices.IndexFunc(found, func(f finding.Finding) bool { return f.Code == string(b.Kind) }); i >= 0 {
-			found[i].Message += "\n" + b.Message
-		} else {
-			found = append(found, finding.Error(string(b.Kind), b.Message, b.Remedy))
+	for _, alike := range groupBy(breaches, func(b audit.Breach) audit.Breach { return audit.Breach{Kind: b.Kind, Remedy: b.Remedy} }) {
+		var lines []string
+		for _, equal := range groupBy(alike, func(b audit.Breach) audit.Breach { return audit.Breach{Pool: b.Pool, CPUs: b.CPUs} }) {
+			lines = append(lines, describeEqual(equal)...)
 		}
+		found = append(found, finding.Error(string(alike[0].Kind), strings.Join(lines, "\n"), alike[0].Remedy))
 	}
-	t.Findings(found)
+	return found
+}
+
+// groupBy puts breaches together that have the same in common, in the order of their first ones.
+func groupBy(breaches []audit.Breach, common func(audit.Breach) audit.Breach) [][]audit.Breach {
+	var groups [][]audit.Breach
+	index := map[audit.Breach]int{}
+	for _, b := range breaches {
+		i, isKnown := index[common(b)]
+		if !isKnown {
+			i, index[common(b)], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], b)
+	}
+	return groups
+}
+
+// describeEqual gives each of a few breaches its line. Of many, it tells the first, and names some others.
+func describeEqual(breaches []audit.Breach) []string {
+	const mostLines, mostNames = 5, 10
+	var lines []string
+	if len(breaches) <= mostLines {
+		for _, b := range breaches {
+			lines = append(lines, b.Message)
+		}
+		return lines
+	}
+	others := breaches[1:]
+	var names []string
+	for _, b := range others[:min(mostNames, len(others))] {
+		names = append(names, b.Subject)
+	}
+	line := fmt.Sprintf("the same goes for %d others: %s", len(others), strings.Join(names, ", "))
+	if len(others) > mostNames {
+		line += fmt.Sprintf(" and %d more, which -o json lists", len(others)-mostNames)
+	}
+	return []string{breaches[0].Message, line}
 }
 
 func some(names []string, noun string) string {

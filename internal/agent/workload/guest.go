@@ -59,19 +59,6 @@ func (g Guest) ID() string { return cmp.Or(g.UUID, g.Name) }
 // CPUs returns where any of its threads may run.
 func (g Guest) CPUs() cpuset.CPUSet { return cpuset.New().Union(slices.Concat(g.VCPUs, g.Helpers)...) }
 
-// Floating returns the CPUs on which its threads may run without one being pinned there.
-func (g Guest) Floating() cpuset.CPUSet {
-	var pinned, floating cpuset.CPUSet
-	for _, cpus := range slices.Concat(g.VCPUs, g.Helpers) {
-		if cpus.Size() == 1 {
-			pinned = pinned.Union(cpus)
-		} else {
-			floating = floating.Union(cpus)
-		}
-	}
-	return floating.Difference(pinned)
-}
-
 // novaPrefix begins the names of Nova's guests, unless a site has changed the template.
 const novaPrefix = "instance-"
 
