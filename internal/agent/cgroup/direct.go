@@ -29,4 +29,7 @@ func SlicesBeneath(h *host.Host, group string) []string {
 }
 
 // IsTrapped is TrapsChildren for a process.
-func IsTrapped(p host.Process) bool { return TrapsChildren(p.Mounts()) }
+func IsTrapped(p host.Process) bool {
+	mounts, _ := p.ReadMounts()
+	return TrapsChildren(mounts)
+}

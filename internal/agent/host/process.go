@@ -26,6 +26,8 @@ type Process struct {
 	PodUID string
 
 	host *Host
+	// lists is for Threads, and is shared by the processes of one call of Processes.
+	lists CPULists
 }
 
 // PIDs returns those of all processes, in order. Only a saved host may lack /proc.
@@ -35,16 +37,6 @@ func (h *Host) PIDs() ([]int, error) {
 		return nil, nil
 	}
 	return pids, err
-}
-
-// Processes returns all processes, by PID, for a caller that takes an unreadable one for none.
-func (h *Host) Processes() []Process {
-	pids, _ := h.PIDs()
-	var all []Process
-	for _, pid := range pids {
-		all = append(all, h.Process(pid))
-	}
-	return all
 }
 
 func (h *Host) numericEntries(dir string) ([]int, error) {
@@ -178,12 +170,6 @@ func (p Process) ReadMounts() (string, error) {
 		return "", nil
 	}
 	return mounts, err
-}
-
-// Mounts is ReadMounts without the error.
-func (p Process) Mounts() string {
-	mounts, _ := p.ReadMounts()
-	return mounts
 }
 
 // Environ returns the variables that the process was started with.

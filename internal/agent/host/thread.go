@@ -58,9 +58,3 @@ func (p Process) readThread(tid int, file string, lists CPULists) (Thread, error
 	}
 	return Thread{ID: tid, Name: strings.Clone(statusField(status, "Name")), CPUList: cpus}, nil
 }
-
-// Threads is ReadThreads for a caller that takes an unreadable thread for none.
-func (p Process) Threads() []Thread {
-	threads, _ := p.ReadThreads(CPULists{})
-	return threads
-}

@@ -44,7 +44,7 @@ func IsRuntimeHelper(p host.Process) bool { return IsHelperProgram(p.Name()) }
 
 // AsGuest returns the guest that a QEMU process runs.
 func AsGuest(p host.Process) (Guest, bool) {
-	g, _ := ReadRunning(p, p.Name(), func() ([]host.Thread, error) { return p.ReadThreads(host.CPULists{}) })
+	g, _ := ReadRunning(p, p.Name(), func() ([]host.Thread, error) { return p.Threads(), nil })
 	if g == nil {
 		return Guest{}, false
 	}
