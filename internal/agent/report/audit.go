@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
@@ -43,13 +45,29 @@ func (t Terminal) Audit(r *audit.Report) {
 func breachFindings(breaches []audit.Breach) finding.List {
 	var found finding.List
 	for _, alike := range groupBy(breaches, func(b audit.Breach) audit.Breach { return audit.Breach{Kind: b.Kind, Remedy: b.Remedy} }) {
-		var lines []string
-		for _, equal := range groupBy(alike, func(b audit.Breach) audit.Breach { return audit.Breach{Pool: b.Pool, CPUs: b.CPUs} }) {
-			lines = append(lines, describeEqual(equal)...)
-		}
-		found = append(found, finding.Error(string(alike[0].Kind), strings.Join(lines, "\n"), alike[0].Remedy))
+		found = append(found, finding.Error(string(alike[0].Kind), describeAlike(alike), alike[0].Remedy))
 	}
 	return found
+}
+
+// describeAlike tells breaches of one kind by their pool and CPUs. A network card has an
+// interrupt on each CPU, so of many such groups it tells only the largest.
+func describeAlike(breaches []audit.Breach) string {
+	const mostGroups = 20
+	groups := groupBy(breaches, func(b audit.Breach) audit.Breach { return audit.Breach{Pool: b.Pool, CPUs: b.CPUs} })
+	if len(groups) > mostGroups {
+		slices.SortStableFunc(groups, func(a, b []audit.Breach) int { return cmp.Compare(len(b), len(a)) })
+		groups = groups[:mostGroups]
+	}
+	var lines []string
+	untold := len(breaches)
+	for _, equal := range groups {
+		lines, untold = append(lines, describeEqual(equal)...), untold-len(equal)
+	}
+	if untold > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more on other CPUs, which -o json lists", untold))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // groupBy puts breaches together that have the same in common, in the order of their first ones.

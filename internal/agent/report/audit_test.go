@@ -41,3 +41,17 @@ error [pod-reaches-pool] b0 is on 4-7
 		t.Errorf("got:\n%s", &out)
 	}
 }
+
+func TestAuditTellsOnlyTheLargestOfManyGroups(t *testing.T) {
+	r := &audit.Report{}
+	for i := range 102 {
+		cpus := fmt.Sprint(min(i, 99))
+		r.Breaches = append(r.Breaches, audit.Breach{Kind: audit.IRQReachesPool, Pool: "vm", CPUs: cpus, Message: fmt.Sprint("IRQ ", i), Remedy: "Fence it."})
+	}
+	var out strings.Builder
+	report.Terminal{Out: &out}.Audit(r)
+	const first, last = "] IRQ 99\n    IRQ 100\n    IRQ 101\n    IRQ 0\n", "IRQ 18\n    and 80 more on other CPUs, which -o json lists\n    Fence it.\n"
+	if !strings.Contains(out.String(), first) || !strings.HasSuffix(out.String(), last) {
+		t.Errorf("got:\n%s", &out)
+	}
+}
