@@ -10,18 +10,12 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -34,15 +28,6 @@ import (
 // lockWait outlasts another agent's look at the node, but not its restart.
 const lockWait = 5 * time.Second
 
-// Systemd is the host's systemd, whose connection can be dropped between changes.
-type Systemd interface {
-	change.Systemd
-	distro.Systemd
-	fence.Systemd
-	guard.Launcher
-	Close()
-}
-
 // Agent looks after one node. Its methods must not be called concurrently.
 type Agent struct {
 	Host     *host.Host
@@ -54,15 +39,12 @@ type Agent struct {
 	// Applying, if set, hears of each step that disrupts the node, before it is taken.
 	Applying func(nodeapi.Status)
 
-	// These reach outside the host's files. New sets the real ones.
-	Systemd Systemd
+	// New sets the real ones of these. They must not change after the first round.
+	Reach
+	Parts   func(*Agent) []plan.Registered
 	Connect func(kube.Credentials) (api kube.API, node string, err error)
-	Libvirt nova.Libvirt
-	// TellIRQBalance sends a command to its socket.
-	TellIRQBalance func(ctx context.Context, socket, command string) error
-	Healthy        func(ctx context.Context, url string) error
-	Program        string
-	Parser         *kubelet.Parser
+	Program string
+	Parser  *kubeletfacts.Parser
 
 	memory memory
 }
@@ -70,16 +52,15 @@ type Agent struct {
 // memory is what a process keeps from one round to the next. Losing it costs only time.
 type memory struct {
 	connection connection
-	kubelet    kubelet.Memory
-	nova       nova.Memory
+	parts      []plan.Registered
 	rollout    rollout.Memory
 	publish    publish.Memory
 	health     health
 	proposal   proposed
 	// failures holds back steps that failed, and fights those that others undo.
 	failures, fights backoff.Delays
-	// needsWorkload is that of the last plan, if hasLooked says that there was one.
-	hasLooked, needsWorkload bool
+	// isHeldUp says that the last round left a change that could not be made.
+	isHeldUp bool
 }
 
 // New returns the agent for a host.
@@ -92,11 +73,10 @@ func New(settings *config.Loader, log *slog.Logger) *Agent {
 	}
 	return &Agent{
 		Host: h, Settings: settings, Log: log,
-		Systemd: unit.NewManager(local), Connect: kube.Connect, Healthy: change.GetHealth,
-		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move}, TellIRQBalance: irq.Tell,
+		Reach: realReach(unit.NewManager(local)), Parts: BuiltInParts, Connect: kube.Connect,
 		// This still works after a package upgrade has replaced the file.
 		Program: "/proc/self/exe",
-		Parser:  &kubelet.Parser{Limit: 16},
+		Parser:  &kubeletfacts.Parser{Limit: 16},
 	}
 }
 
@@ -150,4 +130,13 @@ func (a *Agent) Render(ctx context.Context) ([]byte, finding.List) {
 	}
 	data, found := render(v.goal.Want)
 	return data, code.Join(v.inputFindings, found)
+}
+
+// Stored returns what the state says, without a look at the node.
+func (a *Agent) Stored() (state.Document, plan.Standing, error) {
+	r := a.newRound(input{})
+	if r.readState(); len(r.stateFaults) > 0 {
+		return state.Document{}, plan.Standing{}, r.stateFaults[0]
+	}
+	return r.store.Document, r.standing(), nil
 }

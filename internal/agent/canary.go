@@ -15,7 +15,7 @@ import (
 
 // checkCanaries returns why the node may not begin the plan's work, if that is for a config which is new to it.
 func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
-	if r.settings.Canary == nil || r.revert || r.canary.Started == r.settings.ID || !v.plan.HasNewWork() {
+	if r.settings.Canary == nil || r.revert || r.store.Canary.Started == r.settings.ID || !v.plan.HasNewWork() {
 		return rollout.Canaries{}
 	}
 	if r.canaryVerdict == nil {
@@ -35,9 +35,9 @@ func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
 // startOnConfig notes that the node has begun to apply its config, or already runs it. It does not
 // stop halfway for a canary, and what the facts or the machine change later needs none.
 func (r *round) startOnConfig() {
-	r.canary.Started = ""
+	r.store.Canary.Started = ""
 	if r.settings.Canary != nil {
-		r.canary.Started = r.settings.ID
+		r.store.Canary.Started = r.settings.ID
 	}
 }
 
@@ -50,10 +50,10 @@ func (r *round) soak(last view, o *outcome.Outcome) bool {
 	}
 	isHealthy := o.Status.State == nodeapi.Applied && o.After.Confirmed && o.Handover.Step == "" && kube.IsReady(node) && kubelet != nil
 	if canary == nil || !isHealthy || !canary.Matches(node.Labels) {
-		r.canary.Soak = state.Soak{}
+		r.store.Canary.Soak = state.Soak{}
 		return false
 	}
-	now, soak := r.Host.Now(), &r.canary.Soak
+	now, soak := r.Host.Now(), &r.store.Canary.Soak
 	if soak.Config != r.settings.ID || soak.KubeletID != kubelet.ID || soak.Since.After(now) {
 		*soak = state.Soak{Config: r.settings.ID, KubeletID: kubelet.ID, Since: now}
 	}

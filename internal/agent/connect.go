@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 )
 
@@ -47,4 +48,21 @@ func (a *Agent) dial(c kube.Credentials) kube.Link {
 		*known = connection{c, written, api, name}
 	}
 	return kube.Link{API: known.api, NodeName: known.nodeName, Credentials: c}
+}
+
+// finder asks systemd only on a live host, and never at boot, when the bus may not be up yet.
+func (r *round) finder() distro.Finder {
+	f := distro.Finder{Host: r.Host, Unit: r.settings.KubeletUnit}
+	if r.Host.Live && !r.booting {
+		f.Systemd = r.Systemd
+	}
+	return f
+}
+
+// connect takes the Node's name and the kubeconfig from kubelet, where the settings give none.
+func (r *round) connect(nodeName, kubeconfig string) {
+	r.link = kube.Link{Fault: kube.ErrBooting}
+	if !r.booting {
+		r.link = r.dial(r.credentials(r.settings, nodeName, kubeconfig))
+	}
 }

@@ -11,18 +11,15 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -151,7 +148,7 @@ func (r *round) files() (onHost, local []string) {
 	} else {
 		onHost = append(onHost, r.Settings.ProposalPath())
 	}
-	if r.store != nil && r.store.Node != nil && r.store.Node.Paused {
+	if r.store != nil && r.store.Node.Paused {
 		// This is where resume lifts the Node's pause while the API server is away.
 		onHost = append(onHost, state.Path)
 	}
@@ -186,6 +183,7 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 			return r, r.lockedOut(*fault)
 		}
 	}
+	r.isDaemons = true
 	if atBoot {
 		return r, r.reconcile(ctx)
 	}
@@ -272,17 +270,6 @@ func (d *Daemon) audit(o *outcome.Outcome) {
 		d.audited = time.Now()
 		d.Reporter.Audited(d.Agent.Audit(o.Topology, o.Layout))
 	}
-}
-
-// Audit takes a census, and compares it with a layout.
-func (a *Agent) Audit(t *cpupool.Topology, l *layout.Layout) *audit.Report {
-	// Without the record, every interrupt counts as movable.
-	record, _ := state.OpenIRQ(a.Host)
-	refused := map[string]bool{}
-	for file, affinity := range record.Affinities {
-		refused[file] = affinity.IsRefused
-	}
-	return audit.Check(census.New(a.Host, nil), t, l, refused)
 }
 
 // watchNode follows the Node through whichever connection the agent now has.

@@ -14,7 +14,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -55,7 +54,8 @@ func TestFences(t *testing.T) {
 	})
 	runFence(t, "revert takes them off, even without their records", func(t *testing.T, f *fenceRig) {
 		f.mustApply(allFences)
-		f.Remove(state.FencePath)
+		f.setRecord("parts.pods-fence", "{}")
+		f.setRecord("parts.host-fence", "{}")
 		f.must(f.agent(allFences).Revert(t.Context()))
 		f.wantNoTrace()
 	})

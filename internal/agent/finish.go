@@ -24,22 +24,18 @@ func (v view) describe() outcome.Kubelet {
 		}
 		return k
 	}
-	if !v.goal.Unknown {
-		return v.kubelet.Compare(v.goal.Want)
+	if v.goal.Unknown {
+		return v.kubelet.Describe()
 	}
-	k := v.kubelet.Describe()
-	if v.shown != nil {
-		k.Revision = v.shown.Record.Revision
-	}
-	return k
+	return v.kubelet.Compare(v.goal.Want)
 }
 
 // summarize returns the outcome of the steps given, all but its status.
 func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome {
 	o := &outcome.Outcome{
-		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown,
+		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown, Revision: last.revision(),
 		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
-		Handover: last.handover(), Fences: last.fences, Restart: r.restart, Unfinished: r.store.Journal != nil,
+		Handover: last.handover(), Isolation: last.status.Isolation, Restart: r.restart, Unfinished: r.standing().Open != nil,
 		Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
 	}
 	for _, step := range steps {
@@ -51,7 +47,7 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 		o.Allocatable = new(kube.Allocatable(r.link.Node))
 	}
 	o.Warnings, o.KubeletDown = code.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
-	r.watch = last.watch
+	r.watch = last.status.Watch
 	return o
 }
 
@@ -76,45 +72,50 @@ func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome
 			"The daemon repeats the step by itself. If you ran a command, run it again."))
 		r.isBehind = true
 	}
-	if failed := r.store.Failed; failed != nil && failed.Stuck != "" && last.snapshot.Kubelet.Running == nil && !r.revert {
-		r.found = code.Join(r.found, finding.List{failed.Finding()})
-	}
-	if last.nova != nil && !r.revert {
-		r.found = code.Join(r.found, last.nova.Outage())
+	if !r.revert {
+		r.found = code.Join(r.found, last.status.Outage)
 	}
 	o := r.summarize(first, last, r.taken)
-	o.Written, o.HaltedBy = plan.Changes(r.taken), r.turn.HaltedBy()
+	o.Written = plan.Changes(r.taken)
+	if r.turn != nil {
+		o.HaltedBy = r.turn.HaltedBy()
+	}
 	o.Status = o.Judge()
 	return o
 }
 
-// mayEndTurn reports whether the turn's result is known, and the API server may be told.
-func (r *round) mayEndTurn() bool { return r.runner != nil && r.store.Journal == nil && !r.booting }
+// mayEndTurn reports whether the turn and its result are known, and the API server may be told.
+func (r *round) mayEndTurn() bool {
+	return r.turn != nil && !r.store.HasLostTurn && r.standing().Open == nil && !r.booting
+}
 
 // finish publishes the result, ends the node's turn, and records both.
 func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outcome.Outcome {
-	if r.runner != nil {
+	if r.mayAct() {
 		r.noteResult(last, o, o.Status.State)
 	}
 	news := r.news(ctx, o)
-	news.Pools, news.IsReverted = confirmedPools(last, o), o.Change.Result == state.Reverted && r.store.Applied == nil && r.store.Nova == nil
-	if r.runner != nil && r.settingsFault == nil && !r.revert {
+	news.Pools, news.IsReverted = confirmedPools(last, o), o.Change.Result == state.Reverted && r.store.Applied == nil && !r.standing().IsPublished
+	if r.mayAct() && r.settingsFault == nil && !r.revert {
 		if !o.Failed() && !last.goal.Unknown && len(last.plan.Steps) == 0 {
 			r.startOnConfig()
 		}
 		news.Details.Soaked = r.soak(last, o)
 	}
-	if last.nova != nil {
+	if last.status.Handover != nil {
 		news.Handover = &o.Handover
 	}
 	if r.mayEndTurn() {
 		if r.turn.HasFailed() && !r.rescue && isMended(last, o) {
-			r.note(r.turn.Record(nil))
+			r.turn.Record(nil)
 		}
 		news.Turn = r.turn.Report(r.keepsTurn())
 	}
-	if r.runner == nil {
+	if !r.mayAct() {
 		r.announce(ctx, o, news)
+		if r.mayEndTurn() {
+			o.Findings = code.Join(o.Findings, r.endTurn(ctx))
+		}
 		return o
 	}
 	// The end of the turn can wait minutes for pods, and status --local must not lag behind the Node
@@ -127,6 +128,7 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	if err := r.saveOutcome(o); err != nil && !o.Failed() {
 		o.Findings = append(o.Findings, code.AsWarnings(state.WriteFailed(err))...)
 	}
+	r.memory.isHeldUp = o.Failed() && !r.keepsTurn()
 	// A restart that is left to a person is worth no retries.
 	isLeft := o.After.RestartRequired && !r.settings.MayRestart() && !o.Failed()
 	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft ||
@@ -155,9 +157,7 @@ func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
 
 // endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
 func (r *round) endTurn(ctx context.Context) finding.List {
-	err := r.turn.End(ctx, r.keepsTurn())
-	r.store.SlotNamespace = r.turn.SlotNamespace()
-	if err != nil {
+	if err := r.turn.End(ctx, r.keepsTurn()); err != nil {
 		r.isBehind = true
 		return finding.List{kube.Behind(err)}
 	}
@@ -175,18 +175,10 @@ func (r *round) disarm() {
 
 // saveOutcome keeps the result for status --local.
 func (r *round) saveOutcome(o *outcome.Outcome) error {
-	record := state.Outcome{Status: o.Status, Since: r.Host.Now(), Findings: o.Findings.Errors()}
+	record := state.Outcome{Status: o.Status, Since: r.Host.Now(), Findings: o.Findings.Errors(), Handover: o.Handover.Step}
 	if last := r.store.Outcome; last != nil && last.Status == o.Status {
 		record.Since = last.Since
 	}
-	r.store.Outcome, r.nova.Step = &record, o.Handover.Step
-	return r.saveRecords()
-}
-
-// saveRecords saves in an order in which a retry that the state has heard of is never lost.
-func (r *round) saveRecords() error {
-	if err := cmp.Or(r.nova.Save(), r.splits.Save(), r.canary.Save()); err != nil {
-		return err
-	}
+	r.store.Outcome = &record
 	return r.store.Save()
 }

@@ -41,9 +41,9 @@ func (a *Agent) Guard(ctx context.Context, atBoot bool) error {
 	defer r.close()
 	r.open(ctx)
 	switch {
-	case r.runner == nil:
-		return r.stateFaults[0]
-	case r.store.Journal != nil:
+	case r.turn == nil || r.store.HasLostTurn:
+		return r.stateFaults[len(r.stateFaults)-1]
+	case r.standing().Open != nil:
 		return r.found[0]
 	case atBoot || r.restart == "" && !r.guard().IsArmed():
 		return nil
@@ -61,13 +61,13 @@ func (r *round) standIn(ctx context.Context) error {
 	if left := r.turn.Uncordon(ctx).Errors(); len(left) > 0 {
 		return left[0]
 	}
-	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: r.nova.Step}}
+	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: ptr.Deref(r.store.Outcome, state.Outcome{}).Handover}}
 	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
 	news, isShown := publish.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.keepsTurn())}, true
 	news.Details.Stopped = !state.IsHeld(r.Host, state.DaemonLock)
-	switch failed := r.store.Failed; {
+	switch failed := r.standing().Rollback; {
 	case failed != nil && (r.turn.HasFailed() || r.restart != ""):
-		o.Findings, o.After.Revision = finding.List{failed.Finding()}, failed.Revision
+		o.Findings, o.Revision = finding.List{failed.Finding()}, failed.Revision
 		o.Status = o.Judge()
 		if err := r.saveOutcome(o); err != nil {
 			r.Log.Warn("cannot record the rollback for status --local", "error", err)

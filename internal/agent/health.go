@@ -21,7 +21,7 @@ type health struct {
 func (r *round) whyKubeletIsDown(v view) string {
 	h, running := &r.memory.health, v.snapshot.Kubelet.Running
 	if running == nil {
-		isInUse := v.kubelet != nil && v.kubelet.AwaitsStart() && (r.Host.Live || r.unattended) || r.Host.Live && r.link.Node != nil
+		isInUse := v.kubelet != nil && v.snapshot.Kubelet.AwaitsStart() && (r.Host.Live || r.unattended) || r.Host.Live && r.link.Node != nil
 		if r.booting || v.kubeletIsUnseen || !isInUse {
 			return ""
 		}

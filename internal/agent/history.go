@@ -14,14 +14,14 @@ import (
 )
 
 func (r *round) appliedTerms() outcome.Terms {
-	return outcome.TermsOf(r.store.Applied, r.recordedFences(), r.splits.SplitOf(r.store.Applied))
+	return outcome.TermsOf(r.store.Applied, r.standing().Isolation)
 }
 
 // differences says what goes from what to what between some terms and the view's goal.
 func (v view) differences(from outcome.Terms) []string {
 	var to outcome.Terms
 	if want := v.goal.Want; want != nil {
-		to = outcome.TermsOf(&want.Record, want.Fences, want.Memory)
+		to = outcome.TermsFor(want)
 	}
 	lines := from.Until(to)
 	if k := v.describe(); k.RestartRequired && k.Allocatable != k.Want {

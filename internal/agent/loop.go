@@ -22,7 +22,7 @@ const pollInterval = 2 * time.Second
 func (r *round) converge(ctx context.Context) (first, last view) {
 	first = r.look(ctx)
 	for v := first; ; v = r.look(ctx) {
-		if r.store.Journal != nil || !r.advance(ctx, v) {
+		if r.standing().Open != nil || !r.advance(ctx, v) {
 			return first, v
 		}
 	}
@@ -30,10 +30,10 @@ func (r *round) converge(ctx context.Context) (first, last view) {
 
 // advance does the next thing that a view calls for, and reports whether to look again.
 func (r *round) advance(ctx context.Context, v view) bool {
-	if r.keepsTurn() && r.runner != nil {
+	if r.mayAct() && r.keepsTurn() {
 		r.turn.Resume(ctx)
 		// What is verified is saved before the Node says so. If either fails, the end of the round tries again and says why.
-		if r.saveRecords() == nil {
+		if r.store.Save() == nil {
 			_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) { report.Handover = v.handover() })
 		}
 	}
@@ -42,6 +42,11 @@ func (r *round) advance(ctx context.Context, v view) bool {
 		return r.await(ctx, step)
 	}
 	if isDue && r.mayBegin(ctx, v, step) {
+		if !r.lacks(step.Needs) && v.hasCachedPods && step.Phase != plan.Repair {
+			// The wait is over. Only the pods as they are now may open a gate.
+			r.memory.isHeldUp = false
+			return true
+		}
 		if !r.lacks(step.Needs) {
 			r.take(ctx, v, step)
 			return true
@@ -115,10 +120,12 @@ func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 		}
 	}
 	k := v.snapshot.Kubelet
+	// The gates have dealt with a list that failed.
+	pods, _ := v.snapshot.Census.Pods().Get()
 	r.cordonedFor = v.key(step)
 	err := r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)
 	if !r.note(err) {
-		err = r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))
+		err = r.turn.Cordon(ctx, pods.Active(), k.PathFlag("kubeconfig"))
 	}
 	if r.note(err) {
 		r.memory.failures.Add(v.key(step), 0, err)
@@ -143,7 +150,7 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 
 	r.begin(ctx, v, step)
 	err := step.Do(ctx)
-	if step.Needs == plan.Cordon && r.store.Journal == nil {
+	if step.Needs == plan.Cordon && r.standing().Open == nil {
 		// If this fails, the end of the round tries again and says so.
 		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
 	}
@@ -168,13 +175,13 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 func (r *round) begin(ctx context.Context, v view, step plan.Step) {
 	if step.Phase != plan.Repair {
 		r.startOnConfig()
-		_ = r.canary.Save()
+		_ = r.store.Save()
 	}
 	if step.Needs == plan.Nothing {
 		return
 	}
 	r.noteBeginning(v, step)
-	status := nodeapi.Status{State: nodeapi.Applying, Reason: fmt.Sprintf("%.900s", step.Summary), Revision: v.revision(), Isolation: v.fences.String()}
+	status := nodeapi.Status{State: nodeapi.Applying, Reason: fmt.Sprintf("%.900s", step.Summary), Revision: v.revision(), Isolation: v.status.Isolation.String()}
 	if r.Applying != nil {
 		r.Applying(status)
 	}
@@ -196,4 +203,10 @@ func (r *round) note(err error) bool {
 // key tells a step for one revision from the same step for another.
 func (v view) key(step plan.Step) string { return step.ID + " " + v.revision() }
 
-func (v view) revision() string { return v.describe().Revision }
+// revision is that of the layout which the view is about, or "".
+func (v view) revision() string {
+	if v.shown == nil {
+		return ""
+	}
+	return v.shown.Record.Revision
+}

@@ -13,7 +13,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -33,7 +32,6 @@ func TestPodsGetTheirShareOfMemory(t *testing.T) {
 		r.must(r.agent().Revert(t.Context()))
 		r.wantFile(mainFile, original)
 		r.wantMemory(total - 100*ram.MiB)
-		r.wantFile(state.MemoryPath, "")
 	})
 	runMemory(t, "the keys go when the split does", func(_ *testing.T, r *rig) {
 		r.must(r.split(splitLarge))
@@ -41,11 +39,10 @@ func TestPodsGetTheirShareOfMemory(t *testing.T) {
 		r.wantFile(mainFile, applied)
 		r.wantMemory(total - 100*ram.MiB)
 	})
-	runMemory(t, "without a split, there is one warning and no record", func(_ *testing.T, r *rig) {
+	runMemory(t, "without a split, there is one warning", func(_ *testing.T, r *rig) {
 		r.install(fakenode.RAM{Total: total, PagesPerNode: 16})
 		r.wantFinding(r.mustApply(), "memory-promised-twice", "48540Mi of memory is promised twice", "16Gi of huge pages")
 		r.wantFile(mainFile, applied)
-		r.wantFile(state.MemoryPath, "")
 		r.Write(config.DefaultFacts, `{"platform": "0,4-8,12-15", "default": "1-3,9-11"}`)
 		r.wantNoFinding(r.mustApply(), "memory-promised-twice")
 	})
@@ -229,7 +226,6 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 			r.UseMemory(c.group, ram.GiB)
 			check(t, r.agent().Guard(t.Context(), false))
 			r.wantMemory(before)
-			r.wantFile(state.LimitsPath, "")
 		})
 	}
 	runMemory(t, "it waits while the use cannot be measured", func(_ *testing.T, r *rig) {

@@ -3,13 +3,11 @@ package agent_test
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -180,7 +178,7 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 		n.Write(fmt.Sprintf("/proc/%d/root/etc/nova/nova.conf.d/%s", n.compute.PID(), nodeapi.NovaMemoryFile), reserveLarge.Conf())
 		n.wantFinding(n.again(), "nova-holds-memory")
 		// An agent that sees the process for the first time goes by the file's age.
-		n.Write(state.NovaPath, strings.ReplaceAll(n.Read(state.NovaPath), `"id": "`, `"id": "other `))
+		n.setRecord("parts.nova.computes", "[]")
 		n.wantFinding(n.again(), "nova-restart-due")
 		n.wantState(nodeapi.Pending)
 		n.wantMemory(16 * ram.GiB)

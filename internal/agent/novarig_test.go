@@ -59,7 +59,8 @@ func runNova(t *testing.T, name string, forms []form, test func(*testing.T, *nov
 	}
 }
 
-func newNovaRig(r *rig, f form) *novaRig {
+// wireNova gives a rig a nova-compute that has yet to start.
+func wireNova(r *rig, f form) *novaRig {
 	n := &novaRig{rig: r, compute: &fakenode.Compute{Host: r.Host, Cluster: r.cluster}, libvirt: fakenode.NewLibvirt(r.Host)}
 	switch f {
 	case unitByHand:
@@ -87,6 +88,11 @@ func newNovaRig(r *rig, f form) *novaRig {
 		}
 		return nil
 	}
+	return n
+}
+
+func newNovaRig(r *rig, f form) *novaRig {
+	n := wireNova(r, f)
 	r.must(n.edit(poolsBoth))
 	n.compute.Start()
 	time.Sleep(time.Minute)

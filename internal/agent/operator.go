@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
@@ -19,9 +18,9 @@ func (r *round) hearOperator(node *corev1.Node) {
 	if node == nil {
 		return
 	}
-	was := ptr.Deref(r.store.Node, state.Node{})
+	was := r.store.Node
 	pause, hasPause := node.Annotations[nodeapi.PauseAnnotation]
-	r.store.Node = &state.Node{
+	r.store.Node = state.Node{
 		Profile: was.Profile, Retry: node.Annotations[nodeapi.RetryAnnotation],
 		Paused: hasPause && !strings.EqualFold(strings.TrimSpace(pause), "false"),
 	}
@@ -30,9 +29,11 @@ func (r *round) hearOperator(node *corev1.Node) {
 	}
 }
 
-// forgetFailures lets a change that was rolled back be tried again. A rollback that is under way ends first.
+// forgetFailures lets a change that was rolled back be tried again.
 func (r *round) forgetFailures() {
-	r.store.Failed, r.nova.Failed = nil, nil
+	for _, part := range r.parts {
+		part.Retry()
+	}
 }
 
 func (r *round) checkPause() finding.List {
@@ -41,7 +42,7 @@ func (r *round) checkPause() finding.List {
 		return nil
 	case r.Host.Exists(config.PauseFile):
 		return finding.List{code.Paused.Error(config.PauseFile+" exists, which stops all changes", "To go on, run kubelet-cpu-agent resume on the node, or remove the file.")}
-	case r.store.Node != nil && r.store.Node.Paused:
+	case r.store.Node.Paused:
 		return finding.List{code.Paused.Error("the Node has the annotation "+nodeapi.PauseAnnotation+", which stops all changes",
 			"To go on, remove the annotation, or run kubelet-cpu-agent resume on the node.")}
 	}

@@ -240,10 +240,10 @@ func TestTheAgentBacksOffFromAFight(t *testing.T) {
 }
 
 func TestRevertRemovesOnlyWhatTheAgentMade(t *testing.T) {
-	run(t, "what a killed agent has left of its last change goes", func(t *testing.T, r *rig) {
+	run(t, "what a migration that was cut short has left goes", func(t *testing.T, r *rig) {
 		r.mustApply()
-		r.Write(state.PodsPath, "{}")
-		r.Write(state.LimitsPath, "{}")
+		r.Write(state.Dir+"/pods.json", "{}")
+		r.Write(state.Dir+"/limits.json", "{}")
 		r.must(r.agent("restart=never").Revert(t.Context()))
 		if left := r.Files(state.Dir); len(left) > 0 {
 			t.Errorf("left: %v", left)

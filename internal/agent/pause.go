@@ -21,7 +21,7 @@ func (a *Agent) Pause() finding.List {
 	if err := a.writePause("pause"); err != nil {
 		return finding.List{code.WriteFailed.From(err, "")}
 	}
-	if store, err := state.Open(a.Host); err == nil && store.Journal != nil {
+	if _, standing, err := a.Stored(); err == nil && standing.Open != nil {
 		return finding.List{code.ChangeUnfinished.Warning("a restart of kubelet is under way, and is verified or rolled back before the pause begins",
 			"status --local shows how it ends.")}
 	}
@@ -61,7 +61,7 @@ func (a *Agent) Resume(ctx context.Context) finding.List {
 }
 
 func (r *round) liftNodePause(ctx context.Context) finding.List {
-	if r.preview(ctx); r.store.Node == nil || !r.store.Node.Paused {
+	if r.preview(ctx); !r.store.Node.Paused {
 		return nil
 	}
 	byHand := fmt.Sprintf("kubectl annotate node %s %s-", cmp.Or(r.link.NodeName, "NODE"), nodeapi.PauseAnnotation)
@@ -88,12 +88,11 @@ func (r *round) forgetNodePause(ctx context.Context) error {
 		return *fault
 	}
 	defer unlock()
-	store, err := state.Open(r.Host)
-	if err != nil || store.Node == nil {
-		return err
+	if !r.openState() {
+		return r.stateFaults[len(r.stateFaults)-1]
 	}
-	store.Node.Paused = false
-	return store.Save()
+	r.store.Node.Paused = false
+	return r.store.Save()
 }
 
 // lockAfterDaemon takes state.ChangeLock, and sits out a change that a paused daemon still has to end.

@@ -189,7 +189,6 @@ func TestPodsAreVerified(t *testing.T) {
 		r.onNextStart(r.rejectFirstPod)
 		r.wantFinding(r.apply(), "rolled-back", "ns/web (UnexpectedAdmissionError: Pod was rejected: no reason)")
 		r.wantFile(mainFile, original)
-		r.wantFile(state.PodsPath, "")
 		r.wantRunning("15")
 		if !strings.Contains(r.cluster.Server.Halted(), "ns/web") {
 			t.Errorf("the slots are %v", r.cluster.Server.Leases)

@@ -3,127 +3,181 @@ package agent_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
-	"github.com/rogpeppe/go-internal/txtar"
-	coordinationv1 "k8s.io/api/coordination/v1"
+	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state/v1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/stored"
 )
 
-// Nodes hold these hashes. Another revision would rewrite every Node's status, and
-// another attempt would retry every change that was rolled back.
-func TestStoredHashesNeverChange(t *testing.T) {
-	for _, c := range []struct{ settings, revision, attempt string }{
-		{"", "b14b57d1b74e", "fd176936086e"},
-		{"kube-reserved=2", "4f07d96f15c8", "306bc1a0c6b4"},
-		{"reserve=cpuset", "e008accafda4", "302c88984021"},
-		{"reserve=strict", "686bb53404ae", "d5382cbeabf2"},
-		{"reserve=strict kubelet-version=1.32", "686bb53404ae", "d5382cbeabf2"},
-		{"role=worker", "74778093220b", "e5bf422e7ac2"},
-		{"role=worker reserve=strict", "f1c518eb61d9", "7b3747d6859b"},
+// Nodes hold these hashes, and another would retry every change that was rolled back.
+func TestStoredAttemptsNeverChange(t *testing.T) {
+	for settings, attempt := range map[string]string{
+		"":                                    "fd176936086e",
+		"kube-reserved=2":                     "306bc1a0c6b4",
+		"reserve=cpuset":                      "302c88984021",
+		"reserve=strict":                      "d5382cbeabf2",
+		"reserve=strict kubelet-version=1.32": "d5382cbeabf2",
+		"role=worker":                         "e5bf422e7ac2",
+		"role=worker reserve=strict":          "7b3747d6859b",
 	} {
-		run(t, c.settings, func(t *testing.T, r *rig) {
+		run(t, settings, func(t *testing.T, r *rig) {
 			r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
 			old := r.systemd.Config
 			r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return fmt.Sprint(c.CPU()) != fmt.Sprint(old.CPU()) }
-			r.wantFinding(r.apply(strings.Fields(c.settings)...), "rolled-back")
-			var stored state.State
-			check(t, json.Unmarshal([]byte(r.Read(state.Path)), &stored))
-			if got := stored.Failed; got.Revision != c.revision || got.Attempt != c.attempt {
-				t.Errorf("revision %s and attempt %s, want %s and %s", got.Revision, got.Attempt, c.revision, c.attempt)
+			r.wantFinding(r.apply(strings.Fields(settings)...), "rolled-back")
+			if got := stored.Of(t, r.Host).Parts.Kubelet.Failed.Attempt; got != attempt {
+				t.Errorf("got %s, want %s", got, attempt)
 			}
 		})
 	}
 }
 
-// restore makes the rig the node that a file of testdata/released holds.
-func (r *rig) restore(name string) {
-	archive, err := txtar.ParseFile("testdata/released/415915a/" + name + ".txtar")
-	check(r.t, err)
-	var pid int
-	var slots []coordinationv1.Lease
-	for _, f := range archive.Files {
-		switch f.Name {
-		case "kubelet.pid":
-			check(r.t, json.Unmarshal(f.Data, &pid))
-		case "node.json":
-			check(r.t, json.Unmarshal(f.Data, &r.cluster.Object))
-		case "leases.json":
-			check(r.t, json.Unmarshal(f.Data, &slots))
-		default:
-			r.Write(f.Name, string(f.Data))
-		}
-	}
-	for _, slot := range slots {
-		slot.ResourceVersion = "0"
-		r.cluster.Server.Leases[slot.Name] = slot
-	}
-	// On those nodes, a process's start time was its PID.
-	r.systemd.Adopt(pid, pid)
-	r.mayLease = true
+// atRest are the nodes on which an upgrade has nothing to do, with their states.
+var atRest = map[string]nodeapi.State{
+	"415915a/settled": nodeapi.Applied, "415915a/settled-strict": nodeapi.Applied, "415915a/settled-whole-file": nodeapi.Applied,
+	"415915a/rolled-back": nodeapi.RolledBack,
+	"dd3152d/settled":     nodeapi.Applied, "dd3152d/settled-whole-file": nodeapi.Applied,
+	"dd3152d/rolled-back": nodeapi.RolledBack, "dd3152d/unverified": nodeapi.Pending,
 }
 
-func TestReplacingTheReleasedAgent(t *testing.T) {
-	for name, want := range map[string]nodeapi.State{
-		"settled": nodeapi.Applied, "settled-strict": nodeapi.Applied, "settled-whole-file": nodeapi.Applied, "rolled-back": nodeapi.RolledBack,
-	} {
+func TestAnUpgradeAtRest(t *testing.T) {
+	for name, want := range atRest {
 		run(t, name+": nothing is restarted or retried", func(t *testing.T, r *rig) {
-			r.restore(name)
-			slots, status := fmt.Sprint(r.cluster.Server.Leases), nodeapi.ParseStatus(r.cluster.Object.Annotations)
-			r.apply()
-			r.apply()
+			n := r.restore(name)
+			slots, status := fmt.Sprint(r.cluster.Server.Leases), r.report().Status
+			r.fault = func(step, name string) error {
+				if !strings.HasPrefix(name, state.Dir) {
+					t.Errorf("%s of %s", step, name)
+				}
+				return nil
+			}
+			n.again()
+			r.wantMigrated()
+			r.fault = func(step, name string) error { t.Errorf("a second round does a %s of %s", step, name); return nil }
+			n.again()
 			r.wantState(want)
 			r.wantStarts(0)
-			if now := nodeapi.ParseStatus(r.cluster.Object.Annotations); now.Reason != status.Reason || now.Revision != status.Revision {
+			if now := r.report().Status; now.Reason != status.Reason || now.Revision != status.Revision || now.Isolation != status.Isolation {
 				t.Errorf("the status went from %+v to %+v", status, now)
 			}
-			// The one patch adds the details that the released agent did not give.
-			if r.cluster.Patches != 1 || len(r.cluster.Events) > 0 || fmt.Sprint(r.cluster.Server.Leases) != slots {
+			// One patch may add what the released agent did not say.
+			if r.cluster.Patches > 1 || len(r.cluster.Events) > 0 || fmt.Sprint(r.cluster.Server.Leases) != slots {
 				t.Errorf("%d patches, the Events %v and the Leases %v", r.cluster.Patches, r.cluster.Events, r.cluster.Server.Leases)
 			}
 		})
+		run(t, name+": plan and observing write nothing", func(t *testing.T, r *rig) {
+			n := r.restore(name)
+			r.fault = func(step, name string) error { t.Errorf("%s of %s", step, name); return nil }
+			if o := r.agent(n.settings...).Plan(t.Context()); len(o.Steps) > 0 {
+				t.Errorf("it would %v", o.Steps)
+			}
+			r.apply(append(n.settings, "observe=true")...)
+		})
 		run(t, name+": revert restores the first file", func(t *testing.T, r *rig) {
-			r.restore(name)
-			r.must(r.agent().Revert(t.Context()))
+			n := r.restore(name)
+			r.must(r.agent(append(n.settings, "restart=auto")...).Revert(t.Context()))
 			r.wantFile(mainFile, original)
+			r.wantFile(novaFile, "")
 			r.wantRunning("15")
 			r.wantNoSlot()
+			if left := r.Files(state.Dir); len(left) > 0 {
+				t.Errorf("left: %v", slices.Sorted(maps.Keys(left)))
+			}
+			if n.fences != nil {
+				n.fences.wantFences(allOfR, allOfR)
+			}
 		})
 	}
-	run(t, "mending the input ends its halt", func(_ *testing.T, r *rig) {
-		r.restore("rolled-back")
-		r.Write(config.DefaultPath, "{}")
-		r.mustApply()
-		r.wantNoSlot()
-		r.wantStarts(0)
-	})
-	run(t, "also if this agent ran on the node before it", func(_ *testing.T, r *rig) {
-		r.restore("rolled-back")
-		r.Write(state.TurnPath, `{"version": 1}`)
-		r.Write(config.DefaultPath, "{}")
-		r.mustApply()
-		r.wantNoSlot()
-	})
-	inFleet(t, "it would find this agent's halt", func(t *testing.T, r *rig) {
-		if r.apply(fatal); !strings.Contains(r.Read(state.Path), `"slotNamespace"`) {
-			t.Error("the state does not say where the slot is")
+	for _, name := range []string{"415915a/rolled-back", "dd3152d/rolled-back"} {
+		run(t, name+": mending the input ends the halt", func(_ *testing.T, r *rig) {
+			r.restore(name)
+			r.Write(config.DefaultPath, map[bool]string{true: "{}", false: splitSmall}[strings.HasPrefix(name, "415915a")])
+			r.mustApply()
+			r.wantNoSlot()
+			r.wantStarts(0)
+		})
+	}
+	run(t, "a template that has changed meanwhile is a new revision", func(t *testing.T, r *rig) {
+		n := r.restore("dd3152d/settled-whole-file")
+		before := r.report().Revision
+		r.Write(config.DefaultPath, splitSmall+"\nkubelet: {common: {maxPods: 60}}")
+		r.must(n.again())
+		if r.wantStarts(1); r.report().Revision == before {
+			t.Errorf("the revision is still %s", before)
 		}
 	})
-	run(t, "an open change is verified, and its slot and cordon go", func(_ *testing.T, r *rig) {
-		r.restore("open-journal")
-		r.mustApply()
-		r.wantRunning("8")
-		r.wantStarts(0)
-		r.wantNoSlot()
-		r.wantCordon(false)
-	})
-	run(t, "or it is rolled back, and halts the rollout", func(_ *testing.T, r *rig) {
-		r.restore("open-journal")
+}
+
+// underWay are the nodes whose agent was killed in the middle of a change, each with how that must end.
+var underWay = map[string]func(restored){
+	"415915a/open-journal": func(n restored) {
+		n.wantRunning("8")
+		n.wantStarts(0)
+		n.wantState(nodeapi.Applied)
+		n.wantNoSlot()
+	},
+	"dd3152d/open-journal": func(n restored) {
+		n.wantMemory(24 * ram.GiB)
+		n.wantStarts(0)
+		n.wantState(nodeapi.Applied)
+		n.wantNoSlot()
+	},
+	"dd3152d/handover-disablingservice": handedOver,
+	"dd3152d/handover-restartingnova":   handedOver,
+	"dd3152d/handover-verifyingnova":    handedOver,
+	"dd3152d/handover-movingcpus":       handedOver,
+	"dd3152d/handover-enablingservice":  handedOver,
+	"dd3152d/handover-undone": func(n restored) {
+		n.nova.wantSets(setsBoth)
+		n.nova.wantSplit(16*ram.GiB, reserveSmall)
+		n.nova.wantHalt("nova-compute did not start")
+	},
+	"dd3152d/moving-fence": func(n restored) {
+		n.fences.wantFences("2-4,10-12", "0,2-4,8,10-12")
+		n.wantIsolation("pods,host,irq")
+		n.wantStarts(0)
+	},
+}
+
+func handedOver(n restored) {
+	n.nova.wantDone(setsLessDedicated, "8")
+	n.nova.wantSplit(24*ram.GiB, reserveLarge)
+}
+
+func TestAnUpgradeDuringAChange(t *testing.T) {
+	for name, wantEnd := range underWay {
+		run(t, name, func(_ *testing.T, r *rig) {
+			n := r.restore(name)
+			if n.nova != nil {
+				n.nova.meanwhile = n.nova.checkPromises
+			}
+			n.again()
+			wantEnd(n)
+			r.wantCordon(false)
+			r.wantMigrated()
+		})
+	}
+	run(t, "415915a: a change that fails is rolled back, and halts the rollout", func(_ *testing.T, r *rig) {
+		r.restore("415915a/open-journal")
 		r.systemd.StopKubelet()
 		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.CPU().SystemReserved == 7000 }
 		r.systemd.StartKubelet()
@@ -131,5 +185,121 @@ func TestReplacingTheReleasedAgent(t *testing.T) {
 		r.wantRunning("6")
 		r.wantHalt()
 		r.wantCordon(false)
+	})
+	run(t, "dd3152d: the pods and the limits of its journal still count", func(_ *testing.T, r *rig) {
+		r.restore("dd3152d/open-journal")
+		r.rejectFirstPod()
+		r.UseMemory(cgroup.Pods, 20*ram.GiB)
+		r.wantFinding(r.apply(), "rollback-waits", "ns/web", "than the 16Gi that the old config limits them to")
+		r.UseMemory(cgroup.Pods, ram.GiB)
+		r.wantFinding(r.apply(), "rolled-back")
+		r.wantMemory(16 * ram.GiB)
+	})
+}
+
+// TestAMigrationSurvivesAPowerCut cuts the power at each write, up to the first that is not the migration's own.
+func TestAMigrationSurvivesAPowerCut(t *testing.T) {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(atRest)), slices.Sorted(maps.Keys(underWay))) {
+		for at, isOver := 0, false; !isOver; at++ {
+			for _, isFlushed := range []bool{false, true} {
+				synctest.Test(t, func(t *testing.T) {
+					isOver = newRig(t).cutMigration(name, at, isFlushed)
+				})
+			}
+		}
+	}
+}
+
+// cutMigration reports whether the migration was over before the cut.
+func (r *rig) cutMigration(name string, at int, isFlushed bool) (isOver bool) {
+	r.restore(name)
+	h := r.Attach(nil)
+	before := wholeState(r.t, h)
+	steps := 0
+	r.fault = func(string, string) error {
+		if steps++; steps > at {
+			panic(errKilled)
+		}
+		return nil
+	}
+	process(func() {
+		store, _ := openAll(r.t, r.Attach(r.fault))
+		check(r.t, store.AllowWrites(func() error { return nil }))
+		check(r.t, store.Save())
+		isOver = true
+	})
+	r.Memory.CutPower(func() bool { return isFlushed })
+	if diff := gocmp.Diff(before, wholeState(r.t, h)); diff != "" {
+		r.t.Errorf("%s, cut at write %d (-before +after):\n%s", name, at, diff)
+	}
+	if isOver {
+		r.wantMigrated()
+	}
+	return isOver
+}
+
+type records struct {
+	Document   state.Document
+	Kubelet    *kubelet.Record
+	Nova       *nova.Record
+	Pods, Host *fence.Record
+	IRQ        *irq.Record
+}
+
+func openAll(t *testing.T, h *host.Host) (*state.Store, records) {
+	store, err := state.Open(h)
+	check(t, err)
+	all := records{Document: store.Document}
+	all.Kubelet, _ = state.OpenPart[kubelet.Record](store, "kubelet")
+	all.Nova, _ = state.OpenPart[nova.Record](store, "nova")
+	all.Pods, _ = state.OpenPart[fence.Record](store, "pods-fence")
+	all.Host, _ = state.OpenPart[fence.Record](store, "host-fence")
+	all.IRQ, _ = state.OpenPart[irq.Record](store, "irq-fence")
+	if len(store.Faults) > 0 {
+		t.Fatal(store.Faults)
+	}
+	return store, all
+}
+
+func wholeState(t *testing.T, h *host.Host) string {
+	_, all := openAll(t, h)
+	data, err := json.MarshalIndent([]any{all, all.Pods.Kept, all.Host.Kept, all.IRQ.Steered}, "", " ")
+	check(t, err)
+	return string(data)
+}
+
+// Each value in the released files must be somewhere in what the agent makes of them.
+func TestAMigrationLosesNoValue(t *testing.T) {
+	// These only tied the files to each other.
+	ties := []string{"version", "change", "bootID"}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(atRest)), slices.Sorted(maps.Keys(underWay))) {
+		run(t, name, func(t *testing.T, r *rig) {
+			r.restore(name)
+			migrated := wholeState(t, r.Attach(nil))
+			for file, text := range r.Files(state.Dir) {
+				if file != state.Path && !v1.IsSideFile(path.Base(file)) {
+					continue
+				}
+				text = withoutUnusedSplits(text, r.Read(state.Path))
+				for _, pair := range regexp.MustCompile(`(?m)^\s*(?:"(\w+)": )?("(?:[^"\\]|\\.)+"|\d+|true),?$`).FindAllStringSubmatch(text, -1) {
+					key := strings.NewReplacer("slotNamespace", "namespace", "step", "handover").Replace(pair[1])
+					if !slices.Contains(ties, key) && !strings.Contains(migrated, strings.TrimPrefix(fmt.Sprintf("%q: %s", key, pair[2]), `"": `)) {
+						t.Errorf("%s has lost %s", file, strings.TrimSpace(pair[0]))
+					}
+				}
+			}
+		})
+	}
+}
+
+// withoutUnusedSplits drops those of revisions that no stored layout has, which nothing could look up.
+func withoutUnusedSplits(text, stateFile string) string {
+	split := regexp.MustCompile(`"(\w{12})": \{[^}]*\}`)
+	return split.ReplaceAllStringFunc(text, func(entry string) string {
+		layout := regexp.MustCompile(`"revision": "` + split.FindStringSubmatch(entry)[1] + `",\s*"source"`)
+		if !layout.MatchString(stateFile) {
+			return ""
+		}
+		return entry
 	})
 }

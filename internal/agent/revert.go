@@ -7,7 +7,6 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
@@ -66,7 +65,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 	}
 
 	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
-	r.note(r.turn.Record(nil))
+	r.turn.Record(nil)
 	if err := r.turn.End(ctx, false); err != nil {
 		r.note(code.PublishFailed.Error("the host is reverted, but the node may still hold the Lease that keeps other nodes waiting: "+err.Error(), "Run revert again when the API server is back."))
 		o.Findings = code.Join(o.Findings, r.found)
@@ -74,7 +73,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 		return o
 	}
 	o.Status = nodeapi.Status{State: rollout.NoAgent, Reason: "reverted"}
-	o.Findings = code.Join(o.Findings, r.publisher().Withdraw(ctx, o), r.erase(state.Erase))
+	o.Findings = code.Join(o.Findings, r.publisher().Withdraw(ctx, o), r.erase(r.store.Erase))
 	return o
 }
 
@@ -109,12 +108,15 @@ func (r *round) revertBesideDaemon(ctx context.Context) *outcome.Outcome {
 		// Where this fails, or the Node cannot be reached, the daemon makes up for it.
 		o.Findings = code.Join(o.Findings, code.AsWarnings(r.publisher().Withdraw(ctx, o)...))
 	}
-	o.Findings = code.Join(o.Findings, code.AsWarnings(r.endTurn(ctx)...), r.erase(state.Forget), finding.List{paused})
+	o.Findings = code.Join(o.Findings, code.AsWarnings(r.endTurn(ctx)...), r.erase(r.store.Forget), finding.List{paused})
 	return o
 }
 
 // takeNoSlot lets the round go ahead whatever the other nodes are doing.
 func (r *round) takeNoSlot() {
+	if r.turn == nil {
+		return
+	}
 	alone := *r.settings
 	alone.MaxConcurrentRestarts = 0
 	r.turn.Settings = &alone
@@ -130,10 +132,10 @@ func (r *round) takeAway(ctx context.Context) (o *outcome.Outcome, isDone bool) 
 	return o, true
 }
 
-func (r *round) erase(records func(*host.Host) error) finding.List {
+func (r *round) erase(records func() error) finding.List {
 	err := r.guard().Disarm()
 	if err == nil {
-		err = records(r.Host)
+		err = records()
 	}
 	if err != nil {
 		return finding.List{code.WriteFailed.Error(err.Error(), "Make the directory writable, and run revert again.")}

@@ -106,7 +106,7 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		inFleet(t, "in a halted rollout, the first read of the Node "+name, func(_ *testing.T, r *rig) {
 			r.holdSlot(0, "revision x was rolled back")
 			r.onCall("get", once(trouble))
-			r.wantFinding(r.apply(), "rollout-halted", "other: revision x")
+			r.wantFinding(r.apply("override=pods-unknown"), "rollout-halted", "other: revision x")
 			r.wantStarts(0)
 		})
 	}
@@ -288,11 +288,11 @@ func TestATurnEndsByItsOwnResult(t *testing.T) {
 	})
 	inFleet(t, "a record that is damaged stops no rollback", func(_ *testing.T, r *rig) {
 		r.killAfterRestart(fatal)
-		r.Write(state.TurnPath, "{")
-		r.wantFinding(r.apply(), "state-invalid", state.TurnPath)
+		r.setRecord("turn", `"torn"`)
+		r.wantFinding(r.apply(), "state-invalid", state.Path, `"turn"`)
 		r.wantRunning("15")
 		r.refuse("state-invalid", nil)
-		r.wantFile(state.TurnPath, "{")
+		r.wantRecord(`"turn": "torn"`)
 	})
 	inFleet(t, "a slot whose answer was lost is given back", func(_ *testing.T, r *rig) {
 		r.cluster.After = func(call string) error { return onlyIf(call == "put lease", context.DeadlineExceeded) }

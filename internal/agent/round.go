@@ -13,7 +13,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -28,19 +27,14 @@ type round struct {
 	*Agent
 	input
 
-	store  *state.Store
-	nova   *state.NovaStore
-	fences *state.FenceStore
-	irqs   *state.IRQStore
-	splits *state.MemoryStore
-	canary *state.CanaryStore
+	store *state.Store
+	parts []plan.Opened
 	// stateFaults and sysfsFault leave nothing to plan with.
 	stateFaults finding.List
 	sysfsFault  error
 	link        kube.Link
-	// turn and runner are nil in a round that only plans.
-	turn   *rollout.Turn
-	runner *change.Runner
+	// turn is nil in a round that only plans, and in one whose state cannot be written.
+	turn *rollout.Turn
 
 	versions map[string]kubeletcfg.Version
 	tried    map[string]bool
@@ -61,6 +55,8 @@ type round struct {
 	// canaryVerdict is asked for once a round, and terms are those that the round began with.
 	canaryVerdict func() rollout.Canaries
 	terms         outcome.Terms
+	// isDaemons says that the round is that of the process which holds state.DaemonLock.
+	isDaemons bool
 	// speaksForNode says that the Node's status is this agent's to give, and not another's.
 	speaksForNode bool
 	// watch names the host's files that the result depends on.
@@ -71,39 +67,20 @@ func (a *Agent) newRound(in input) *round {
 	return &round{Agent: a, input: in, versions: map[string]kubeletcfg.Version{}, tried: map[string]bool{}}
 }
 
-// keepsTurn reports whether the node's turn goes on after this round.
-func (r *round) keepsTurn() bool { return r.nova.Handover != nil }
-
 func (r *round) lookAgainIn(d time.Duration) { r.lookAgain = min(cmp.Or(r.lookAgain, d), d) }
 
 func (r *round) guard() guard.Guard {
 	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
 }
 
-// openPartRecords leaves an empty record in the place of one that cannot be read.
-func (r *round) openPartRecords() error {
-	var novaErr, fenceErr, irqErr, memoryErr, canaryErr error
-	r.nova, novaErr = state.OpenNova(r.Host)
-	r.fences, fenceErr = state.OpenFences(r.Host)
-	r.irqs, irqErr = state.OpenIRQ(r.Host)
-	r.splits, memoryErr = state.OpenMemory(r.Host)
-	r.canary, canaryErr = state.OpenCanary(r.Host)
-	return cmp.Or(novaErr, fenceErr, irqErr, memoryErr, canaryErr)
-}
-
 // preview looks at the node without a lock.
 func (r *round) preview(ctx context.Context) view {
 	defer r.Systemd.Close()
-	var err error
-	r.store, err = state.Open(r.Host)
-	if err = cmp.Or(err, r.openPartRecords(), (&rollout.Turn{Host: r.Host}).Open(r.store.State)); err != nil {
-		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
-	}
-	if errors.As(err, new(state.Unreadable)) && !r.unattended {
+	if err := r.readState(); errors.As(err, new(state.Unreadable)) && !r.unattended {
 		// Anyone may plan, and only root may read the state.
 		r.stateFaults = code.AsWarnings(r.stateFaults...)
 	}
-	if r.store.Journal != nil {
+	if r.standing().Open != nil {
 		r.found = append(r.found, code.ChangeUnfinished.Warning("a change of kubelet is under way, or was interrupted", "Run status --local to see how far it is."))
 	}
 	return r.look(ctx)
@@ -121,7 +98,7 @@ func (r *round) reconcile(ctx context.Context) *outcome.Outcome {
 	defer unlock()
 	defer r.close()
 	r.open(ctx)
-	if r.retry && r.store.Journal == nil {
+	if r.retry && r.standing().Open == nil {
 		r.forgetFailures()
 	}
 	first, last := r.converge(ctx)
@@ -135,8 +112,9 @@ func (r *round) observe(ctx context.Context) *outcome.Outcome {
 	o := r.forecast(v)
 	o.Status = o.Foresee(v.awaitsKubelet)
 	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
-	showsRollback := (r.store.Failed != nil || r.nova.Failed != nil) && shown.State == nodeapi.RolledBack
-	if !showsRollback && r.store.Journal == nil && !state.IsInUse(r.Host) {
+	standing := r.standing()
+	showsRollback := standing.HasFailed && shown.State == nodeapi.RolledBack
+	if !showsRollback && standing.Open == nil && !state.IsInUse(r.Host) {
 		r.speaksForNode = true
 		news := r.news(ctx, o)
 		news.Turn, news.Handover = shown.Turn, &nodeapi.Handover{}
@@ -164,61 +142,9 @@ func (r *round) lockedOut(cause finding.Finding) *outcome.Outcome {
 	return o
 }
 
-// open reads the state, and finishes or undoes a change that was left open. Its caller holds the lock.
-func (r *round) open(ctx context.Context) {
-	var err error
-	r.store, err = state.Open(r.Host)
-	partErr := r.openPartRecords()
-	r.turn = &rollout.Turn{Host: r.Host, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
-	if err != nil {
-		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
-		return
-	}
-	if err := cmp.Or(r.turn.Open(r.store.State), partErr); err != nil {
-		r.stateFaults = finding.List{code.StateInvalid.From(err, "")}
-	}
-	r.terms = r.appliedTerms()
-	r.runner = &change.Runner{
-		Host: r.Host, Store: r.store, Memory: r.splits, Systemd: r.Systemd, Link: &r.link, Healthy: r.Healthy, Ended: r.restartEnded,
-		DespiteHealth: r.settings.Override.Has(code.KubeletUnhealthy), Log: r.Log,
-	}
-	if r.store.Journal != nil {
-		r.connectAsRecorded(ctx)
-		r.note(r.runner.Recover(ctx))
-	}
-	if len(r.stateFaults) > 0 {
-		// A turn or a handover that cannot be read stops all else, but never a rollback.
-		r.runner = nil
-	}
-}
-
-// connectAsRecorded reaches the Node even while kubelet, whose flags lead there, is down.
-func (r *round) connectAsRecorded(ctx context.Context) {
-	nodeName, kubeconfig := r.turn.Contact()
-	if j := r.store.Journal; j != nil && j.Restart != nil {
-		nodeName, kubeconfig = j.Restart.NodeName, j.Restart.Kubeconfig
-	}
-	k, _ := r.discover(ctx)
-	r.connect(cmp.Or(k.Args.Value("hostname-override"), nodeName), cmp.Or(k.PathFlag("kubeconfig"), kubeconfig))
-}
-
-func (r *round) restartEnded(failed *state.Failure) error {
-	switch {
-	case failed == nil:
-		r.restart = outcome.Verified
-	case failed.Stuck != "":
-		r.restart = outcome.Stuck
-	default:
-		r.restart = outcome.RolledBack
-	}
-	// That one node works without the agent is no reason to end the halt that it has caused.
-	if len(r.stateFaults) > 0 || r.rescue && failed == nil {
-		return nil
-	}
-	return r.turn.Record(failed)
-}
-
 func (r *round) close() {
-	r.turn.StopRenewing()
+	if r.turn != nil {
+		r.turn.StopRenewing()
+	}
 	r.Systemd.Close()
 }

@@ -19,9 +19,11 @@ import (
 // Cluster is an API server as a kubelet's credential sees it: one Node, its
 // pods, and no Leases.
 type Cluster struct {
-	Server  *Server
-	Object  corev1.Node
-	PodList []corev1.Pod
+	Server *Server
+	Object corev1.Node
+	// CachedLists counts the lists of pods that the cache could answer.
+	CachedLists int
+	PodList     []corev1.Pod
 	// Events holds the reasons and Messages their texts. Patches counts the writes to the Node.
 	Events, Messages []string
 	Patches          int
@@ -112,6 +114,12 @@ func (c *Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 		return nil, err
 	}
 	return pods, nil
+}
+
+// CachedPods implements kube.API.
+func (c *Cluster) CachedPods(ctx context.Context) ([]corev1.Pod, error) {
+	c.CachedLists++
+	return c.Pods(ctx)
 }
 
 // Patch implements kube.API.

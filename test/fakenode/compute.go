@@ -19,6 +19,8 @@ import (
 // ComputeUnit is the unit of a nova-compute on the host.
 const ComputeUnit = "nova-compute.service"
 
+const firstComputePID = 600
+
 // Compute is a host's nova-compute. It takes its sets from a file, or as a pod from its Node.
 type Compute struct {
 	Host    Host
@@ -73,7 +75,7 @@ func (c *Compute) OfferedMemory() nodeapi.NovaMemory {
 }
 
 // PID returns that of its last process.
-func (c *Compute) PID() int { return 600 + c.Starts }
+func (c *Compute) PID() int { return firstComputePID + c.Starts }
 
 // Stop ends the process.
 func (c *Compute) Stop() {
@@ -85,11 +87,20 @@ func (c *Compute) Stop() {
 func (c *Compute) Start() {
 	c.Stop()
 	c.Starts++
-	sets, memory := c.Offered(), c.OfferedMemory()
+	c.run(c.Offered(), c.OfferedMemory(), 0)
+}
+
+// Adopt makes it so that a process has run with these settings since these ticks. Its pod is the one that the Node has.
+func (c *Compute) Adopt(pid, ticks int, sets nodeapi.NovaCPUs, memory nodeapi.NovaMemory) {
+	c.Starts, c.pods = pid-firstComputePID, pid
+	c.run(sets, memory, ticks)
+}
+
+func (c *Compute) run(sets nodeapi.NovaCPUs, memory nodeapi.NovaMemory, ticks int) {
 	if c.LacksMemoryFile {
 		memory = nodeapi.NovaMemory{}
 	}
-	p := Process{PID: c.PID(), Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
+	p := Process{PID: c.PID(), Ticks: ticks, Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
 	if c.File == "" {
 		if c.Pod() == nil {
 			c.addPod()

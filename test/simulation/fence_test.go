@@ -81,7 +81,7 @@ func (n *node) disturbFences() {
 // noteIsolation takes the agent at its word, unless the round has seen the node before a disturbance.
 func (n *node) noteIsolation(o *outcome.Outcome) {
 	for _, fence := range n.fencesFor(n.settings) {
-		if !n.isDisturbed && !n.promised[fence] && o.Settings.Fences.Has(fence) && o.Fences.Has(fence) {
+		if !n.isDisturbed && !n.promised[fence] && o.Settings.Fences.Has(fence) && o.Isolation.Has(fence) {
 			n.world.tell(n.name, "fence", string(fence))
 			n.promised[fence] = true
 		}

@@ -22,7 +22,8 @@ type replacement struct{ file, old, new string }
 // which it must then find within the seeds that CI runs.
 func TestTheSimulationFindsFaults(t *testing.T) {
 	const arm = "r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)"
-	const cordon = `r.turn.Cordon(ctx, v.snapshot.Workload.ActivePods(), k.PathFlag("kubeconfig"))`
+	const cordon = `r.turn.Cordon(ctx, pods.Active(), k.PathFlag("kubeconfig"))`
+	const nova = "plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),"
 	for name, c := range map[string]struct {
 		edits  []replacement
 		broken string
@@ -42,14 +43,15 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"part/nova/holds.go", "o.offered.all().Union(o.lingering()).Union(", "o.offered.all().Union("},
 		}, "promised twice"},
 		"pods get a CPU that a guest floats over": {[]replacement{
-			{"part/nova/holds.go", ".Union(o.heldBy(o.guests))", ""},
+			{"part/nova/holds.go", ".Union(o.heldBy(o.guests()))", ""},
 		}, "promised twice"},
 		"Nova gets a CPU before the fences have let go of it": {[]replacement{
-			{"look.go", "fences.pods, fences.host, fences.irq, v.nova}", "v.nova, fences.pods, fences.host, fences.irq}"},
-			{"plan/plan.go", "rival.Side == own.Side ||", "rival.Side == own.Side || rival.Side == Pods && rival.Explain != nil ||"},
+			{"parts.go", nova, ""},
+			{"parts.go", "a.Healthy}),", "a.Healthy})," + nova},
+			{"plan/claim.go", "return c.Tenant == tenant", "return c.Tenant == tenant || c.Tenant == layout.Pods && c.Why != nil"},
 		}, "inside the .* fence"},
 		"pods get memory that Nova still holds": {[]replacement{
-			{"part/nova/holds.go", "Memory: o.heldMemory(), ", ""},
+			{"part/nova/holds.go", "Memory: ram.Anywhere(o.heldMemory()), ", "Memory: ram.Anywhere(0), "},
 		}, "of memory are promised twice"},
 		"the turn ends in the middle of a handover": {[]replacement{
 			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},

@@ -169,7 +169,7 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 		if ctx.Err() == nil {
 			n.step()
 		}
-		n.isStale = n.isStale || step == "rename" && (name == state.Path || name == state.NovaPath)
+		n.isStale = n.isStale || step == "rename" && name == state.Path
 		return ctx.Err()
 	})
 	log := slog.New(slog.DiscardHandler)

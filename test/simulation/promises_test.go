@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -11,10 +10,13 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/stored"
 )
 
 // history is what the checks know of a node. It comes from the fakes and from the
@@ -93,40 +95,36 @@ func (n *node) check() {
 func (n *node) followJournal() {
 	if n.isStale {
 		n.isStale = false
-		n.readState(n.Read(state.Path))
-		n.readHandover(n.Read(state.NovaPath))
+		parts := n.state().Parts
+		n.followKubelet(parts.Kubelet)
+		n.followHandover(parts.Nova.Handover)
 	}
 	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
 		n.hasFailed = false
 	}
 }
 
-func (n *node) readState(text string) {
-	n.isChanging = n.isChanging && strings.Contains(text, `"journal"`)
-	if !strings.Contains(text, `"failed"`) {
-		return
+func (n *node) state() stored.State {
+	s, err := stored.Parse(n.Read(state.Path))
+	if err != nil {
+		n.world.fail(n.name, "its state cannot be read: "+err.Error())
 	}
-	var s struct{ Failed state.Failure }
-	if err := json.Unmarshal([]byte(text), &s); err != nil {
-		n.world.fail(n.name, "its state is damaged: "+err.Error())
-	}
-	if !s.Failed.Time.Equal(n.failedAt) {
-		n.world.tell(n.name, "rollback", s.Failed.Cause)
-		n.hasFailed, n.isMending, n.failedAt = true, true, s.Failed.Time
+	return s
+}
+
+func (n *node) followKubelet(record kubelet.Record) {
+	n.isChanging = n.isChanging && record.Journal != nil
+	if failed := record.Failed; failed != nil && !failed.Time.Equal(n.failedAt) {
+		n.world.tell(n.name, "rollback", failed.Cause)
+		n.hasFailed, n.isMending, n.failedAt = true, true, failed.Time
 	}
 }
 
-func (n *node) readHandover(text string) {
-	n.isHandingOver = n.isHandingOver && strings.Contains(text, `"handover"`)
-	if !strings.Contains(text, `"hasFailed"`) {
-		return
-	}
-	var record state.NovaRecord
-	if err := json.Unmarshal([]byte(text), &record); err != nil {
-		n.world.fail(n.name, "its record of Nova is damaged: "+err.Error())
-	} else if id := record.Handover.ID; id != n.failedHandover {
+func (n *node) followHandover(h *nova.Handover) {
+	n.isHandingOver = n.isHandingOver && h != nil
+	if h != nil && h.HasFailed && h.ID != n.failedHandover {
 		n.world.tell(n.name, "handover undone", "")
-		n.isMending, n.failedHandover = true, id
+		n.isMending, n.failedHandover = true, h.ID
 	}
 }
 
@@ -190,7 +188,7 @@ func (n *node) sawComputeTouched() {
 	w := n.world
 	w.tell(n.name, "handover", "")
 	n.followJournal()
-	n.isHandingOver = strings.Contains(n.Read(state.NovaPath), `"handover"`)
+	n.isHandingOver = n.state().Parts.Nova.Handover != nil
 	if _, hasSlot := n.slot(); !hasSlot && n.isHandingOver {
 		w.fail(n.name, "it restarts nova-compute without a slot")
 	} else if busy := w.busy(); len(busy) > w.budget {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -39,7 +39,7 @@ type world struct {
 	// traits is nil unless the first node is a canary.
 	traits map[string]bool
 	// parser serves all the agents, whose files are much the same.
-	parser kubelet.Parser
+	parser kubeletfacts.Parser
 
 	// isCalm says that the faults have stopped.
 	isCalm bool

@@ -14,10 +14,8 @@ import (
 // showLocal prints what the host's state tells, and checks that against what runs now.
 func (a *app) showLocal(ctx context.Context, ag *agent.Agent) error {
 	h := ag.Host
-	store, stateErr := state.Open(h)
-	nova, novaErr := state.OpenNova(h)
-	memory, memoryErr := state.OpenMemory(h)
-	if err := cmp.Or(stateErr, novaErr, memoryErr); err != nil {
+	stored, standing, err := ag.Stored()
+	if err != nil {
 		return failure{err}
 	}
 	history, historyErr := state.OpenHistory(h)
@@ -26,7 +24,7 @@ func (a *app) showLocal(ctx context.Context, ag *agent.Agent) error {
 		a.log.Warn("a part of the status is missing", "error", err)
 	}
 	local := report.NewLocal(report.Host{
-		State: store.State, Nova: nova.NovaRecord, Memory: memory.MemoryRecord, History: history.History, Daemon: daemon.DaemonRecord,
+		State: stored, Parts: standing, History: history.History, Daemon: daemon.DaemonRecord,
 		Now: h.Now(), IsLive: h.Live, DaemonRuns: state.IsHeld(h, state.DaemonLock), KubeletRuns: distro.FindRunning(h, "") != nil,
 		HasPauseFile: h.Exists(config.PauseFile), ConfigCopy: h.Exists(state.ConfigCopy), Proposal: ag.Propose(ctx, daemon.Warnings),
 	})

@@ -113,6 +113,7 @@ var (
 	Locked              = beforeRestart.add(Code{Name: "locked", Class: Wait, Meaning: "Another agent is at work on the node."})
 	PodsDoNotFit        = beforeRestart.add(Code{Name: "pods-do-not-fit", Class: Refuse, Overridable: true, Meaning: "Kubelet would fail running pods that no longer fit: in CPU, memory, huge pages, ephemeral storage or number."})
 	PodsUnknown         = beforeRestart.add(Code{Name: "pods-unknown", Class: Wait, Overridable: true, Meaning: "The node's pods cannot be listed."})
+	TasksUnknown        = beforeRestart.add(Code{Name: "tasks-unknown", Class: Wait, Overridable: true, Meaning: "A process, a thread or a cgroup cannot be read, so the agent cannot tell whether the change would harm it."})
 	PodSelectorStale    = beforeRestart.add(Code{Name: "pod-selector-stale", Class: Refuse, Overridable: true, Meaning: "Kubelet would fail a pod that selects a label which the Node no longer has."})
 	PodCannotPin        = beforeRestart.add(Code{Name: "pod-cannot-pin", Class: Refuse, Overridable: true, Meaning: "Kubelet would fail a Guaranteed pod to which it cannot give CPUs of its own."})
 	NodePressure        = beforeRestart.add(Code{Name: "node-pressure", Class: Wait, Overridable: true, Meaning: "The node is short of memory, disk or process IDs, so kubelet would reject running pods."})

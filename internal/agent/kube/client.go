@@ -123,9 +123,15 @@ func (c *Client) CachedNodes(ctx context.Context, selector string) ([]corev1.Nod
 }
 
 // Pods returns the pods that are bound to the Node.
-func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := do[corev1.PodList](ctx, listTimeout,
-		c.rest.Get().Resource("pods").Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", c.node).String()))
+func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) { return c.pods(ctx, c.rest.Get()) }
+
+// CachedPods is to Pods what CachedNodes is to Nodes.
+func (c *Client) CachedPods(ctx context.Context) ([]corev1.Pod, error) {
+	return c.pods(ctx, c.rest.Get().Param("resourceVersion", "0"))
+}
+
+func (c *Client) pods(ctx context.Context, get *rest.Request) ([]corev1.Pod, error) {
+	list, err := do[corev1.PodList](ctx, listTimeout, get.Resource("pods").Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", c.node).String()))
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ type API interface {
 	CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error)
 	Patch(ctx context.Context, patch Patch) (*corev1.Node, error)
 	Pods(ctx context.Context) ([]corev1.Pod, error)
+	CachedPods(ctx context.Context) ([]corev1.Pod, error)
 	Event(ctx context.Context, eventType, reason, message string) error
 	Watch(ctx context.Context, changed func())
 
@@ -75,6 +76,14 @@ func (l *Link) Pods(ctx context.Context) ([]corev1.Pod, error) {
 		return nil, l.Fault
 	}
 	return l.API.Pods(ctx)
+}
+
+// CachedPods is Pods from the API server's cache.
+func (l *Link) CachedPods(ctx context.Context) ([]corev1.Pod, error) {
+	if l.Node == nil {
+		return nil, l.Fault
+	}
+	return l.API.CachedPods(ctx)
 }
 
 // IsAnswer reports whether the result of a call came from the API server, which

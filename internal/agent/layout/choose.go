@@ -7,11 +7,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -35,34 +33,36 @@ type source struct {
 	machine *state.Machine
 }
 
-// Choose returns the layout that is wanted. KubeReserved is the value to use if
-// the settings give none.
-func Choose(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) Choice {
-	if found := lostSettings(s); found != nil {
+// Choose returns the layout that is wanted.
+func Choose(in *Input) Choice {
+	if found := lostSettings(in); found != nil {
 		return Choice{Findings: found}
 	}
-	name, matched, found := profileName(s)
+	name, matched, found := profileName(in)
 	if found != nil {
 		return Choice{Findings: found}
 	}
-	from, found := readPools(s, name)
+	from, found := readPools(in, name)
 	choice := Choice{Findings: found, Profile: matched, Machine: from.machine}
 	if len(from.pools) == 0 {
 		return choice
 	}
-	c := s.Settings
+	c := in.Settings
 	from.pools = withRoles(c, from.pools)
 	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
 
 	l := &Layout{Pools: from.pools, Role: c.Role, Fences: c.Fences, Record: state.Applied{
 		Source: from.name, Guessed: from.guessed, DefaultConfig: c.IsDefault, Pools: PoolsAnnotation(from.pools), Reserve: c.Reserve,
-		KubeReserved: ptr.Deref(c.KubeReserved, kubeReserved), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
-		WholeFile: c.Role != "", Verified: s.State.Applied != nil && s.State.Applied.Verified,
+		KubeReserved: in.kubeReserved(), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
+		WholeFile: c.Role != "", Fences: c.Fences.String(), Verified: in.Applied != nil && in.Applied.Verified,
 	}}
-	split, misfits := splitMemory(s, c.MemoryFor(name), l.HasNova())
-	l.Memory = split
-	l.Record.Revision = l.revision()
-	online, edges := cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
+	split, misfits := splitMemory(in, c.MemoryFor(name), l.HasNova())
+	l.Memory, l.Record.Memory = split, split
+	if in.Template != nil {
+		l.Record.Template = in.Template.TemplateDigest(c.Reserve == config.ReserveStrict, split != nil)
+	}
+	l.label(in.Applied)
+	online, edges := cpupool.Resolve(in.Topology, l.Pools, cpupool.Options{
 		KubeReserved: l.Record.KubeReserved,
 		// The pool that could not be read may be the default one.
 		AllowNoDefault: c.AllowNoDefaultPool || code.Stops(found...),
@@ -77,12 +77,12 @@ func ConfigIsGone(c *config.Config, was *state.Applied) bool {
 	return was != nil && was.DefaultConfig && c.Path == ""
 }
 
-func lostSettings(s *snapshot.Snapshot) finding.List {
-	switch was := s.State.Applied; {
-	case ConfigIsGone(s.Settings, was):
+func lostSettings(in *Input) finding.List {
+	switch was := in.Applied; {
+	case ConfigIsGone(in.Settings, was):
 		return refuse(code.SourceLost, config.DefaultPath+" was applied before and is now missing",
 			"Put it back. If the defaults are meant, write {} into it.")
-	case was != nil && was.WholeFile && s.Settings.Role == "":
+	case was != nil && was.WholeFile && in.Settings.Role == "":
 		return refuse(code.SourceLost, "the agent writes kubelet's whole config on this node, and now the settings give no role",
 			"Put the setting role back. To go back to only the CPU keys, run revert first.")
 	}
@@ -95,18 +95,18 @@ func refuse(c code.Code, message, remedy string) finding.List {
 
 // profileName returns the profile for this node, or "" for none. Matched is the
 // same, if the Node's labels have just chosen it.
-func profileName(s *snapshot.Snapshot) (name string, matched *string, found finding.List) {
-	c := s.Settings
-	switch remembered := s.State.Node; {
+func profileName(in *Input) (name string, matched *string, found finding.List) {
+	c := in.Settings
+	switch {
 	case c.Profile != "" || len(c.Profiles) == 0:
 		return c.Profile, nil, nil
-	case s.Node == nil && remembered != nil && remembered.Profile != nil:
-		return *remembered.Profile, nil, nil
-	case s.Node == nil:
+	case in.Node == nil && in.Profile != nil:
+		return *in.Profile, nil, nil
+	case in.Node == nil:
 		return "", nil, refuse(code.ProfileUnknown, "the Node's labels choose the profile, and the Node has not been read yet",
 			"Let the agent reach the API server, or name one in the setting profile.")
 	}
-	if name, found = matchProfile(c, s.Node.Labels); found != nil {
+	if name, found = matchProfile(c, in.Node.Labels); found != nil {
 		return "", nil, found
 	}
 	return name, &name, nil
@@ -128,16 +128,16 @@ func matchProfile(c *config.Config, nodeLabels labels.Set) (string, finding.List
 }
 
 // readPools never falls back from one source to another.
-func readPools(s *snapshot.Snapshot, profile string) (source, finding.List) {
-	switch name, requests, found := requestsOf(s.Settings, profile); {
+func readPools(in *Input, profile string) (source, finding.List) {
+	switch name, requests, found := requestsOf(in.Settings, profile); {
 	case found != nil:
 		return source{}, found
 	case len(requests) > 0:
-		return allocate(s, name, requests)
-	case strings.EqualFold(s.Settings.Facts, "sysfs"):
-		return guess(s, "sysfs"), nil
+		return allocate(in, name, requests)
+	case strings.EqualFold(in.Settings.Facts, "sysfs"):
+		return guess(in, "sysfs"), nil
 	}
-	return readFacts(s)
+	return readFacts(in)
 }
 
 // requestsOf returns the pools that the config asks for, if any, and the name of their source.
@@ -152,22 +152,22 @@ func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, fi
 	return c.Path, c.Pools, nil
 }
 
-func readFacts(s *snapshot.Snapshot) (source, finding.List) {
-	c, facts, was := s.Settings, s.Facts, s.State.Applied
+func readFacts(in *Input) (source, finding.List) {
+	c, facts, was := in.Settings, in.Facts, in.Applied
 	wasChosen := was != nil && !was.Guessed
 	switch {
-	case s.FactsFault != nil:
-		return source{}, finding.List{*s.FactsFault}
+	case in.FactsFault != nil:
+		return source{}, finding.List{*in.FactsFault}
 	case facts.Data != nil && c.Facts == "" && wasChosen && was.Source != "sysfs" && was.Source != facts.Path:
 		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
 			"Put them back. To use "+facts.Path+" instead, name it in the setting facts.")
 	case facts.Data != nil:
-		pools, found := cpupool.ParseFacts(facts.Path, facts.Data, s.Topology)
+		pools, found := cpupool.ParseFacts(facts.Path, facts.Data, in.Topology)
 		return source{name: facts.Path, pools: pools}, found
 	case wasChosen:
 		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
 			"Put them back, or name another source. The node stays as it is.")
-	case c.Facts != "" || s.Unattended || len(c.Profiles) > 0:
+	case c.Facts != "" || in.Unattended || len(c.Profiles) > 0:
 		message := "there are no pools: " + facts.Path + " is missing"
 		if len(c.Profiles) > 0 {
 			message += ", and no profile matches the Node's labels"
@@ -175,24 +175,24 @@ func readFacts(s *snapshot.Snapshot) (source, finding.List) {
 		return source{}, refuse(code.FactsMissing, message,
 			"Write that file, set pools in the agent's config, or set facts: sysfs for a guess. An absolute path in the setting facts lies under --host-root.")
 	}
-	from := guess(s, "a guess from sysfs")
+	from := guess(in, "a guess from sysfs")
 	from.guessed = true
 	return from, finding.List{code.PoolsGuessed.Warning(facts.Path+" is missing, so the pools are a guess from sysfs",
 		"Write that file, or set facts: sysfs to accept the guess.")}
 }
 
-func guess(s *snapshot.Snapshot, name string) source {
-	whole := wholeMachine(s.Topology, s.State.Machine)
+func guess(in *Input, name string) source {
+	whole := wholeMachine(in.Topology, in.Machine)
 	return source{name: name, pools: cpupool.Guess(whole), machine: recordOf(whole)}
 }
 
-func allocate(s *snapshot.Snapshot, name string, requests []cpupool.Request) (source, finding.List) {
+func allocate(in *Input, name string, requests []cpupool.Request) (source, finding.List) {
 	requests = slices.Clone(requests)
 	for i, r := range requests {
-		requests[i].Role = roleOf(s.Settings, r.Name, cmp.Or(r.Role, cpupool.RoleOf(r.Name)))
+		requests[i].Role = roleOf(in.Settings, r.Name, cmp.Or(r.Role, cpupool.RoleOf(r.Name)))
 	}
 	var found finding.List
-	whole := wholeMachine(s.Topology, s.State.Machine)
+	whole := wholeMachine(in.Topology, in.Machine)
 	isCounted := func(r cpupool.Request) bool { return r.Cores+r.Percent > 0 }
 	if unseen := whole.Present.Difference(whole.Online); !unseen.IsEmpty() && slices.ContainsFunc(requests, isCounted) {
 		found = append(found, code.UnseenCPUs.Warning(

@@ -3,19 +3,14 @@
 package layout
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -36,25 +31,27 @@ type Layout struct {
 	Fences config.Fences
 	// Memory is nil if the node does not split its memory.
 	Memory *ram.Split
+	// IsNew says that it asks for something else than the last applied one.
+	IsNew bool
 }
 
 // HasNova reports whether the pools give Nova any CPU.
-func (l *Layout) HasNova() bool { return !l.Pools.CPUs(cpupool.RoleVM, cpupool.RoleVMShared).IsEmpty() }
+func (l *Layout) HasNova() bool { return !l.CPUsOf(Guests).IsEmpty() }
 
 // Last returns the layout that was last applied, on today's CPUs, or nil if there
-// is none that fits them. KubeReserved is the value in kubelet's config.
-func Last(s *snapshot.Snapshot, kubeReserved cpupool.Millicores) *Layout {
-	if s.State.Applied == nil {
+// is none that fits them. Fences are those that are on.
+func Last(in *Input, fences config.Fences) *Layout {
+	if in.Applied == nil || in.Applied.MemoryIsLost {
 		return nil
 	}
-	l := &Layout{Record: *s.State.Applied, Pools: Recorded(s.State.Applied), Fences: s.Fences, Memory: s.Splits.SplitOf(s.State.Applied)}
+	l := &Layout{Record: *in.Applied, Pools: Recorded(in.Applied), Fences: fences, Memory: in.Applied.Memory}
 	if !l.Record.SetsKubeReserved {
-		l.Record.KubeReserved = kubeReserved
+		l.Record.KubeReserved = in.KubeReserved
 	}
 	var found finding.List
-	l.Online, found = cpupool.Resolve(s.Topology, l.Pools, cpupool.Options{
+	l.Online, found = cpupool.Resolve(in.Topology, l.Pools, cpupool.Options{
 		KubeReserved:   l.Record.KubeReserved,
-		AllowNoDefault: s.Settings.AllowNoDefaultPool || l.Pools.CPUs(cpupool.RoleDefault).IsEmpty(),
+		AllowNoDefault: in.Settings.AllowNoDefaultPool || l.Pools.CPUs(cpupool.RoleDefault).IsEmpty(),
 	})
 	if code.Stops(found...) {
 		return nil
@@ -101,24 +98,4 @@ func (l *Layout) ReservationAnnotation() nodeapi.Reservation {
 func CPUs(list string) cpuset.CPUSet {
 	cpus, _ := cpupool.ParseList(list)
 	return cpus
-}
-
-// revision identifies a layout's input. Nodes store it, so the text that is hashed
-// must never change: a new setting may add to it only when it is set.
-func (l *Layout) revision() string {
-	r, memory := l.Record, ""
-	if m := l.Memory; m != nil {
-		memory = fmt.Sprintf(" %d %d %d {%s} {%s}", m.Total, m.Default, m.VM, m.Pages, m.KeptPages)
-	}
-	pools := make([]string, 0, len(r.Pools))
-	for _, name := range slices.Sorted(maps.Keys(r.Pools)) {
-		pools = append(pools, fmt.Sprintf("%s:{%s %s}", name, r.Pools[name].Role, r.Pools[name].CPUs))
-	}
-	return Hash(fmt.Sprintf("map[%s]%s%s%s%s", strings.Join(pools, " "), r.Reserve, r.KubeReserved, l.Fences, memory))
-}
-
-// Hash returns the short digest that revisions and attempts are made with.
-func Hash(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:6])
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -40,7 +39,7 @@ func Draw(c *config.Config, profile string) (Sketch, finding.List) {
 // drawPools takes a node's own steps, on a machine that has room for all that is asked.
 func drawPools(c *config.Config, name string, requests []cpupool.Request) (Sketch, finding.List) {
 	model := cpupool.NewModel(requests)
-	from, found := allocate(&snapshot.Snapshot{Settings: c, Topology: model.Topology}, name, model.Requests)
+	from, found := allocate(&Input{Settings: c, Topology: model.Topology}, name, model.Requests)
 	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
 	pools := withRoles(c, from.pools)
 
@@ -64,15 +63,13 @@ func (s Sketch) checkMemory(c *config.Config, profile string) finding.List {
 	}
 	found := request.CheckSums()
 	switch {
-	case slices.ContainsFunc(s.Filled, isNovas):
+	case slices.ContainsFunc(s.Filled, Guests.Owns):
 		found = append(found, request.CheckGuests()...)
-	case slices.ContainsFunc(s.Pools, func(p cpupool.Pool) bool { return isNovas(p.Role) }):
+	case slices.ContainsFunc(s.Pools, func(p cpupool.Pool) bool { return Guests.Owns(p.Role) }):
 		found = append(found, code.AsWarnings(request.CheckGuests()...)...)
 	}
 	return found
 }
-
-func isNovas(role cpupool.Role) bool { return role == cpupool.RoleVM || role == cpupool.RoleVMShared }
 
 // Reserves reports whether every machine has a CPU outside the default pool.
 func (s Sketch) Reserves() bool {

@@ -96,7 +96,7 @@ func (m *Metrics) Reconciled(o *outcome.Outcome, took time.Duration) {
 		m.handover.WithLabelValues(string(step)).Set(oneIf(step == o.Handover.Step))
 	}
 	for _, fence := range config.AllFences() {
-		m.fences.WithLabelValues(string(fence)).Set(oneIf(o.Fences.Has(fence)))
+		m.fences.WithLabelValues(string(fence)).Set(oneIf(o.Isolation.Has(fence)))
 	}
 	if o.Allocatable != nil {
 		m.allocatable.WithLabelValues().Set(cpus(*o.Allocatable))

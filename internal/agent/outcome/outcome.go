@@ -32,6 +32,8 @@ type Outcome struct {
 	// Topology and Layout are nil if they could not be read. A revert has no Layout.
 	Topology *cpupool.Topology
 	Layout   *layout.Layout
+	// Revision is that of the layout which the outcome is about.
+	Revision string
 	// Before is kubelet as the agent found it, and After as it left it.
 	Before, After Kubelet
 	// Allocatable is what the Node reports, or nil if that is not known.
@@ -46,8 +48,8 @@ type Outcome struct {
 	Restart Restart
 	// Handover is the node's step in a change of Nova's CPU sets, and zero if it has none.
 	Handover nodeapi.Handover
-	// Fences are those that are in effect.
-	Fences config.Fences
+	// Isolation names the fences that are in effect.
+	Isolation config.Fences
 	// Unfinished says that a change was left open.
 	Unfinished bool
 	// KubeletDown says why kubelet counts as down, or is "".
@@ -83,8 +85,6 @@ type Kubelet struct {
 	Allocatable, Want cpupool.Millicores
 	// Memory is nil unless the layout, or the one that it replaces, splits memory.
 	Memory *KubeletMemory
-	// Revision identifies the layout, with all that kubelet's files take from the settings.
-	Revision string
 	// Due says that kubelet or its files are not as the layout asks, and
 	// RestartRequired that writing the files is not enough.
 	Due, RestartRequired bool

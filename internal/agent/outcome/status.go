@@ -45,7 +45,7 @@ func (o *Outcome) judgePlan() nodeapi.Status {
 		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
 	}
 	status.Reason += code.Asides(o.Findings)
-	status.Revision, status.Isolation, status.HaltedBy = o.After.Revision, o.Fences.String(), o.HaltedBy
+	status.Revision, status.Isolation, status.HaltedBy = o.Revision, o.Isolation.String(), o.HaltedBy
 	return status
 }
 

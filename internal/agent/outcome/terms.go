@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -15,8 +15,11 @@ import (
 // Terms are the values of a layout, by the names that people know them by.
 type Terms map[string]string
 
-// TermsOf describes a layout. Applied and split may be nil.
-func TermsOf(applied *state.Applied, fences config.Fences, split *ram.Split) Terms {
+// TermsFor describes a layout that is wanted.
+func TermsFor(l *layout.Layout) Terms { return TermsOf(&l.Record, l.Fences) }
+
+// TermsOf describes an applied layout, which may be nil, with the fences that are on.
+func TermsOf(applied *state.Applied, fences config.Fences) Terms {
 	terms := Terms{"fence": fences.String()}
 	if applied == nil {
 		return terms
@@ -31,7 +34,7 @@ func TermsOf(applied *state.Applied, fences config.Fences, split *ram.Split) Ter
 			terms["pool "+name] += " as " + pool.Role
 		}
 	}
-	if split != nil {
+	if split := applied.Memory; split != nil {
 		terms["memory for pods"], terms["memory for guests"] = split.Default.String(), split.VM.String()
 		terms["huge pages for guests"] = split.NovaPages().String()
 	}

@@ -1,126 +1,124 @@
 package plan
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"time"
 
-	"k8s.io/utils/cpuset"
-
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Part is something that holds CPUs, as it was observed. Its methods do no I/O.
-type Part interface {
-	// Holds returns what the part may be using now. If it is unsure, that is all
-	// that it was ever given.
+// Part is something on the node that holds CPUs or memory for a tenant. R is its own record,
+// which is stored as JSON and starts out zero. One value serves all rounds of a process.
+type Part[R any] interface {
+	// Name is the key of its record.
+	Name() string
+	// Standing returns what the record says by itself. It does no I/O.
+	Standing(R) Standing
+	// Retry returns the record without the failure that keeps a change from being tried again.
+	Retry(R) R
+	// Recover finishes or undoes a change that was left open. It is all that the rollback guard calls.
+	Recover(context.Context, Site, Tx[R]) error
+	// Observe only reads. It returns the record with what it has seen, and leaves the Tx to its steps.
+	Observe(context.Context, *Snapshot, Tx[R]) (Observed, R)
+}
+
+// Repeatable gives Retry and Recover to a part whose steps can be taken again at any time.
+type Repeatable[R any] struct{}
+
+// Retry has nothing to forget.
+func (Repeatable[R]) Retry(record R) R { return record }
+
+// Recover has nothing to end.
+func (Repeatable[R]) Recover(context.Context, Site, Tx[R]) error { return nil }
+
+// Observed is a part at one moment. Its methods change nothing, and what they read of the node they take from the census.
+type Observed interface {
+	// Holds returns what the part may be using now. If it is unsure, that is all that it was ever given.
 	Holds() Claim
 	// Plan returns the steps that bring the part to a layout. Nil asks for the
 	// steps that take all of the agent's changes away.
-	Plan(want *layout.Layout) Proposal
+	Plan(want *layout.Layout, rivals Rivals) Proposal
 	// Ongoing returns what earlier steps have left to do, whatever the layout is now.
 	Ongoing() Ongoing
+	Status() Status
 }
 
-// Ongoing is work that takes longer than a round, such as a wait for another program.
-type Ongoing struct {
-	// Steps follow the repairs, and count as such.
-	Steps []Step
-	// KeepsTurn says that the work was begun in the node's turn, which lasts until it has
-	// ended. A pause does not stop it halfway.
+// Tx is a part's hold on its own record. Each write is atomic, and one that fails leaves all as it was.
+type Tx[R any] interface {
+	// Record returns the record as it now is. What that points to is shared, and must be copied to be changed.
+	Record() R
+	Save(R) error
+	// Note keeps the record for the next write, for what is not worth one of its own.
+	Note(R)
+	// Commit also makes a layout the last applied one, or with nil none. If it ends a restart, the node's turn has worked.
+	Commit(R, *state.Applied) error
+	// Fail also halts the rollout.
+	Fail(R, *state.Failure) error
+}
+
+// Standing is what a part's record says, with no look at the node.
+type Standing struct {
+	// Files are the host's files that carry the part's edits.
+	Files []string
+	// IsPublished says that the Node may carry something of the part's.
+	IsPublished bool
+	// Isolation names the fences that it has put on, and has not begun to lift.
+	Isolation config.Fences
+	// Open is a change that Recover must end before any other step is taken, or nil.
+	Open *OpenChange
+	// KeepsTurn says that work which was begun in the node's turn goes on.
 	KeepsTurn bool
-	// Closing ends the work, once no other step can be taken.
-	Closing       *Step
-	Findings      finding.List
-	NeedsWorkload bool
+	// HasFailed says that a change was undone, and is not tried again. Rollback describes one of kubelet's.
+	HasFailed bool
+	Rollback  *state.Failure
+	// Kubelet is the one that was last seen running. Only its own part knows of it.
+	Kubelet *kubeletfacts.Instance
+	// Restarts holds the times at which the agent has restarted kubelet of late.
+	Restarts []time.Time
 }
 
-// Side says whose CPUs a part stands for. Parts of different sides are rivals.
-type Side int
-
-// The sides.
-const (
-	Pods Side = iota
-	Guests
-)
-
-// Claim is the CPUs and the ordinary memory that a part holds.
-type Claim struct {
-	Side Side
-	CPUs cpuset.CPUSet
-	// Explain describes a rival's wait for some of them. It is nil if the part's
-	// own findings already say why it keeps them.
-	Explain func(wanted cpuset.CPUSet) finding.Finding
-
-	Memory ram.Bytes
-	// ExplainMemory describes a rival's wait until the part holds no more than its share. It may be nil like Explain.
-	ExplainMemory func(share ram.Bytes) finding.Finding
+// OpenChange is a change that has yet to be verified or undone.
+type OpenChange struct {
+	Revision string
+	// Undoing is why it is being undone, or "".
+	Undoing string
+	// IsRestart says that it restarts kubelet. NodeName and Kubeconfig then lead to the Node while that is down.
+	IsRestart            bool
+	NodeName, Kubeconfig string
 }
 
-// Proposal is what one part would do.
-type Proposal struct {
-	// Steps may hold a Repair only if it is safe whatever Findings say.
-	Steps []Step
-	// Restore holds the steps that bring the part back to this layout without a turn.
-	// They run if it is the last applied one, and a new one was refused or rolled back.
-	Restore  []Step
-	Findings finding.List
-	// NeedsWorkload asks for another look, with the pods and processes. Any step does so too.
-	NeedsWorkload bool
+// Status is what a look at a part adds to the node's report.
+type Status struct {
+	// Isolation names the fences that the kernel enforces.
+	Isolation config.Fences
+	// Handover is nil for a part that never has one.
+	Handover *nodeapi.Handover
+	// Outage holds the failures after which a program has not come back.
+	Outage finding.List
+	// Watch names the files that were read. A name that ends in a slash is a directory of drop-ins.
+	Watch []string
 }
 
-// Phase orders the steps of all parts.
-type Phase int
+// Join returns what two parts' records say together.
+func (s Standing) Join(other Standing) Standing {
+	return Standing{
+		Files: slices.Concat(s.Files, other.Files), Isolation: slices.Concat(s.Isolation, other.Isolation), Restarts: slices.Concat(s.Restarts, other.Restarts),
+		IsPublished: s.IsPublished || other.IsPublished, KeepsTurn: s.KeepsTurn || other.KeepsTurn, HasFailed: s.HasFailed || other.HasFailed,
+		Open: cmp.Or(s.Open, other.Open), Rollback: cmp.Or(s.Rollback, other.Rollback), Kubelet: cmp.Or(s.Kubelet, other.Kubelet),
+	}
+}
 
-// The phases, in order.
-const (
-	// Repair puts back what was already applied. It goes ahead while new input is refused.
-	Repair Phase = iota
-	// Shrink takes CPUs or memory from a part, so that a rival can have them.
-	Shrink
-	// Restart brings kubelet to the layout, which makes that the last applied one.
-	Restart
-	// Grow gives a part what its rivals have let go of.
-	Grow
-)
-
-func (p Phase) String() string { return [...]string{"repair", "shrink", "restart", "grow"}[p] }
-
-// Need is what a step must have before it runs. Each includes the ones before it.
-type Need int
-
-// The needs.
-const (
-	Nothing Need = iota
-	// Turn is the node's turn in the rollout.
-	Turn
-	// Cordon is a cordoned Node, and the rollback guard.
-	Cordon
-)
-
-// Step is one action.
-type Step struct {
-	// ID tells the step from the others of a round, in which it runs at most once.
-	ID string
-	// Summary is for people. It is "" for a step that only updates the agent's records.
-	Summary string
-	Phase   Phase
-	Needs   Need
-	// Takes are the CPUs that the part gains by the step, and Frees those that it no longer holds after it.
-	Takes, Frees cpuset.CPUSet
-	// Leaves is set if the part gains memory by the step, and is the share that remains for its rivals.
-	// Keeps, if set, is the most memory that the part holds after it.
-	Leaves, Keeps *ram.Bytes
-	// Contests names what the step puts back after another writer has changed it, or is "".
-	Contests string
-	Changes  []state.File
-
-	// Awaits, if set, says what must happen elsewhere. The step then has no Do: it holds
-	// back all that follow, until a later look no longer plans it.
-	Awaits *finding.Finding
-	// Check, if set, finds out what no snapshot shows. It runs before the node asks for what the step needs.
-	Check func(context.Context) error
-	// Do acts, and verifies. An error that is a mere warning stops no other step.
-	Do func(context.Context) error
+// Join returns what two parts add together.
+func (s Status) Join(other Status) Status {
+	return Status{
+		Isolation: slices.Concat(s.Isolation, other.Isolation), Handover: cmp.Or(s.Handover, other.Handover),
+		Outage: slices.Concat(s.Outage, other.Outage), Watch: slices.Concat(s.Watch, other.Watch),
+	}
 }

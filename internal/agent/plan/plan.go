@@ -1,12 +1,11 @@
-// Package plan orders the steps of a node's parts by one rule: a part gets a CPU, or
-// memory, only when no rival part still holds it. It is pure.
+// Package plan is the contract between the loop and the parts of a node, and the one rule that
+// orders their steps: a part gets a CPU, or memory, only when no rival part still holds it.
 package plan
 
 import (
 	"cmp"
 	"slices"
-
-	"k8s.io/utils/ptr"
+	"sync"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -34,9 +33,8 @@ type Plan struct {
 	// Stopped are those that would follow, but for the findings.
 	Stopped []Step
 	// Closing are taken when none of Steps can be, unless one of those is a wait.
-	Closing       []Step
-	Findings      finding.List
-	NeedsWorkload bool
+	Closing  []Step
+	Findings finding.List
 }
 
 // owned is a step with the index of its part.
@@ -53,23 +51,42 @@ func ownedBy(part int, steps []Step) []owned {
 	return all
 }
 
+// field is the parts, with their claims as those are first asked for.
+type field struct {
+	observed []Observed
+	claims   func() []Claim
+}
+
+func newField(observed []Observed) field {
+	return field{observed, sync.OnceValue(func() []Claim {
+		claims := make([]Claim, len(observed))
+		for i, part := range observed {
+			claims[i] = part.Holds()
+		}
+		return claims
+	})}
+}
+
+func (f field) rivalsOf(part int) Rivals {
+	return func() []Claim { return rivalsOf(f.claims()[part].Tenant, f.claims()) }
+}
+
 // Make returns the plan that brings the parts to a goal.
-func Make(goal Goal, parts []Part) Plan {
+func Make(goal Goal, observed []Observed) Plan {
+	parts := newField(observed)
 	p := Plan{Findings: goal.Overrides.Apply(goal.Findings...)}
 	var steps []owned
 	if !goal.Unknown {
-		for i, part := range parts {
-			proposal := part.Plan(goal.Want)
+		for i, part := range observed {
+			proposal := part.Plan(goal.Want, parts.rivalsOf(i))
 			p.Findings = code.Join(p.Findings, goal.Overrides.Apply(proposal.Findings...))
-			p.NeedsWorkload = p.NeedsWorkload || proposal.NeedsWorkload || len(proposal.Steps) > 0
 			steps = append(steps, ownedBy(i, proposal.Steps)...)
 		}
 	}
 	despitePause := map[string]bool{}
-	for i, part := range parts {
+	for i, part := range observed {
 		work := part.Ongoing()
 		p.Findings = code.Join(p.Findings, work.Findings)
-		p.NeedsWorkload = p.NeedsWorkload || work.NeedsWorkload || len(work.Steps) > 0
 		for _, step := range work.Steps {
 			step.Phase, despitePause[step.ID] = Repair, work.KeepsTurn
 			steps = append(steps, owned{step, i})
@@ -93,17 +110,16 @@ func Make(goal Goal, parts []Part) Plan {
 			return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.ID == repair.ID })
 		})
 		p.Steps = append(repairs, p.Steps...)
-		p.NeedsWorkload = p.NeedsWorkload || len(repairs) > 0
 	}
 	return p
 }
 
 // upkeep returns the steps that keep the last layout in place. CPUs go back to a
 // part only once the new layout is given up: during a wait they are on their way.
-func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
+func upkeep(goal Goal, parts field, givenUp bool) []Step {
 	var steps []owned
-	for i, part := range parts {
-		proposal := part.Plan(goal.Last)
+	for i, part := range parts.observed {
+		proposal := part.Plan(goal.Last, parts.rivalsOf(i))
 		repairs, _ := split(proposal.Steps, func(s Step) bool { return s.Phase == Repair })
 		if givenUp && !code.Stops(goal.Overrides.Apply(proposal.Findings...)...) {
 			repairs = append(repairs, proposal.Restore...)
@@ -119,39 +135,28 @@ func upkeep(goal Goal, parts []Part, givenUp bool) []Step {
 
 // order is the rule. It sorts the steps by phase, and cuts them off at the first
 // that takes a CPU or memory which a rival will still hold by then.
-func order(steps []owned, parts []Part, overrides code.Overrides) (free, held []Step, waits finding.List) {
+func order(steps []owned, parts field, overrides code.Overrides) (free, held []Step, waits finding.List) {
 	if len(steps) == 0 {
 		return nil, nil, nil
 	}
 	slices.SortStableFunc(steps, func(a, b owned) int { return cmp.Compare(a.Phase, b.Phase) })
-	claims := make([]Claim, len(parts))
-	for i, part := range parts {
-		claims[i] = part.Holds()
-	}
+	claims := slices.Clone(parts.claims())
 	for _, step := range steps {
 		own := &claims[step.part]
-		for _, rival := range claims {
-			if rival.Side != own.Side && step.Leaves != nil && rival.Memory.Exceeds(*step.Leaves) {
-				if rival.ExplainMemory == nil {
-					return free, nil, waits
-				}
-				waits = append(waits, overrides.Apply(rival.ExplainMemory(*step.Leaves))...)
-			}
-			busy := rival.CPUs.Intersection(step.Takes)
-			if rival.Side == own.Side || busy.IsEmpty() {
-				continue
-			}
-			if rival.Explain == nil {
-				// The rival's own findings say why it keeps them.
+		for _, rival := range obstacles(step.Step, rivalsOf(own.Tenant, claims)) {
+			if rival.Why == nil {
+				// The rival's own findings say why it keeps what it has.
 				return free, nil, waits
 			}
-			waits = append(waits, overrides.Apply(rival.Explain(busy))...)
+			waits = code.Join(waits, overrides.Apply(rival.Why(own.Tenant, rival.wanted)))
 		}
 		if code.Stops(waits...) {
 			return free, []Step{step.Step}, waits
 		}
 		own.CPUs = own.CPUs.Difference(step.Frees).Union(step.Takes)
-		own.Memory = ptr.Deref(step.Keeps, own.Memory)
+		if step.Keeps != nil {
+			own.Memory = step.Keeps
+		}
 		free = append(free, step.Step)
 	}
 	return free, nil, waits

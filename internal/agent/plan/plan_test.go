@@ -26,12 +26,14 @@ func (p part) Holds() plan.Claim { return p.claim }
 
 func (p part) Ongoing() plan.Ongoing { return p.ongoing }
 
-func (p part) Plan(l *layout.Layout) plan.Proposal {
+func (p part) Plan(l *layout.Layout, _ plan.Rivals) plan.Proposal {
 	if l == last {
 		return plan.Proposal{Steps: p.last, Restore: p.restore}
 	}
 	return plan.Proposal{Steps: p.wanted, Findings: p.findings}
 }
+
+func (p part) Status() plan.Status { return plan.Status{} }
 
 func ids(steps []plan.Step) string {
 	var all []string
@@ -59,7 +61,7 @@ func TestMake(t *testing.T) {
 		"a rival that gives no reason holds it back too": {
 			func(_ *plan.Goal, pods, _ *part) { pods.wanted[0].Frees = cpuset.New() }, "repair shrink restart", ""},
 		"parts of one side are no rivals": {func(_ *plan.Goal, _, guests *part) {
-			guests.claim.Side, guests.wanted[1].Frees = plan.Pods, cpuset.New()
+			guests.claim.Tenant, guests.wanted[1].Frees = layout.Pods, cpuset.New()
 		}, "repair shrink restart grow", ""},
 		"a wait leaves only repairs": {
 			func(_ *plan.Goal, pods, _ *part) { pods.findings = fault("pods-unknown") }, "repair", "pods-unknown"},
@@ -74,17 +76,17 @@ func TestMake(t *testing.T) {
 	} {
 		goal := plan.Goal{Want: want, Last: last}
 		pods := part{
-			claim:  plan.Claim{Side: plan.Pods, CPUs: one},
+			claim:  plan.Claim{Tenant: layout.Pods, CPUs: one},
 			wanted: []plan.Step{{ID: "restart", Phase: plan.Restart, Needs: plan.Cordon, Takes: two, Frees: one}},
 			last:   []plan.Step{{ID: "repair", Phase: plan.Repair}, {ID: "restart for the last", Phase: plan.Restart}},
 		}
 		guests := part{
-			claim:   plan.Claim{Side: plan.Guests, CPUs: two, Explain: func(cpuset.CPUSet) finding.Finding { return fault("nova-holds-cpus")[0] }},
+			claim:   plan.Claim{Tenant: layout.Guests, CPUs: two, Why: func(layout.Tenant, plan.Share) finding.Finding { return fault("nova-holds-cpus")[0] }},
 			wanted:  []plan.Step{{ID: "grow", Phase: plan.Grow, Takes: one}, {ID: "shrink", Phase: plan.Shrink, Frees: two}},
 			restore: []plan.Step{{ID: "restore", Phase: plan.Grow, Takes: two}},
 		}
 		c.change(&goal, &pods, &guests)
-		p := plan.Make(goal, []plan.Part{pods, guests})
+		p := plan.Make(goal, []plan.Observed{pods, guests})
 		if got := ids(p.Steps); got != c.steps || (c.finding == "") != (len(p.Findings) == 0) || c.finding != "" && !p.Findings.Has(c.finding) {
 			t.Errorf("%s: got %q with %v", name, got, p.Findings)
 		}
@@ -122,7 +124,7 @@ func TestOngoingWork(t *testing.T) {
 		if c.finding != "" {
 			goal.Findings = finding.List{finding.Error(c.finding, "", "")}
 		}
-		p := plan.Make(goal, []plan.Part{part{
+		p := plan.Make(goal, []plan.Observed{part{
 			wanted:  []plan.Step{{ID: "shrink", Phase: plan.Shrink}},
 			ongoing: plan.Ongoing{Steps: []plan.Step{{ID: "ongoing", Phase: plan.Grow}}, KeepsTurn: c.keepsTurn, Closing: &plan.Step{ID: "close"}},
 		}})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -17,9 +18,8 @@ const shownChanges = 5
 
 // Host is what status --local goes by: the state directory, and what runs now.
 type Host struct {
-	State    state.State
-	Nova     state.NovaRecord
-	Memory   state.MemoryRecord
+	State    state.Document
+	Parts    plan.Standing
 	History  state.History
 	Daemon   state.DaemonRecord
 	Proposal nodeapi.Proposal
@@ -57,8 +57,8 @@ type Local struct {
 func NewLocal(h Host) Local {
 	s := h.State
 	l := Local{
-		Pools: nodeapi.Pools{}, Files: []string{}, Restarts: len(state.LastHour(s.Restarts, h.Now)), Handover: h.Nova.Step,
-		Version: h.Daemon.Agent, DaemonRuns: h.DaemonRuns, Config: h.Daemon.ConfigID, Paused: h.HasPauseFile || s.Node != nil && s.Node.Paused,
+		Pools: nodeapi.Pools{}, Files: append([]string{}, h.Parts.Files...), Restarts: len(state.LastHour(h.Parts.Restarts, h.Now)),
+		Version: h.Daemon.Agent, DaemonRuns: h.DaemonRuns, Config: h.Daemon.ConfigID, Paused: h.HasPauseFile || s.Node.Paused,
 		History: append([]state.Change{}, h.History.Changes...), Proposal: h.Proposal,
 	}
 	slices.Reverse(l.History)
@@ -70,24 +70,21 @@ func NewLocal(h Host) Local {
 	if s.Applied != nil {
 		l.Source, l.Pools = s.Applied.Source, s.Applied.Pools
 	}
-	if split := h.Memory.SplitOf(s.Applied); split != nil {
+	if split := s.Applied.Split(); split != nil {
 		l.Memory = split.Annotation()
 	}
-	for _, f := range s.Owned {
-		l.Files = append(l.Files, f.Path)
-	}
-	if s.Nova != nil && s.Nova.File != "" {
-		l.Files = append(l.Files, s.Nova.File)
+	if s.Outcome != nil {
+		l.Handover = s.Outcome.Handover
 	}
 	return l
 }
 
 // status corrects the stored status by what runs now. The time is zero if it is not known.
 func (h Host) status() (nodeapi.Status, time.Time) {
-	if j := h.State.Journal; j != nil {
-		status := nodeapi.Status{State: nodeapi.Applying, Reason: "a change is under way", Revision: j.Revision}
-		if j.Undoing != nil {
-			status.Reason = "a change is being rolled back: " + j.Undoing.Cause
+	if open := h.Parts.Open; open != nil {
+		status := nodeapi.Status{State: nodeapi.Applying, Reason: "a change is under way", Revision: open.Revision}
+		if open.Undoing != "" {
+			status.Reason = "a change is being rolled back: " + open.Undoing
 		}
 		return status, time.Time{}
 	}
@@ -102,7 +99,7 @@ func (h Host) status() (nodeapi.Status, time.Time) {
 	switch {
 	case !h.IsLive || status.State == nodeapi.RolledBack || status.State == nodeapi.KubeletDown && !h.KubeletRuns:
 		return status, stored.Since
-	case !h.KubeletRuns && h.State.Kubelet != nil:
+	case !h.KubeletRuns && h.Parts.Kubelet != nil:
 		status = code.KubeletDown.Explains(status, "no kubelet runs"+said)
 		status.State = nodeapi.KubeletDown
 	case !h.DaemonRuns && (h.Daemon.Agent != "" || status.State == nodeapi.KubeletDown):
@@ -118,14 +115,14 @@ func (h Host) findings(status nodeapi.Status) finding.List {
 	if o := h.State.Outcome; o != nil {
 		found = code.Join(found, o.Findings)
 	}
-	if h.State.Failed != nil && status.State != nodeapi.Applied && code.ClassOf(found...) != code.Undone {
-		failed := *h.State.Failed
+	if h.Parts.Rollback != nil && status.State != nodeapi.Applied && code.ClassOf(found...) != code.Undone {
+		failed := *h.Parts.Rollback
 		if h.KubeletRuns {
 			failed.Stuck = ""
 		}
 		found = append(found, failed.Finding())
 	}
-	if h.State.Journal != nil {
+	if h.Parts.Open != nil {
 		found = append(found, code.ChangeUnfinished.Warning(status.Reason,
 			"The agent or its rollback guard finishes or undoes it. If neither runs, run apply. Their logs are in journalctl -u 'kubelet-cpu-agent*'."))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -28,11 +29,11 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 		t.cordoned = true
 		return nil
 	}
-	t.record.NodeName, t.record.Kubeconfig = t.Link.NodeName, kubeconfig
-	t.record.Cordon, t.readyPods = &cordonRecord{}, map[types.UID]bool{}
+	t.Store.Turn.NodeName, t.Store.Turn.Kubeconfig = t.Link.NodeName, kubeconfig
+	t.Store.Turn.Cordon, t.readyPods = &state.Cordon{}, map[types.UID]bool{}
 	for _, pod := range pods {
 		if isEvictable(pod) {
-			t.record.Cordon.Pods = append(t.record.Cordon.Pods, pod.UID)
+			t.Store.Turn.Cordon.Pods = append(t.Store.Turn.Cordon.Pods, pod.UID)
 		}
 		if workload.IsReady(pod) {
 			t.readyPods[pod.UID] = true
@@ -65,7 +66,7 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 // finds one that has no record, as an earlier agent may have left.
 func (t *Turn) Uncordon(ctx context.Context) finding.List {
 	t.cordoned = false
-	if t.record.Cordon == nil && !kube.HasOurCordon(t.Link.Node) {
+	if t.Store.Turn.Cordon == nil && !kube.HasOurCordon(t.Link.Node) {
 		return nil
 	}
 	found, err := t.lift(ctx)
@@ -74,12 +75,12 @@ func (t *Turn) Uncordon(ctx context.Context) finding.List {
 			"The daemon or the rollback guard uncordons it once it reaches the API server. To do it by hand, run kubectl uncordon, and remove the annotation "+nodeapi.CordonAnnotation+".")}
 	}
 	// If this is not saved, the next round finds nothing to lift.
-	t.record.Cordon = nil
+	t.Store.Turn.Cordon = nil
 	return found
 }
 
 // OwesUncordon reports whether the Node may still have the agent's cordon.
-func (t *Turn) OwesUncordon() bool { return t.record.Cordon != nil }
+func (t *Turn) OwesUncordon() bool { return t.Store.Turn.Cordon != nil }
 
 func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 	node := t.Link.ReadNode(ctx)
@@ -117,15 +118,15 @@ func (t *Turn) lift(ctx context.Context) (finding.List, error) {
 // that is being evicted, or the loss of most pods that a drain evicts. One pod that is
 // gone tells nothing, since its own controller may have replaced it.
 func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
-	if t.record.Cordon == nil || len(t.record.Cordon.Pods) == 0 {
+	if t.Store.Turn.Cordon == nil || len(t.Store.Turn.Cordon.Pods) == 0 {
 		return false, nil
 	}
 	pods, err := t.Link.Pods(ctx)
 	if err != nil {
 		return false, err
 	}
-	left := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(t.record.Cordon.Pods, pod.UID) })
-	gone := len(t.record.Cordon.Pods) - len(left)
+	left := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(t.Store.Turn.Cordon.Pods, pod.UID) })
+	gone := len(t.Store.Turn.Cordon.Pods) - len(left)
 	return gone >= 2 && gone > len(left) || slices.ContainsFunc(left, isEvicted), nil
 }
 

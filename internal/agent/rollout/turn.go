@@ -16,6 +16,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -56,7 +57,7 @@ func (t *Turn) mustCoordinate() bool {
 // hasCoordinated holds for a pod's service account from the start, as that is made for the slots.
 func (t *Turn) hasCoordinated() bool {
 	c := t.Link.Credentials
-	return c.InPod && c.Kubeconfig == "" || slices.Contains(t.record.Coordinators, c.Kubeconfig)
+	return c.InPod && c.Kubeconfig == "" || slices.Contains(t.Store.Turn.Coordinators, c.Kubeconfig)
 }
 
 // HasBegun reports whether it is the node's turn.
@@ -101,7 +102,7 @@ func (t *Turn) slots(namespace string) slots {
 // acquire takes a slot, and keeps it renewed.
 func (t *Turn) acquire(ctx context.Context) error {
 	s, limit := t.slots(t.Settings.LeaseNamespace), t.Settings.MaxConcurrentRestarts
-	if old := t.record.Slot; old != nil && old.Namespace != s.namespace {
+	if old := t.Store.Turn.Slot; old != nil && old.Namespace != s.namespace {
 		// The record has room for one slot. Nodes with these settings do not look at that one.
 		if _, err := t.slots(old.Namespace).withOwn(ctx, t.release(ctx)); err != nil && !apierrors.IsForbidden(err) {
 			return err
@@ -119,9 +120,9 @@ func (t *Turn) acquire(ctx context.Context) error {
 	// halt stays on its slot until that has worked.
 	slot := s.own(all)
 	if slot == nil {
-		t.record.Slot, t.record.Failure = nil, ""
+		t.Store.Turn.Slot, t.Store.Turn.Failure = nil, ""
 	} else if !t.HasSlot() {
-		t.record.Failure = haltReason(slot)
+		t.Store.Turn.Failure = haltReason(slot)
 	}
 	if !t.HasFailed() {
 		if slot, err = s.pick(ctx, all, limit, &t.Memory.sightings); err != nil {
@@ -133,7 +134,7 @@ func (t *Turn) acquire(ctx context.Context) error {
 	slot.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: &s.node, AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(slotDuration.Seconds())),
 	}
-	t.record.Slot = &slotRecord{Namespace: s.namespace, Turn: turnID(slot)}
+	t.Store.Turn.Slot = &state.Slot{Namespace: s.namespace, Turn: turnID(slot)}
 	if err := t.save(); err != nil {
 		return err
 	}
@@ -158,7 +159,7 @@ func asNoAccess(err error, namespace string) error {
 
 func (t *Turn) markCoordinator() {
 	if !t.hasCoordinated() {
-		t.record.Coordinators = append(t.record.Coordinators, t.Link.Credentials.Kubeconfig)
+		t.Store.Turn.Coordinators = append(t.Store.Turn.Coordinators, t.Link.Credentials.Kubeconfig)
 	}
 }
 
@@ -189,7 +190,7 @@ func (t *Turn) Resume(ctx context.Context) {
 	if t.begun || !t.HasSlot() || t.Link.Node == nil {
 		return
 	}
-	s := t.slots(t.record.Slot.Namespace)
+	s := t.slots(t.Store.Turn.Slot.Namespace)
 	found, err := s.withOwn(ctx, func(slot *coordinationv1.Lease) error {
 		if renewed := slot.Spec.RenewTime; renewed != nil && s.now().Sub(renewed.Time).Abs() < renewEvery {
 			return nil
@@ -222,16 +223,16 @@ func (t *Turn) End(ctx context.Context, keep bool) error {
 		if t.HasFailed() {
 			do = t.halt(ctx)
 		}
-		found, err := t.slots(t.record.Slot.Namespace).withOwn(ctx, do)
+		found, err := t.slots(t.Store.Turn.Slot.Namespace).withOwn(ctx, do)
 		switch {
 		case err != nil && !apierrors.IsForbidden(err):
 			return err
 		case err == nil && (!found || !t.HasFailed()):
-			t.record.Slot = nil
+			t.Store.Turn.Slot = nil
 		}
 	}
 	if !t.IsOpen() {
-		t.record.Failure = ""
+		t.Store.Turn.Failure = ""
 	}
 	return t.save()
 }
@@ -242,10 +243,10 @@ func (t *Turn) release(ctx context.Context) func(*coordinationv1.Lease) error {
 
 func (t *Turn) halt(ctx context.Context) func(*coordinationv1.Lease) error {
 	return func(slot *coordinationv1.Lease) error {
-		if haltReason(slot) == t.record.Failure {
+		if haltReason(slot) == t.Store.Turn.Failure {
 			return nil
 		}
-		metav1.SetMetaDataAnnotation(&slot.ObjectMeta, nodeapi.HaltedAnnotation, t.record.Failure)
+		metav1.SetMetaDataAnnotation(&slot.ObjectMeta, nodeapi.HaltedAnnotation, t.Store.Turn.Failure)
 		_, err := t.Link.API.PutSlot(ctx, slot)
 		return err
 	}

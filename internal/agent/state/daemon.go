@@ -20,9 +20,6 @@ type DaemonRecord struct {
 	Warnings finding.List `json:"warnings,omitempty"`
 }
 
-// Format implements Record.
-func (r DaemonRecord) Format() int { return r.Version }
-
 // DaemonStore holds a host's DaemonRecord.
 type DaemonStore struct {
 	DaemonRecord
@@ -33,6 +30,6 @@ type DaemonStore struct {
 func OpenDaemon(h *host.Host) (*DaemonStore, error) {
 	s := &DaemonStore{DaemonRecord: DaemonRecord{Version: 1}}
 	var err error
-	s.Versioned, err = OpenVersioned(h, DaemonPath, &s.DaemonRecord)
+	s.Versioned, err = openVersioned(h, DaemonPath, &s.DaemonRecord)
 	return s, err
 }

@@ -43,9 +43,6 @@ const (
 	Interrupted nodeapi.State = "Interrupted"
 )
 
-// Format implements Record.
-func (h History) Format() int { return h.Version }
-
 // Last returns the newest change, or the zero one.
 func (h History) Last() Change {
 	if len(h.Changes) == 0 {
@@ -101,6 +98,6 @@ type HistoryStore struct {
 func OpenHistory(h *host.Host) (*HistoryStore, error) {
 	s := &HistoryStore{History: History{Version: 1}}
 	var err error
-	s.Versioned, err = OpenVersioned(h, HistoryPath, &s.History)
+	s.Versioned, err = openVersioned(h, HistoryPath, &s.History)
 	return s, err
 }

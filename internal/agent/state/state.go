@@ -1,8 +1,7 @@
-// Package state is what the agent remembers on the host: what it changed, what
-// kubelet runs with, and the journal of a change that is under way.
+// Package state is what the agent remembers on the host: one document with the last applied
+// layout, the node's turn, and a record for each part.
 //
-// It is one file, so that ending a change and recording its result is one
-// atomic write.
+// It is one file, so that ending a change and recording its result is one atomic write.
 package state
 
 import (
@@ -10,41 +9,27 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
-// State is the content of the state file.
-type State struct {
-	Version int `json:"version"`
-	// Applied is the last input that passed every gate and was written.
-	Applied *Applied `json:"applied,omitempty"`
-	// Owned holds the kubelet files that carry the agent's edits.
-	Owned []File `json:"owned,omitempty"`
-	// Kubelet is what one kubelet process runs with.
-	Kubelet *Kubelet `json:"kubelet,omitempty"`
-	// Journal is set from before the first write of a change until its end.
-	Journal *Journal `json:"journal,omitempty"`
-	// Unverified is set while the files are ahead of the running kubelet.
-	Unverified *Unverified `json:"unverified,omitempty"`
-	// Failed is the last change that was rolled back.
-	Failed *Failure `json:"failed,omitempty"`
-	// Restarts and Repairs hold the last hour's restarts of kubelet, and the
-	// times that the agent put back keys that someone had changed.
-	Restarts []time.Time `json:"restarts,omitempty"`
-	Repairs  []time.Time `json:"repairs,omitempty"`
-	// SlotNamespace says where the node may have a slot, to and from an agent that keeps no TurnPath.
-	SlotNamespace string `json:"slotNamespace,omitempty"`
+// Document is what the state file holds beside the parts' records.
+type Document struct {
+	// Applied is the last layout that passed every gate and was written.
+	Applied *Applied
 	// Node stands in for the Node while the API server cannot be reached.
-	Node *Node `json:"node,omitempty"`
+	Node Node
 	// Machine is kept for pools by intent, since an offline CPU has no topology.
-	Machine *Machine `json:"machine,omitempty"`
-	Nova    *Nova    `json:"nova,omitempty"`
-	// Outcome is the result of the last reconcile, for status --local.
-	Outcome *Outcome `json:"outcome,omitempty"`
+	Machine *Machine
+	// Outcome is the result of the last round, for status --local.
+	Outcome *Outcome
+	Canary  Canary
+	Turn    Turn
 }
 
 // Applied is enough to make a plan again without the config or the facts.
@@ -62,8 +47,23 @@ type Applied struct {
 	// SetsKubeReserved says that the settings gave it, and not kubelet's config.
 	SetsKubeReserved bool `json:"setsKubeReserved,omitempty"`
 	WholeFile        bool `json:"wholeFile,omitempty"`
+	// Template is the digest of what the settings put into that file.
+	Template string `json:"template,omitempty"`
+	// Fences are those that the layout asks for, as in "pods,host".
+	Fences string `json:"fences,omitempty"`
+	// Memory is nil if the layout splits none, or if MemoryIsLost says that its split is not known.
+	Memory       *ram.Split `json:"memory,omitempty"`
+	MemoryIsLost bool       `json:"memoryIsLost,omitempty"`
 	// Verified says that a kubelet has run with this or an earlier input.
 	Verified bool `json:"verified,omitempty"`
+}
+
+// Split returns the layout's split, or nil. The layout may be nil too.
+func (a *Applied) Split() *ram.Split {
+	if a == nil {
+		return nil
+	}
+	return a.Memory
 }
 
 // File is a file before and after the agent's edit. Nil means no file.
@@ -71,85 +71,6 @@ type File struct {
 	Path   string `json:"path"`
 	Before []byte `json:"before"`
 	After  []byte `json:"after"`
-}
-
-// Runtime is what must be the same for two kubelets to count as running alike.
-// System-reserved is not in it: with a CPU less, a smaller one means the same.
-type Runtime struct {
-	Allocatable  cpupool.Millicores `json:"allocatableMillicores"`
-	KubeReserved cpupool.Millicores `json:"kubeReservedMillicores"`
-	// PodCPUs are the CPUs outside reservedSystemCPUs, if that is set.
-	PodCPUs string `json:"podCPUs,omitempty"`
-	Static  bool   `json:"static,omitempty"`
-	Strict  bool   `json:"strict,omitempty"`
-	// Cgroups describes the settings that must not change under running pods.
-	Cgroups string `json:"cgroups,omitempty"`
-	// Rest is the digest of all other settings.
-	Rest string `json:"rest"`
-}
-
-// Kubelet describes one process, which ID tells from all others.
-type Kubelet struct {
-	PID     int                `json:"pid"`
-	ID      string             `json:"id"`
-	Version kubeletcfg.Version `json:"version,omitempty"`
-	Runtime Runtime            `json:"runtime"`
-	// Assumed says that Runtime comes from files that changed after the process
-	// started. The Node can confirm its allocatable, and nothing else.
-	Assumed bool `json:"assumed,omitempty"`
-}
-
-// Journal holds all that is needed to finish or undo a change.
-type Journal struct {
-	Revision string `json:"revision"`
-	// Attempt identifies the input, so that a failed one is not tried again.
-	Attempt string `json:"attempt"`
-	Files   []File `json:"files,omitempty"`
-	// Checkpoint is kubelet's cpu_manager_state, if the change sets it aside.
-	// Before is what a rollback puts there.
-	Checkpoint *File `json:"checkpoint,omitempty"`
-	// Restart is nil for a change that only writes.
-	Restart *Restart `json:"restart,omitempty"`
-	// These three become those of the State if the change succeeds.
-	Unverified *Unverified `json:"unverified,omitempty"`
-	Applied    *Applied    `json:"applied,omitempty"`
-	Owned      []File      `json:"owned,omitempty"`
-	// Undoing is set once the change has failed.
-	Undoing *Failure `json:"undoing,omitempty"`
-	// StoppedByOthers says that it failed because someone stopped kubelet.
-	StoppedByOthers bool `json:"stoppedByOthers,omitempty"`
-}
-
-// Unverified is the way back from writes that were made with --restart never, to
-// the files that one kubelet process was started with.
-type Unverified struct {
-	KubeletID string   `json:"kubeletID"`
-	Files     []File   `json:"files"`
-	Applied   *Applied `json:"applied,omitempty"`
-	Owned     []File   `json:"owned,omitempty"`
-}
-
-// Restart says how to restart kubelet and how to tell that it worked.
-type Restart struct {
-	Unit   string `json:"unit"`
-	BootID string `json:"bootID"`
-	// MainPID is the unit's before the change.
-	MainPID uint32  `json:"mainPID"`
-	Old     Kubelet `json:"old"`
-	New     Runtime `json:"new"`
-	// Capacity is the CPUs that were online when the plan was made.
-	Capacity cpupool.Millicores `json:"capacityMillicores"`
-	// OldAllocatable is what the old files give with today's CPUs.
-	OldAllocatable cpupool.Millicores `json:"oldAllocatableMillicores"`
-	// OldHealthURL and NewHealthURL are "" where kubelet's port cannot be used.
-	OldHealthURL string `json:"oldHealthURL,omitempty"`
-	NewHealthURL string `json:"newHealthURL,omitempty"`
-	// NodeName and Kubeconfig let the rollback guard reach the Node.
-	NodeName   string        `json:"nodeName,omitempty"`
-	Kubeconfig string        `json:"kubeconfig,omitempty"`
-	WasReady   bool          `json:"wasReady,omitempty"`
-	Settle     time.Duration `json:"settleNanoseconds"`
-	Timeout    time.Duration `json:"timeoutNanoseconds"`
 }
 
 // Failure is a change that did not work.
@@ -162,6 +83,8 @@ type Failure struct {
 	Log []string `json:"log,omitempty"`
 	// Stuck says why kubelet did not come back after the rollback either.
 	Stuck string `json:"stuck,omitempty"`
+	// LostPods are those that the change has cost.
+	LostPods []types.UID `json:"lostPods,omitempty"`
 }
 
 // Finding describes the failure.
@@ -201,24 +124,57 @@ type Core struct {
 	Node int    `json:"node"`
 }
 
-// Nova is what the agent has told Nova.
-type Nova struct {
-	Offered nodeapi.NovaCPUs `json:"offered"`
-	// File is the nova.conf.d file that the agent wrote, if any.
-	File string `json:"file,omitempty"`
-	// Changed is when Offered last changed. A nova-compute that is older may
-	// still hold the Withdrawn CPUs.
-	Changed   time.Time `json:"changed"`
-	Withdrawn string    `json:"withdrawn,omitempty"`
-	// Unsettled says that such a nova-compute may still run.
-	Unsettled bool `json:"unsettled,omitempty"`
-}
-
 // Outcome is how a reconcile ended.
 type Outcome struct {
 	Status   nodeapi.Status `json:"status"`
 	Since    time.Time      `json:"since"`
 	Findings finding.List   `json:"findings,omitempty"`
+	// Handover is the step that the round ended at, if one is under way.
+	Handover nodeapi.HandoverStep `json:"handover,omitempty"`
+}
+
+// Canary is empty while the config names no canary.
+type Canary struct {
+	// Started is the ID of the config that the node has begun to apply, after which it waits for no canary.
+	Started string `json:"started,omitempty"`
+	// Soak is set on a canary while it is healthy.
+	Soak Soak `json:"soak,omitzero"`
+}
+
+// Soak says since when one kubelet process has been healthy under one config, by the host's clock.
+type Soak struct {
+	Config    string    `json:"config"`
+	KubeletID string    `json:"kubeletID"`
+	Since     time.Time `json:"since"`
+}
+
+// Turn is the node's part in a rollout.
+type Turn struct {
+	// Coordinators are the kubeconfigs that have used the slots. None of them goes
+	// ahead without one again, whatever the API server says.
+	Coordinators []string `json:"coordinators,omitempty"`
+	// Slot and Cordon are set for as long as the node may have one.
+	Slot   *Slot   `json:"slot,omitempty"`
+	Cordon *Cordon `json:"cordon,omitempty"`
+	// Failure is why the node's last change was rolled back. It halts the rollout,
+	// and stays until a change works or a person deletes the slot.
+	Failure string `json:"failure,omitempty"`
+	// NodeName and Kubeconfig lead the rollback guard to the Node, with kubelet's credential.
+	NodeName   string `json:"nodeName,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+}
+
+// Slot is the Lease that the node may hold.
+type Slot struct {
+	Namespace string `json:"namespace"`
+	// Turn tells this holding of the Lease from every other.
+	Turn string `json:"turn,omitempty"`
+}
+
+// Cordon is the agent's own.
+type Cordon struct {
+	// Pods are those that a drain would have evicted when the cordon began.
+	Pods []types.UID `json:"pods,omitempty"`
 }
 
 // LastHour returns those of the times that lie in the hour before now.

@@ -1,94 +1,207 @@
 package state
 
-import "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
 
-// Dir is the state directory on the host.
-const Dir = "/var/lib/kubelet-cpu-agent"
-
-// The files in Dir, beside the locks.
-const (
-	// Path holds the State.
-	Path = Dir + "/state.json"
-	// TurnPath holds the node's turn in a rollout.
-	TurnPath = Dir + "/turn.json"
-	// PodsPath holds the pods that must outlive the restart that is under way.
-	PodsPath = Dir + "/pods.json"
-	// LimitsPath holds the limits on memory that a rollback of that restart would lower.
-	LimitsPath = Dir + "/limits.json"
-	// NovaPath holds the NovaRecord.
-	NovaPath = Dir + "/nova.json"
-	// FencePath holds the FenceRecord, and IRQPath the IRQRecord.
-	FencePath = Dir + "/fence.json"
-	IRQPath   = Dir + "/irq.json"
-	// MemoryPath holds the MemoryRecord.
-	MemoryPath = Dir + "/memory.json"
-	// CanaryPath holds the CanaryRecord, and HistoryPath the History.
-	CanaryPath  = Dir + "/canary.json"
-	HistoryPath = Dir + "/history.json"
-	// OldCheckpoint and OldMemoryCheckpoint are kubelet's checkpoints as they were last set aside.
-	OldCheckpoint       = Dir + "/cpu_manager_state.old"
-	OldMemoryCheckpoint = Dir + "/memory_manager_state.old"
-	// GuardProgram is the copy of the agent that the rollback guard runs.
-	GuardProgram = Dir + "/rollback-guard"
-	// A daemon leaves these for commands on the host: its DaemonRecord, copies of its
-	// config and of the proposed one, and from a pod a copy of itself.
-	DaemonPath   = Dir + "/daemon.json"
-	ConfigCopy   = Dir + "/config.yaml"
-	ProposalCopy = Dir + "/proposed.yaml"
-	ProgramCopy  = Dir + "/kubelet-cpu-agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state/v1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-const version = 1
+// The formats of Path and of BootPath.
+const version, bootVersion = 2, 1
 
-// Format implements Record.
-func (s State) Format() int { return s.Version }
+var errReadOnly = errors.New("the state was opened only for reading")
 
-// Store holds a host's State.
+// Store holds a host's Document, and the records of its parts.
 type Store struct {
-	State
-	*Versioned[State]
+	Document
+	// Faults name the records that cannot be used. Those read as empty, and a save leaves them as they are.
+	Faults finding.List
+	// HasLostTurn says that the turn is one of them.
+	HasLostTurn bool
+
+	host                      *host.Host
+	main, boot                file
+	top, records, bootRecords sections
+	// clears holds, for each part, the function that empties its record.
+	clears []func()
+	// isOld says that the state file still has format 1, and hasMigrated that files of that
+	// format were read. Awaited are those which could not be taken in, and must stay.
+	isOld, hasMigrated bool
+	awaited            []string
+	// keepsBoot says that BootPath cannot be used, and is left alone.
+	keepsBoot bool
+	// beforeMigration is nil while the store is only for reading.
+	beforeMigration func() error
+	hasTidied       bool
 }
 
-// Open reads the state; a host that has none gives the empty one.
+// Open reads the state, of any format that was ever released. A host that has none gives the
+// empty one, and so does an error, which says that the file as a whole cannot be used.
 func Open(h *host.Host) (*Store, error) {
-	s := &Store{State: State{Version: version}}
-	var err error
-	s.Versioned, err = OpenVersioned(h, Path, &s.State)
-	return s, err
-}
-
-// Forget removes the records of all that the agent has changed. What a daemon still needs stays.
-func Forget(h *host.Host) error {
-	return removeAll(h, GuardProgram, OldCheckpoint, OldMemoryCheckpoint, PodsPath, LimitsPath, NovaPath, FencePath, IRQPath, MemoryPath, CanaryPath, Path)
-}
-
-func removeAll(h *host.Host, names ...string) error {
-	for _, name := range names {
-		if err := h.Remove(name); err != nil {
-			return err
-		}
+	s := newStore(h)
+	if err := s.read(); err != nil {
+		return newStore(h), err
 	}
+	return s, nil
+}
+
+func newStore(h *host.Host) *Store {
+	s := &Store{host: h, main: file{host: h, name: Path}, boot: file{host: h, name: BootPath}}
+	s.top, _ = parseSections(nil)
+	s.records, _ = parseSections(nil)
+	s.bootRecords, _ = parseSections(nil)
+	return s
+}
+
+func (s *Store) read() error {
+	data, stored, err := readFile(s.host, Path, version)
+	if err != nil {
+		return err
+	}
+	s.isOld = stored == 1 || stored == 0 && len(s.leftovers()) > 0
+	if !s.isOld {
+		s.readBoot()
+	}
+	s.top, err = parseSections(data)
+	if err == nil && (s.isOld || s.top.stored[v1.AwaitsKey] != nil) {
+		err = s.migrate(data)
+	}
+	if err == nil {
+		s.records, err = parseSections(s.top.stored["parts"])
+	}
+	if err != nil {
+		return damaged(Path, err)
+	}
+	delete(s.top.stored, "parts")
+	s.top.values["version"], s.top.values["parts"] = version, &s.records
+	s.decodeDocument()
 	return nil
 }
 
-// Erase removes the agent's files from the state directory, and the directory
-// if nothing else is in it.
-func Erase(h *host.Host) error {
-	if err := Forget(h); err != nil {
+func (s *Store) decodeDocument() {
+	s.decode(s.top, Path, "applied", &s.Applied)
+	s.decode(s.top, Path, "node", &s.Node)
+	s.decode(s.top, Path, "machine", &s.Machine)
+	s.HasLostTurn = !s.decode(s.top, Path, "turn", &s.Turn) || s.HasLostTurn
+	// Without these two the node only waits for its canaries again, and has no last word to show.
+	for name, pointer := range map[string]any{"canary": &s.Canary, "outcome": &s.Outcome} {
+		if s.top.decode(name, pointer) != nil {
+			delete(s.top.stored, name)
+			s.top.values[name] = pointer
+		}
+	}
+}
+
+// decode reports whether a section can be used, and else notes the fault.
+func (s *Store) decode(from sections, file, name string, pointer any) bool {
+	err := from.decode(name, pointer)
+	if err != nil {
+		s.Faults = append(s.Faults, code.StateInvalid.Error(fmt.Sprintf("the record %q in %s is damaged: %v", name, file, err),
+			"Restore the file, or take that record out of it; the agent then no longer knows what it recorded there, such as the values that revert would put back."))
+	}
+	return err == nil
+}
+
+// bootFile is the content of BootPath.
+type bootFile[Parts any] struct {
+	Version int    `json:"version"`
+	BootID  string `json:"bootID"`
+	Parts   Parts  `json:"parts"`
+}
+
+// readBoot passes over the file of an earlier boot.
+func (s *Store) readBoot() {
+	data, _, err := readFile(s.host, BootPath, bootVersion)
+	var stored bootFile[map[string]json.RawMessage]
+	if data != nil {
+		if undecoded := json.Unmarshal(data, &stored); undecoded != nil {
+			err = damaged(BootPath, undecoded)
+		}
+	}
+	if err != nil {
+		s.Faults, s.keepsBoot = append(s.Faults, code.StateInvalid.From(err, "")), true
+	} else if stored.BootID == s.host.BootID() {
+		s.bootRecords.stored = stored.Parts
+	}
+}
+
+// Perishable is a record with a share that holds for only one boot. That share is kept in BootPath.
+type Perishable interface {
+	// OfThisBoot returns a pointer to the share, which the record's own JSON must leave out.
+	OfThisBoot() any
+}
+
+// OpenPart returns a part's record, which each save writes as it then is. It reports false if that cannot be used.
+func OpenPart[R any](s *Store, name string) (record *R, isWhole bool) {
+	record = new(R)
+	isWhole = s.decode(s.records, Path, name, record) && !slices.ContainsFunc(s.awaited, func(file string) bool { return v1.IsOfPart(file, name) })
+	if p, isPerishable := any(record).(Perishable); isPerishable {
+		isWhole = s.decode(s.bootRecords, BootPath, name, p.OfThisBoot()) && isWhole
+	}
+	s.clears = append(s.clears, func() { *record = *new(R) })
+	return record, isWhole
+}
+
+// AllowWrites is for the holder of ChangeLock, once it has opened every part. If the state file
+// has format 1, the first save replaces it, but only after beforeMigration has succeeded.
+func (s *Store) AllowWrites(beforeMigration func() error) error {
+	s.beforeMigration = beforeMigration
+	main, boot, err := s.encode()
+	s.main.saved, s.boot.saved = main, boot
+	if s.hasMigrated {
+		s.boot.saved = []byte{}
+	}
+	// While a record cannot be used, only a rollback has anything to save.
+	if s.hasMigrated && len(s.Faults) == 0 {
+		s.main.saved = nil
+	}
+	return err
+}
+
+// encode gives nil for a boot file that would hold nothing.
+func (s *Store) encode() (main, boot []byte, err error) {
+	main, err = json.Marshal(s.top)
+	if err != nil {
+		return nil, nil, err
+	}
+	parts, err := json.Marshal(s.bootRecords)
+	if err != nil || string(parts) == "{}" {
+		return main, nil, err
+	}
+	boot, err = json.Marshal(bootFile[json.RawMessage]{Version: bootVersion, BootID: s.host.BootID(), Parts: parts})
+	return main, boot, err
+}
+
+// Save writes what has changed. The boot file goes first, since it says how to undo what the state then records.
+func (s *Store) Save() error {
+	if s.beforeMigration == nil {
+		return errReadOnly
+	}
+	main, boot, err := s.encode()
+	if err != nil || s.hasMigrated && bytes.Equal(main, s.main.saved) {
 		return err
 	}
-	names := []string{TurnPath, HistoryPath}
-	// A daemon that has started meanwhile keeps what is its own.
-	if !DaemonRuns(h) {
-		names = append(names, DaemonPath, ConfigCopy, ProposalCopy, ProgramCopy, DaemonLock)
+	if s.isOld {
+		if err := s.beforeMigration(); err != nil {
+			return err
+		}
 	}
-	// The lock goes last: a guard takes a missing lock to mean that all is gone.
-	if err := removeAll(h, append(names, ChangeLock)...); err != nil {
+	if !s.keepsBoot {
+		if err := s.boot.write(boot); err != nil {
+			return err
+		}
+	}
+	if err := s.main.write(main); err != nil {
 		return err
 	}
-	if !h.IsLink(Dir) {
-		// It may be a mount point.
-		_ = h.Remove(Dir)
-	}
+	s.isOld, s.hasMigrated = false, false
+	s.tidy()
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/validate"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -168,8 +167,8 @@ func TestNoMachineAcceptsWhatIsRejected(t *testing.T) {
 			rt.Fatal(err)
 		}
 		for _, machine := range machines {
-			node := &snapshot.Snapshot{Settings: settings, Topology: machine, RAM: ram.Machine{Total: 64 * ram.GiB}}
-			if len(layout.Choose(node, 0).Findings.Errors()) == 0 {
+			node := &layout.Input{Settings: settings, Topology: machine, RAM: ram.Machine{Total: 64 * ram.GiB}}
+			if len(layout.Choose(node).Findings.Errors()) == 0 {
 				rt.Fatalf("a machine with CPUs %s accepts what got %v", machine.Online, result.Findings)
 			}
 		}

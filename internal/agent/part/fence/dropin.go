@@ -48,9 +48,9 @@ func (o *Observed) changes(content func(unit string) []byte) []state.File {
 	return files
 }
 
-func (p Part) write(files []state.File) error {
+func (o *Observed) write(files []state.File) error {
 	for _, f := range files {
-		if err := p.Host.Swap(f.Path, f.Before, f.After); err != nil {
+		if err := o.Host.Swap(f.Path, f.Before, f.After); err != nil {
 			return state.WriteFailed(err)
 		}
 	}
@@ -59,7 +59,7 @@ func (p Part) write(files []state.File) error {
 
 // removeDirectories leaves one that holds someone else's drop-in.
 func (o *Observed) removeDirectories() {
-	h := o.part.Host
+	h := o.Host
 	for _, unit := range o.unitsWithDropIn() {
 		// A write that was cut short leaves a file beside the drop-in.
 		if dir := path.Dir(dropInPath(unit)); h.DropSpare(dropInPath(unit)) == nil && !h.IsLink(dir) {

@@ -4,85 +4,101 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// inmates is what lies beneath a fence.
+// inmates are the processes that a fence would take CPUs from. Each finding is about the pods or services that they belong to.
 type inmates struct {
-	processes []process
-	// services are those that name CPUs, and unreadable says why they are not known.
-	services   []unitfile.Placement
-	unreadable error
-	// inherited is the affinity of PID 1, which others get from it without asking.
-	inherited cpuset.CPUSet
+	// guests are Nova's, and pinned have a thread that has chosen CPUs outside the fence.
+	guests, pinned []string
+	unseen         host.Faults
 }
 
-type process struct {
-	owner string
-	// reach is what its slice has now.
-	reach   cpuset.CPUSet
-	threads []host.Thread
-	// guest names the guest of Nova's that it runs, or those that it would start in its own cgroup, or is "".
-	guest string
-}
-
-func (o *Observed) readInmates() *inmates {
-	in := &inmates{}
-	if first := o.part.Host.Process(1).Threads(); len(first) > 0 {
-		in.inherited = first[0].CPUs
+func (o *Observed) encloses(p *census.Process) bool {
+	if o.isForPods() {
+		return cgroup.Contains(cgroup.Pods, p.Group) && p.Owner != census.RuntimeHelper
 	}
-	for _, p := range o.Workload.Processes {
-		group := cgroup.Of(p)
-		var owner string
-		switch {
-		case o.isForPods() && cgroup.Contains(cgroup.Pods, group) && !workload.IsRuntimeHelper(p):
-			owner = o.Workload.PodName(p.PodUID)
-		case !o.isForPods() && cgroup.IsHosts(group):
-			owner = cmp.Or(p.Unit, path.Base(group))
-		default:
+	return cgroup.IsHosts(p.Group)
+}
+
+func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
+	in := &inmates{}
+	processes, err := o.Census.Processes().Get()
+	in.unseen.Add(err)
+	isInside := census.PerList(func(reach cpuset.CPUSet) bool { return reach.IsSubsetOf(cpus) })
+	inherited := o.inherited()
+	isPinned := census.PerPair(func(affinity, reach cpuset.CPUSet) bool { return o.isPinnedOutside(affinity, reach, inherited, cpus) })
+	named := map[string]bool{}
+	for _, p := range processes {
+		reach := o.reach(p.Group)
+		if !o.encloses(p) || isInside(reach) {
 			continue
 		}
-		found := process{owner: owner, reach: o.reach(group), threads: p.Threads()}
-		if guest, isGuest := workload.AsGuest(p); isGuest && guest.IsNovas {
-			found.guest = guest.ID()
-		} else if name := p.Name(); (name == "libvirtd" || name == "virtqemud") && cgroup.IsTrapped(p) {
-			found.guest = "any that " + name + " starts"
+		guest, err := guestOf(p)
+		in.unseen.Add(err)
+		if guest != "" {
+			in.guests = append(in.guests, fmt.Sprintf("%s (in %s)", guest, p.OwnerName()))
+			continue
 		}
-		in.processes = append(in.processes, found)
-	}
-	if !o.isForPods() {
-		in.services, in.unreadable = unitfile.Placements(o.part.Host)
+		threads, err := p.Threads().Get()
+		in.unseen.Add(err)
+		if i := slices.IndexFunc(threads, func(t census.Thread) bool { return isPinned(t.CPUList, reach) }); i >= 0 && !named[p.OwnerName()] {
+			named[p.OwnerName()] = true
+			in.pinned = append(in.pinned, fmt.Sprintf("%s (thread %q on CPUs %s)", p.OwnerName(), threads[i].Name, threads[i].CPUs))
+		}
 	}
 	return in
 }
 
-// checkHarm finds what a fence would move off the CPUs that it needs.
-func (o *Observed) checkHarm(cpus cpuset.CPUSet) finding.List {
-	if o.inmates == nil || !o.narrowsTo(cpus) {
-		return nil
-	}
-	return slices.Concat(o.checkGuests(cpus), o.checkThreads(cpus), o.checkServices(cpus))
-}
-
-// checkGuests refuses any guest of Nova's, pinned or not, since its CPUs are the very ones outside the fence.
-func (o *Observed) checkGuests(cpus cpuset.CPUSet) finding.List {
-	var guests []string
-	for _, p := range o.inmates.processes {
-		if p.guest != "" && !p.reach.IsSubsetOf(cpus) {
-			guests = append(guests, fmt.Sprintf("%s (in %s)", p.guest, p.owner))
+// inherited returns the affinity of PID 1, which others get from it without asking. Without it, they all count as pinned.
+func (o *Observed) inherited() cpuset.CPUSet {
+	if first, _ := o.Census.Process(1).Get(); first != nil {
+		if threads, _ := first.Threads().Get(); len(threads) > 0 {
+			return threads[0].CPUs
 		}
 	}
+	return cpuset.New()
+}
+
+// guestOf names the guest of Nova's that a process runs, or those that it would start in its own cgroup, or is "".
+func guestOf(p *census.Process) (string, error) {
+	guest, err := p.Guest().Get()
+	if guest != nil && guest.IsNovas {
+		return guest.ID(), err
+	}
+	traps, unseenMounts := p.TrapsGuests().Get()
+	if traps {
+		return "any that " + p.Name + " starts", err
+	}
+	return "", cmp.Or(err, unseenMounts)
+}
+
+// checkHarm finds what a fence would move off the CPUs that it needs.
+func (o *Observed) checkHarm(cpus cpuset.CPUSet) finding.List {
+	if !o.narrowsTo(cpus) {
+		return nil
+	}
+	in := o.readInmates(cpus)
+	found := slices.Concat(o.refuseGuests(in.guests, cpus), o.refuseThreads(in.pinned, cpus), o.checkServices(cpus))
+	if err := in.unseen.Err(); err != nil {
+		found = append(found, plan.Unseen("whether the fence around "+o.subject()+" would move a guest or a pinned thread", err))
+	}
+	return found
+}
+
+// refuseGuests refuses any guest of Nova's, pinned or not, since its CPUs are the very ones outside the fence.
+func (o *Observed) refuseGuests(guests []string, cpus cpuset.CPUSet) finding.List {
 	if len(guests) == 0 {
 		return nil
 	}
@@ -91,17 +107,7 @@ func (o *Observed) checkGuests(cpus cpuset.CPUSet) finding.List {
 		"Let libvirt write to the host's cgroups, so that it starts guests in machine.slice. Then migrate or hard-reboot those guests.")}
 }
 
-func (o *Observed) checkThreads(cpus cpuset.CPUSet) finding.List {
-	var pinned []string
-	named := map[string]bool{}
-	for _, p := range o.inmates.processes {
-		if p.guest != "" || named[p.owner] || p.reach.IsSubsetOf(cpus) {
-			continue
-		}
-		if i := slices.IndexFunc(p.threads, func(t host.Thread) bool { return o.isPinnedOutside(t.CPUs, p.reach, cpus) }); i >= 0 {
-			pinned, named[p.owner] = append(pinned, fmt.Sprintf("%s (thread %q on CPUs %s)", p.owner, p.threads[i].Name, p.threads[i].CPUs)), true
-		}
-	}
+func (o *Observed) refuseThreads(pinned []string, cpus cpuset.CPUSet) finding.List {
 	if len(pinned) == 0 {
 		return nil
 	}
@@ -116,15 +122,15 @@ func (o *Observed) checkThreads(cpus cpuset.CPUSet) finding.List {
 const moveServiceOut = "Give each such service a slice of its own, with Slice=pinned.slice in a drop-in, and restart it. Or pin it inside the fence."
 
 // isPinnedOutside tells a thread that has chosen CPUs from one that merely may run on them.
-func (o *Observed) isPinnedOutside(affinity, reach, cpus cpuset.CPUSet) bool {
+func (o *Observed) isPinnedOutside(affinity, reach, inherited, cpus cpuset.CPUSet) bool {
 	unpinned := reach
-	if checkpoint := o.part.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && overlap(reach, checkpoint.Shared()) {
+	if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && overlap(reach, checkpoint.Shared()) {
 		unpinned = reach.Intersection(checkpoint.Shared())
 	}
 	switch {
 	case affinity.IsSubsetOf(cpus), o.spans(affinity, unpinned):
 		return false
-	case affinity.Equals(o.inmates.inherited.Intersection(reach)):
+	case affinity.Equals(inherited.Intersection(reach)):
 		return !overlap(affinity, cpus)
 	}
 	return true
@@ -140,13 +146,17 @@ func (o *Observed) spans(affinity, cpus cpuset.CPUSet) bool {
 
 // checkServices covers stopped services too: one whose CPUAffinity lies outside the fence fails at its next start.
 func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
-	if err := o.inmates.unreadable; err != nil {
+	if o.isForPods() {
+		return nil
+	}
+	services, err := unitfile.Placements(o.Host)
+	if err != nil {
 		return finding.List{code.FenceBreaksUnit.Error("cannot tell whether a service is pinned outside the fence: "+err.Error(), "Correct that file.")}
 	}
 	var pinned []string
-	for _, s := range o.inmates.services {
+	for _, s := range services {
 		top, _, _ := strings.Cut(strings.TrimSuffix(cmp.Or(s.Slice, "system"), ".slice"), "-")
-		if group := "/" + top + ".slice"; !cgroup.IsHosts(group) || o.reach(group).IsSubsetOf(cpus) {
+		if group := "/" + top + ".slice"; !cgroup.IsHosts(group) || o.reach(group).CPUs.IsSubsetOf(cpus) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(s.CPUs)) {
@@ -165,7 +175,7 @@ func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 // checkSharing finds a static CPU manager that has pinned pods to every CPU inside the fence. It
 // leaves the other containers only reserved CPUs, so the kernel gives them the whole fence instead.
 func (o *Observed) checkSharing(cpus cpuset.CPUSet) finding.List {
-	checkpoint := o.part.Kubelet.Checkpoint()
+	checkpoint := o.Kubelet.Checkpoint()
 	if !o.isForPods() || checkpoint == nil || checkpoint.Shared().IsEmpty() {
 		return nil
 	}

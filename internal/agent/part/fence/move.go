@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"path"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // move never reloads systemd, which would bring everyone's pending edits into effect.
 func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
-	record := state.Fence{CPUs: cpus.String(), IsMoving: true, Before: o.before}
+	record := Record{CPUs: cpus.String(), IsMoving: true, Before: o.before}
 	err := o.change(record, o.writes(cpus), func(pins []pinned) error {
 		// In this order, each pod either starts inside or is there to be set.
 		overridden := o.checkFuturePod(ctx, cpus)
@@ -35,9 +35,10 @@ func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
 	if err != nil || o.isLeftToVerify() {
 		return err
 	}
-	o.part.Log.Info("the fence is in place", "fence", o.name, "cpus", record.CPUs)
+	o.Log.Info("the fence is in place", "fence", o.name, "cpus", record.CPUs)
+	record = o.tx.Record()
 	record.IsMoving = false
-	return o.save(&record)
+	return o.tx.Save(record)
 }
 
 // lift gives all CPUs back, because the kernel does not let a cgroup with tasks go back to an
@@ -50,7 +51,7 @@ func (o *Observed) lift(ctx context.Context) error {
 		if err := o.confine(ctx, o.Topology.Present, pins); err != nil || o.isForPods() {
 			return err
 		}
-		for _, group := range o.groups() {
+		for _, group := range cgroup.Hosts() {
 			if _, isConfined := o.before[path.Base(group)]; isConfined {
 				continue
 			}
@@ -63,91 +64,63 @@ func (o *Observed) lift(ctx context.Context) error {
 	if err != nil || o.isLeftToVerify() {
 		return err
 	}
-	o.part.Log.Info("lifted the fence", "fence", o.name)
+	o.Log.Info("lifted the fence", "fence", o.name)
 	o.removeDirectories()
-	return o.save(nil)
+	return o.tx.Save(Record{})
 }
 
 // isLeftToVerify says that the host boots, and that a later round has to set the slices.
-func (o *Observed) isLeftToVerify() bool { return o.part.Systemd == nil && o.part.Host.Live }
+func (o *Observed) isLeftToVerify() bool { return o.systemd == nil && o.Host.Live }
 
 // change saves the record, and writes the drop-ins for the slices that start from now on. Only
 // then does it set the slices that exist. It puts the pins back however that has ended.
-func (o *Observed) change(record state.Fence, files []state.File, setSlices func([]pinned) error) error {
-	pins, err := o.notePins()
+func (o *Observed) change(record Record, files []state.File, setSlices func([]pinned) error) error {
+	pins, err := o.readPins()
 	if err != nil {
 		return err
 	}
-	if err := o.save(&record); err != nil {
+	record.Kept = o.keep(pins)
+	if err := o.tx.Save(record); err != nil {
 		return err
 	}
-	if err := o.part.write(files); err != nil || o.part.Systemd == nil {
+	if err := o.write(files); err != nil || o.systemd == nil {
 		return err
 	}
 	err = setSlices(pins)
 	lost := o.restorePins(pins, "/")
-	o.part.Store.MayBeErased = lost != nil
+	record.Kept.MayBeErased = lost != nil
+	o.tx.Note(record)
 	return cmp.Or(lost, err)
-}
-
-// save records the fence, or with nil that it is off.
-func (o *Observed) save(record *state.Fence) error {
-	store := o.part.Store
-	fences := map[string]state.Fence{}
-	maps.Copy(fences, store.Fences)
-	delete(fences, string(o.name))
-	if record != nil {
-		fences[string(o.name)] = *record
-	}
-	if len(fences) == 0 {
-		store.Pins = nil
-	}
-	was := store.Fences
-	store.Fences = fences
-	if err := store.Save(); err != nil {
-		store.Fences = was
-		return state.WriteFailed(err)
-	}
-	return nil
-}
-
-// groups returns the cgroups to set. A slice of the host's that is not in use is among
-// them, because systemd may have loaded it before its drop-in was written.
-func (o *Observed) groups() []string {
-	if o.isForPods() {
-		return cgroup.SlicesBeneath(o.part.Host, cgroup.Pods)
-	}
-	return cgroup.Hosts()
 }
 
 // confine sets every slice, and takes only the kernel's word that this has worked.
 func (o *Observed) confine(ctx context.Context, cpus cpuset.CPUSet, pins []pinned) error {
-	groups := o.groups()
+	// One that cannot be listed now is missed by the check below too, which then fails.
+	groups, _ := o.groups(o.Census.Again())
 	for pass := 1; ; pass++ {
 		for _, group := range groups {
 			if err := o.set(ctx, group, o.allowed(path.Base(group), cpus), pins); err != nil {
 				return err
 			}
 		}
-		left := o.astray(o.readSlices(), cpus)
-		if len(left) == 0 {
+		now, unseen := o.readSlices(o.Census.Again())
+		groups = o.astray(now, cpus)
+		if len(groups) == 0 && unseen != nil {
+			return plan.Unseen("whether the fence around "+o.subject()+" holds", unseen)
+		} else if len(groups) == 0 {
 			return nil
 		}
 		if pass == passes {
-			return o.failed(fmt.Sprintf("systemd took the CPUs %s, and the kernel still gives %s the CPUs %s", cpus, left[0].unit(), left[0].effective),
+			return o.failed(fmt.Sprintf("systemd took the CPUs %s, and the kernel still gives %s the CPUs %s", cpus, path.Base(groups[0]), now[groups[0]].CPUs),
 				"Look for the kernel's refusal in journalctl -b _PID=1, and for another program that writes to that cgroup. The daemon tries again.")
-		}
-		groups = nil
-		for _, s := range left {
-			groups = append(groups, s.group)
 		}
 		backoff.Sleep(ctx, betweenTries)
 	}
 }
 
 func (o *Observed) set(ctx context.Context, group string, cpus cpuset.CPUSet, pins []pinned) error {
-	err := o.part.Systemd.SetAllowedCPUs(ctx, path.Base(group), cpus)
-	if err != nil && o.isForPods() && !cgroup.Exists(o.part.Host, group) {
+	err := o.systemd.SetAllowedCPUs(ctx, path.Base(group), cpus)
+	if err != nil && o.isForPods() && !cgroup.Exists(o.Host, group) {
 		// The pod has ended meanwhile.
 		return nil
 	}
@@ -165,7 +138,7 @@ func (o *Observed) checkFuturePod(ctx context.Context, cpus cpuset.CPUSet) error
 	if !o.isForPods() {
 		return nil
 	}
-	allowed, err := o.part.Systemd.AllowedCPUs(ctx, futurePod)
+	allowed, err := o.systemd.AllowedCPUs(ctx, futurePod)
 	switch {
 	case err != nil:
 		return o.failed("cannot ask systemd what a new pod would get: "+err.Error(), "Check that D-Bus runs. The daemon tries again.")

@@ -6,19 +6,17 @@ package fence
 import (
 	"cmp"
 	"context"
-	"log/slog"
+	"maps"
 	"path"
 	"slices"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 )
 
 // Systemd sets and reads the CPUs of units.
@@ -27,135 +25,150 @@ type Systemd interface {
 	AllowedCPUs(ctx context.Context, slice string) (cpuset.CPUSet, error)
 }
 
-// Kubelet is what the pods' fence needs to know of kubelet.
-type Kubelet interface {
-	// ConfigFor returns the config that kubelet has under a layout.
-	ConfigFor(*layout.Layout) *kubeletcfg.Config
-	// AwaitsPerson reports whether kubelet gets to a layout only when someone restarts it.
-	AwaitsPerson(*layout.Layout) bool
-	// Checkpoint returns that of the CPU manager, or nil.
-	Checkpoint() *kubeletcfg.Checkpoint
-}
-
-// Part is the node's cgroups, for one look.
+// Part is one of the two fences that are made of cgroups.
 type Part struct {
-	Host  *host.Host
-	Store *state.FenceStore
-	// Systemd is nil while the host boots, and on a saved host. Only the drop-ins are written then.
+	plan.Repeatable[Record]
+	Fence config.Fence
+	// Systemd is nil for a saved host. Only the drop-ins are written then, and while the host boots.
 	Systemd Systemd
-	Kubelet Kubelet
-	// Busy are the CPUs that guests hold.
-	Busy cpuset.CPUSet
-	Log  *slog.Logger
 }
 
-// Observed is one fence at one moment. It is a plan.Part.
-type Observed struct {
-	*snapshot.Snapshot
-	part Part
-	name config.Fence
+// Name implements plan.Part.
+func (p Part) Name() string { return string(p.Fence) + "-fence" }
 
-	// record is what the agent has done, if isRecorded is set.
-	record     state.Fence
-	isRecorded bool
+// Standing implements plan.Part.
+func (p Part) Standing(record Record) plan.Standing {
+	if !record.isOn() {
+		return plan.Standing{}
+	}
+	return plan.Standing{Isolation: config.Fences{p.Fence}}
+}
+
+// Observed is one fence at one moment.
+type Observed struct {
+	*plan.Snapshot
+	name   config.Fence
+	tx     plan.Tx[Record]
+	record Record
+	// systemd is nil if it cannot be asked.
+	systemd Systemd
 	// dropIns holds the content of each unit's drop-in, which is nil if it has none.
 	dropIns    map[string][]byte
 	unreadable error
 
 	// The rest is read only if the fence is on, or is to be.
 	kernel kernel
-	slices []slice
+	// slices holds the CPUs that the kernel gives each cgroup that the fence sets, which for PID 1 is a scope.
+	slices map[string]census.CPUList
 	// ceiling is what the cgroup above the slices has.
 	ceiling cpuset.CPUSet
 	// before is the record's, or what it would be if the fence went on now.
 	before map[string]string
-	// inmates is nil unless the fence is to narrow, and the snapshot has a workload.
-	inmates *inmates
-
-	// Watch names the files that were read.
-	Watch []string
+	// unseen says why those three may be incomplete.
+	unseen error
+	// fenced is what a slice would start with now.
+	fenced census.CPUList
+	watch  []string
 }
 
-// slice is a cgroup that the fence sets, which for PID 1 is a scope.
-type slice struct {
-	group     string
-	effective cpuset.CPUSet
-}
-
-func (s slice) unit() string { return path.Base(s.group) }
-
-// Observe makes all of a fence's reads that plans for these layouts need. Any of them may be nil.
-func (p Part) Observe(s *snapshot.Snapshot, name config.Fence, layouts ...*layout.Layout) *Observed {
-	o := &Observed{Snapshot: s, part: p, name: name, dropIns: map[string][]byte{}}
-	o.record, o.isRecorded = p.Store.Fences[string(name)]
+// Observe implements plan.Part.
+func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
+	o := &Observed{Snapshot: s, name: p.Fence, tx: tx, record: tx.Record(), dropIns: map[string][]byte{}}
+	if !s.Booting {
+		o.systemd = p.Systemd
+	}
 	for _, unit := range o.unitsWithDropIn() {
-		data, err := p.Host.Read(dropInPath(unit))
+		data, err := s.Host.Read(dropInPath(unit))
 		o.dropIns[unit], o.unreadable = data, cmp.Or(o.unreadable, err)
 	}
-	if !o.hasTraces() && !slices.ContainsFunc(layouts, o.isWantedBy) {
-		return o
+	if o.hasTraces() || o.isWantedBy(s.Want) {
+		o.readCgroups()
 	}
+	return o, o.record
+}
+
+func (o *Observed) readCgroups() {
 	for _, unit := range o.unitsWithDropIn() {
-		o.Watch = append(o.Watch, dropInPath(unit))
+		o.watch = append(o.watch, dropInPath(unit))
 	}
-	o.kernel, o.slices, o.ceiling = readKernel(p.Host), o.readSlices(), o.readCeiling()
-	o.before = o.record.Before
+	var unseenSlices, unseenCeiling, unseenBefore error
+	o.kernel, o.before, o.fenced = readKernel(o.Host), o.record.Before, o.Census.ListOf(o.Topology.Online)
+	o.slices, unseenSlices = o.readSlices(o.Census)
+	o.ceiling, unseenCeiling = o.readCeiling()
 	if !o.hasTraces() && !o.isForPods() {
-		o.before = o.readBefore()
+		o.before, unseenBefore = o.readBefore()
 	}
-	narrows := func(l *layout.Layout) bool { return o.isWantedBy(l) && o.narrowsTo(o.aim(l)) }
-	if s.Workload != nil && slices.ContainsFunc(layouts, narrows) {
-		o.inmates = o.readInmates()
+	if o.isOn() {
+		o.fenced = o.Census.ListOf(layout.CPUs(o.record.CPUs).Intersection(o.Topology.Online))
 	}
-	return o
+	o.unseen = cmp.Or(unseenSlices, unseenCeiling, unseenBefore)
+}
+
+// Status implements plan.Observed.
+func (o *Observed) Status() plan.Status {
+	status := plan.Status{Watch: o.watch}
+	if o.isInEffect() {
+		status.Isolation = config.Fences{o.name}
+	}
+	return status
 }
 
 func (o *Observed) isForPods() bool { return o.name == config.FencePods }
 
 func (o *Observed) isWantedBy(l *layout.Layout) bool { return l != nil && l.Fences.Has(o.name) }
 
-func (o *Observed) isOn() bool { return o.isRecorded && !o.record.IsLifting }
+func (o *Observed) isOn() bool { return o.record.isOn() }
 
 // hasTraces reports whether there is anything to lift, even if the record was lost.
 func (o *Observed) hasTraces() bool {
-	return o.isRecorded || slices.ContainsFunc(o.unitsWithDropIn(), func(unit string) bool { return o.dropIns[unit] != nil })
+	return o.record.exists() || slices.ContainsFunc(o.unitsWithDropIn(), func(unit string) bool { return o.dropIns[unit] != nil })
 }
 
-// readSlices leaves out kubepods.slice itself, which kubelet opens again at every start.
-func (o *Observed) readSlices() []slice {
-	groups := cgroup.Hosts()
+// groups returns the cgroups to set. It leaves out kubepods.slice itself, which kubelet opens again at every start. A slice
+// of the host's that is not in use is among them, because systemd may have loaded it before its drop-in was written.
+func (o *Observed) groups(c *census.Census) ([]string, error) {
 	if o.isForPods() {
-		groups = cgroup.SlicesBeneath(o.part.Host, cgroup.Pods)
+		return c.Slices(cgroup.Pods).Get()
 	}
-	var all []slice
-	for _, group := range groups {
-		if effective, exists := cgroup.Effective(o.part.Host, group); exists {
-			all = append(all, slice{group, effective})
-		}
-	}
-	return all
+	return cgroup.Hosts(), nil
 }
 
-func (o *Observed) readCeiling() cpuset.CPUSet {
+func (o *Observed) readSlices(c *census.Census) (map[string]census.CPUList, error) {
+	groups, unseen := o.groups(c)
+	all := make(map[string]census.CPUList, len(groups))
+	for _, group := range groups {
+		effective, err := c.Effective(group).Get()
+		if effective.Exists {
+			all[group] = effective.CPUList
+		}
+		unseen = cmp.Or(unseen, err)
+	}
+	return all, unseen
+}
+
+func (o *Observed) readCeiling() (cpuset.CPUSet, error) {
 	parent := "/"
 	if o.isForPods() {
 		parent = cgroup.Pods
 	}
-	if cpus, exists := cgroup.Effective(o.part.Host, parent); exists {
-		return cpus
+	effective, err := o.Census.Effective(parent).Get()
+	if !effective.Exists {
+		return o.Topology.Online, err
 	}
-	return o.Topology.Online
+	return effective.CPUs, err
 }
 
 // readBefore finds the units that someone else has confined. The fence never widens those.
-func (o *Observed) readBefore() map[string]string {
-	before := map[string]string{}
-	for _, s := range o.slices {
-		if asked := cgroup.Asked(o.part.Host, s.group); !asked.IsEmpty() && !o.Topology.Online.IsSubsetOf(asked) {
-			before[s.unit()] = asked.String()
+func (o *Observed) readBefore() (before map[string]string, unseen error) {
+	before = map[string]string{}
+	for group := range o.slices {
+		asked, err := o.Census.Asked(group).Get()
+		if !asked.CPUs.IsEmpty() && !o.Topology.Online.IsSubsetOf(asked.CPUs) {
+			before[path.Base(group)] = asked.CPUs.String()
 		}
+		unseen = cmp.Or(unseen, err)
 	}
-	return before
+	return before, unseen
 }
 
 // allowed returns what a unit is set to under a fence of these CPUs.
@@ -166,35 +179,51 @@ func (o *Observed) allowed(unit string, cpus cpuset.CPUSet) cpuset.CPUSet {
 	return cpus
 }
 
-// astray returns the slices whose CPUs are not those of a fence, by the kernel's word.
-func (o *Observed) astray(all []slice, cpus cpuset.CPUSet) []slice {
-	return slices.DeleteFunc(slices.Clone(all), func(s slice) bool {
-		return s.effective.Equals(o.allowed(s.unit(), cpus).Intersection(o.ceiling))
-	})
+// astray returns, in order, the slices whose CPUs are not those of a fence, by the kernel's word.
+func (o *Observed) astray(all map[string]census.CPUList, cpus cpuset.CPUSet) []string {
+	isUsual := census.PerList(cpus.Intersection(o.ceiling).Equals)
+	var groups []string
+	for group, effective := range all {
+		isInPlace := isUsual(effective)
+		if _, isConfined := o.before[path.Base(group)]; isConfined {
+			isInPlace = effective.CPUs.Equals(o.allowed(path.Base(group), cpus).Intersection(o.ceiling))
+		}
+		if !isInPlace {
+			groups = append(groups, group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
 }
 
 // reach returns the CPUs of the innermost slice that a cgroup lies in. For one that does
 // not exist yet, or was not saved, those are what it would start with.
-func (o *Observed) reach(group string) cpuset.CPUSet {
-	for _, s := range slices.Backward(o.slices) {
-		if cgroup.Contains(s.group, group) {
-			return s.effective
+func (o *Observed) reach(group string) census.CPUList {
+	for ; len(group) > 1; group = path.Dir(group) {
+		if effective, isSlice := o.slices[group]; isSlice {
+			return effective
 		}
 	}
-	if o.isOn() {
-		return layout.CPUs(o.record.CPUs).Intersection(o.Topology.Online)
+	return o.fenced
+}
+
+// effective returns the CPUs that any of the slices has.
+func (o *Observed) effective() cpuset.CPUSet {
+	distinct := map[string]cpuset.CPUSet{}
+	for _, l := range o.slices {
+		distinct[l.List] = l.CPUs
 	}
-	return o.Topology.Online
+	return cpuset.New().Union(slices.Collect(maps.Values(distinct))...)
 }
 
 // narrowsTo reports whether anything would lose a CPU to a fence.
 func (o *Observed) narrowsTo(cpus cpuset.CPUSet) bool {
-	return !o.reach("").IsSubsetOf(cpus) || slices.ContainsFunc(o.slices, func(s slice) bool { return !s.effective.IsSubsetOf(cpus) })
+	return !o.fenced.CPUs.IsSubsetOf(cpus) || !o.effective().IsSubsetOf(cpus)
 }
 
-// IsInEffect reports whether the fence is on, and the kernel has it as it was recorded.
-func (o *Observed) IsInEffect() bool {
+// isInEffect reports whether the fence is on, and the kernel has it as it was recorded.
+func (o *Observed) isInEffect() bool {
 	cpus := layout.CPUs(o.record.CPUs)
 	hasNoSlices := !o.kernel.hasV2 || o.isForPods() && o.kernel.hasPodDir && !o.kernel.hasPodSlice
-	return o.isOn() && !o.record.IsMoving && !hasNoSlices && len(o.writes(cpus)) == 0 && len(o.astray(o.slices, cpus)) == 0
+	return o.isOn() && !o.record.IsMoving && !hasNoSlices && o.unseen == nil && len(o.writes(cpus)) == 0 && len(o.astray(o.slices, cpus)) == 0
 }

@@ -11,27 +11,29 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Holds returns the CPUs inside the fence. One that is off promises nothing, and so holds none.
 func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
-		return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to Nova: %s can still run there", wanted, o.subject()),
-			"The daemon goes ahead once the fence has moved.")
-	}}
+	claim := plan.Claim{Tenant: layout.Pods, Why: o.explain}
 	if o.isOn() {
-		claim.CPUs = layout.CPUs(o.record.CPUs).Union(o.effective())
+		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(o.effective()), o.unseen
 	}
 	return claim
 }
 
-func (o *Observed) effective() cpuset.CPUSet {
-	var cpus cpuset.CPUSet
-	for _, s := range o.slices {
-		cpus = cpus.Union(s.effective)
+func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding {
+	if o.unseen != nil {
+		return o.cannotSee()
 	}
-	return cpus
+	return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to %s: %s can still run there", wanted.CPUs, to, o.subject()),
+		"The daemon goes ahead once the fence has moved.")
+}
+
+func (o *Observed) cannotSee() finding.Finding {
+	return plan.Unseen("where "+o.subject()+" can run", o.unseen)
 }
 
 func (o *Observed) subject() string {
@@ -46,22 +48,25 @@ func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
 
 // Plan returns the step that brings the fence to a layout. It follows kubelet's, so
 // a change of kubelet that is rolled back has not touched the fence.
-func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	var p plan.Proposal
 	switch {
-	case o.unreadable != nil && (o.isRecorded || o.isWantedBy(want)):
+	case o.unreadable != nil && (o.record.exists() || o.isWantedBy(want)):
 		p.Findings = finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, and check the file.")}
 	case o.isWantedBy(want):
-		p = o.planFence(want)
-	case o.hasTraces() && (o.part.Systemd != nil || o.isOn() || len(o.removals()) > 0):
+		p = o.planFence(want, rivals)
+	case o.hasTraces() && (o.systemd != nil || o.isOn() || len(o.removals()) > 0):
 		p.Steps = []plan.Step{o.liftStep()}
 	}
-	p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+	// A fence whose record is lost is lifted only for a layout that is wanted.
+	if o.record.exists() {
+		p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+	}
 	return p
 }
 
 // aim returns the CPUs that the fence can have now, on its way to a layout.
-func (o *Observed) aim(want *layout.Layout) cpuset.CPUSet {
+func (o *Observed) aim(want *layout.Layout, rivals plan.Rivals) cpuset.CPUSet {
 	cpus, has := want.Inside(o.name, o.Topology), layout.CPUs(o.record.CPUs)
 	switch {
 	case !o.isOn():
@@ -69,30 +74,34 @@ func (o *Observed) aim(want *layout.Layout) cpuset.CPUSet {
 	case o.awaitsKubelet(want):
 		return has
 	}
-	return cpus.Difference(want.Withheld(has, o.part.Busy))
+	return cpus.Difference(want.Withheld(rivals.Busy(cpus.Difference(has))))
 }
 
 // awaitsKubelet keeps pods from being squeezed into a pool that kubelet does not know of yet.
 func (o *Observed) awaitsKubelet(want *layout.Layout) bool {
-	return o.isForPods() && o.part.Host.Live && o.part.Kubelet.AwaitsPerson(want)
+	running := o.Kubelet.Instance
+	isLeftToPerson := o.isForPods() && o.Host.Live && running != nil && !o.Settings.MayRestart()
+	return isLeftToPerson && !running.HasPool(want.Online.Pools.CPUs(cpupool.RoleDefault))
 }
 
-func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
-	cpus := o.aim(want)
+func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
+	cpus := o.aim(want, rivals)
 	if refusals := slices.Concat(o.checkSupport(want), o.checkRoom(cpus)); len(refusals) > 0 {
 		return plan.Proposal{Findings: refusals}
 	}
-	// Only the guests show when a CPU that the fence does without is free.
-	p := plan.Proposal{Findings: o.checkPending(want, cpus), NeedsWorkload: !cpus.Equals(want.Inside(o.name, o.Topology))}
+	p := plan.Proposal{Findings: o.checkPending(want, cpus)}
+	if o.unseen != nil {
+		p.Findings = append(p.Findings, o.cannotSee())
+	}
 	if o.awaitsKubelet(want) && !o.isOn() {
 		return p
 	}
 	p.Findings = append(p.Findings, o.checkSharing(cpus)...)
 	isInPlace := o.isOn() && o.record.CPUs == cpus.String()
-	if isInPlace && (o.IsInEffect() || o.part.Systemd == nil && len(o.writes(cpus)) == 0) {
+	if isInPlace && (o.isInEffect() || o.systemd == nil && len(o.writes(cpus)) == 0) {
 		return p
 	}
-	p.Findings, p.NeedsWorkload = append(p.Findings, o.checkHarm(cpus)...), true
+	p.Findings = append(p.Findings, o.checkHarm(cpus)...)
 	if step := o.moveStep(cpus); !isInPlace {
 		p.Steps = []plan.Step{step}
 	} else if !code.Stops(o.Settings.Override.Apply(p.Findings...)...) {
@@ -106,7 +115,7 @@ func (o *Observed) checkPending(want *layout.Layout, cpus cpuset.CPUSet) finding
 	switch {
 	case o.awaitsKubelet(want) && (!o.isOn() || !cpus.Equals(want.Inside(o.name, o.Topology))):
 		return finding.List{code.FencePending.Warning("the pods' fence moves to the new pools only after kubelet has them", "Restart kubelet when it suits you.")}
-	case o.part.Systemd == nil && !o.part.Host.Live && len(o.astray(o.slices, cpus)) > 0:
+	case o.systemd == nil && !o.Host.Live && len(o.astray(o.slices, cpus)) > 0:
 		return finding.List{code.FencePending.Warning(
 			fmt.Sprintf("systemd cannot be asked, so running %s stay where they are", o.subject()), "Run the agent on the host itself, or boot it with the drop-ins.")}
 	}
@@ -142,7 +151,7 @@ func (o *Observed) moveStep(cpus cpuset.CPUSet) plan.Step {
 	if o.isOn() {
 		step.Takes = cpus.Difference(layout.CPUs(o.record.CPUs))
 	}
-	if o.part.Systemd == nil {
+	if o.systemd == nil {
 		step.Frees = step.Frees.Difference(o.effective())
 	}
 	return step

@@ -13,7 +13,7 @@ import (
 
 // CheckPools finds, without a node, that the pods' fence would hold no CPU.
 func CheckPools(c *config.Config, sketch layout.Sketch) finding.List {
-	isForPods := func(pool cpupool.Pool) bool { return slices.Contains(layout.PodRoles(), pool.Role) }
+	isForPods := func(pool cpupool.Pool) bool { return layout.Pods.Owns(pool.Role) }
 	if !c.Fences.Has(config.FencePods) || len(sketch.Pools) == 0 || slices.ContainsFunc(sketch.Pools, isForPods) {
 		return nil
 	}

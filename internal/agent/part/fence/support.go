@@ -46,7 +46,10 @@ func (o *Observed) checkSupport(want *layout.Layout) finding.List {
 	case !o.kernel.hasCpusets:
 		why = "needs the cpuset controller, which /sys/fs/cgroup/cgroup.controllers does not list"
 	case o.isForPods():
-		why = o.podsLieElsewhere(o.part.Kubelet.ConfigFor(want))
+		// A config that cannot be loaded says nothing, and is a finding of kubelet's.
+		if c, faults := o.Kubelet.Beneath(want.Role != ""); !code.Stops(o.Settings.Override.Apply(faults...)...) {
+			why = o.podsLieElsewhere(c)
+		}
 	}
 	if why == "" {
 		return nil
@@ -88,10 +91,10 @@ func podsLieOutsideSlice(c *kubeletcfg.Config) string {
 
 // checkSystemd runs before anything is written, so that a systemd which cannot fence leaves no trace.
 func (o *Observed) checkSystemd(ctx context.Context) error {
-	if o.part.Systemd == nil {
+	if o.systemd == nil {
 		return nil
 	}
-	if _, err := o.part.Systemd.AllowedCPUs(ctx, "system.slice"); err != nil {
+	if _, err := o.systemd.AllowedCPUs(ctx, "system.slice"); err != nil {
 		return code.BusUnavailable.Error(fmt.Sprintf("cannot ask systemd for AllowedCPUs, which the %s fence needs: %s", o.name, err),
 			"Check that D-Bus runs, and that systemd is version 244 or later. With an older one, use reserve: strict instead.")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"path"
@@ -14,9 +15,10 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -34,31 +36,46 @@ type balancer struct {
 	banned cpuset.CPUSet
 }
 
-// findBalancers finds one without a socket only among the snapshot's processes, which
-// are there as soon as it has moved an interrupt.
-func (o *Observed) findBalancers() []balancer {
-	h, sockets := o.part.Host, map[int]string{}
-	if !h.Live {
-		return nil
-	}
-	var candidates []host.Process
-	entries, _ := h.List(socketDir)
+// sockets returns those of irqbalance, by the PIDs in their names.
+func (o *Observed) sockets() map[int]string {
+	sockets := map[int]string{}
+	// One whose socket is not found counts as having none.
+	entries, _ := o.Host.List(socketDir)
 	for _, e := range entries {
 		var pid int
 		if _, err := fmt.Sscanf(e.Name(), "irqbalance%d.sock", &pid); err == nil {
-			sockets[pid], candidates = path.Join(socketDir, e.Name()), append(candidates, h.Process(pid))
+			sockets[pid] = path.Join(socketDir, e.Name())
 		}
 	}
-	if o.Workload != nil {
-		candidates = o.Workload.Processes
+	return sockets
+}
+
+// listeners returns the processes that have a socket. One without shows itself as soon as it moves an interrupt.
+func (o *Observed) listeners() census.Seen[[]*census.Process] {
+	var all []*census.Process
+	var unseen error
+	for _, pid := range slices.Sorted(maps.Keys(o.sockets())) {
+		p, err := o.Census.Process(pid).Get()
+		if p != nil {
+			all = append(all, p)
+		}
+		unseen = cmp.Or(unseen, err)
 	}
+	return census.Saw(all, unseen)
+}
+
+func (o *Observed) findBalancers(among func() census.Seen[[]*census.Process]) ([]balancer, error) {
+	if !o.Host.Live {
+		return nil, nil
+	}
+	candidates, unseen := among().Get()
 	var all []balancer
 	for _, p := range candidates {
-		if !p.InPod && p.Name() == "irqbalance" && p.IsRoot() {
-			all = append(all, balancer{id: p.ID(), socket: sockets[p.PID], banned: o.ownBan(p.Environ())})
+		if !p.InPod && p.Name == "irqbalance" && p.IsRoot() {
+			all = append(all, balancer{id: p.ID(), socket: o.sockets()[p.PID], banned: o.ownBan(p.Environ())})
 		}
 	}
-	return all
+	return all, unseen
 }
 
 func (o *Observed) ownBan(environment map[string]string) cpuset.CPUSet {
@@ -69,7 +86,7 @@ func (o *Observed) ownBan(environment map[string]string) cpuset.CPUSet {
 	if list := environment["IRQBALANCE_BANNED_CPULIST"]; list != "" {
 		return layout.CPUs(list)
 	}
-	tickless, _ := o.part.Host.Get("/sys/devices/system/cpu/nohz_full")
+	tickless, _ := o.Host.Get("/sys/devices/system/cpu/nohz_full")
 	return o.Topology.Isolated.Union(layout.CPUs(tickless))
 }
 
@@ -84,7 +101,7 @@ func (o *Observed) banFor(b balancer, fence cpuset.CPUSet) string {
 // untold returns the balancers that can be given the ban for a fence, and lack it.
 func (o *Observed) untold(fence cpuset.CPUSet) []balancer {
 	return slices.DeleteFunc(slices.Clone(o.balancers), func(b balancer) bool {
-		return b.socket == "" || o.record.Bans[b.id] == o.banFor(b, fence)
+		return b.socket == "" || o.record.Steered.Bans[b.id] == o.banFor(b, fence)
 	})
 }
 
@@ -100,27 +117,29 @@ func (o *Observed) checkBalancers(fence cpuset.CPUSet) finding.List {
 				"Set IRQBALANCE_BANNED_CPULIST="+ban+" in /etc/default/irqbalance or /etc/sysconfig/irqbalance, remove IRQBALANCE_BANNED_CPUS, and restart it.")}
 		}
 	}
+	if o.unseen != nil {
+		return finding.List{plan.Unseen("whether an irqbalance would move interrupts back", o.unseen)}
+	}
 	return nil
 }
 
-func (o *Observed) ban(ctx context.Context, fence cpuset.CPUSet) error {
-	store := o.part.Store
-	store.Bans = map[string]string{}
-	var failure error
+// ban returns what each balancer has been told.
+func (o *Observed) ban(ctx context.Context, fence cpuset.CPUSet) (bans map[string]string, failure error) {
+	bans = map[string]string{}
 	for _, b := range o.balancers {
 		ban := o.banFor(b, fence)
 		if b.socket == "" || o.Topology.Online.IsSubsetOf(layout.CPUs(ban)) {
 			continue
 		}
-		if o.record.Bans[b.id] != ban {
+		if o.record.Steered.Bans[b.id] != ban {
 			if err := o.tell(ctx, b, ban); err != nil {
 				// It may have the new ban or the old, so it is told again.
 				failure, ban = err, "unknown"
 			}
 		}
-		store.Bans[b.id] = ban
+		bans[b.id] = ban
 	}
-	return failure
+	return bans, failure
 }
 
 // unban tells every balancer, because an agent may have been killed before it could record a ban.
@@ -136,7 +155,7 @@ func (o *Observed) unban(ctx context.Context) error {
 
 // tell gives a balancer a ban, or with "" its own again.
 func (o *Observed) tell(ctx context.Context, b balancer, ban string) error {
-	socket, err := o.part.Host.Path(b.socket)
+	socket, err := o.Host.Path(b.socket)
 	if err == nil {
 		err = o.part.Tell(ctx, socket, "settings cpus "+cmp.Or(ban, "NULL"))
 	}

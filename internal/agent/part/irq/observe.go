@@ -3,77 +3,107 @@
 package irq
 
 import (
+	"cmp"
 	"context"
-	"log/slog"
 	"slices"
 	"strings"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 )
 
-// Part is the node's interrupts, for one look.
+// Part is the node's interrupts.
 type Part struct {
-	Host  *host.Host
-	Store *state.IRQStore
+	plan.Repeatable[Record]
 	// Tell sends a command to irqbalance's socket.
 	Tell func(ctx context.Context, socket, command string) error
-	// Busy are the CPUs that guests hold.
-	Busy cpuset.CPUSet
-	Log  *slog.Logger
 }
 
-// Observed is the interrupts at one moment. It is a plan.Part.
+// Name implements plan.Part.
+func (Part) Name() string { return "irq-fence" }
+
+// Standing implements plan.Part.
+func (Part) Standing(record Record) plan.Standing {
+	if record.CPUs == "" {
+		return plan.Standing{}
+	}
+	return plan.Standing{Isolation: config.Fences{config.FenceIRQ}}
+}
+
+// Observed is the interrupts at one moment.
 type Observed struct {
-	*snapshot.Snapshot
+	*plan.Snapshot
 	part   Part
-	record state.IRQRecord
+	tx     plan.Tx[Record]
+	record Record
 
 	// The rest is read only if the fence is on, or is to be.
 	settings   []setting
 	unreadable error
-	balancers  []balancer
+	// balancers are all that run, unless unseen says why there may be more.
+	balancers []balancer
+	unseen    error
 	// spared are the CPUs that the kernel's command line keeps managed interrupts off.
 	spared cpuset.CPUSet
-
-	// Watch names the files that were read.
-	Watch []string
+	watch  []string
 }
 
 // setting is one that the agent may change, with what it knows of it.
 type setting struct {
-	interrupt.Affinity
+	*census.Interrupt
 	// original is its value without a fence.
 	original string
-	// refused is the last value that the kernel did not take, or "". Name and effective are read only then.
-	refused, name string
-	effective     cpuset.CPUSet
+	// refused is the last value that the kernel did not take, or "".
+	refused string
 }
 
-// Observe makes all of the part's reads that plans for these layouts need. Any of them may be nil.
-func (p Part) Observe(s *snapshot.Snapshot, layouts ...*layout.Layout) *Observed {
-	o := &Observed{Snapshot: s, part: p, record: p.Store.IRQRecord}
-	if !o.isOn() && !slices.ContainsFunc(layouts, isWantedBy) {
-		return o
+// Observe implements plan.Part.
+func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
+	o := &Observed{Snapshot: s, part: p, tx: tx, record: tx.Record()}
+	if !o.isOn() && !isWantedBy(s.Want) {
+		return o, o.record
 	}
-	var all []interrupt.Affinity
-	all, o.unreadable = interrupt.All(p.Host)
-	for _, a := range all {
-		// A look without a workload leads to no write, so it spares itself the devices of what has not changed.
-		isUnchanged := s.Workload == nil && o.record.Affinities[a.File].Written == a.List
-		if isUnchanged || !a.IsGuests(p.Host) {
-			o.settings = append(o.settings, o.recall(a))
+	var all []*census.Interrupt
+	all, o.unreadable = s.Census.Interrupts().Get()
+	for _, i := range all {
+		o.settings = append(o.settings, o.recall(i))
+	}
+	o.spared, o.watch = readSpared(s.Host), []string{socketDir + "/"}
+	o.leaveOutGuests(func(s setting) bool { return s.List != o.record.Steered.Affinities[s.File].Written })
+	o.balancers, o.unseen = o.findBalancers(o.listeners)
+	if staysPut := isWantedBy(s.Want) && s.Want.Inside(config.FenceIRQ, s.Topology).String() == o.record.CPUs; !staysPut || !o.isInEffect() {
+		// Only a fence that stays as it is can do without the devices of what has not changed, and without the other processes.
+		o.leaveOutGuests(func(setting) bool { return true })
+		o.balancers, o.unseen = o.findBalancers(s.Census.Processes)
+	}
+	return o, o.record
+}
+
+// leaveOutGuests drops, of some of the settings, those of devices that are passed through, and those whose device cannot be told.
+func (o *Observed) leaveOutGuests(among func(setting) bool) {
+	o.settings = slices.DeleteFunc(o.settings, func(s setting) bool {
+		if !among(s) {
+			return false
 		}
+		isGuests, err := s.IsGuests().Get()
+		o.unreadable = cmp.Or(o.unreadable, err)
+		return isGuests || err != nil
+	})
+}
+
+// Status implements plan.Observed.
+func (o *Observed) Status() plan.Status {
+	status := plan.Status{Watch: o.watch}
+	if o.isInEffect() {
+		status.Isolation = config.Fences{config.FenceIRQ}
 	}
-	o.balancers, o.spared = o.findBalancers(), readSpared(p.Host)
-	o.Watch = []string{socketDir + "/"}
-	return o
+	return status
 }
 
 func isWantedBy(l *layout.Layout) bool { return l != nil && l.Fences.Has(config.FenceIRQ) }
@@ -81,18 +111,18 @@ func isWantedBy(l *layout.Layout) bool { return l != nil && l.Fences.Has(config.
 func (o *Observed) isOn() bool { return o.record.CPUs != "" }
 
 // recall takes any value that the agent has not written for the setting's new original.
-func (o *Observed) recall(a interrupt.Affinity) setting {
-	s, now := setting{Affinity: a, original: a.List}, a.List
-	was, isKnown := o.record.Affinities[a.File]
-	if !isKnown && a.IsInterrupt() {
+func (o *Observed) recall(a *census.Interrupt) setting {
+	s, now := setting{Interrupt: a, original: a.List}, a.List
+	was, isKnown := o.record.Steered.Affinities[a.File]
+	if !isKnown && a.Affinity().IsInterrupt() {
 		// A new device has its value from the default.
-		was = o.record.Affinities[interrupt.DefaultFile]
+		was = o.record.Steered.Affinities[interrupt.DefaultFile]
 	}
 	if was.Original != "" && (now == was.Written || now == was.Found) {
 		s.original = was.Original
 	}
 	if isKnown && was.IsRefused && now == was.Found {
-		s.refused, s.effective, s.name = was.Written, a.Effective(o.part.Host), a.Name(o.part.Host)
+		s.refused = was.Written
 	}
 	return s
 }
@@ -146,8 +176,8 @@ func (o *Observed) astray(fence cpuset.CPUSet) []setting {
 	})
 }
 
-// IsInEffect reports whether the fence is on, and all that the kernel lets move is inside it.
-func (o *Observed) IsInEffect() bool {
+// isInEffect reports whether the fence is on, and all that the kernel lets move is inside it.
+func (o *Observed) isInEffect() bool {
 	fence := layout.CPUs(o.record.CPUs)
 	return o.isOn() && o.unreadable == nil && len(o.astray(fence)) == 0 && len(o.untold(fence)) == 0
 }

@@ -3,10 +3,12 @@ package irq
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -16,30 +18,41 @@ import (
 
 // Holds returns the CPUs inside the fence, and those that a movable interrupt has strayed to.
 func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Side: plan.Pods, Explain: func(wanted cpuset.CPUSet) finding.Finding {
-		return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to Nova: interrupts can still run there", wanted),
-			"The daemon goes ahead once they have moved.")
-	}}
-	if o.isOn() {
-		claim.CPUs = layout.CPUs(o.record.CPUs)
-		for _, s := range o.astray(claim.CPUs) {
-			claim.CPUs = claim.CPUs.Union(s.CPUs())
-		}
+	claim := plan.Claim{Tenant: layout.Pods, Why: o.explain}
+	if !o.isOn() {
+		return claim
 	}
+	fence, strayed := layout.CPUs(o.record.CPUs), map[string]cpuset.CPUSet{}
+	for _, s := range o.astray(fence) {
+		strayed[s.List] = s.CPUs
+	}
+	claim.CPUs, claim.Unseen = fence.Union(slices.Collect(maps.Values(strayed))...), o.unreadable
 	return claim
+}
+
+func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding {
+	if o.unreadable != nil {
+		return o.cannotRead()
+	}
+	return code.FenceHoldsCPUs.Error(fmt.Sprintf("waiting to give CPUs %s to %s: interrupts can still run there", wanted.CPUs, to),
+		"The daemon goes ahead once they have moved.")
+}
+
+func (o *Observed) cannotRead() finding.Finding {
+	return code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, with the host's /proc.")
 }
 
 // Ongoing returns nothing, since interrupts move within their step.
 func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
 
 // Plan returns the step that brings the interrupts to a layout.
-func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	var p plan.Proposal
 	switch {
 	case o.unreadable != nil && (o.isOn() || isWantedBy(want)):
-		p.Findings = finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, with the host's /proc.")}
+		p.Findings = finding.List{o.cannotRead()}
 	case isWantedBy(want):
-		p = o.planFence(want)
+		p = o.planFence(want, rivals)
 	case o.isOn():
 		p.Steps = []plan.Step{{ID: "irq: lift", Summary: "give interrupts their earlier CPUs", Phase: plan.Grow, Frees: o.Topology.Present, Do: o.lift}}
 	}
@@ -47,17 +60,17 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 	return p
 }
 
-func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
+func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	whole, has := want.Inside(config.FenceIRQ, o.Topology), layout.CPUs(o.record.CPUs)
 	fence := whole
 	if o.isOn() {
-		fence = whole.Difference(want.Withheld(has, o.part.Busy))
+		fence = whole.Difference(want.Withheld(rivals.Busy(whole.Difference(has))))
 	}
 	if fence.Intersection(o.Topology.Online).IsEmpty() {
 		return plan.Proposal{Findings: finding.List{code.FenceConflict.Error("the pools leave interrupts no online CPU", "Change the pools, or leave irq out of the fence setting.")}}
 	}
-	p := plan.Proposal{Findings: slices.Concat(o.checkBalancers(fence), o.checkRefused(fence)), NeedsWorkload: !fence.Equals(whole)}
-	if fence.Equals(has) && o.IsInEffect() {
+	p := plan.Proposal{Findings: slices.Concat(o.checkBalancers(fence), o.checkRefused(fence))}
+	if fence.Equals(has) && o.isInEffect() {
 		return p
 	}
 	step := plan.Step{
@@ -78,9 +91,15 @@ func (o *Observed) planFence(want *layout.Layout) plan.Proposal {
 func (o *Observed) checkRefused(fence cpuset.CPUSet) finding.List {
 	var names []string
 	outside := o.outside(fence)
+	trespass := census.PerList(func(cpus cpuset.CPUSet) string { return cpus.Intersection(outside).Difference(o.spared).String() })
 	for _, s := range o.settings {
-		if on := s.effective.Intersection(outside).Difference(o.spared); !on.IsEmpty() {
-			names = append(names, fmt.Sprintf("%s on CPUs %s", s.name, on))
+		if s.refused == "" {
+			continue
+		}
+		// Beside an error, these are all that it may be sent to.
+		effective, _ := s.Effective().Get()
+		if on := trespass(effective); on != "" {
+			names = append(names, fmt.Sprintf("%s on CPUs %s", s.Name(), on))
 		}
 	}
 	if len(names) == 0 {

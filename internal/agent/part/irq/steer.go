@@ -5,72 +5,68 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
 // steer tells irqbalance first, or it would move the interrupts back.
 func (o *Observed) steer(ctx context.Context, fence cpuset.CPUSet) error {
-	store := o.part.Store
-	store.CPUs = fence.String()
-	if err := o.note(fence); err != nil {
+	record := Record{CPUs: fence.String(), Steered: o.intend(fence)}
+	if err := o.tx.Save(record); err != nil {
 		return err
 	}
-	failure := cmp.Or(o.ban(ctx, fence), o.write(fence))
-	if err := store.Save(); err != nil {
-		return state.WriteFailed(err)
-	}
-	if failure == nil {
-		o.part.Log.Info("the fence is in place", "fence", config.FenceIRQ, "cpus", store.CPUs)
-	}
-	return failure
-}
-
-func (o *Observed) lift(ctx context.Context) error {
-	if err := o.note(o.Topology.Present); err != nil {
+	var unbanned, unwritten error
+	record.Steered.Bans, unbanned = o.ban(ctx, fence)
+	record.Steered.Affinities, unwritten = o.write(fence, record.Steered.Affinities)
+	if err := o.tx.Save(record); err != nil {
 		return err
 	}
-	if err := cmp.Or(o.unban(ctx), o.write(o.Topology.Present)); err != nil {
+	if err := cmp.Or(unbanned, unwritten); err != nil {
 		return err
 	}
-	o.part.Log.Info("lifted the fence", "fence", config.FenceIRQ)
-	store := o.part.Store
-	store.IRQRecord = state.IRQRecord{Version: store.Version}
-	if err := store.Save(); err != nil {
-		return state.WriteFailed(err)
-	}
+	o.Log.Info("the fence is in place", "fence", config.FenceIRQ, "cpus", record.CPUs)
 	return nil
 }
 
-// note saves what is about to be written. It has every setting, so that one which it lacks is known to be new.
-func (o *Observed) note(fence cpuset.CPUSet) error {
-	store := o.part.Store
-	store.BootID, store.Affinities = o.BootID, map[string]state.Affinity{}
+// lift gives the interrupts back even if irqbalance cannot be told.
+func (o *Observed) lift(ctx context.Context) error {
+	record := Record{CPUs: o.record.CPUs, Steered: o.intend(o.Topology.Present)}
+	if err := o.tx.Save(record); err != nil {
+		return err
+	}
+	stillBanned := o.unban(ctx)
+	_, unwritten := o.write(o.Topology.Present, record.Steered.Affinities)
+	if err := cmp.Or(stillBanned, unwritten); err != nil {
+		return err
+	}
+	o.Log.Info("lifted the fence", "fence", config.FenceIRQ)
+	return o.tx.Save(Record{})
+}
+
+// intend returns what is about to be written. It has every setting, so that one which it lacks is known to be new.
+func (o *Observed) intend(fence cpuset.CPUSet) Steered {
+	intended := Steered{Affinities: map[string]Affinity{}, Bans: o.record.Steered.Bans}
 	wanted := o.under(fence)
 	for _, s := range o.settings {
 		want := wanted[s.original]
-		store.Affinities[s.File] = state.Affinity{Original: s.original, Found: s.List, Written: want, IsRefused: s.refused == want}
+		intended.Affinities[s.File] = Affinity{Original: s.original, Found: s.List, Written: want, IsRefused: s.refused == want}
 	}
-	if err := store.Save(); err != nil {
-		store.IRQRecord = o.record
-		return state.WriteFailed(err)
-	}
-	return nil
+	return intended
 }
 
-// write follows note. It goes on past a setting that fails, and records what the kernel has made of each.
-func (o *Observed) write(fence cpuset.CPUSet) error {
-	h, store := o.part.Host, o.part.Store
-	var failure error
+// write goes on past a setting that fails, and returns what the kernel has made of each.
+func (o *Observed) write(fence cpuset.CPUSet, intended map[string]Affinity) (written map[string]Affinity, failure error) {
+	written = maps.Clone(intended)
 	for _, s := range o.astray(fence) {
-		want := interrupt.Affinity{File: s.File, List: store.Affinities[s.File].Written}
-		err := want.Write(h)
-		now, exists := interrupt.Read(h, s.File)
+		record := intended[s.File]
+		want := interrupt.Affinity{File: s.File, List: record.Written}
+		err := want.Write(o.Host)
+		now, exists := interrupt.Read(o.Host, s.File)
 		if !exists {
 			continue
 		}
@@ -78,11 +74,10 @@ func (o *Observed) write(fence cpuset.CPUSet) error {
 			failure = failed(err.Error(), "Run the agent as root, with this version's systemd unit, which may write to /proc/irq.")
 			continue
 		}
-		record := store.Affinities[s.File]
 		record.Found, record.IsRefused = now.List, now != want
-		store.Affinities[s.File] = record
+		written[s.File] = record
 	}
-	return failure
+	return written, failure
 }
 
 // isRefusal tells the kernel's answer to a value from a file that cannot be opened. It gives EIO or EPERM for an

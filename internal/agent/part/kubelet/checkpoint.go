@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
@@ -19,8 +20,8 @@ import (
 // planCheckpoint sets cpu_manager_state aside if kubelet would not start from
 // it, which is safe only while no container holds pinned CPUs.
 func (o *Observed) planCheckpoint(t *target) (*state.File, finding.List) {
-	file, online := o.checkpoint, o.Topology.Online
-	before, after := o.current.CPU(), t.next.CPU()
+	file, online := o.Kubelet.CPUState, o.Topology.Online
+	before, after := o.Kubelet.Config.CPU(), t.next.CPU()
 	aside := &state.File{Path: file.Path}
 	if file.Data == nil {
 		// The one that the new kubelet writes must not outlive a rollback.
@@ -76,13 +77,10 @@ func losesPins(subject, what string, pods []string) finding.Finding {
 // pinnedPods passes over the entries of pods that are gone. Where the file is
 // corrupt, any pod that the static policy could have pinned counts.
 func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
-	if o.pods == nil {
-		return nil
-	}
 	var names []string
 	if checkpoint == nil {
-		for _, pod := range o.pods.active {
-			if o.current.CPU().Static && workload.QOSClass(pod) == corev1.PodQOSGuaranteed && workload.CPURequest(pod) >= 1000 {
+		for _, pod := range o.pods().active {
+			if o.Kubelet.Config.CPU().Static && workload.QOSClass(pod) == corev1.PodQOSGuaranteed && workload.CPURequest(pod) >= 1000 {
 				names = append(names, workload.Name(pod))
 			}
 		}
@@ -90,7 +88,7 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 	}
 	for _, uid := range slices.Sorted(maps.Keys(checkpoint.Pinned)) {
 		if o.holdsPins(uid) {
-			names = append(names, fmt.Sprintf("%s (CPUs %s)", o.Workload.PodName(uid), checkpoint.Pinned[uid]))
+			names = append(names, fmt.Sprintf("%s (CPUs %s)", o.Census.PodName(uid), checkpoint.Pinned[uid]))
 		}
 	}
 	return names
@@ -98,20 +96,20 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 
 // holdsPins reports whether a checkpoint's entry is that of a pod which is still there.
 func (o *Observed) holdsPins(uid string) bool {
-	_, hasProcess := o.pods.tasks[uid]
+	hasProcess := len(o.pods().processes[uid]) > 0 || o.pods().unseen != nil
 	// With kubelet down, a pod that has no process holds nothing.
-	return hasProcess || o.running != nil && slices.ContainsFunc(o.pods.active, func(pod *corev1.Pod) bool { return workload.LocalUID(pod) == uid })
+	return hasProcess || o.running != nil && slices.ContainsFunc(o.pods().active, func(pod *corev1.Pod) bool { return workload.LocalUID(pod) == uid })
 }
 
 // checkLastCheckpoints reads what a stopped kubelet has left in the checkpoints that a target sets aside.
 func (o *Observed) checkLastCheckpoints(ctx context.Context, t *target) error {
 	if t.checkpoint != nil {
-		if err := o.checkLatePins(ctx, o.checkpoint, "CPUs", cpuPins); err != nil {
+		if err := o.checkLatePins(ctx, o.Kubelet.CPUState, "CPUs", cpuPins); err != nil {
 			return err
 		}
 	}
 	if t.memoryCheckpoint != nil {
-		return o.checkLatePins(ctx, o.memoryCheckpoint, "memory", memoryPins)
+		return o.checkLatePins(ctx, o.Kubelet.MemoryState, "memory", memoryPins)
 	}
 	return nil
 }
@@ -130,18 +128,21 @@ func cpuPins(data []byte) map[string]string {
 // checkLatePins proves each entry stale once more, since a cordon does not stop a pod that was already
 // on its way. PinsOf returns the UIDs in a checkpoint, each with the words that follow the pod's name.
 func (o *Observed) checkLatePins(ctx context.Context, file kubeletcfg.File, what string, pinsOf func([]byte) map[string]string) error {
-	data, err := o.part.Host.Read(file.Path)
+	data, err := o.Host.Read(file.Path)
 	seen, final := pinsOf(file.Data), pinsOf(data)
 	if err != nil || len(final) == 0 || o.Settings.Override.Has(code.PinnedPods) {
 		return err
 	}
-	now := workload.Workload{Processes: o.part.Host.Processes()}
-	if link := o.part.Runner.Link; link.Node != nil {
-		now.Pods, now.Unlisted = link.Pods(ctx)
-	}
+	now := census.New(o.Host, func() ([]corev1.Pod, error) {
+		if o.Link.Node == nil {
+			return nil, nil
+		}
+		return o.Link.Pods(ctx)
+	})
 	var names []string
 	for _, uid := range slices.Sorted(maps.Keys(final)) {
-		if _, wasSeen := seen[uid]; !wasSeen || now.Unlisted != nil || now.HasPod(uid) {
+		_, wasSeen := seen[uid]
+		if isThere, unseen := now.HasPod(uid).Get(); !wasSeen || isThere || unseen != nil {
 			names = append(names, now.PodName(uid)+final[uid])
 		}
 	}
@@ -153,10 +154,10 @@ func (o *Observed) checkLatePins(ctx context.Context, file kubeletcfg.File, what
 
 // checkpointDisagrees reports whether kubelet's checkpoint was written under other settings than its files have now.
 func (o *Observed) checkpointDisagrees() bool {
-	checkpoint := o.Checkpoint()
+	checkpoint := o.Kubelet.Checkpoint()
 	if checkpoint == nil {
 		return false
 	}
-	conflict := checkpoint.Conflict(o.current.CPU(), o.Topology.Online)
+	conflict := checkpoint.Conflict(o.Kubelet.Config.CPU(), o.Topology.Online)
 	return conflict != nil && !errors.Is(conflict, kubeletcfg.ErrNoSharedCPUs)
 }

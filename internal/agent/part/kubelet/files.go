@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -22,26 +21,6 @@ type fileEdit struct {
 	writes, owned []state.File
 	// next is kubelet's config after the writes, and nil if they must not be made.
 	next *kubeletcfg.Config
-	// template is the digest of the whole file that was rendered, or "".
-	template string
-}
-
-// sources returns what kubelet would read after the writes.
-func (o *Observed) sources(writes []state.File) kubeletcfg.Sources {
-	s := kubeletcfg.Sources{Version: o.version, Args: o.Kubelet.Args, DropIns: slices.Clone(o.dropIns)}
-	main := o.files[o.mainFile]
-	for _, w := range writes {
-		s.DropIns = slices.DeleteFunc(s.DropIns, func(f kubeletcfg.File) bool { return f.Path == w.Path })
-		if w.Path == o.mainFile {
-			main = w.After
-		} else if w.After != nil && path.Dir(w.Path) == o.dropInDir {
-			s.DropIns = append(s.DropIns, kubeletcfg.File{Path: w.Path, Data: w.After})
-		}
-	}
-	if main != nil {
-		s.Main = &kubeletcfg.File{Path: o.mainFile, Data: main}
-	}
-	return s
 }
 
 // editFiles returns the writes for a layout, or for nil those that take the agent's keys away.
@@ -60,18 +39,17 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 	if err == nil && l != nil {
 		var mine state.File
 		if l.Role != "" {
-			whole, faults := o.wholeFileFor(l, name)
-			found = faults
-			if whole.data == nil {
+			var whole []byte
+			whole, found = o.wholeFileFor(l, name)
+			if whole == nil {
 				return e, found
 			}
-			e.template = whole.digest
-			mine, err = o.replace(name, whole.data)
+			mine, err = o.replace(name, whole)
 		} else {
 			mine, err = o.setKeys(name, keys, l.Record.WholeFile)
 		}
 		// The keys reach their new file before they leave the old, in case kubelet starts in between.
-		writes = slices.Insert(writes, 0, state.File{Path: name, Before: o.files[name], After: mine.After})
+		writes = slices.Insert(writes, 0, state.File{Path: name, Before: o.Kubelet.Files[name], After: mine.After})
 		e.owned = []state.File{mine}
 	}
 	if err != nil {
@@ -79,9 +57,9 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 	}
 	e.writes = slices.DeleteFunc(writes, func(w state.File) bool { return host.Same(w.Before, w.After) })
 
-	next, faults := o.current, o.currentFaults
+	next, faults := o.Kubelet.Config, o.Kubelet.ConfigFaults
 	if len(e.writes) > 0 {
-		next, faults = o.parser.load(o.sources(e.writes))
+		next, faults = o.Kubelet.After(e.writes)
 	}
 	found = append(found, faults...)
 	if o.stops(faults) {
@@ -89,10 +67,10 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 	}
 	found = append(found, o.checkLastWord(next, name, keys)...)
 	// A file that already means the same is not written, however it is spelt.
-	isHeld := !slices.ContainsFunc(keys, func(a kubeletcfg.Assignment) bool { return !o.current.Holds(a) })
-	isMoving := slices.ContainsFunc(o.State.Owned, func(f state.File) bool { return f.Path == o.mainFile && name != o.mainFile })
-	if l != nil && isHeld && !isMoving && len(o.currentFaults.Errors()) <= len(faults.Errors()) && (next == o.current || o.runtime(o.current) == o.runtime(next)) {
-		e.writes, e.owned = nil, o.State.Owned
+	isHeld := !slices.ContainsFunc(keys, func(a kubeletcfg.Assignment) bool { return !o.Kubelet.Config.Holds(a) })
+	isMoving := slices.ContainsFunc(o.record.Owned, func(f state.File) bool { return f.Path == o.Kubelet.MainFile && name != o.Kubelet.MainFile })
+	if l != nil && isHeld && !isMoving && len(o.Kubelet.ConfigFaults.Errors()) <= len(faults.Errors()) && (next == o.Kubelet.Config || o.Kubelet.RuntimeOf(o.Kubelet.Config) == o.Kubelet.RuntimeOf(next)) {
+		e.writes, e.owned = nil, o.record.Owned
 	}
 	missing := o.checkMainFile(l)
 	if code.Stops(missing...) {
@@ -105,15 +83,19 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 // releaseOthers takes back what the agent wrote into any file but one, as for another layout or mode.
 func (o *Observed) releaseOthers(keep string) ([]state.File, error) {
 	var writes []state.File
-	for _, old := range o.State.Owned {
+	edits := o.record.Owned
+	if keep == "" {
+		edits = o.edits()
+	}
+	for _, old := range edits {
 		if old.Path == keep {
 			continue
 		}
-		current := o.files[old.Path]
-		after, err := edit.Without(old, current)
-		if after == nil && current != nil && old.Path == o.mainFile && (o.running != nil || o.hasRunPods()) {
+		current := o.Kubelet.Files[old.Path]
+		after, err := change.Without(old, current)
+		if after == nil && current != nil && old.Path == o.Kubelet.MainFile && (o.running != nil || o.Kubelet.HasRunPods()) {
 			// The agent made the file, but kubelet cannot start without it.
-			after, err = edit.WithoutOwnKeys(old, current, o.lastSplit() != nil)
+			after, err = change.WithoutOwnKeys(old, current, o.hasSplit())
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", old.Path, err)
@@ -123,22 +105,46 @@ func (o *Observed) releaseOthers(keep string) ([]state.File, error) {
 	return writes, nil
 }
 
+// edits returns all that a revert takes back: what is recorded, and any drop-in of the agent's whose record was lost.
+func (o *Observed) edits() []state.File {
+	edits := slices.Clone(o.record.Owned)
+	for _, f := range o.Kubelet.DropIns {
+		if _, isRecorded := o.ownedEdit(f.Path); !isRecorded && change.IsOwnFile(f.Path, f.Data) {
+			edits = append(edits, state.File{Path: f.Path, After: f.Data})
+		}
+	}
+	return edits
+}
+
+// checkForgotten names a main file that the agent has written whole, and whose earlier content it no longer has.
+func (o *Observed) checkForgotten() finding.List {
+	name := o.Kubelet.MainFile
+	if _, isRecorded := o.ownedEdit(name); isRecorded || !bytes.HasPrefix(o.Kubelet.Files[name], []byte(change.WholeFileHeader)) {
+		return nil
+	}
+	return finding.List{code.SourceLost.Warning("the agent wrote "+name+", and has lost its record of what that held before, so the file stays",
+		"Put your own config there, and restart kubelet.")}
+}
+
 func (o *Observed) ownedEdit(name string) (state.File, bool) {
-	if i := slices.IndexFunc(o.State.Owned, func(f state.File) bool { return f.Path == name }); i >= 0 {
-		return o.State.Owned[i], true
+	if i := slices.IndexFunc(o.record.Owned, func(f state.File) bool { return f.Path == name }); i >= 0 {
+		return o.record.Owned[i], true
 	}
 	return state.File{}, false
 }
 
 // replace returns a file as it would be without the agent, and with the content given.
 func (o *Observed) replace(name string, content []byte) (state.File, error) {
-	mine := state.File{Path: name, Before: o.files[name], After: content}
+	mine := state.File{Path: name, Before: o.Kubelet.Files[name], After: content}
 	if old, isOwned := o.ownedEdit(name); isOwned {
-		before, err := edit.Without(old, o.files[name])
+		before, err := change.Without(old, o.Kubelet.Files[name])
 		if err != nil {
 			return mine, fmt.Errorf("%s: %w", name, err)
 		}
 		mine.Before = before
+	} else if change.IsOwnFile(name, mine.Before) {
+		// Its record was lost.
+		mine.Before = nil
 	}
 	return mine, nil
 }
@@ -150,25 +156,25 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 	if err != nil {
 		return mine, err
 	}
-	current := o.files[name]
-	start := edit.OrBlank(name, current)
+	current := o.Kubelet.Files[name]
+	start := change.OrBlank(name, current)
 	if old, isOwned := o.ownedEdit(name); isOwned && isWhole && o.running != nil {
 		// The template is not at hand, but the file that it last gave is.
 		start = old.After
 	} else if isOwned && !isWhole && current != nil {
 		// Undoing only the difference lets the other keys keep their place.
-		redone, err := o.parser.edit(edit.OrBlank(name, old.Before), keys)
+		redone, err := o.Kubelet.Parser.Edit(change.OrBlank(name, old.Before), keys)
 		if err == nil && bytes.Equal(redone, old.After) && bytes.Equal(current, old.After) {
 			mine.After = current
 			return mine, nil
 		} else if err == nil {
-			start, err = o.parser.undo(redone, old.After, current)
+			start, err = o.Kubelet.Parser.Undo(redone, old.After, current)
 		}
 		if err != nil {
-			start = edit.OrBlank(name, mine.Before)
+			start = change.OrBlank(name, mine.Before)
 		}
 	}
-	mine.After, err = o.parser.edit(start, keys)
+	mine.After, err = o.Kubelet.Parser.Edit(start, keys)
 	if err != nil {
 		return mine, fmt.Errorf("%s: %w", name, err)
 	}
@@ -177,8 +183,8 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 
 func (o *Observed) cannotEdit(err error) finding.List {
 	// Where the file is at fault, loading it has found better words.
-	if o.stops(o.currentFaults) {
-		return o.currentFaults.Errors()
+	if o.stops(o.Kubelet.ConfigFaults) {
+		return o.Kubelet.ConfigFaults.Errors()
 	}
 	return finding.List{code.EditUnsafe.Error(err.Error(), "Change the file by hand; the agent has not touched it.")}
 }
@@ -186,13 +192,13 @@ func (o *Observed) cannotEdit(err error) finding.List {
 // checkMainFile keeps a file that holds only CPU keys from standing in for one that is lost.
 func (o *Observed) checkMainFile(l *layout.Layout) finding.List {
 	switch {
-	case o.mainFile == "" || o.files[o.mainFile] != nil || l == nil || l.Role != "":
+	case o.Kubelet.MainFile == "" || o.Kubelet.Files[o.Kubelet.MainFile] != nil || l == nil || l.Role != "":
 		return nil
-	case o.running != nil || o.hasRunPods():
-		return finding.List{code.ConfigMissing.Error("kubelet's config "+o.mainFile+" is missing, so kubelet would not start again",
+	case o.running != nil || o.Kubelet.HasRunPods():
+		return finding.List{code.ConfigMissing.Error("kubelet's config "+o.Kubelet.MainFile+" is missing, so kubelet would not start again",
 			cmp.Or(o.Kubelet.Distribution.RestoreStep, "Put it back."))}
 	}
-	return finding.List{code.ConfigMissing.Warning("kubelet's config "+o.mainFile+" does not exist yet",
+	return finding.List{code.ConfigMissing.Warning("kubelet's config "+o.Kubelet.MainFile+" does not exist yet",
 		"If it lies elsewhere, name it in the setting kubeletConfig. When an installer writes it, the daemon adds the CPU keys.")}
 }
 
@@ -227,8 +233,8 @@ func (o *Observed) origin(s kubeletcfg.Setting) string {
 func (o *Observed) undoing(edits []state.File) []state.File {
 	var writes []state.File
 	for _, e := range edits {
-		if after, err := edit.Without(e, o.files[e.Path]); err == nil {
-			writes = append(writes, state.File{Path: e.Path, Before: o.files[e.Path], After: after})
+		if after, err := change.Without(e, o.Kubelet.Files[e.Path]); err == nil {
+			writes = append(writes, state.File{Path: e.Path, Before: o.Kubelet.Files[e.Path], After: after})
 		}
 	}
 	return writes
@@ -237,8 +243,8 @@ func (o *Observed) undoing(edits []state.File) []state.File {
 // without returns the config that kubelet would have with edits taken back.
 func (o *Observed) without(edits []state.File) *kubeletcfg.Config {
 	if len(edits) == 0 {
-		return o.current
+		return o.Kubelet.Config
 	}
-	c, _ := o.parser.load(o.sources(o.undoing(edits)))
+	c, _ := o.Kubelet.After(o.undoing(edits))
 	return c
 }

@@ -34,12 +34,11 @@ func (o *Observed) checkGates(t *target) finding.List {
 
 // checkCgroups refuses to make kubelet lose track of its running containers.
 func (o *Observed) checkCgroups(t *target) finding.List {
-	from := o.runtime(o.current).Cgroups
+	from := o.Kubelet.RuntimeOf(o.Kubelet.Config).Cgroups
 	if t.restartRequired {
 		from = o.running.Runtime.Cgroups
 	}
-	hasPods := o.hasRunPods() || o.pods != nil && len(o.pods.active) > 0
-	if !hasPods || from == t.runtime.Cgroups {
+	if from == t.runtime.Cgroups || !o.Kubelet.HasRunPods() && len(o.pods().active) == 0 {
 		return nil
 	}
 	return finding.List{code.CgroupChange.Error(fmt.Sprintf("kubelet would go from %s to %s while the node has pods", from, t.runtime.Cgroups),
@@ -47,7 +46,7 @@ func (o *Observed) checkCgroups(t *target) finding.List {
 }
 
 func (o *Observed) checkGuess(t *target) finding.List {
-	before := o.current.CPU().Allocatable(o.Topology.Online)
+	before := o.Kubelet.Config.CPU().Allocatable(o.Topology.Online)
 	if t.record == nil || !t.record.Guessed || t.runtime.Allocatable <= before {
 		return nil
 	}
@@ -58,10 +57,10 @@ func (o *Observed) checkGuess(t *target) finding.List {
 
 // checkEarlierFailure keeps the agent from trying again what did not work.
 func (o *Observed) checkEarlierFailure(t *target) finding.List {
-	if t.layout == nil || o.State.Failed == nil || o.State.Failed.Attempt != o.attempt(t) {
+	if t.layout == nil || o.record.Failed == nil || o.record.Failed.Attempt != o.attempt(t) {
 		return nil
 	}
-	failed := *o.State.Failed
+	failed := *o.record.Failed
 	// If kubelet was stuck, someone has since brought it back.
 	if o.running != nil && o.Now.Sub(o.Kubelet.Running.Started) >= o.Settings.Settle {
 		failed.Stuck = ""
@@ -71,12 +70,12 @@ func (o *Observed) checkEarlierFailure(t *target) finding.List {
 
 // undoesOthers reports whether the writes only put back keys that someone else has changed.
 func (o *Observed) undoesOthers(t *target) bool {
-	return !t.isNew && len(t.writes) > 0 && slices.ContainsFunc(o.State.Owned, func(f state.File) bool { return !host.Same(f.After, o.files[f.Path]) })
+	return !t.isNew && len(t.writes) > 0 && slices.ContainsFunc(o.record.Owned, func(f state.File) bool { return !host.Same(f.After, o.Kubelet.Files[f.Path]) })
 }
 
 // checkFight stops repairs that do not last. A kubelet that is about to start gets its keys all the same.
 func (o *Observed) checkFight(t *target) finding.List {
-	repairs := state.LastHour(o.State.Repairs, o.Now)
+	repairs := state.LastHour(o.record.Repairs, o.Now)
 	if o.running == nil || !o.undoesOthers(t) || len(repairs) < maxRepairsPerHour {
 		return nil
 	}
@@ -86,7 +85,7 @@ func (o *Observed) checkFight(t *target) finding.List {
 }
 
 func (o *Observed) checkRestartLimit(t *target) finding.List {
-	restarts, limit := state.LastHour(o.State.Restarts, o.Now), o.Settings.MaxRestartsPerHour
+	restarts, limit := state.LastHour(o.record.Restarts, o.Now), o.Settings.MaxRestartsPerHour
 	if t.layout == nil || len(restarts) < limit {
 		return nil
 	}
@@ -98,7 +97,7 @@ func (o *Observed) checkRestartLimit(t *target) finding.List {
 // checkPendingEdits finds edits of kubelet's files that the restart would bring into effect.
 // It compares kubelet with the config that a rollback would land on, which must be known to work.
 func (o *Observed) checkPendingEdits(t *target) finding.List {
-	fallback := o.current
+	fallback := o.Kubelet.Config
 	if u := o.unverified(); u != nil {
 		fallback = o.without(u.Files)
 	} else if o.Last != nil && o.isRepair(o.target(o.Last)) {
@@ -106,7 +105,7 @@ func (o *Observed) checkPendingEdits(t *target) finding.List {
 	}
 	isOnlyTheSplit := o.splitsMemory(t) && fallback.DigestWithoutMemory() == o.memory.Rest
 	what, remedy := "", "Restart kubelet yourself, or take the edit back"
-	switch now, then := o.runtime(fallback), o.running.Runtime; {
+	switch now, then := o.Kubelet.RuntimeOf(fallback), o.running.Runtime; {
 	case o.running.Assumed:
 		what, remedy = "kubelet's config files changed after it started, and the agent cannot tell how", "Restart kubelet yourself"
 	case now.Rest != then.Rest && !isOnlyTheSplit:
@@ -123,8 +122,8 @@ func (o *Observed) checkPendingEdits(t *target) finding.List {
 // changedKeys names the keys in which a config differs from the running kubelet's, if
 // that is one that this process has seen, or one that the agent wrote.
 func (o *Observed) changedKeys(c *kubeletcfg.Config) string {
-	written, _ := o.parser.load(o.sources(o.State.Owned))
-	for _, known := range []*kubeletcfg.Config{o.part.Memory.loaded, written} {
+	written, _ := o.Kubelet.After(o.record.Owned)
+	for _, known := range []*kubeletcfg.Config{o.part.loaded, written} {
 		if known != nil && known.Digest() == o.running.Runtime.Rest {
 			return code.Enumerate(c.Differences(known))
 		}

@@ -17,25 +17,6 @@ import (
 // The kubelet versions in which strict-cpu-reservation was alpha, and first GA.
 const strictAlpha, strictGA = 32, 35
 
-// KubeReserved returns the value to use if the settings give none: the template's, or else kubelet's.
-func (o *Observed) KubeReserved() cpupool.Millicores {
-	if role := o.Settings.Role; role != "" {
-		data, _ := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, role)})
-		if c := o.parser.loadAlone(data); c.Get(kubeletcfg.KubeReservedCPU).Value != "" {
-			return c.CPU().KubeReserved
-		}
-	}
-	return o.presentKubeReserved()
-}
-
-// presentKubeReserved takes the last value that was seen over that of the files, where an unknown flag may override them.
-func (o *Observed) presentKubeReserved() cpupool.Millicores {
-	if last := o.State.Applied; o.Kubelet.Unknown != nil && last != nil && !last.SetsKubeReserved {
-		return last.KubeReserved
-	}
-	return o.current.CPU().KubeReserved
-}
-
 func defaultPool(l *layout.Layout) cpuset.CPUSet { return l.Online.Pools.CPUs(cpupool.RoleDefault) }
 
 // assignments returns the keys that a layout's mode of reserving needs, and those of its memory split.
@@ -48,7 +29,7 @@ func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
 	if l.Record.Reserve == config.ReserveCount || reserved.IsEmpty() {
 		set(kubeletcfg.SystemReservedCPU, r.SystemReserved.String())
 		isKubeletsOwn := o.Kubelet.Unknown != nil && !l.Record.SetsKubeReserved
-		if l.Record.WholeFile || !isKubeletsOwn && o.without(o.State.Owned).CPU().KubeReserved != r.KubeReserved {
+		if l.Record.WholeFile || !isKubeletsOwn && o.without(o.record.Owned).CPU().KubeReserved != r.KubeReserved {
 			set(kubeletcfg.KubeReservedCPU, r.KubeReserved.String())
 		}
 	} else {
@@ -58,9 +39,9 @@ func (o *Observed) assignments(l *layout.Layout) []kubeletcfg.Assignment {
 		set(kubeletcfg.CPUManagerPolicy, "static")
 		set(kubeletcfg.StrictCPUReservation, "true")
 		const beta = "featureGates.CPUManagerPolicyBetaOptions"
-		if minor := o.version.Minor(); minor == strictAlpha {
+		if minor := o.Kubelet.Version.Minor(); minor == strictAlpha {
 			set("featureGates.CPUManagerPolicyAlphaOptions", "true")
-		} else if minor > strictAlpha && minor < strictGA && o.without(o.State.Owned).Get(beta).Value == "false" {
+		} else if minor > strictAlpha && minor < strictGA && o.without(o.record.Owned).Get(beta).Value == "false" {
 			set(beta, "true")
 		}
 	}
@@ -82,7 +63,7 @@ func (o *Observed) checkMode(t *target) finding.List {
 		found = append(found, staticDefeatsCount(o.origin(t.next.Get(kubeletcfg.CPUManagerPolicy))))
 	}
 	if isStrict(t) {
-		found = append(found, checkStrictVersion(o.version)...)
+		found = append(found, checkStrictVersion(o.Kubelet.Version)...)
 	}
 	return found
 }
@@ -139,7 +120,7 @@ func (o *Observed) checkOffline(t *target) finding.List {
 	f := code.ReservedCPUOffline.Error(
 		fmt.Sprintf("the pooled CPUs %s are offline, and with reserve: %s kubelet cannot start after a reserved CPU goes offline, until the agent has noticed that", offline, t.record.Reserve),
 		"Keep pooled CPUs online, as by turning Nova's cpu_power_management off, or set reserve: count.")
-	if was := o.State.Applied; was != nil && was.Reserve == t.record.Reserve {
+	if was := o.Applied; was != nil && was.Reserve == t.record.Reserve {
 		return code.AsWarnings(f)
 	}
 	return finding.List{f}
@@ -147,16 +128,16 @@ func (o *Observed) checkOffline(t *target) finding.List {
 
 func (o *Observed) checkStrict(t *target) finding.List {
 	var found finding.List
-	if o.version == "" {
+	if o.Kubelet.Version == "" {
 		found = append(found, code.StrictUnsupported.Error("strict needs kubelet 1.32 or later, and kubelet's version is not known", "Give it in the setting kubeletVersion."))
 	}
 	found = append(found, checkStrictPools(t.layout.Online.Pools)...)
-	if !o.agentUnitEnabled {
+	if !o.Host.UnitEnabled("kubelet-cpu-agent.service") {
 		found = append(found, code.StrictNeedsUnit.Error(
 			"under strict, kubelet does not start after a boot with other CPUs unless its checkpoint is repaired first, and kubelet-cpu-agent.service is not enabled to do that",
 			"Install and enable the systemd unit."))
 	}
-	if o.pods != nil && t.isDue() {
+	if t.isDue() {
 		found = append(found, o.checkFencedTasks(defaultPool(t.layout))...)
 	}
 	return found

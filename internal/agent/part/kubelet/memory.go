@@ -5,14 +5,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -25,76 +22,27 @@ func (t *target) split() *ram.Split {
 	return t.layout.Memory
 }
 
-func (o *Observed) lastSplit() *ram.Split { return o.Splits.SplitOf(o.State.Applied) }
+// hasSplit reports whether the last applied layout splits memory.
+func (o *Observed) hasSplit() bool {
+	return o.Applied != nil && (o.Applied.Memory != nil || o.Applied.MemoryIsLost)
+}
 
 // splitsMemory reports whether the memory keys are the agent's, either in the target or in what it replaces.
 func (o *Observed) splitsMemory(t *target) bool {
 	u := o.unverified()
-	return t.split() != nil || o.lastSplit() != nil || u != nil && o.Splits.SplitOf(u.Applied) != nil
+	return t.split() != nil || o.hasSplit() || u != nil && u.Applied.Split() != nil
 }
 
-// memoryOf returns what a kubelet that started now with c would run with.
-func (o *Observed) memoryOf(c *kubeletcfg.Config) state.KubeletMemory {
-	m := o.machine()
-	allocatable := m.Allocatable(c)
-	memory := state.KubeletMemory{
-		Withheld: ram.Bytes(m.Reserved(c, corev1.ResourceMemory)), Allocatable: ram.Of(allocatable.Memory()), Rest: c.DigestWithoutMemory(),
-	}
-	if c.HasStaticMemory() {
-		memory.PerNode = c.NUMAReserve().String()
-	}
-	return memory
-}
-
-// seeMemory is seeRunning for memory. With no kubelet running, it returns what the files give.
-func (o *Observed) seeMemory() state.KubeletMemory {
-	if o.running == nil {
-		return o.memoryOf(o.current)
-	}
-	memory := ptr.Deref(o.Splits.Kubelet, state.KubeletMemory{})
-	if memory.ID != o.running.ID {
-		read := o.current
-		if u := o.unverified(); u != nil {
-			read = o.without(u.Files)
-		}
-		memory = o.memoryOf(read)
-		memory.ID = o.running.ID
-		if read.Digest() != o.running.Runtime.Rest {
-			memory.Rest = ""
-		}
-	}
-	if withheld, isShown := kube.WithheldMemory(o.Node); o.nodeIsCurrent && isShown {
-		memory.Withheld, memory.Allocatable = withheld, ram.Of(o.Node.Status.Allocatable.Memory())
-	}
-	return memory
-}
-
-// RunningMemory returns the record of the running kubelet's memory, or nil if none runs.
-func (o *Observed) RunningMemory() *state.KubeletMemory {
-	if o.running == nil {
-		return nil
-	}
-	return new(o.memory)
-}
-
-// OfferedMemory returns the ordinary memory that pods have been promised.
-func (o *Observed) OfferedMemory() ram.Bytes {
-	if last := o.lastSplit(); last != nil {
-		return max(o.memory.Allocatable, last.Default)
-	}
-	return o.memory.Allocatable
-}
-
-// heldMemory is OfferedMemory, or all of it where the agent cannot tell what limits the pods.
+// heldMemory returns what pods have been promised, or all of it where the agent cannot tell what limits the pods.
 func (o *Observed) heldMemory() ram.Bytes {
-	isUnsure := o.hasRunPods()
+	isUnsure := o.running == nil && o.Kubelet.HasRunPods()
 	if o.running != nil {
-		isUnsure = (o.running.Assumed || o.Kubelet.Unknown != nil) && !o.nodeIsCurrent
+		isUnsure = (o.running.Assumed || o.Kubelet.Unknown != nil) && !o.Kubelet.NodeIsCurrent
 	}
 	if isUnsure {
 		return o.RAM.Total
 	}
-	return o.OfferedMemory()
+	return o.Kubelet.OfferedMemory()
 }
 
 // lacksMemorySettings reports whether the running kubelet has other memory than the target gives it.
@@ -116,23 +64,19 @@ func (o *Observed) lacksMemorySettings(t *target) bool {
 
 // memoryTerms returns the terms of kubelet's formula under a config.
 func (o *Observed) memoryTerms(c *kubeletcfg.Config) outcome.MemoryTerms {
-	amount := func(key kubeletcfg.Key) ram.Bytes { return ram.Bytes(admission.ParseBytes(c.Get(key).Value)) }
+	amount := func(key kubeletcfg.Key) ram.Bytes { return ram.Bytes(kubeletfacts.ParseBytes(c.Get(key).Value)) }
 	terms := outcome.MemoryTerms{SystemReserved: amount(kubeletcfg.SystemReservedMemory), KubeReserved: amount(kubeletcfg.KubeReservedMemory)}
-	terms.Eviction = ram.Bytes(o.machine().Reserved(c, corev1.ResourceMemory)) - terms.SystemReserved - terms.KubeReserved
+	terms.Eviction = ram.Bytes(o.Kubelet.Machine().Reserved(c, corev1.ResourceMemory)) - terms.SystemReserved - terms.KubeReserved
 	return terms
 }
 
 // beneath returns the config that a layout's memory keys are laid over.
 func (o *Observed) beneath(l *layout.Layout) *kubeletcfg.Config {
-	writes := o.State.Owned
-	switch {
-	case l.Role != "":
-		data, _ := o.parser.render(kubeletcfg.Template{Layers: layersOf(o.Settings, l.Role)})
-		writes = []state.File{{Path: o.mainFile, After: data}}
-	case !l.Record.WholeFile:
-		return o.current
+	c, _ := o.Kubelet.Beneath(l.Role != "")
+	if l.Role == "" && l.Record.WholeFile {
+		// The template is not at hand, but the file that it last gave is.
+		c, _ = o.Kubelet.After(o.record.Owned)
 	}
-	c, _ := o.parser.load(o.sources(writes))
 	return c
 }
 
@@ -159,7 +103,7 @@ const memorySignal = "memory.available"
 
 // steadied returns the reservation that kubelet's files have, if that is as good as the exact one.
 func (o *Observed) steadied(exact ram.Bytes) ram.Bytes {
-	if present := o.memoryTerms(o.current).SystemReserved; max(present-exact, exact-present) < ram.MiB/4 {
+	if present := o.memoryTerms(o.Kubelet.Config).SystemReserved; max(present-exact, exact-present) < ram.MiB/4 {
 		return present
 	}
 	return exact / ram.KiB * ram.KiB
@@ -168,7 +112,7 @@ func (o *Observed) steadied(exact ram.Bytes) ram.Bytes {
 // numaReserve returns a reservedMemory with the sum that kubelet insists on. One that
 // has it already stays, since any change costs the memory manager's checkpoint.
 func (o *Observed) numaReserve(sum ram.Bytes) kubeletcfg.NUMAReserve {
-	for _, known := range []kubeletcfg.NUMAReserve{kubeletcfg.ParseNUMAReserve(o.memory.PerNode), o.current.NUMAReserve()} {
+	for _, known := range []kubeletcfg.NUMAReserve{kubeletcfg.ParseNUMAReserve(o.memory.PerNode), o.Kubelet.Config.NUMAReserve()} {
 		if ram.Bytes(known.Sum()) == sum {
 			return known
 		}
@@ -200,28 +144,4 @@ func (o *Observed) checkSplit(t *target) finding.List {
 			"Give that threshold as a size, such as 500Mi, and restart kubelet."))
 	}
 	return found
-}
-
-// memoryChange returns what the journal needs beside it, or nil where the memory keys are not the agent's.
-func (o *Observed) memoryChange(t *target) *state.MemoryChange {
-	if !o.splitsMemory(t) {
-		return nil
-	}
-	return &state.MemoryChange{New: t.memory, Checkpoint: t.memoryCheckpoint}
-}
-
-// rememberSplit saves the target's split, before the state names its revision.
-func (o *Observed) rememberSplit(t *target) error {
-	records, revision := o.part.Runner.Memory, ""
-	if t.record != nil {
-		revision = t.record.Revision
-	}
-	records.Kubelet = nil
-	if o.splitsMemory(t) {
-		records.Kubelet = o.RunningMemory()
-	}
-	if err := records.Remember(o.State, revision, t.split()); err != nil {
-		return state.WriteFailed(err)
-	}
-	return nil
 }

@@ -36,7 +36,9 @@ type measurement struct {
 	isKnown bool
 }
 
-func (o *Observed) podsCgroups() []string { return cgroup.PodsUnder(o.current.Get("cgroupRoot").Value) }
+func (o *Observed) podsCgroups() []string {
+	return cgroup.PodsUnder(o.Kubelet.Config.Get("cgroupRoot").Value)
+}
 
 // systemCgroups returns the names that a config's systemReservedCgroup can have. The systemd driver adds the suffix by itself.
 func systemCgroups(c *kubeletcfg.Config) []string {
@@ -48,10 +50,10 @@ func systemCgroups(c *kubeletcfg.Config) []string {
 }
 
 func (o *Observed) measureMemory() memoryUse {
-	h := o.part.Host
+	h := o.Host
 	var use memoryUse
 	use.pods.used, use.pods.isKnown = cgroup.WorkingSet(h, o.podsCgroups()...)
-	use.system.used, use.system.isKnown = cgroup.WorkingSet(h, systemCgroups(o.current)...)
+	use.system.used, use.system.isKnown = cgroup.WorkingSet(h, systemCgroups(o.Kubelet.Config)...)
 	use.byPod = sync.OnceValue(func() map[string]ram.Bytes {
 		return o.sumByPod(func(group string) ram.Bytes {
 			used, _ := cgroup.WorkingSet(h, group)
@@ -64,10 +66,12 @@ func (o *Observed) measureMemory() memoryUse {
 // sumByPod adds something up over the cgroups of each pod's containers.
 func (o *Observed) sumByPod(measure func(group string) ram.Bytes) map[string]ram.Bytes {
 	sums, seen := map[string]ram.Bytes{}, map[string]bool{}
-	for _, p := range o.Workload.Processes {
-		if group := cgroup.Of(p); p.InPod && !seen[group] {
-			seen[group] = true
-			sums[p.PodUID] += measure(group)
+	// The sums only name pods, so one that cannot be read may be left out.
+	processes, _ := o.Census.Processes().Get()
+	for _, p := range processes {
+		if p.InPod && !seen[p.Group] {
+			seen[p.Group] = true
+			sums[p.PodUID] += measure(p.Group)
 		}
 	}
 	return sums
@@ -80,7 +84,7 @@ func (o *Observed) largestFirst(amounts map[string]ram.Bytes) string {
 		return cmp.Or(cmp.Compare(amounts[b], amounts[a]), strings.Compare(a, b))
 	}) {
 		if amounts[uid] >= ram.MiB {
-			names = append(names, fmt.Sprintf("%s (%s)", o.Workload.PodName(uid), roughly(amounts[uid])))
+			names = append(names, fmt.Sprintf("%s (%s)", o.Census.PodName(uid), roughly(amounts[uid])))
 		}
 	}
 	return code.Enumerate(names)
@@ -107,17 +111,11 @@ func (o *Observed) lowersPodsMemory(t *target) bool {
 // checkMemoryUse is needed because kubelet lowers the limit of a cgroup as it starts, whatever
 // is in use there, and the kernel then kills at once. No rollback undoes that.
 func (o *Observed) checkMemoryUse(t *target) finding.List {
-	if o.pods == nil {
-		return nil
-	}
-	return o.checkMeasured(t, o.pods.use)
+	return o.checkMeasured(t, o.pods().use)
 }
 
 // checkMemoryAgain measures once more, as the last thing before a restart.
 func (o *Observed) checkMemoryAgain(t *target) error {
-	if o.pods == nil {
-		return nil
-	}
 	if found := o.Settings.Override.Apply(o.checkMeasured(t, o.measureMemory())...).Errors(); len(found) > 0 {
 		return found[0]
 	}
@@ -126,13 +124,13 @@ func (o *Observed) checkMemoryAgain(t *target) error {
 
 func (o *Observed) checkMeasured(t *target, use memoryUse) finding.List {
 	var found finding.List
-	if o.lowersPodsMemory(t) && (len(o.pods.tasks) > 0 || len(o.pods.active) > 0 && o.running != nil) {
+	if o.lowersPodsMemory(t) && (len(o.pods().processes) > 0 || o.pods().unseen != nil || len(o.pods().active) > 0 && o.running != nil) {
 		found = o.checkLimit(whoPods, use.pods, t.memory.Allocatable, "Move pods off the node, or leave them more memory; the daemon then goes ahead.")
 		if len(found) > 0 {
 			found[0].Message += o.nameLargest(use.byPod())
 		}
 	}
-	if limit := o.systemLimit(t.next); o.startsAnew(t) && isLower(limit, o.systemLimit(o.current)) {
+	if limit := o.systemLimit(t.next); o.startsAnew(t) && isLower(limit, o.systemLimit(o.Kubelet.Config)) {
 		found = append(found, o.checkLimit(whoSystem, use.system, limit,
 			"Leave the platform more memory, or take system-reserved out of kubelet's enforceNodeAllocatable.")...)
 	}
@@ -160,13 +158,13 @@ func isLower(limit, other ram.Bytes) bool { return limit > 0 && (other == 0 || l
 // raisedLimits returns the limits that the target raises, and that its rollback would therefore lower.
 func (o *Observed) raisedLimits(t *target) []change.Limit {
 	var limits []change.Limit
-	if old := o.memoryOf(o.current); old.Allocatable > 0 && old.Withheld.Exceeds(t.memory.Withheld) {
-		terms := o.memoryTerms(o.current)
+	if old := o.Kubelet.MemoryOf(o.Kubelet.Config); old.Allocatable > 0 && old.Withheld.Exceeds(t.memory.Withheld) {
+		terms := o.memoryTerms(o.Kubelet.Config)
 		hard := o.RAM.Total - terms.SystemReserved - terms.KubeReserved
 		limits = append(limits, change.Limit{Who: whoPods, Cgroups: o.podsCgroups(), Share: old.Allocatable, Hard: hard})
 	}
-	if old := o.systemLimit(o.current); isLower(old, o.systemLimit(t.next)) {
-		limits = append(limits, change.Limit{Who: whoSystem, Cgroups: systemCgroups(o.current), Share: old, Hard: old})
+	if old := o.systemLimit(o.Kubelet.Config); isLower(old, o.systemLimit(t.next)) {
+		limits = append(limits, change.Limit{Who: whoSystem, Cgroups: systemCgroups(o.Kubelet.Config), Share: old, Hard: old})
 	}
 	return limits
 }
@@ -176,7 +174,7 @@ func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, remedy
 	case !m.isKnown:
 		unknown := code.MemoryUseUnknown.Error(fmt.Sprintf("kubelet would limit %s to %s of memory, and their cgroup does not show how much they use", who, limit),
 			"Check that the agent sees the host's /sys/fs/cgroup, and that the memory controller is on.")
-		if !o.part.Host.Live {
+		if !o.Host.Live {
 			// Nothing runs on a saved host.
 			return code.AsWarnings(unknown)
 		}

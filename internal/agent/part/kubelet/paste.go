@@ -37,7 +37,7 @@ func (o *Observed) siblings(keys []kubeletcfg.Assignment) []kubeletcfg.Assignmen
 		field, isReservation := strings.CutSuffix(string(a.Key), ".cpu")
 		for _, resource := range []string{"memory", "ephemeral-storage", "pid"} {
 			key := kubeletcfg.Key(field + "." + resource)
-			if value := o.current.Get(key).Value; isReservation && value != "" && !slices.ContainsFunc(keys, func(set kubeletcfg.Assignment) bool { return set.Key == key }) {
+			if value := o.Kubelet.Config.Get(key).Value; isReservation && value != "" && !slices.ContainsFunc(keys, func(set kubeletcfg.Assignment) bool { return set.Key == key }) {
 				siblings = append(siblings, kubeletcfg.Assignment{Key: key, Value: value})
 			}
 		}
@@ -47,13 +47,13 @@ func (o *Observed) siblings(keys []kubeletcfg.Assignment) []kubeletcfg.Assignmen
 
 // checkPaste warns of what would keep the pasted keys from giving pods the default pool.
 func (o *Observed) checkPaste(l *layout.Layout, keys []kubeletcfg.Assignment, data []byte) finding.List {
-	sources := o.sources(nil)
+	sources := o.Kubelet.Sources(nil)
 	// No name sorts after this one.
-	sources.DropIns = append(sources.DropIns, kubeletcfg.File{Path: o.dropInDir + "/\xff", Data: data})
-	next, _ := o.parser.load(sources)
+	sources.DropIns = append(sources.DropIns, kubeletcfg.File{Path: o.Kubelet.DropInDir + "/\xff", Data: data})
+	next, _ := o.Kubelet.Parser.Load(sources)
 	found := o.checkLastWord(next, "", keys)
-	if sources.Main == nil && o.mainFile != "" && o.Kubelet.Unit == "" && !l.Record.SetsKubeReserved && next.CPU().Reserved.IsEmpty() {
-		found = append(found, code.ConfigMissing.Warning("kubelet's config "+o.mainFile+" is not on the host, so the keys take kube-reserved to be "+l.Record.KubeReserved.String(),
+	if sources.Main == nil && o.Kubelet.MainFile != "" && o.Kubelet.Unit == "" && !l.Record.SetsKubeReserved && next.CPU().Reserved.IsEmpty() {
+		found = append(found, code.ConfigMissing.Warning("kubelet's config "+o.Kubelet.MainFile+" is not on the host, so the keys take kube-reserved to be "+l.Record.KubeReserved.String(),
 			"If kubelet has another value, give it in the setting kubeReserved."))
 	}
 	return code.AsWarnings(found...)

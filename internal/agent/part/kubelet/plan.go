@@ -10,7 +10,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -19,11 +21,11 @@ import (
 // Holds returns what pods have been promised. A count names no CPUs, so it
 // stands for the default pool that it was worked out from.
 func (o *Observed) Holds() plan.Claim {
-	held := layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault)
+	held := layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault)
 	if u := o.unverified(); u != nil {
 		held = held.Union(layout.Recorded(u.Applied).CPUs(cpupool.RoleDefault))
 	}
-	isUnsure := o.hasRunPods()
+	isUnsure := o.running == nil && o.Kubelet.HasRunPods()
 	if r := o.running; r != nil {
 		isUnsure = r.Runtime.Allocatable > cpupool.Count(held) || o.isUnproven(r.Runtime)
 		held = held.Union(layout.CPUs(r.Runtime.PodCPUs))
@@ -31,29 +33,35 @@ func (o *Observed) Holds() plan.Claim {
 	if isUnsure {
 		held = o.Topology.Present
 	}
-	return plan.Claim{Side: plan.Pods, CPUs: held, Memory: o.heldMemory()}
+	return plan.Claim{Tenant: layout.Pods, CPUs: held, Memory: ram.Anywhere(o.heldMemory())}
 }
 
 // Ongoing returns nothing, since a change of kubelet ends within its step.
 func (o *Observed) Ongoing() plan.Ongoing { return plan.Ongoing{} }
 
 // Plan returns the steps that bring kubelet to a layout.
-func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
-	if want == nil && len(o.State.Owned) == 0 {
-		// Where the agent has changed nothing, no fault of kubelet's config is its business.
-		return plan.Proposal{}
+func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
+	if want != nil {
+		return o.planTarget(o.target(want))
 	}
-	t := o.target(want)
+	var p plan.Proposal
+	// Where the agent has changed nothing, no fault of kubelet's config is its business.
+	if len(o.edits()) > 0 {
+		p = o.planTarget(o.target(nil))
+		p.Findings = code.Join(o.Kubelet.Findings, p.Findings)
+	}
+	p.Findings = append(p.Findings, o.checkForgotten()...)
+	return p
+}
+
+func (o *Observed) planTarget(t *target) plan.Proposal {
 	if t.next == nil {
 		// Kubelet would not load the result. The step shows what that would have been.
-		refuse := func(context.Context) error { return code.Join(t.hazards, o.Findings).Errors()[0] }
+		refuse := func(context.Context) error { return code.Join(t.hazards, o.Kubelet.Findings).Errors()[0] }
 		return plan.Proposal{Findings: t.hazards, Steps: []plan.Step{{ID: "kubelet: write", Phase: plan.Restart, Changes: t.writes, Do: refuse}}}
 	}
-	pages := o.checkPages(t)
 	p := plan.Proposal{
-		Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkSplit(t), pages, o.checkFight(t), o.adviseDropIn(t)),
-		// It takes the pods to name those that hold the pages.
-		NeedsWorkload: len(pages) > 0,
+		Findings: slices.Concat(t.hazards, o.checkSuitability(t), o.checkSplit(t), o.checkPages(t), o.checkFight(t), o.adviseDropIn(t)),
 	}
 	switch {
 	case t.isDue():
@@ -93,19 +101,19 @@ func (o *Observed) steps(t *target) []plan.Step {
 	}
 	if t.layout != nil {
 		pool := t.layout.Pools.CPUs(cpupool.RoleDefault)
-		if o.State.Applied != nil {
-			step.Takes = pool.Difference(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault))
+		if o.Applied != nil {
+			step.Takes = pool.Difference(layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault))
 		}
 		if o.takesEffect(t) {
 			step.Frees = o.Topology.Present.Difference(pool)
 		}
 	}
 	if split := t.split(); split != nil {
-		if split.Default.Exceeds(o.OfferedMemory()) {
-			step.Leaves = &split.VM
+		if split.Default.Exceeds(o.Kubelet.OfferedMemory()) {
+			step.Leaves = ram.Anywhere(split.VM)
 		}
 		if o.takesEffect(t) {
-			step.Keeps = &split.Default
+			step.Keeps = ram.Anywhere(split.Default)
 		}
 	}
 	return append(steps, step)
@@ -114,7 +122,7 @@ func (o *Observed) steps(t *target) []plan.Step {
 // takesEffect reports whether pods will provably have no more than the target gives them, once its step is taken.
 func (o *Observed) takesEffect(t *target) bool {
 	if o.running == nil {
-		return !o.hasRunPods()
+		return !o.Kubelet.HasRunPods()
 	}
 	return o.restarts(t) || !t.restartRequired && !o.isUnproven(t.runtime)
 }
@@ -124,10 +132,13 @@ func (o *Observed) isRepair(t *target) bool {
 	return t.next != nil && !t.isNew && !t.restartRequired && !o.stops(t.hazards) && !o.stops(o.checkFight(t)) && !o.stops(o.checkCgroups(t))
 }
 
-func (o *Observed) journal(t *target) *state.Journal {
-	j := &state.Journal{Attempt: o.attempt(t), Files: slices.Clone(t.writes), Checkpoint: t.checkpoint, Owned: t.owned}
+func (o *Observed) journal(t *target) *change.Journal {
+	j := &change.Journal{Attempt: o.attempt(t), Files: slices.Clone(t.writes), Checkpoint: t.checkpoint, Owned: t.owned}
 	if t.record != nil {
 		j.Revision, j.Applied = t.record.Revision, new(*t.record)
+	}
+	if o.splitsMemory(t) {
+		j.Memory, j.MemoryCheckpoint = new(t.memory), t.memoryCheckpoint
 	}
 	return j
 }
@@ -168,9 +179,9 @@ func (o *Observed) writeStep(t *target) plan.Step {
 
 func (o *Observed) restartStep(t *target) plan.Step {
 	j, online := o.journal(t), o.Topology.Online
-	j.Restart = &state.Restart{
+	j.Restart = &change.Restart{
 		Unit: o.Kubelet.Unit, BootID: o.BootID, Old: *o.running, New: t.runtime, Capacity: cpupool.Count(online),
-		OldAllocatable: o.current.CPU().Allocatable(online), OldHealthURL: o.healthURL(o.current), NewHealthURL: o.healthURL(t.next),
+		OldAllocatable: o.Kubelet.Config.CPU().Allocatable(online), OldHealthURL: o.healthURL(o.Kubelet.Config), NewHealthURL: o.healthURL(t.next),
 		Kubeconfig: o.Kubelet.PathFlag("kubeconfig"), WasReady: kube.IsReady(o.Node), Settle: o.Settings.Settle, Timeout: o.Settings.VerifyTimeout,
 	}
 	verify := "verify allocatable CPU " + t.runtime.Allocatable.String()
@@ -181,32 +192,35 @@ func (o *Observed) restartStep(t *target) plan.Step {
 		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, verify),
 		Phase: plan.Restart, Needs: plan.Cordon, Changes: t.writes,
 		Check: func(ctx context.Context) error {
-			return cmp.Or(o.part.Runner.Preflight(ctx, j.Restart), o.checkMemoryAgain(t))
+			return cmp.Or(o.runner.Preflight(ctx, j.Restart), o.checkMemoryAgain(t))
 		},
-		Do: func(ctx context.Context) error { return o.apply(ctx, t, j) },
+		Do: func(ctx context.Context) error {
+			j.Expect(o.survivors(t))
+			j.Limits = o.raisedLimits(t)
+			return o.apply(ctx, t, j)
+		},
 	}
 }
 
-func (o *Observed) apply(ctx context.Context, t *target, j *state.Journal) error {
-	runner := o.part.Runner
-	runner.ExpectMemory(j, o.memoryChange(t))
-	if err := cmp.Or(o.rememberSplit(t), runner.Expect(j, o.survivors(t)), runner.ExpectLimits(j, o.raisedLimits(t))); err != nil {
+func (o *Observed) apply(ctx context.Context, t *target, j *change.Journal) error {
+	if err := o.runner.Apply(ctx, j, func() error { return o.checkLastCheckpoints(ctx, t) }); err != nil {
 		return err
 	}
-	err := runner.Apply(ctx, j, func() error { return o.checkLastCheckpoints(ctx, t) })
-	if err == nil && j.Restart == nil {
-		o.noteStartMeanwhile(t)
+	record := o.runner.Tx.Record()
+	if j.Restart == nil {
+		record.Running = cmp.Or(o.startedMeanwhile(t), record.Running)
 	}
-	if err == nil && o.undoesOthers(t) {
-		runner.Store.Repairs = append(state.LastHour(runner.Store.Repairs, o.Now), o.Now)
+	if o.undoesOthers(t) {
+		record.Repairs = append(state.LastHour(record.Repairs, o.Now), o.Now)
 	}
-	return err
+	o.runner.Tx.Note(record)
+	return nil
 }
 
 // healthURL returns "" where the port is off, or is not that of this machine.
 func (o *Observed) healthURL(c *kubeletcfg.Config) string {
 	port := cmp.Or(c.Get("healthzPort").Value, "10248")
-	if o.Settings.KubeletHealthURL != "" || !o.part.Host.Live || port == "0" {
+	if o.Settings.KubeletHealthURL != "" || !o.Host.Live || port == "0" {
 		return o.Settings.KubeletHealthURL
 	}
 	address := c.Get("healthzBindAddress").Value

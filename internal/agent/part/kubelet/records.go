@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
@@ -21,47 +22,36 @@ func (o *Observed) settled(t *target) (record *state.Applied, runs bool) {
 
 func (o *Observed) needsRecord(t *target) bool {
 	record, runs := o.settled(t)
-	return !reflect.DeepEqual(record, o.State.Applied) || runs && (o.State.Failed != nil || o.State.Unverified != nil)
+	return !reflect.DeepEqual(record, o.Applied) || runs && (o.record.Failed != nil || o.record.Unverified != nil)
 }
 
 // recordStep makes a layout the last applied one, where that takes no write.
 func (o *Observed) recordStep(t *target) plan.Step {
 	return plan.Step{ID: "kubelet: record", Phase: plan.Restart, Do: func(context.Context) error {
-		if err := o.rememberSplit(t); err != nil {
-			return err
-		}
-		store := o.part.Runner.Store
-		record, runs := o.settled(t)
-		store.Applied = record
+		record := o.runner.Tx.Record()
+		applied, runs := o.settled(t)
 		if runs {
-			store.Failed, store.Unverified = nil, nil
+			record.Failed, record.Unverified = nil, nil
 		}
-		if err := store.Save(); err != nil {
-			return state.WriteFailed(err)
-		}
-		return nil
+		return o.runner.Tx.Commit(record, applied)
 	}}
 }
 
-// noteStartMeanwhile records a kubelet that someone started between the look and the
-// target's writes. The agent's own write would later pass for a pending edit.
-func (o *Observed) noteStartMeanwhile(t *target) {
-	now, runner := distro.FindRunning(o.part.Host, o.Settings.KubeletUnit), o.part.Runner
-	memory := o.memoryOf(o.current)
-	onlyOwnKeysChanged := o.current.Digest() == t.next.Digest() || o.splitsMemory(t) && memory.Rest == t.memory.Rest
+// startedMeanwhile returns a kubelet that someone started between the look and the target's
+// writes, or nil. Without a record of it, the agent's own write would later pass for a pending edit.
+func (o *Observed) startedMeanwhile(t *target) *kubeletfacts.Instance {
+	now, before := distro.FindRunning(o.Host, o.Settings.KubeletUnit), o.Kubelet.Config
+	memory := o.Kubelet.MemoryOf(before)
+	onlyOwnKeysChanged := before.Digest() == t.next.Digest() || o.splitsMemory(t) && memory.Rest == t.memory.Rest
 	if now == nil || o.running != nil && now.ID == o.running.ID || !onlyOwnKeysChanged {
-		return
+		return nil
 	}
-	runner.Store.Kubelet = &state.Kubelet{PID: now.PID, ID: now.ID, Runtime: o.runtime(o.current)}
-	if o.splitsMemory(t) {
-		memory.ID = now.ID
-		runner.Memory.Kubelet = &memory
-	}
+	return &kubeletfacts.Instance{PID: now.PID, ID: now.ID, Runtime: o.Kubelet.RuntimeOf(before), Memory: &memory}
 }
 
 // undoRecord extends the record of unverified writes by those of a target.
-func (o *Observed) undoRecord(t *target) *state.Unverified {
-	u := state.Unverified{KubeletID: o.running.ID, Applied: o.State.Applied, Owned: o.State.Owned}
+func (o *Observed) undoRecord(t *target) *change.Unverified {
+	u := change.Unverified{KubeletID: o.running.ID, Applied: o.Applied, Owned: o.record.Owned}
 	if earlier := o.unverified(); earlier != nil {
 		u = *earlier
 		u.Files = slices.Clone(u.Files)
@@ -70,7 +60,7 @@ func (o *Observed) undoRecord(t *target) *state.Unverified {
 		i := slices.IndexFunc(u.Files, func(known state.File) bool { return known.Path == f.Path })
 		if i < 0 {
 			u.Files = append(u.Files, f)
-		} else if before, err := edit.Without(u.Files[i], f.Before); err == nil {
+		} else if before, err := change.Without(u.Files[i], f.Before); err == nil {
 			u.Files[i].Before, u.Files[i].After = before, f.After
 		}
 	}
@@ -79,11 +69,11 @@ func (o *Observed) undoRecord(t *target) *state.Unverified {
 
 // undoUnverified takes back the writes that were made with --restart never, so that
 // the restart makes them again as part of a change that can be rolled back.
-func (o *Observed) undoUnverified(u *state.Unverified) plan.Step {
+func (o *Observed) undoUnverified(u *change.Unverified) plan.Step {
 	return plan.Step{
 		ID: "kubelet: undo", Summary: "take back the writes that kubelet has not read, so that the restart can be rolled back", Phase: plan.Shrink,
 		Do: func(ctx context.Context) error {
-			return o.part.Runner.Apply(ctx, &state.Journal{Files: o.undoing(u.Files), Applied: u.Applied, Owned: u.Owned}, nil)
+			return o.runner.Apply(ctx, &change.Journal{Files: o.undoing(u.Files), Applied: u.Applied, Owned: u.Owned}, nil)
 		},
 	}
 }

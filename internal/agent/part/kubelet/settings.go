@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -48,7 +49,7 @@ func CheckTemplate(c *config.Config, role string, reserves bool) (*kubeletcfg.Co
 }
 
 func loadTemplate(c *config.Config, role, mode string) (*kubeletcfg.Config, finding.List) {
-	data, found := kubeletcfg.Render(kubeletcfg.Template{Layers: layersOf(c, role), Set: sampleKeys(mode), Version: c.KubeletVersion})
+	data, found := kubeletcfg.Render(kubeletcfg.Template{Layers: kubeletfacts.Layers(c, role), Set: sampleKeys(mode), Version: c.KubeletVersion})
 	if data == nil {
 		return nil, found
 	}

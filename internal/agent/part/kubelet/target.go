@@ -1,32 +1,32 @@
 package kubelet
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // target is what a layout means for kubelet.
 type target struct {
-	// layout and record are nil for a revert. The record's revision covers the template too.
+	// layout and record are nil for a revert.
 	layout *layout.Layout
 	record *state.Applied
 	// isNew says that the layout is not the last applied one.
 	isNew bool
 	fileEdit
 	// runtime is what kubelet is to run with, and restartRequired says that it does not.
-	runtime         state.Runtime
+	runtime         kubeletfacts.Runtime
 	restartRequired bool
-	memory          state.KubeletMemory
+	memory          kubeletfacts.Memory
 	// checkpoint is set if kubelet's cpu_manager_state must be set aside, and memoryCheckpoint for its memory_manager_state.
 	checkpoint, memoryCheckpoint *state.File
 	// hazards are the findings that rule out even a repair.
@@ -55,20 +55,16 @@ func (o *Observed) target(l *layout.Layout) *target {
 
 func (o *Observed) makeTarget(l *layout.Layout) *target {
 	t := &target{layout: l, isNew: true}
-	if !o.blind {
+	if !o.Kubelet.IsBlind {
 		t.fileEdit, t.hazards = o.editFiles(l)
 	}
 	if l != nil {
-		t.record = new(l.Record)
-		if t.template != "" {
-			t.record.Revision = layout.Hash(l.Record.Revision + t.template)
-		}
-		t.isNew = o.State.Applied == nil || o.State.Applied.Revision != t.record.Revision
+		t.record, t.isNew = new(l.Record), l.IsNew
 	}
 	if t.next == nil {
 		return t
 	}
-	t.runtime, t.memory = o.runtime(t.next), o.memoryOf(t.next)
+	t.runtime, t.memory = o.Kubelet.RuntimeOf(t.next), o.Kubelet.MemoryOf(t.next)
 	t.restartRequired = o.running != nil && (o.ownPart(t, o.running.Runtime) != o.ownPart(t, t.runtime) || o.lacksMemorySettings(t))
 	var ofCPUs, ofMemory finding.List
 	t.checkpoint, ofCPUs = o.planCheckpoint(t)
@@ -77,27 +73,15 @@ func (o *Observed) makeTarget(l *layout.Layout) *target {
 	return t
 }
 
-// runtime returns what a kubelet that started now with c would run with.
-func (o *Observed) runtime(c *kubeletcfg.Config) state.Runtime {
-	cpu, online := c.CPU(), o.Topology.Online
-	r := state.Runtime{Allocatable: cpu.Allocatable(online), KubeReserved: cpu.KubeReserved, Static: cpu.Static, Strict: cpu.Strict, Rest: c.Digest()}
-	r.Cgroups = fmt.Sprintf("cgroupDriver %q, cgroupRoot %q and cgroupsPerQOS %s",
-		cmp.Or(c.Get("cgroupDriver").Value, "cgroupfs"), cmp.Or(c.Get("cgroupRoot").Value, "/"), cmp.Or(c.Get("cgroupsPerQOS").Value, "true"))
-	if !cpu.Reserved.IsEmpty() {
-		r.KubeReserved, r.PodCPUs = 0, online.Difference(cpu.Reserved).String()
-	}
-	return r
-}
-
 // either reports whether the target's record or the last applied one passes a test.
 func (o *Observed) either(t *target, test func(*state.Applied) bool) bool {
-	return t.record != nil && test(t.record) || o.State.Applied != nil && test(o.State.Applied)
+	return t.record != nil && test(t.record) || o.Applied != nil && test(o.Applied)
 }
 
 func isWholeFile(r *state.Applied) bool { return r.WholeFile }
 
 // ownPart leaves out of a runtime what only others set, so that their edits never cause a restart.
-func (o *Observed) ownPart(t *target, r state.Runtime) state.Runtime {
+func (o *Observed) ownPart(t *target, r kubeletfacts.Runtime) kubeletfacts.Runtime {
 	if !o.either(t, func(a *state.Applied) bool { return a.SetsKubeReserved }) {
 		r.KubeReserved = 0
 	}
@@ -111,8 +95,8 @@ func (o *Observed) ownPart(t *target, r state.Runtime) state.Runtime {
 }
 
 // unverified returns the writes that the running kubelet has not read, if any.
-func (o *Observed) unverified() *state.Unverified {
-	if u := o.State.Unverified; u != nil && o.running != nil && u.KubeletID == o.running.ID {
+func (o *Observed) unverified() *change.Unverified {
+	if u := o.record.Unverified; u != nil && o.running != nil && u.KubeletID == o.running.ID {
 		return u
 	}
 	return nil
@@ -135,22 +119,22 @@ func (o *Observed) attempt(t *target) string {
 
 // isUnproven reports whether kubelet may not have read the files that give it these
 // values. The Node can vouch for a count, but equal allocatable proves nothing else.
-func (o *Observed) isUnproven(r state.Runtime) bool {
-	return o.running != nil && (o.running.Assumed || o.Kubelet.Unknown != nil) && (!o.nodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
+func (o *Observed) isUnproven(r kubeletfacts.Runtime) bool {
+	return o.running != nil && (o.running.Assumed || o.Kubelet.Unknown != nil) && (!o.Kubelet.NodeIsCurrent || r.PodCPUs != "" || o.checkpointDisagrees())
 }
 
 // mayFailToStart reports whether the process may be on its way to a checkpoint that it will refuse.
 // Kubelet registers before it reads its checkpoints, and is Ready only afterwards.
 func (o *Observed) mayFailToStart(t *target) bool {
-	hasStarted := o.nodeIsCurrent && kube.IsReady(o.Node)
+	hasStarted := o.Kubelet.NodeIsCurrent && kube.IsReady(o.Node)
 	return o.running != nil && o.Node != nil && !hasStarted && code.CheckpointStale.IsIn(t.hazards)
 }
 
 // Describe returns kubelet as it is.
 func (o *Observed) Describe() outcome.Kubelet {
 	k := outcome.Kubelet{
-		Distribution: o.Kubelet.Distribution.Name, Unit: o.Kubelet.Unit, Version: o.version, MainFile: o.mainFile, DropInDir: o.dropInDir,
-		Unseen: o.isUnseen, FlagsUnknown: o.Kubelet.Unknown != nil || !o.Kubelet.Known && o.part.Host.Live,
+		Distribution: o.Kubelet.Distribution.Name, Unit: o.Kubelet.Unit, Version: o.Kubelet.Version, MainFile: o.Kubelet.MainFile, DropInDir: o.Kubelet.DropInDir,
+		Unseen: o.Kubelet.IsUnseen, FlagsUnknown: o.Kubelet.Unknown != nil || !o.Kubelet.Known && o.Host.Live,
 	}
 	if o.running != nil {
 		k.PID, k.Allocatable = o.running.PID, o.running.Runtime.Allocatable
@@ -161,14 +145,11 @@ func (o *Observed) Describe() outcome.Kubelet {
 // Compare is Describe, with how kubelet compares with a layout.
 func (o *Observed) Compare(l *layout.Layout) outcome.Kubelet {
 	t, k := o.target(l), o.Describe()
-	if t.record != nil {
-		k.Revision = t.record.Revision
-	}
 	k.Want, k.Due, k.RestartRequired, k.Unproven = t.runtime.Allocatable, t.isDue(), t.restartRequired, o.isUnproven(t.runtime)
 	k.MayFailToStart = o.mayFailToStart(t)
 	if t.next != nil && o.splitsMemory(t) {
 		k.Memory = &outcome.KubeletMemory{Allocatable: o.memory.Allocatable, Want: t.memory.Allocatable, MemoryTerms: o.memoryTerms(t.next)}
 	}
-	k.Confirmed = t.next != nil && !k.Due && !k.Unproven && o.nodeIsCurrent && kube.Allocatable(o.Node) == k.Want
+	k.Confirmed = t.next != nil && !k.Due && !k.Unproven && o.Kubelet.NodeIsCurrent && kube.Allocatable(o.Node) == k.Want
 	return k
 }

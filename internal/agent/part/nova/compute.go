@@ -3,19 +3,17 @@ package nova
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -23,9 +21,8 @@ import (
 
 // compute is a running nova-compute.
 type compute struct {
-	host.Process
-	id     string
-	config novaconf.Config
+	novafacts.Compute
+	id string
 	// isKnown says that it provably runs with sets.
 	sets    sets
 	isKnown bool
@@ -35,72 +32,50 @@ type compute struct {
 	pages string
 }
 
-func isCompute(p host.Process) bool {
-	if name := p.Name(); name != "nova-compute" && !strings.HasPrefix(name, "python") {
-		return false
-	}
-	return runsCompute(p.Argv())
-}
-
-// runsCompute allows for an interpreter, and its options, before the script's name.
-func runsCompute(argv []string) bool {
-	return slices.ContainsFunc(argv[:min(3, len(argv))], func(arg string) bool { return path.Base(arg) == "nova-compute" })
-}
-
-// findComputes spares the scan of all processes while the known ones live.
-func (o *Observed) findComputes() []compute {
-	if o.Workload != nil {
-		return o.computesAmong(o.Workload.Processes)
-	}
-	var alive []host.Process
+// knownComputes spares the scan of all processes while the recorded ones live.
+func (o *Observed) knownComputes() ([]compute, error) {
+	var alive []*census.Process
 	for _, known := range o.record.Computes {
-		if p := o.part.Host.Process(known.PID); p.ID() == known.ID {
+		if p, _ := o.Census.Process(known.PID).Get(); p != nil && p.ID() == known.ID {
 			alive = append(alive, p)
 		}
 	}
 	if len(alive) == 0 && !o.offered.isEmpty() {
-		alive = o.part.Host.Processes()
+		return o.computesAmong(o.Census, o.Census.Processes())
 	}
-	return o.computesAmong(alive)
+	return o.computesAmong(o.Census, census.Saw(alive, nil))
 }
 
-func (o *Observed) computesAmong(processes []host.Process) []compute {
+func (o *Observed) computesAmong(c *census.Census, processes census.Seen[[]*census.Process]) ([]compute, error) {
+	found, unseen := novafacts.Among(c, processes, o.fileName).Get()
 	var computes []compute
-	for _, p := range processes {
-		// A fork of nova-compute has its name until it runs its own program.
-		if !isCompute(p) || isCompute(o.part.Host.Process(p.Parent())) {
-			continue
-		}
-		c := compute{Process: p, id: p.ID(), config: novaconf.Load(p.Files(), p.Argv(), p.Environ(), o.fileName)}
-		// The one for Ironic has no guests on this host.
-		if driver := c.config.Get(novaconf.ComputeDriver).Text; driver == "" || strings.Contains(driver, "libvirt") {
-			computes = append(computes, o.withSets(c))
-		}
+	for _, f := range found {
+		computes = append(computes, o.withSets(compute{Compute: f, id: f.ID()}))
 	}
-	return computes
+	return computes, unseen
 }
 
 // withSets works out what a process runs with. Its files say so only at first sight,
 // and only if they are older than it.
 func (o *Observed) withSets(c compute) compute {
-	i := slices.IndexFunc(o.record.Computes, func(known state.Compute) bool { return known.ID == c.id })
-	configured, isValid := configuredSets(c.config)
+	i := slices.IndexFunc(o.record.Computes, func(known Compute) bool { return known.ID == c.id })
+	configured, isValid := configuredSets(c.Config)
 	c.pages = o.RAM.Pages.String()
 	if i >= 0 {
 		c.pages = o.record.Computes[i].Pages
 	}
-	if i >= 0 && (!hasSetsInEnv(c.config) || o.getsMemory(c)) {
+	if i >= 0 && (!hasSetsInEnv(c.Config) || o.getsMemory(c)) {
 		known := o.record.Computes[i]
 		c.sets, c.isKnown, c.cpus = parseSets(ptr.Deref(known.Sets, nodeapi.NovaSettings{})), known.Sets != nil, layout.CPUs(known.CPUs)
 		return c
 	}
-	c.sets, c.isKnown, c.cpus = configured, isValid && (hasSetsInEnv(c.config) || o.hasReadItsFiles(c)), configured.all()
+	c.sets, c.isKnown, c.cpus = configured, isValid && (hasSetsInEnv(c.Config) || o.hasReadItsFiles(c)), configured.all()
 	if !c.isKnown || configured.isEmpty() {
 		// Without sets, Nova offers every CPU.
 		c.cpus = o.Topology.Present
 	}
 	c.sets = c.sets.withMemory(o.configuredMemory(c))
-	c.isKnown = c.isKnown && (!hasSetsInEnv(c.config) || o.hasReadMemoryFile(c))
+	c.isKnown = c.isKnown && (!hasSetsInEnv(c.Config) || o.hasReadMemoryFile(c))
 	return c
 }
 
@@ -126,9 +101,9 @@ func (o *Observed) hasReadItsFiles(c compute) bool {
 	if root == nil {
 		return false
 	}
-	files := slices.Concat(c.config.Deciding(novaconf.DedicatedSet), c.config.Deciding(novaconf.SharedSet))
+	files := slices.Concat(c.Config.Deciding(novaconf.DedicatedSet), c.Config.Deciding(novaconf.SharedSet))
 	if o.offered.hasMemory() {
-		files = append(files, c.config.Deciding(novaconf.ReservedMemory)...)
+		files = append(files, c.Config.Deciding(novaconf.ReservedMemory)...)
 	}
 	if info, err := root.Stat(o.fileName); o.fileName != "" && err == nil && info.ModTime().Equal(o.record.Written) {
 		// The agent listed all processes when it wrote this, so no clock is needed.
@@ -150,8 +125,8 @@ func (o *Observed) noteComputes() {
 		return
 	}
 	o.record.Computes = recordsOf(o.computes)
-	if config := o.computes[0].config; config.Fault == nil {
-		o.record.PowersDown = new(powersDown(config))
+	if config := o.computes[0].Config; config.Fault == nil {
+		o.record.PowersDown = new(novafacts.PowersDown(config))
 	}
 	if !o.hasOffered() || o.offered.isEmpty() || o.runsWithOffered() {
 		return
@@ -162,10 +137,10 @@ func (o *Observed) noteComputes() {
 	o.was.Unsettled, o.was.Withdrawn = true, o.withdrawnBy(o.offered).String()
 }
 
-func recordsOf(computes []compute) []state.Compute {
-	var records []state.Compute
+func recordsOf(computes []compute) []Compute {
+	var records []Compute
 	for _, c := range computes {
-		record := state.Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String(), Pages: c.pages}
+		record := Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String(), Pages: c.pages}
 		if c.isKnown {
 			record.Sets = new(c.sets.text())
 		}
@@ -176,20 +151,21 @@ func recordsOf(computes []compute) []state.Compute {
 
 // afterWrite returns the records of the processes that run just after the agent has
 // written sets to its file. One that was still starting may have read either version.
-func (o *Observed) afterWrite(s sets) []state.Compute {
-	computes := o.computesAmong(o.part.Host.Processes())
+func (o *Observed) afterWrite(s sets) ([]Compute, error) {
+	now := o.Census.Again()
+	computes, unseen := o.computesAmong(now, now.Processes())
 	if len(computes) == 0 {
-		return o.record.Computes
+		return o.record.Computes, unseen
 	}
 	for i := range computes {
 		c := &computes[i]
 		isNew := !slices.Contains(o.computeIDs(), c.id)
-		if hasSetsInEnv(c.config) || !isNew && o.Now.Sub(c.Started()) > o.steadyTime() {
+		if hasSetsInEnv(c.Config) || !isNew && o.Now.Sub(c.Started()) > o.steadyTime() {
 			continue
 		}
 		c.isKnown, c.cpus = false, c.cpus.Union(o.offered.all(), s.all())
 	}
-	return recordsOf(computes)
+	return recordsOf(computes), unseen
 }
 
 func (o *Observed) computeIDs() []string {
@@ -205,7 +181,7 @@ func (o *Observed) outdated() []compute {
 	return slices.DeleteFunc(slices.Clone(o.computes), func(c compute) bool {
 		if o.offered.isEmpty() && !o.annotates {
 			// Without the agent's file, Nova is to have what its own files say.
-			own, _ := configuredSets(c.config)
+			own, _ := configuredSets(c.Config)
 			return c.isKnown && c.sets.equals(own)
 		}
 		// No restart would give it the memory settings if nothing hands them to it.
@@ -216,8 +192,8 @@ func (o *Observed) outdated() []compute {
 func (o *Observed) runsWithOffered() bool { return len(o.computes) > 0 && len(o.outdated()) == 0 }
 
 func (o *Observed) nameOf(c compute) string {
-	if c.PodUID != "" && o.Workload != nil {
-		return o.Workload.PodName(c.PodUID)
+	if c.PodUID != "" {
+		return o.Census.PodName(c.PodUID)
 	}
 	return cmp.Or(c.Unit, fmt.Sprintf("PID %d", c.PID))
 }
@@ -234,7 +210,7 @@ func (o *Observed) checkComputes() finding.List {
 		case o.offered.isEmpty():
 			found = append(found, code.NovaRestartDue.Warning("the pools give Nova no CPUs, and nova-compute still runs: "+name,
 				"Stop nova-compute on this node, and take its pod off the Node."))
-		case o.fileName == "" && !c.config.IsFromEnv(novaconf.DedicatedSet):
+		case o.fileName == "" && !c.Config.IsFromEnv(novaconf.DedicatedSet):
 			found = append(found, code.NovaNotWired.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
 				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet. For a nova-compute on the host, set novaConfig."))
 		case !o.isAutomatic():

@@ -5,66 +5,30 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
-
-// unitNames are those that distributions give to nova-compute's unit.
-var unitNames = []string{"nova-compute.service", "openstack-nova-compute.service", "devstack@n-cpu.service"}
-
-// installedUnit returns nova-compute's unit, which has no Files if the host has none.
-func (o *Observed) installedUnit() unit.Service {
-	for _, name := range unitNames {
-		// A unit that cannot be read is still there.
-		if service, _ := unitfile.Read(o.part.Host, name); len(service.Files) > 0 {
-			return service
-		}
-	}
-	return unit.Service{}
-}
-
-// readConfig returns the config of the nova-compute that runs, or else of one that would start on the host.
-func (o *Observed) readConfig() *novaconf.Config {
-	if len(o.computes) > 0 {
-		return &o.computes[0].config
-	}
-	if o.fileName == "" {
-		return nil
-	}
-	command, err := unitfile.Resolve(o.part.Host, o.installedUnit(), nil)
-	if err != nil || !runsCompute(command.Argv) {
-		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
-		dir := path.Dir(o.fileName)
-		command.Argv = []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf", "--config-dir", dir}
-	}
-	return new(novaconf.Load(o.part.Host, command.Argv, command.Env, o.fileName))
-}
-
-// powersDown reports whether Nova switches its idle dedicated CPUs off.
-func powersDown(config novaconf.Config) bool {
-	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
-}
 
 // usable returns the sets of some pools without their offline CPUs, since one such CPU
 // makes every resource update fail. A dedicated one stays if Nova itself may have
 // switched it off, or if taking it from a pinned guest would do the same harm.
 func (o *Observed) usable(pools cpupool.Pools) sets {
-	s, stays := setsOf(pools), o.Topology.Online.Union(o.pinnedCPUs().Intersection(o.offered.dedicated))
+	s, stays := setsOf(pools), o.Topology.Online
 	isManagedByNova := o.record.PowersDown
 	if o.config != nil && o.config.Fault == nil {
-		isManagedByNova = new(powersDown(*o.config))
+		isManagedByNova = new(novafacts.PowersDown(*o.config))
 	}
 	switch {
 	case isManagedByNova == nil:
 		stays = stays.Union(o.offered.dedicated)
 	case *isManagedByNova:
 		stays = s.dedicated
+	case !o.offered.dedicated.IsSubsetOf(stays):
+		stays = stays.Union(o.pinnedCPUs().Intersection(o.offered.dedicated))
 	}
 	return sets{dedicated: s.dedicated.Intersection(stays), shared: s.shared.Intersection(o.Topology.Online)}
 }

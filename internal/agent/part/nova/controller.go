@@ -7,17 +7,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-// findPod returns the pod that gets the Node's sets, or nil, and the controller's answer
+func (o *Observed) activePods() []*corev1.Pod {
+	// Whoever goes by a pod's absence asks areUnlisted too.
+	pods, _ := o.Census.Pods().Get()
+	return pods.Active()
+}
+
+func (o *Observed) areUnlisted() bool {
+	_, err := o.Census.Pods().Get()
+	return err != nil
+}
+
+func (o *Observed) pod() *corev1.Pod {
+	pod, _ := o.findPod()
+	return pod
+}
+
+func (o *Observed) answer() nodeapi.Answer {
+	_, answer := o.findPod()
+	return answer
+}
+
+// findWiredPod returns the pod that gets the Node's sets, or nil, and the controller's answer
 // on it. While a pod is being replaced, that is the newer one.
-func (o *Observed) findPod() (*corev1.Pod, nodeapi.Answer) {
+func (o *Observed) findWiredPod() (*corev1.Pod, nodeapi.Answer) {
 	var found *corev1.Pod
-	for _, pod := range o.Workload.ActivePods() {
+	for _, pod := range o.activePods() {
 		if !isWired(pod) {
 			continue
 		}
@@ -39,7 +60,7 @@ func isWired(pod *corev1.Pod) bool {
 	})
 }
 
-func (o *Observed) hasAnswer() bool { return o.answer.Version != 0 }
+func (o *Observed) hasAnswer() bool { return o.answer().Version != 0 }
 
 // usesCloud reports whether the controller disables the compute service for a handover.
 // One that has begun so counts on that until the controller says otherwise.
@@ -48,24 +69,24 @@ func (o *Observed) usesCloud() bool {
 		return false
 	}
 	if h := o.record.Handover; h != nil {
-		return h.Cloud && (o.answer.Cloud || !o.hasAnswer())
+		return h.Cloud && (o.answer().Cloud || !o.hasAnswer())
 	}
 	// A nova-compute that has never run has no service to disable.
-	return o.answer.Cloud && len(o.computes) > 0
+	return o.answer().Cloud && len(o.computes) > 0
 }
 
 // replacesPod reports whether the controller restarts nova-compute when the node asks.
 func (o *Observed) replacesPod() bool {
 	if h := o.record.Handover; h != nil {
-		return o.usesCloud() && h.Pod && (o.answer.Restarts || !o.hasAnswer())
+		return o.usesCloud() && h.Pod && (o.answer().Restarts || !o.hasAnswer())
 	}
-	return o.usesCloud() && o.answer.Restarts
+	return o.usesCloud() && o.answer().Restarts
 }
 
 // service returns what the controller says of the compute service in this handover, or "".
 func (o *Observed) service() nodeapi.ServiceState {
-	if h := o.record.Handover; h != nil && o.answer.ID == h.ID {
-		return o.answer.Service
+	if h := o.record.Handover; h != nil && o.answer().ID == h.ID {
+		return o.answer().Service
 	}
 	return ""
 }
@@ -77,19 +98,19 @@ func (o *Observed) isQuiet() bool {
 
 // isConfirmed reports whether Placement has the offered sets, as far as anyone is asked.
 func (o *Observed) isConfirmed() bool {
-	return !o.usesCloud() || o.service() == nodeapi.ServiceConfirmed && o.answer.Sets == o.was.Offered && o.answer.Memory == o.offered.memory
+	return !o.usesCloud() || o.service() == nodeapi.ServiceConfirmed && o.answer().Sets == o.was.Offered.NovaCPUs && o.answer().Memory == o.offered.memory
 }
 
 // hasNoPod reports whether it is certain that there is no pod for the controller to answer on.
 func (o *Observed) hasNoPod() bool {
-	return o.pod == nil && o.Workload != nil && o.Workload.Unlisted == nil
+	return o.pod() == nil && !o.areUnlisted()
 }
 
 // awaitController returns the step that waits for the controller to do something.
 func (o *Observed) awaitController(what string) plan.Step {
 	message := "waiting for the Nova workload controller to " + what
-	if o.service() != "" && o.answer.Message != "" {
-		message += fmt.Sprintf(": %.500s", o.answer.Message)
+	if o.service() != "" && o.answer().Message != "" {
+		message += fmt.Sprintf(": %.500s", o.answer().Message)
 	}
 	return plan.Step{ID: "nova: " + what, Summary: "have the controller " + what, Awaits: new(code.WaitingForController.Error(message,
 		"The daemon goes ahead by itself. If the wait lasts, check that the controller runs, and see the status of its NovaWorkloadPolicy."))}

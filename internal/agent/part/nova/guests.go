@@ -27,9 +27,20 @@ type guest struct {
 	needsShared bool
 }
 
-func (o *Observed) readGuests() ([]guest, error) {
-	all, err := workload.ReadGuests(o.part.Host, o.Workload.Processes)
-	known := o.offered.union(setsOf(layout.Recorded(o.State.Applied)))
+func (o *Observed) guests() []guest {
+	guests, _ := o.readGuests()
+	return guests
+}
+
+// guestFault says why there may be more guests, or is nil.
+func (o *Observed) guestFault() error {
+	_, err := o.readGuests()
+	return err
+}
+
+func (o *Observed) classifyGuests() ([]guest, error) {
+	all, err := o.Census.Guests().Get()
+	known := o.offered.union(setsOf(layout.Recorded(o.Applied)))
 	for _, c := range o.computes {
 		known = known.union(c.sets)
 	}
@@ -92,12 +103,12 @@ func (o *Observed) classify(found workload.Guest, known sets) guest {
 }
 
 func (o *Observed) guestsThat(test func(guest) bool) []guest {
-	return slices.DeleteFunc(slices.Clone(o.guests), func(g guest) bool { return !test(g) })
+	return slices.DeleteFunc(slices.Clone(o.guests()), func(g guest) bool { return !test(g) })
 }
 
 func (o *Observed) pinnedCPUs() cpuset.CPUSet {
 	var cpus cpuset.CPUSet
-	for _, g := range o.guests {
+	for _, g := range o.guests() {
 		cpus = cpus.Union(g.pins)
 	}
 	return cpus
@@ -112,7 +123,7 @@ func (o *Observed) heldBy(guests []guest) cpuset.CPUSet {
 	for _, g := range guests {
 		if o.isUnconfined(g) {
 			// It is no reason to keep a CPU from pods that was never Nova's.
-			held = held.Union(setsOf(layout.Recorded(o.State.Applied)).all())
+			held = held.Union(setsOf(layout.Recorded(o.Applied)).all())
 		} else {
 			held = held.Union(g.floats)
 		}
@@ -122,7 +133,10 @@ func (o *Observed) heldBy(guests []guest) cpuset.CPUSet {
 
 // strays returns the guests that float outside the offered shared set.
 func (o *Observed) strays() []guest {
-	return o.guestsThat(func(g guest) bool { return o.hasOffered() && !g.floats.IsSubsetOf(o.offered.shared) })
+	if !o.hasOffered() || o.isCalm {
+		return nil
+	}
+	return o.guestsThat(func(g guest) bool { return !g.floats.IsSubsetOf(o.offered.shared) })
 }
 
 // suits reports whether Nova works with these sets while it has the guest.
@@ -167,30 +181,33 @@ const movePinned = "Migrate, shelve or delete those guests; the daemon then goes
 
 // checkPins finds guests on CPUs that a layout takes from Nova, also where the agent does not set Nova's sets.
 func (o *Observed) checkPins(want *layout.Layout) finding.List {
-	applied, wanted := layout.Recorded(o.State.Applied), setsOf(want.Pools)
+	applied, wanted := layout.Recorded(o.Applied), setsOf(want.Pools)
 	taken := o.offered.dedicated.Union(applied.CPUs(cpupool.RoleVM)).Difference(wanted.dedicated)
-	if o.State.Applied != nil {
+	if o.Applied != nil {
 		taken = taken.Union(want.Pools.CPUs(cpupool.RoleDefault).Difference(applied.CPUs(cpupool.RoleDefault)))
 	}
 	if o.isManaged() && o.offered.isEmpty() && !wanted.isEmpty() {
 		// Sets that Nova is first given take away all that is not in them.
 		taken = o.Topology.Present.Difference(wanted.dedicated)
 	}
+	if taken.IsEmpty() && (!o.isManaged() || o.offered.shared.IsSubsetOf(wanted.shared)) {
+		return nil
+	}
 	var found finding.List
 	if pinned := o.guestsThat(func(g guest) bool { return overlap(g.pins, taken) }); len(pinned) > 0 {
 		lost := func(g guest) cpuset.CPUSet { return g.pins.Intersection(taken) }
 		found = append(found, code.GuestPinned.Error("the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
 	}
-	if o.guestFault != nil && (!taken.IsEmpty() || o.isManaged() && !o.offered.shared.IsSubsetOf(wanted.shared)) {
+	if o.guestFault() != nil {
 		found = append(found, o.guestsUnknown("which CPUs"))
 	}
 	return found
 }
 
 func (o *Observed) guestsUnknown(what string) finding.Finding {
-	unknown := code.GuestsUnknown.Error("the agent cannot tell "+what+" the guests have: "+o.guestFault.Error(),
+	unknown := code.GuestsUnknown.Error("the agent cannot tell "+what+" the guests have: "+o.guestFault().Error(),
 		"Run the agent as root. If the file is damaged, restore it, or move it away.")
-	if o.ReadOnly && errors.Is(o.guestFault, fs.ErrPermission) {
+	if o.ReadOnly && errors.Is(o.guestFault(), fs.ErrPermission) {
 		// Anyone may plan, and only root may read libvirt's files.
 		unknown.Severity = finding.SeverityWarning
 	}
@@ -200,9 +217,10 @@ func (o *Observed) guestsUnknown(what string) finding.Finding {
 // startFaults returns the guests that keep nova-compute from starting with these sets. Pinned
 // guests are left to checkPins.
 func (o *Observed) startFaults(s sets) []guest {
-	return o.guestsThat(func(g guest) bool {
-		return g.needsShared && s.shared.IsEmpty() && o.isManaged() && !s.union(o.offered).isEmpty()
-	})
+	if !s.shared.IsEmpty() || !o.isManaged() || s.union(o.offered).isEmpty() || o.isCalm && s.hasSameCPUs(o.offered) {
+		return nil
+	}
+	return o.guestsThat(func(g guest) bool { return g.needsShared })
 }
 
 func needsPool(guests []guest, when, remedy string) finding.Finding {

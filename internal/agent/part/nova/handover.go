@@ -11,9 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // A handover is a change of the sets in which nova-compute is restarted, or the compute
@@ -57,7 +55,7 @@ func (o *Observed) prepare(phase plan.Phase, r route) []plan.Step {
 }
 
 func (o *Observed) beginStep(r route) plan.Step {
-	h := state.Handover{Revision: r.revision, Wanted: r.wanted.text(), Cloud: o.usesCloud(), Pod: o.replacesPod(), Unit: o.unitToRestart()}
+	h := Handover{Revision: r.revision, Wanted: r.wanted.text(), Cloud: o.usesCloud(), Pod: o.replacesPod(), Unit: o.unitToRestart()}
 	step := plan.Step{ID: beginID, Needs: plan.Turn}
 	if h.Cloud {
 		step.Summary = "have the controller disable the compute service, and wait for its builds and migrations"
@@ -72,12 +70,12 @@ func (o *Observed) beginStep(r route) plan.Step {
 		return cmp.Or(o.checkBus(ctx, h.Unit), o.checkLibvirt(ctx, r.via.shared))
 	}
 	step.Do = func(context.Context) error {
-		now := o.part.Host.Now()
+		now := o.Host.Now()
 		h.ID, h.Since = layout.Hash(fmt.Sprint(o.BootID, now.UnixNano())), now.UTC().Truncate(time.Second)
-		if err := o.update(func(record *state.NovaRecord) { record.Handover, record.Failed = &h, nil }); err != nil {
+		if err := o.update(func(record *Record) { record.Handover, record.Failed = &h, nil }); err != nil {
 			return err
 		}
-		o.part.Log.Info("began a handover of CPUs with Nova", "id", h.ID)
+		o.Log.Info("began a handover of CPUs with Nova", "id", h.ID)
 		if h.Unit != "" {
 			return mayFailBuilds(h.Unit)
 		}
@@ -89,10 +87,6 @@ func (o *Observed) beginStep(r route) plan.Step {
 // Ongoing returns what the last change of the sets has left to do.
 func (o *Observed) Ongoing() plan.Ongoing {
 	work := plan.Ongoing{KeepsTurn: o.record.Handover != nil}
-	work.NeedsWorkload = work.KeepsTurn || o.hasOffered() && (o.was.Unsettled || !o.isCalm)
-	if o.Workload == nil {
-		return work
-	}
 	if strays := o.strays(); slices.ContainsFunc(strays, func(g guest) bool { return !o.mayMove(g) }) {
 		work.Findings = code.AsWarnings(o.floating(strays, o.Topology.Online.Difference(o.offered.shared)))
 	}
@@ -173,7 +167,7 @@ func awaitNova(id, message string) plan.Step {
 
 func (o *Observed) closeStep() plan.Step {
 	return plan.Step{ID: "nova: close " + o.record.Handover.ID, Do: func(context.Context) error {
-		return o.update(func(record *state.NovaRecord) { record.Handover.IsClosing = true })
+		return o.update(func(record *Record) { record.Handover.IsClosing = true })
 	}}
 }
 
@@ -184,17 +178,15 @@ func (o *Observed) releaseStep() plan.Step {
 		return o.awaitController("enable the compute service")
 	}
 	return plan.Step{ID: "nova: end " + o.record.Handover.ID, Do: func(context.Context) error {
-		o.part.Log.Info("the handover with Nova has ended", "id", o.record.Handover.ID)
-		return o.update(func(record *state.NovaRecord) { record.Handover = nil })
+		o.Log.Info("the handover with Nova has ended", "id", o.record.Handover.ID)
+		return o.update(func(record *Record) { record.Handover = nil })
 	}}
 }
 
-// Handover returns what the Node is to say of the handover.
-func (o *Observed) Handover() nodeapi.Handover {
+// handover returns what the Node is to say of the handover.
+func (o *Observed) handover() nodeapi.Handover {
 	h := o.record.Handover
 	switch {
-	case o.Workload == nil:
-		// A look without the workload is the last one only if nothing is under way.
 	case h != nil:
 		shown := nodeapi.Handover{ID: h.ID, Since: h.Since}
 		shown.Step, _ = o.insideTurn()
@@ -208,12 +200,4 @@ func (o *Observed) Handover() nodeapi.Handover {
 		return nodeapi.Handover{Step: nodeapi.StepAwaitGuests}
 	}
 	return nodeapi.Handover{}
-}
-
-// Outage returns the failure after which nova-compute has not come back, if there is one.
-func (o *Observed) Outage() finding.List {
-	if failed := o.record.Failed; failed != nil && failed.Stuck != "" && o.isManaged() {
-		return finding.List{failed.Finding()}
-	}
-	return nil
 }

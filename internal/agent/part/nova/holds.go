@@ -11,17 +11,18 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // Holds returns the CPUs on which Nova has a guest, or may still put one, and likewise its memory.
 func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Side: plan.Guests, Explain: o.explain, Memory: o.heldMemory(), ExplainMemory: o.explainMemory}
+	claim := plan.Claim{Tenant: layout.Guests, Memory: ram.Anywhere(o.heldMemory()), Unseen: o.guestFault(), Why: o.explain}
 	if o.hasOffered() {
-		claim.CPUs = o.offered.all().Union(o.lingering()).Union(o.heldBy(o.guests))
+		claim.CPUs = o.offered.all().Union(o.lingering()).Union(o.heldBy(o.guests()))
 	} else if o.isManaged() {
 		claim.CPUs = o.published().all()
 	}
@@ -62,7 +63,17 @@ func (o *Observed) leaving() cpuset.CPUSet {
 	return o.releasable(o.Holds().CPUs.Difference(o.offered.all()))
 }
 
-func (o *Observed) explain(wanted cpuset.CPUSet) finding.Finding {
+func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding {
+	switch {
+	case wanted.MemoryLimit != nil:
+		return o.explainMemory(to, wanted.MemoryLimit.Total())
+	case o.guestFault() != nil:
+		return o.guestsUnknown("which CPUs")
+	}
+	return o.explainCPUs(to, wanted.CPUs)
+}
+
+func (o *Observed) explainCPUs(to layout.Tenant, wanted cpuset.CPUSet) finding.Finding {
 	if !overlap(wanted, o.offered.all().Union(o.lingering())) || o.runsWithOffered() && overlap(wanted, o.heldBy(o.strays())) {
 		return o.floating(o.guestsThat(func(g guest) bool { return overlap(g.floats, wanted) }), wanted)
 	}
@@ -74,7 +85,7 @@ func (o *Observed) explain(wanted cpuset.CPUSet) finding.Finding {
 	} else if o.isAutomatic() {
 		remedy = "The daemon restarts nova-compute in the node's turn, and goes ahead."
 	}
-	return code.NovaHoldsCPUs.Error(fmt.Sprintf("waiting to move CPUs %s from Nova to pods: %s", wanted, why), remedy)
+	return code.NovaHoldsCPUs.Error(fmt.Sprintf("waiting to move CPUs %s from Nova to %s: %s", wanted, to, why), remedy)
 }
 
 // blindSpot says what keeps the agent from telling what Nova has or would start with, or is "".
@@ -82,32 +93,35 @@ func (o *Observed) blindSpot() string {
 	switch {
 	case o.annotates && o.Node == nil:
 		return "the Node cannot be read, so it may still offer them"
-	case o.annotates && (o.Workload == nil || o.Workload.Unlisted != nil):
+	case o.annotates && o.areUnlisted():
 		return "the Node's pods cannot be listed"
 	case o.annotates && !o.published().equals(o.offered):
 		return "the Node does not have Nova's present sets"
 	case o.fileHasDrifted():
 		return o.fileName + " does not have Nova's present sets"
-	case o.guestFault != nil:
+	case o.guestFault() != nil:
 		return "the guests cannot be read"
+	case o.computeFault != nil && !o.Settings.Override.Has(code.TasksUnknown):
+		return "the node's processes cannot be read"
 	}
 	return ""
 }
 
 // isAway reports whether no nova-compute runs, and none is expected to start with these sets.
 func (o *Observed) isAway(s sets) bool {
-	if len(o.computes) > 0 || o.pod != nil {
+	if len(o.computes) > 0 || o.pod() != nil {
 		// While the controller is down, a pod would come back with its old sets.
 		return false
 	}
-	hasGuests := slices.ContainsFunc(o.guests, func(g guest) bool { return g.IsNovas })
-	return !o.part.Host.Live || s.isEmpty() || !o.isInstalled && !hasGuests && len(o.record.Computes) == 0
+	hasGuests := slices.ContainsFunc(o.guests(), func(g guest) bool { return g.IsNovas })
+	hasNeverRun := !hasGuests && len(o.record.Computes) == 0 && len(novafacts.InstalledUnit(o.Host).Files) == 0
+	return !o.Host.Live || s.isEmpty() || hasNeverRun
 }
 
 // steadyTime is how long nova-compute must stay up, with no guest in the way, before it is believed.
 // It outlasts a start that Nova refuses, and the moment in which a guest that reboots has no definition.
 func (o *Observed) steadyTime() time.Duration {
-	if !o.part.Host.Live {
+	if !o.Host.Live {
 		return 0
 	}
 	return 3 * o.Settings.Settle
@@ -115,26 +129,46 @@ func (o *Observed) steadyTime() time.Duration {
 
 // settle forgets the withdrawn CPUs once Nova has provably let go of them.
 func (o *Observed) settle(ctx context.Context) {
-	if !o.isManaged() {
-		return
-	}
-	memory, isClear := o.part.Memory, o.blindSpot() == "" && len(o.slipped()) == 0
-	isSteady := memory.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.offered, o.computeIDs()))
+	isClear := o.blindSpot() == "" && len(o.slipped()) == 0
+	isSteady := o.part.steady.exceeds(o.steadyTime(), isClear && o.runsWithOffered(), fmt.Sprint(o.offered, o.computeIDs()))
 	hasLostPins := !o.restorable().dedicated.IsSubsetOf(o.offered.dedicated)
 	if o.was.Unsettled && isSteady && hasLostPins && !o.Settings.Override.Has(code.GuestPinned) {
 		o.complaint = o.readComplaint(ctx)
 	}
-	// Sets that have only grown can harm no guest.
 	hasLostMemory := !o.before.isEmpty() && o.shareUnder(o.before.memory).VM.Exceeds(o.shareUnder(o.offered.memory).VM)
-	hasOnlyGrown := o.was.Withdrawn == "" && !hasLostPins && !hasLostMemory && o.record.Handover == nil
-	isAway := o.isAway(o.offered) && o.record.Handover == nil
-	if hasOnlyGrown && (isAway || o.runsWithOffered()) || isClear && isAway || isSteady && o.isConfirmed() && o.complaint == "" {
+	seen := evidence{
+		hasOnlyGrown:  o.was.Withdrawn == "" && !hasLostPins && !hasLostMemory && o.record.Handover == nil,
+		isAway:        o.isAway(o.offered) && o.record.Handover == nil,
+		runsWithOffer: o.runsWithOffered(), isClear: isClear, isSteady: isSteady,
+		isConfirmed: o.isConfirmed(), hasComplained: o.complaint != "",
+	}
+	if seen.hasLetGo() {
 		o.was.Withdrawn, o.was.Unsettled = "", false
 	}
-	o.isOverdue = memory.late.exceeds(2*o.Settings.VerifyTimeout+o.steadyTime(), o.isOnTheClock(), fmt.Sprint(o.offered, o.was.Changed))
+	o.isOverdue = o.part.late.exceeds(2*o.Settings.VerifyTimeout+o.steadyTime(), o.isOnTheClock(), fmt.Sprint(o.offered, o.was.Changed))
 	if failed := o.record.Failed; failed != nil && failed.Stuck != "" && !o.was.Unsettled {
-		o.record.Failed = &state.NovaFailure{Wanted: failed.Wanted, Cause: failed.Cause}
+		o.record.Failed = &Failure{Wanted: failed.Wanted, Cause: failed.Cause}
 	}
+}
+
+// evidence is what a look shows of whether Nova still has what was taken out of its settings.
+type evidence struct {
+	// hasOnlyGrown says that nothing was taken out, and isClear that no guest is in the way.
+	hasOnlyGrown, isClear bool
+	// isAway says that no nova-compute runs or is expected, and isSteady that one has stayed up with the offer.
+	isAway, runsWithOffer, isSteady bool
+	isConfirmed, hasComplained      bool
+}
+
+func (e evidence) hasLetGo() bool {
+	switch {
+	case e.hasOnlyGrown && (e.isAway || e.runsWithOffer):
+		// Sets that have only grown can harm no guest.
+		return true
+	case e.isAway && e.isClear:
+		return true
+	}
+	return e.isSteady && e.isConfirmed && !e.hasComplained
 }
 
 // stopwatch measures for how long this process has seen one thing hold without a break.

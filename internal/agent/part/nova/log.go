@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
 
@@ -35,12 +34,12 @@ func (o *Observed) readComplaint(ctx context.Context) string {
 // podLogs returns what each container of the process's pod has written since its last start.
 func (o *Observed) podLogs(c compute) []string {
 	var logs []string
-	for _, pod := range o.Workload.ActivePods() {
+	for _, pod := range o.activePods() {
 		if workload.LocalUID(pod) != c.PodUID {
 			continue
 		}
 		for _, status := range pod.Status.ContainerStatuses {
-			logs = append(logs, o.part.Host.Tail(fmt.Sprintf("/var/log/pods/%s_%s_%s/%s/%d.log", pod.Namespace, pod.Name, c.PodUID, status.Name, status.RestartCount)))
+			logs = append(logs, o.Host.Tail(fmt.Sprintf("/var/log/pods/%s_%s_%s/%s/%d.log", pod.Namespace, pod.Name, c.PodUID, status.Name, status.RestartCount)))
 		}
 	}
 	return logs
@@ -51,8 +50,8 @@ func (o *Observed) heedComplaintStep() plan.Step {
 	step := o.restoreStep(o.restorable())
 	restore := step.Do
 	step.Do = func(ctx context.Context) error {
-		if err := o.update(func(record *state.NovaRecord) {
-			record.Failed = &state.NovaFailure{Wanted: o.offered.text(), Cause: o.complaint}
+		if err := o.update(func(record *Record) {
+			record.Failed = &Failure{Wanted: o.offered.text(), Cause: o.complaint}
 		}); err != nil {
 			return err
 		}

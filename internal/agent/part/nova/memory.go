@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -37,7 +37,7 @@ func memoryFor(l *layout.Layout) nodeapi.NovaMemory {
 
 // shareUnder returns what Nova offers under some settings. Without any, that counts as all there is.
 func (o *Observed) shareUnder(m nodeapi.NovaMemory) ram.Split {
-	machine := layout.SteadyMemory(o.Snapshot)
+	machine := layout.SteadyMemory(o.RAM, o.Applied)
 	return ram.Split{Total: machine.Total, Pages: machine.Pages.String()}.Under(m)
 }
 
@@ -71,29 +71,29 @@ func (o *Observed) memoryFile(config novaconf.Config) string {
 // getsMemory reports whether a restart would give a process the offered memory settings.
 // A container may get a copy of the agent's file under another name.
 func (o *Observed) getsMemory(c compute) bool {
-	return o.memoryFile(c.config) != "" || o.fileName != "" && !hasSetsInEnv(c.config)
+	return o.memoryFile(c.Config) != "" || o.fileName != "" && !hasSetsInEnv(c.Config)
 }
 
 // configuredMemory returns the settings that a start would give, and zero for those that are none of the agent's business.
 func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
-	source := c.config.Get(novaconf.ReservedMemory).Source
-	mayBeOurs := source == o.memoryFile(c.config) || o.offered.hasMemory() && o.getsMemory(c)
+	source := c.Config.Get(novaconf.ReservedMemory).Source
+	mayBeOurs := source == o.memoryFile(c.Config) || o.offered.hasMemory() && o.getsMemory(c)
 	if source == "" || !mayBeOurs {
 		return nodeapi.NovaMemory{}
 	}
-	return ownMemory(&c.config)
+	return ownMemory(&c.Config)
 }
 
 // hasReadMemoryFile reports whether a pod's process started after kubelet last wrote its memory settings.
 func (o *Observed) hasReadMemoryFile(c compute) bool {
-	name, root := o.memoryFile(c.config), c.Files()
+	name, root := o.memoryFile(c.Config), c.Files()
 	return name == "" || root != nil && (!root.Live || !root.ChangedAfterStart(c.Started(), name))
 }
 
 // hasStalePages reports whether the split has followed a change of the huge pages, and only a restart
 // is missing. Nova counts them once, and its settings can be the same before and after.
 func (o *Observed) hasStalePages(c compute) bool {
-	last, now := o.Splits.SplitOf(o.State.Applied), o.RAM.Pages.String()
+	last, now := o.Applied.Split(), o.RAM.Pages.String()
 	// A handover that has made its restart ends first.
 	mayRestart := o.record.Handover == nil || o.was.Unsettled
 	return c.pages != now && last != nil && last.Pages == now && last.Nova() == o.offered.memory && mayRestart
@@ -113,7 +113,7 @@ func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemo
 
 // restorableMemory returns the settings from before the last change, less what pods have got since.
 func (o *Observed) restorableMemory() nodeapi.NovaMemory {
-	last := o.Splits.SplitOf(o.State.Applied)
+	last := o.Applied.Split()
 	if last == nil || !o.shareUnder(o.before.memory).VM.Exceeds(last.VM) {
 		return o.before.memory
 	}
@@ -122,7 +122,7 @@ func (o *Observed) restorableMemory() nodeapi.NovaMemory {
 
 func (o *Observed) guestsMemory() workload.GuestMemory {
 	var sum workload.GuestMemory
-	for _, g := range o.guests {
+	for _, g := range o.guests() {
 		if g.IsNovas {
 			sum = sum.Add(g.Memory)
 		}
@@ -133,7 +133,7 @@ func (o *Observed) guestsMemory() workload.GuestMemory {
 // heldMemory returns the ordinary memory that Nova's guests have, or that it may still give to new ones.
 func (o *Observed) heldMemory() ram.Bytes {
 	isUnsure := o.hasOffered() && (o.was.Unsettled || o.annotates && o.Node == nil && !o.offered.isEmpty())
-	if isUnsure || o.guestFault != nil {
+	if isUnsure {
 		return o.RAM.Total
 	}
 	if published := o.published(); !published.isEmpty() {
@@ -155,11 +155,11 @@ func (o *Observed) heldUnder(s sets) ram.Bytes {
 }
 
 // keeps is leaving for memory. It is nil if the sets have no memory settings.
-func (o *Observed) keeps(s sets) *ram.Bytes {
+func (o *Observed) keeps(s sets) ram.ByNode {
 	if !s.hasMemory() {
 		return nil
 	}
-	return new(o.heldUnder(s))
+	return ram.Anywhere(o.heldUnder(s))
 }
 
 // unwired returns the processes to which nothing hands the memory settings.
@@ -169,7 +169,7 @@ func (o *Observed) unwired() []compute {
 
 const wireMemory = "Set novaMemory: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet."
 
-func (o *Observed) explainMemory(share ram.Bytes) finding.Finding {
+func (o *Observed) explainMemory(to layout.Tenant, share ram.Bytes) finding.Finding {
 	why, remedy := "nova-compute may still offer it", "The agent lowers Nova's share. Then restart nova-compute, and the daemon goes ahead."
 	switch guests, blind := o.guestsMemory().Ordinary, o.blindSpot(); {
 	case guests.Exceeds(share):
@@ -183,5 +183,5 @@ func (o *Observed) explainMemory(share ram.Bytes) finding.Finding {
 	case o.isAutomatic():
 		remedy = "The daemon restarts nova-compute in the node's turn, and goes ahead."
 	}
-	return code.NovaHoldsMemory.Error("waiting to move memory from Nova to pods: "+why, remedy)
+	return code.NovaHoldsMemory.Error(fmt.Sprintf("waiting to move memory from Nova to %s: %s", to, why), remedy)
 }

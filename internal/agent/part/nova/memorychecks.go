@@ -8,7 +8,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -47,7 +47,7 @@ func (o *Observed) checkPromisedTwice() finding.List {
 		// That reserve is the agent's own, and is about to go.
 		reserved = defaultReservedMB * ram.MiB
 	}
-	pods := o.part.PodsMemory
+	pods := o.Kubelet.OfferedMemory()
 	if o.RAM.Total == 0 || !pods.Exceeds(reserved) {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (o *Observed) checkPromisedTwice() finding.List {
 // accept that, and pods would then get memory which the guests are yet to touch.
 func (o *Observed) checkGuestsFit(split ram.Split) finding.List {
 	now := o.shareUnder(o.offered.memory)
-	if last := o.Splits.SplitOf(o.State.Applied); last != nil && (!o.isManaged() || o.offered.isEmpty()) {
+	if last := o.Applied.Split(); last != nil && (!o.isManaged() || o.offered.isEmpty()) {
 		now = *last
 	}
 	lowers, lostPages := now.VM.Exceeds(split.VM), ram.Without(now.NovaPages(), split.NovaPages())
@@ -91,7 +91,7 @@ func (o *Observed) checkGuestsFit(split ram.Split) finding.List {
 	if len(lacking) == 0 && len(lostPages) > 0 && guests.Huge > ram.Sum(pages) {
 		refuse(guests.Huge.String()+" in huge pages", ram.Sum(pages).String(), func(m workload.GuestMemory) ram.Bytes { return m.Huge })
 	}
-	if o.guestFault != nil {
+	if o.guestFault() != nil {
 		found = append(found, o.guestsUnknown("how much memory"))
 	}
 	return found

@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -62,10 +62,13 @@ func (o *Observed) destination(g guest, now cpuset.CPUSet) cpuset.CPUSet {
 
 // moveSteps moves floating guests onto the shared set, once nova-compute builds new ones there.
 func (o *Observed) moveSteps() []plan.Step {
+	if o.isCalm || o.was.Unsettled || !o.hasOffered() {
+		return nil
+	}
 	guests := o.guestsThat(func(g guest) bool {
 		return o.mayMove(g) && slices.ContainsFunc(slices.Concat(g.VCPUs, g.Helpers), func(now cpuset.CPUSet) bool { return !o.destination(g, now).Equals(now) })
 	})
-	if len(guests) == 0 || o.was.Unsettled || !o.hasOffered() {
+	if len(guests) == 0 {
 		return nil
 	}
 	return []plan.Step{{
@@ -95,14 +98,24 @@ func (o *Observed) move(ctx context.Context, guests []guest) error {
 			first = cmp.Or(first, err)
 			continue
 		}
-		o.part.Log.Info("moved a guest onto the shared set", "uuid", g.UUID, "cpus", o.offered.shared.String())
+		o.Log.Info("moved a guest onto the shared set", "uuid", g.UUID, "cpus", o.offered.shared.String())
 	}
 	return first
 }
 
 // checkMoved looks at the threads themselves, since libvirt reports no error for one that it leaves behind.
 func (o *Observed) checkMoved(g guest) error {
-	now, _ := workload.AsGuest(o.part.Host.Process(g.PID))
+	process, err := o.Census.Again().Process(g.PID).Get()
+	var now *census.Guest
+	if process != nil {
+		now, err = process.Guest().Get()
+	}
+	if err != nil {
+		return plan.Unseen(fmt.Sprintf("whether guest %q has moved", g.ID()), err)
+	} else if now == nil {
+		// It has ended meanwhile.
+		return nil
+	}
 	if left := now.CPUs().Intersection(o.Topology.Online).Difference(o.offered.shared); !left.IsEmpty() {
 		return code.GuestMoveFailed.Error(fmt.Sprintf("libvirt has left threads of guest %q on CPUs %s", g.ID(), left),
 			"Libvirt moves all threads only if it has the cpuset cgroup controller. Hard-reboot or migrate the guest.")
@@ -112,7 +125,7 @@ func (o *Observed) checkMoved(g guest) error {
 
 // checkLibvirt keeps Nova from giving up shared CPUs whose guests could not follow.
 func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error {
-	if !slices.ContainsFunc(o.guests, func(g guest) bool { return o.mayMove(g) && !g.floats.IsSubsetOf(shared) }) {
+	if !slices.ContainsFunc(o.guests(), func(g guest) bool { return o.mayMove(g) && !g.floats.IsSubsetOf(shared) }) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)
@@ -130,7 +143,7 @@ func moveFailed(err error) finding.Finding {
 
 // socket returns the local name of the socket of libvirt's QEMU daemon, or of the one daemon that older hosts have.
 func (o *Observed) socket() string {
-	h, name := o.part.Host, "/run/libvirt/virtqemud-sock"
+	h, name := o.Host, "/run/libvirt/virtqemud-sock"
 	if !h.Exists(name) {
 		name = "/run/libvirt/libvirt-sock"
 	}

@@ -6,56 +6,64 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Part is the node's Nova, for one round.
+// Part is the node's Nova.
 type Part struct {
-	Host    *host.Host
-	Store   *state.Store
-	Records *state.NovaStore
-	Link    *kube.Link
-	// Systemd is nil while the host boots.
 	Systemd Systemd
 	Libvirt Libvirt
-	// Halt records that the node's turn has failed.
-	Halt func(*state.Failure) error
-	// PodsMemory is the ordinary memory that kubelet offers.
-	PodsMemory ram.Bytes
-	Memory     *Memory
-	Log        *slog.Logger
-}
 
-// Memory is what a process knows of Nova from one round to the next.
-type Memory struct {
 	// steady times a nova-compute that is up with its sets, and late the wait for one.
 	steady, late stopwatch
-	// calm is the fingerprint of the last look that found every guest in its place.
+	// calm is the fingerprint of the last look that found nothing to do, and every guest in its place.
 	calm string
 }
 
-// Observed is Nova at one moment. It is a plan.Part.
+// Name implements plan.Part.
+func (*Part) Name() string { return "nova" }
+
+// Standing implements plan.Part.
+func (*Part) Standing(record Record) plan.Standing {
+	s := plan.Standing{IsPublished: record.Offer != nil, KeepsTurn: record.Handover != nil, HasFailed: record.Failed != nil}
+	if record.Offer != nil && record.Offer.File != "" {
+		s.Files = []string{record.Offer.File}
+	}
+	return s
+}
+
+// Retry implements plan.Part. A rollback that is under way ends first.
+func (*Part) Retry(record Record) Record {
+	record.Failed = nil
+	return record
+}
+
+// Recover has nothing to end: the next look goes on with a handover where it has stopped.
+func (*Part) Recover(context.Context, plan.Site, plan.Tx[Record]) error { return nil }
+
+// Observed is Nova at one moment.
 type Observed struct {
-	*snapshot.Snapshot
-	part Part
+	*plan.Snapshot
+	part *Part
+	tx   plan.Tx[Record]
+	// systemd is nil while the host boots.
+	systemd Systemd
 
 	// was is what the agent has told Nova, and offered its sets. Before are the sets that those replaced.
-	was             state.Nova
+	was             Offer
 	offered, before sets
-	record          state.NovaRecord
+	record          Record
 	// The sets go into the Node's annotation if annotates is set, and into fileName if that is not "".
 	annotates bool
 	fileName  string
@@ -63,72 +71,126 @@ type Observed struct {
 	file       []byte
 	unreadable error
 
-	computes []compute
+	// computes are all that run, unless computeFault says why there may be more.
+	computes     []compute
+	computeFault error
 	// config is what nova-compute reads, and nil if that cannot be told.
 	config *novaconf.Config
 
-	// The rest is read only with a workload in the snapshot.
-	guests     []guest
-	guestFault error
-	// isInstalled says that the host has a unit for nova-compute.
-	isInstalled bool
-	// pod is the one that gets the Node's sets, or nil, and answer what the controller says there.
-	pod    *corev1.Pod
-	answer nodeapi.Answer
+	// isCalm says that nothing has changed since a look that found nothing to do. Only a gate then reads the guests.
+	isCalm     bool
+	readGuests func() ([]guest, error)
+	findPod    func() (*corev1.Pod, nodeapi.Answer)
 	// complaint is what nova-compute has logged against the offered sets, or "".
 	complaint string
 	// isOverdue says that nova-compute has had its time to come up with the offered sets.
 	isOverdue bool
-	isCalm    bool
 
-	// Watch names the files that were read.
-	Watch []string
+	watch []string
 }
 
-// Observe makes all of the part's reads.
-func (p Part) Observe(ctx context.Context, s *snapshot.Snapshot) *Observed {
-	o := &Observed{
-		Snapshot: s, part: p, was: ptr.Deref(s.State.Nova, state.Nova{}), record: p.Records.NovaRecord,
-		annotates: s.Settings.Nova, fileName: s.Settings.NovaConfig,
+// Observe implements plan.Part.
+func (p *Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
+	o := &Observed{Snapshot: s, part: p, tx: tx, record: tx.Record()}
+	if !s.Booting {
+		o.systemd = p.Systemd
 	}
-	applied := setsOf(layout.Recorded(s.State.Applied))
-	o.offered = parseSets(nodeapi.NovaSettings{NovaCPUs: o.was.Offered, NovaMemory: o.record.Memory})
+	o.readGuests, o.findPod = sync.OnceValues(o.classifyGuests), sync.OnceValues(o.findWiredPod)
+	o.recall()
+	if name := cmp.Or(o.was.File, o.fileName); name != "" {
+		o.file, o.unreadable = s.Host.Read(name)
+		o.watch = []string{name}
+	}
+	if o.isManaged() {
+		o.observeManaged(ctx)
+	}
+	if o.record.Offer != nil {
+		o.record.Offer = new(o.was)
+	}
+	return o, o.record
+}
+
+// recall works out what Nova was told, and by which way it is told more.
+func (o *Observed) recall() {
+	applied := setsOf(layout.Recorded(o.Applied))
+	o.was = ptr.Deref(o.record.Offer, Offer{})
+	o.offered = parseSets(o.was.Offered)
 	o.before = parseSets(ptr.Deref(o.record.Before, applied.withMemory(o.offered.memory).text()))
+	o.annotates, o.fileName = o.Settings.Nova, o.Settings.NovaConfig
 	// Without the settings, sets that have followed the pools so far are taken to be managed.
-	if s.SettingsAreLost && s.State.Nova != nil && (o.offered.all().IsSubsetOf(applied.all()) || o.record.Handover != nil) {
+	if o.SettingsAreLost && o.record.Offer != nil && (o.offered.all().IsSubsetOf(applied.all()) || o.record.Handover != nil) {
 		o.annotates, o.fileName = o.annotates || o.was.File == "" || o.annotation() != "", o.was.File
 	}
-	if name := cmp.Or(o.was.File, o.fileName); name != "" {
-		o.file, o.unreadable = p.Host.Read(name)
-		o.Watch = []string{name}
+}
+
+func (o *Observed) observeManaged(ctx context.Context) {
+	o.computes, o.computeFault = o.knownComputes()
+	o.isCalm = o.isAtRest() && o.part.calm == o.fingerprint()
+	if !o.isCalm {
+		o.computes, o.computeFault = o.computesAmong(o.Census, o.Census.Processes())
 	}
-	if o.isManaged() {
-		o.computes = o.findComputes()
-		o.config = o.readConfig()
-		o.noteComputes()
+	o.config = o.readConfig()
+	o.noteComputes()
+	o.isCalm = o.isCalm && o.isAtRest()
+	if o.isCalm {
+		o.part.steady, o.part.late = stopwatch{}, stopwatch{}
+		return
 	}
-	if s.Workload != nil {
-		o.guests, o.guestFault = o.readGuests()
-		o.isInstalled = o.isManaged() && len(o.installedUnit().Files) > 0
-		o.pod, o.answer = o.findPod()
-		o.settle(ctx)
+	o.settle(ctx)
+	o.part.calm = ""
+	if o.isAtRest() && o.hasNothingToDo() {
+		o.part.calm = o.fingerprint()
 	}
-	if o.isManaged() {
-		o.isCalm = o.checkCalm()
-	}
-	if o.was.Unsettled && o.isManaged() {
+	if o.was.Unsettled {
 		// A guest that slips onto a withdrawn CPU must get it back before the next restart.
 		for _, dir := range workload.DefinitionDirs() {
-			o.Watch = append(o.Watch, dir+"/")
+			o.watch = append(o.watch, dir+"/")
 		}
 	}
-	return o
+}
+
+func (o *Observed) isAtRest() bool {
+	return !o.was.Unsettled && o.record.Handover == nil && o.computeFault == nil
+}
+
+func (o *Observed) hasNothingToDo() bool {
+	if o.Want != nil {
+		if r := o.route(o.Want); r.shrinks || r.grows {
+			return false
+		}
+	}
+	return o.guestFault() == nil && len(o.strays()) == 0 && len(o.startFaults(o.offered)) == 0
+}
+
+// fingerprint changes with all that could move a guest, or call for other sets.
+func (o *Observed) fingerprint() string {
+	text := fmt.Sprint(o.was.Offered, o.computeIDs(), o.annotates, o.fileName, o.Topology.Online.Size())
+	if o.Want != nil {
+		text += o.Want.Record.Revision
+	}
+	for _, dir := range workload.DefinitionDirs() {
+		if info, err := o.Host.Stat(dir); err == nil {
+			text += fmt.Sprint(" ", info.ModTime().UnixNano())
+		}
+	}
+	return text
+}
+
+// readConfig returns the config of the nova-compute that runs, or else of one that would start on the host.
+func (o *Observed) readConfig() *novaconf.Config {
+	switch {
+	case len(o.computes) > 0:
+		return &o.computes[0].Config
+	case o.fileName != "":
+		return new(novafacts.NextConfig(o.Host, o.fileName))
+	}
+	return nil
 }
 
 func (o *Observed) isManaged() bool { return o.annotates || o.fileName != "" }
 
 // hasOffered reports whether Nova's sets follow the pools, and have been given at least once.
-func (o *Observed) hasOffered() bool { return o.isManaged() && o.State.Nova != nil }
+func (o *Observed) hasOffered() bool { return o.isManaged() && o.record.Offer != nil }
 
 func (o *Observed) annotation() string {
 	if o.Node == nil {
@@ -137,29 +199,11 @@ func (o *Observed) annotation() string {
 	return o.Node.Annotations[nodeapi.NovaAnnotation]
 }
 
-// checkCalm reports whether an idle round can do without the guests: they were all in
-// their place, and nothing that could move one has changed since.
-func (o *Observed) checkCalm() bool {
-	fingerprint := fmt.Sprint(o.was.Offered, o.computeIDs())
-	for _, dir := range workload.DefinitionDirs() {
-		if info, err := o.part.Host.Stat(dir); err == nil {
-			fingerprint += fmt.Sprint(" ", info.ModTime().UnixNano())
-		}
+// Status implements plan.Observed.
+func (o *Observed) Status() plan.Status {
+	status := plan.Status{Handover: new(o.handover()), Watch: o.watch}
+	if failed := o.record.Failed; failed != nil && failed.Stuck != "" && o.isManaged() {
+		status.Outage = finding.List{failed.Finding()}
 	}
-	memory := o.part.Memory
-	if o.Workload != nil {
-		memory.calm = fingerprint
-		if len(o.strays()) > 0 || len(o.startFaults(o.offered)) > 0 {
-			memory.calm = ""
-		}
-	}
-	return memory.calm == fingerprint
-}
-
-// Records returns what the agent is to remember of this look.
-func (o *Observed) Records() (*state.Nova, state.NovaRecord) {
-	if o.State.Nova == nil {
-		return nil, o.record
-	}
-	return new(o.was), o.record
+	return status
 }

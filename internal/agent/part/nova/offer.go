@@ -1,6 +1,7 @@
 package nova
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 func (o *Observed) offerStep(id string, s sets, r *route) plan.Step {
 	writes := o.writes(s)
 	return plan.Step{ID: id, Changes: writes, Do: func(ctx context.Context) error {
-		// The records come before any write, so that no CPU is Nova's without the agent knowing.
+		// The record comes before any write, so that no CPU is Nova's without the agent knowing.
 		if err := o.recordOffer(s, r); err != nil {
 			return err
 		}
@@ -29,36 +30,25 @@ func (o *Observed) offerStep(id string, s sets, r *route) plan.Step {
 			}
 		}
 		if !s.hasSameCPUs(o.offered) || s.memory == o.offered.memory {
-			o.part.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
+			o.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
 		}
 		if s.memory != o.offered.memory {
-			o.part.Log.Info("Nova's memory settings changed", "reservedMB", s.memory.ReservedMB, "reservedPages", s.memory.ReservedPages)
+			o.Log.Info("Nova's memory settings changed", "reservedMB", s.memory.ReservedMB, "reservedPages", s.memory.ReservedPages)
 		}
 		return o.publish(ctx, s)
 	}}
 }
 
 func (o *Observed) recordOffer(s sets, r *route) error {
-	err := o.update(func(record *state.NovaRecord) {
+	return o.update(func(record *Record) {
 		if !s.equals(o.offered) {
 			record.Before = new(o.lastInEffect().text())
 		}
-		record.Memory = s.memory
 		if h := record.Handover; h != nil && r != nil {
 			h.Wanted, h.Revision, h.Restore = r.wanted.text(), r.revision, nil
 		}
+		record.Offer = &Offer{Offered: s.text(), File: o.fileName, Changed: o.Host.Now(), Unsettled: true, Withdrawn: o.withdrawnBy(s).String()}
 	})
-	if err != nil {
-		return err
-	}
-	store := o.part.Store
-	was := store.Nova
-	store.Nova = &state.Nova{Offered: s.text().NovaCPUs, File: o.fileName, Changed: o.part.Host.Now(), Unsettled: true, Withdrawn: o.withdrawnBy(s).String()}
-	if err := store.Save(); err != nil {
-		store.Nova = was
-		return state.WriteFailed(err)
-	}
-	return nil
 }
 
 // lastInEffect returns the last of the agent's sets that nova-compute has run with.
@@ -69,36 +59,34 @@ func (o *Observed) lastInEffect() sets {
 	return o.offered
 }
 
-// update saves a change of the record. If that fails, the record stays as it was.
-func (o *Observed) update(change func(*state.NovaRecord)) error {
-	records := o.part.Records
-	was := records.NovaRecord
-	if was.Handover != nil {
-		records.Handover = new(*was.Handover)
+// update saves a change of the record.
+func (o *Observed) update(change func(*Record)) error { return o.tx.Save(o.changed(change)) }
+
+func (o *Observed) changed(change func(*Record)) Record {
+	record := o.tx.Record()
+	if record.Handover != nil {
+		record.Handover = new(*record.Handover)
 	}
-	change(&records.NovaRecord)
-	if err := records.Save(); err != nil {
-		records.NovaRecord = was
-		return state.WriteFailed(err)
-	}
-	return nil
+	change(&record)
+	return record
 }
 
 // write replaces the agent's file, and notes which processes are older than the new one.
 func (o *Observed) write(f state.File, s sets) error {
-	if err := o.part.Host.Swap(f.Path, f.Before, f.After); err != nil {
+	if err := o.Host.Swap(f.Path, f.Before, f.After); err != nil {
 		return state.WriteFailed(err)
 	}
-	return o.update(func(record *state.NovaRecord) {
-		record.Computes, record.Written = o.afterWrite(s), time.Time{}
-		if info, err := o.part.Host.Stat(f.Path); err == nil {
+	computes, unseen := o.afterWrite(s)
+	return o.update(func(record *Record) {
+		record.Computes, record.Written = computes, time.Time{}
+		if info, err := o.Host.Stat(f.Path); err == nil && unseen == nil {
 			record.Written = info.ModTime()
 		}
 	})
 }
 
 func (o *Observed) publish(ctx context.Context, s sets) error {
-	link := o.part.Link
+	link := o.Link
 	if !o.annotates || link.Node == nil {
 		return nil
 	}
@@ -119,7 +107,7 @@ func (o *Observed) repairs() []plan.Step {
 		steps = append(steps, step)
 	}
 	// Empty sets are published too: without the annotation, a pod keeps its old ones.
-	if o.annotates && o.Node != nil && o.State.Nova != nil && o.annotation() != nodeapi.Encode(o.offered.text()) {
+	if o.annotates && o.Node != nil && o.record.Offer != nil && o.annotation() != nodeapi.Encode(o.offered.text()) {
 		steps = append(steps, plan.Step{
 			ID: "nova: publish", Summary: "put Nova's CPU sets on the Node", Contests: "the annotation " + nodeapi.NovaAnnotation,
 			Do: func(ctx context.Context) error { return o.publish(ctx, o.offered) },
@@ -130,7 +118,7 @@ func (o *Observed) repairs() []plan.Step {
 
 // restorable returns the sets to restore if the last change goes wrong. What pods have got since stays theirs.
 func (o *Observed) restorable() sets {
-	return o.before.without(layout.Recorded(o.State.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all())).withMemory(o.restorableMemory())
+	return o.before.without(layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all())).withMemory(o.restorableMemory())
 }
 
 // slipped returns the guests that Nova has built between the agent's check and its own
@@ -161,8 +149,9 @@ func (o *Observed) restoreStep(s sets) plan.Step {
 }
 
 // withdraw removes the agent's file. One that someone has since made their own stays.
+// Its header shows whose it is, so the settings can name it where the record is lost.
 func (o *Observed) withdraw() []plan.Step {
-	name := o.was.File
+	name := cmp.Or(o.was.File, o.fileName)
 	if name == "" || o.file == nil || o.fileIsForeign() {
 		return nil
 	}
@@ -170,10 +159,10 @@ func (o *Observed) withdraw() []plan.Step {
 		ID: "nova: withdraw", Summary: "remove " + name, Phase: plan.Grow, Changes: []state.File{{Path: name, Before: o.file}},
 		Do: func(context.Context) error {
 			// A handover would put the file back.
-			if err := o.update(func(record *state.NovaRecord) { record.Handover = nil }); err != nil {
+			if err := o.update(func(record *Record) { record.Handover = nil }); err != nil {
 				return err
 			}
-			if err := o.part.Host.Swap(name, o.file, nil); err != nil {
+			if err := o.Host.Swap(name, o.file, nil); err != nil {
 				return state.WriteFailed(err)
 			}
 			return code.NovaUnmanaged.Warning("Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",

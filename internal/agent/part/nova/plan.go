@@ -18,13 +18,13 @@ import (
 )
 
 // Plan returns the steps that bring Nova's sets to a layout.
-func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
+func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 	if want == nil {
 		return plan.Proposal{Steps: o.withdraw()}
 	}
 	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkMemory(want))}
 	if !o.isManaged() {
-		if o.State.Nova != nil {
+		if o.record.Offer != nil {
 			p.Findings = append(p.Findings, code.NovaUnmanaged.Warning("Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
 				"Put the setting nova or novaConfig back, or run revert to take them away."))
 		}
@@ -56,7 +56,7 @@ func (o *Observed) Plan(want *layout.Layout) plan.Proposal {
 		grow := o.growStep(r)
 		p.Steps = append(p.Steps, grow)
 		// For a guest that has slipped in, the handover itself restores the sets.
-		if o.State.Nova != nil && o.fileName == o.was.File && len(o.slipped()) == 0 {
+		if o.record.Offer != nil && o.fileName == o.was.File && len(o.slipped()) == 0 {
 			p.Restore = []plan.Step{grow}
 		}
 	}
@@ -77,9 +77,9 @@ type route struct {
 
 func (o *Observed) route(want *layout.Layout) route {
 	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(memoryFor(want)), split: want.Memory}
-	if !o.offered.isEmpty() && !o.Settings.Override.Has(code.GuestFloating) {
+	if gained := r.wanted.dedicated.Difference(o.offered.dedicated); !gained.IsEmpty() && !o.offered.isEmpty() && !o.Settings.Override.Has(code.GuestFloating) {
 		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
-		r.crowded = r.wanted.dedicated.Difference(o.offered.dedicated).Intersection(o.heldBy(confined))
+		r.crowded = gained.Intersection(o.heldBy(confined))
 	}
 	r.via = r.wanted.within(o.offered.all()).without(r.crowded)
 	lost := o.offered.all().Difference(r.via.all())
@@ -128,11 +128,14 @@ func (o *Observed) crowd(r route) []guest {
 
 // checkOffline finds pinned guests that keep an offline CPU in the dedicated set.
 func (o *Observed) checkOffline() finding.List {
+	if ptr.Deref(o.record.PowersDown, false) || o.offered.dedicated.IsSubsetOf(o.Topology.Online) {
+		return nil
+	}
 	offline := func(g guest) cpuset.CPUSet {
 		return g.pins.Intersection(o.offered.dedicated).Difference(o.Topology.Online)
 	}
 	guests := o.guestsThat(func(g guest) bool { return !offline(g).IsEmpty() })
-	if len(guests) == 0 || ptr.Deref(o.record.PowersDown, false) {
+	if len(guests) == 0 {
 		return nil
 	}
 	return finding.List{code.GuestPinned.Warning("guests are pinned to offline CPUs, so Nova's resource updates fail: "+describe(guests, offline),
@@ -163,7 +166,7 @@ func (o *Observed) shrinkStep(r route) plan.Step {
 	}
 	step.Summary, step.Phase, step.Needs = strings.Join(losses, ", and ")+o.andRestart(r.via), plan.Shrink, plan.Turn
 	if o.restartsFor(r.via) || o.isAway(r.via) && (!o.annotates || o.Node != nil) {
-		step.Frees, step.Keeps = o.releasable(lost.Union(o.leaving())), new(o.heldUnder(r.via))
+		step.Frees, step.Keeps = o.releasable(lost.Union(o.leaving())), ram.Anywhere(o.heldUnder(r.via))
 	}
 	return step
 }
@@ -173,7 +176,7 @@ func (o *Observed) growStep(r route) plan.Step {
 	step.Summary, step.Phase = "give Nova its settings: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
 	step.Takes = r.wanted.all().Difference(r.via.all())
 	if r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
-		step.Leaves = &r.split.Default
+		step.Leaves = ram.Anywhere(r.split.Default)
 	}
 	if crowd := o.crowd(r); len(crowd) > 0 {
 		// An earlier step moves them, and the plan that follows has this step without them.

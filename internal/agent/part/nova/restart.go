@@ -43,20 +43,25 @@ func (o *Observed) unitToRestart() string {
 // whyManual says in a sentence why the agent does not restart the nova-compute that runs,
 // though the settings allow it. Otherwise it is "".
 func (o *Observed) whyManual() string {
-	if !o.Settings.MayRestartNova() || o.Workload == nil {
+	if !o.Settings.MayRestartNova() {
 		return ""
 	}
 	name, why := o.computes[0].Unit, ""
-	holdsGuest := func(g guest) bool { return g.PID != 0 && o.part.Host.Process(g.PID).Unit == name }
+	holdsGuest := func(g guest) bool {
+		p, _ := o.Census.Process(g.PID).Get()
+		return g.PID != 0 && p != nil && p.Unit == name
+	}
 	switch {
-	case !o.part.Host.Live:
+	case !o.Host.Live:
 		why = "this is a saved host"
 	case len(o.computes) > 1:
 		why = "more than one nova-compute runs"
 	case !computeUnit.MatchString(name):
 		why = "it does not run in a systemd unit of its own"
-	case slices.ContainsFunc(o.guests, holdsGuest):
+	case slices.ContainsFunc(o.guests(), holdsGuest):
 		why = "guests run in " + name + " too, and would end with it"
+	case o.guestFault() != nil:
+		why = "it cannot tell whether guests run in " + name + " too"
 	case len(o.checkConfig()) > 0:
 		why = "it would not come back with the sets"
 	default:
@@ -74,11 +79,11 @@ func (o *Observed) checkBus(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	if o.part.Systemd == nil {
+	if o.systemd == nil {
 		return *awaitNova("", "waiting for the host to boot").Awaits
 	}
 	// This takes the same permission as a restart.
-	if err := o.part.Systemd.ResetFailed(ctx, name); err != nil {
+	if err := o.systemd.ResetFailed(ctx, name); err != nil {
 		return code.BusDenied.Error(fmt.Sprintf("systemd would not let the agent restart %s: %s", name, err),
 			"Run the agent as root, or grant it org.freedesktop.systemd1.manage-units. To go on with a restart by hand, set novaRestart to never.")
 	}
@@ -99,7 +104,7 @@ func (o *Observed) hasRestarted() bool {
 
 // awaitsPodsEnd reports whether the pod that is to be replaced is still there.
 func (o *Observed) awaitsPodsEnd() bool {
-	return o.hasRestarted() && slices.ContainsFunc(o.Workload.ActivePods(), func(pod *corev1.Pod) bool {
+	return o.hasRestarted() && slices.ContainsFunc(o.activePods(), func(pod *corev1.Pod) bool {
 		return string(pod.UID) == o.record.Handover.Restart.PodUID
 	})
 }
@@ -108,7 +113,7 @@ func (o *Observed) awaitsPodsEnd() bool {
 func (o *Observed) restartStep() plan.Step {
 	step := plan.Step{ID: fmt.Sprint("nova: restart ", o.offered, o.was.Changed), Do: o.restart}
 	switch {
-	case o.blindSpot() != "" || o.part.Systemd == nil:
+	case o.blindSpot() != "" || o.systemd == nil:
 		step = awaitNova("nova: restart", "waiting to restart nova-compute: "+cmp.Or(o.blindSpot(), "the host is booting"))
 	case o.awaitsPodsEnd():
 		step = o.awaitController("replace the nova-compute pod")
@@ -121,25 +126,25 @@ func (o *Observed) restartStep() plan.Step {
 }
 
 func (o *Observed) restart(ctx context.Context) error {
-	made := state.NovaRestart{Sets: o.offered.text(), Offered: o.was.Changed}
+	made := Restart{Sets: o.offered.text(), Offered: o.was.Changed}
 	if name := o.unitToRestart(); name != "" {
 		if err := o.checkBus(ctx, name); err != nil {
 			return err
 		}
-		o.part.Log.Info("restarting nova-compute", "unit", name)
+		o.Log.Info("restarting nova-compute", "unit", name)
 		limited, cancel := context.WithTimeout(ctx, 3*o.Settings.VerifyTimeout)
 		defer cancel()
-		err := o.part.Systemd.Restart(limited, name)
+		err := o.systemd.Restart(limited, name)
 		if hasFailed := errors.Is(err, unit.ErrFailed) || errors.Is(err, unit.ErrHung); hasFailed && ctx.Err() == nil {
 			return o.fail("nova-compute did not restart: " + err.Error())
 		} else if err != nil {
 			return code.RestartFailed.Error(err.Error(), "The daemon tries again.")
 		}
-	} else if o.pod != nil {
-		made.PodUID = string(o.pod.UID)
+	} else if o.pod() != nil {
+		made.PodUID = string(o.pod().UID)
 	}
 	// If the agent dies before this, the next one finds nova-compute with its sets, or restarts it again.
-	return o.update(func(record *state.NovaRecord) { record.Handover.Restart = &made })
+	return o.update(func(record *Record) { record.Handover.Restart = &made })
 }
 
 // isOnTheClock reports whether the handover waits for nova-compute itself, and not for the
@@ -160,7 +165,7 @@ func (o *Observed) isOnTheClock() bool {
 
 func (o *Observed) describeDelay() string {
 	if o.runsWithOffered() && !o.isConfirmed() {
-		return strings.TrimSuffix(fmt.Sprintf("Placement did not confirm the sets (%s): %.300s", o.offered, o.answer.Message), ": ")
+		return strings.TrimSuffix(fmt.Sprintf("Placement did not confirm the sets (%s): %.300s", o.offered, o.answer().Message), ": ")
 	}
 	return fmt.Sprintf("nova-compute did not start and stay up with the sets (%s)", o.offered)
 }
@@ -173,16 +178,14 @@ func (o *Observed) failStep(cause string) plan.Step {
 // so already, there is nothing left to try.
 func (o *Observed) fail(cause string) error {
 	h := o.record.Handover
-	failure := state.NovaFailure{Wanted: h.Wanted, Cause: cause}
+	failure := Failure{Wanted: h.Wanted, Cause: cause}
 	if h.HasFailed {
 		failure.Cause, failure.Stuck = ptr.Deref(o.record.Failed, failure).Cause, cause
 	}
-	if err := o.part.Halt(&state.Failure{Revision: h.Revision, Cause: failure.Cause}); err != nil {
-		return err
-	}
-	o.part.Log.Error("the handover with Nova has failed", "cause", cause)
-	return o.update(func(record *state.NovaRecord) {
+	o.Log.Error("the handover with Nova has failed", "cause", cause)
+	failed := o.changed(func(record *Record) {
 		record.Failed, record.Handover.IsClosing = &failure, h.HasFailed
 		record.Handover.HasFailed, record.Handover.Restore = true, new(o.restorable().text())
 	})
+	return o.tx.Fail(failed, &state.Failure{Revision: h.Revision, Cause: failure.Cause})
 }

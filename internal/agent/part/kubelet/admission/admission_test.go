@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/cpuset"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -100,7 +101,7 @@ func TestDevices(t *testing.T) {
 }
 
 func TestAllocatable(t *testing.T) {
-	m := admission.Machine{Online: cpuset.New(0, 1, 2, 3), Capacity: *parse[corev1.ResourceList](t, "memory: 10Gi, ephemeral-storage: 100Gi, hugepages-1Gi: 2Gi")}
+	m := kubeletfacts.Machine{Online: cpuset.New(0, 1, 2, 3), Capacity: *parse[corev1.ResourceList](t, "memory: 10Gi, ephemeral-storage: 100Gi, hugepages-1Gi: 2Gi")}
 	for _, c := range []struct{ config, flag, want string }{
 		{"", "", "8092Mi 90Gi 110"},
 		{"systemReserved: {memory: 1Gi}\nkubeReserved: {memory: 924Mi, ephemeral-storage: 10Gi}", "", "6Gi 80Gi 110"},

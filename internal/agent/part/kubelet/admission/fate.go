@@ -6,14 +6,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
 
 // Note records what Fate needs to know of a pod from before a restart.
-func Note(pod *corev1.Pod) state.Pod {
-	return state.Pod{UID: pod.UID, Name: workload.Name(pod), Scheduled: scheduled(pod), HadContainers: len(pod.Status.ContainerStatuses) > 0}
+func Note(pod *corev1.Pod) Pod {
+	return Pod{UID: pod.UID, Name: workload.Name(pod), Scheduled: scheduled(pod), HadContainers: len(pod.Status.ContainerStatuses) > 0}
 }
 
 func scheduled(pod *corev1.Pod) time.Time {
@@ -28,7 +28,7 @@ func scheduled(pod *corev1.Pod) time.Time {
 // Fate reports whether kubelet has failed a pod since it was noted, with kubelet's reason if the
 // status has it. A rejection replaces the whole status with a phase and a reason, but kubelet holds
 // those two back until it has killed the containers, and drops them if the containers exit with 0.
-func Fate(before state.Pod, pod *corev1.Pod) (isLost bool, why string) {
+func Fate(before Pod, pod *corev1.Pod) (isLost bool, why string) {
 	status := pod.Status
 	switch {
 	case status.Phase == corev1.PodFailed && status.Reason != "":
@@ -73,4 +73,18 @@ func canEnd(pod *corev1.Pod, phase corev1.PodPhase) bool {
 	hasOwnPolicy := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.RestartPolicy != nil })
 	policy := pod.Spec.RestartPolicy
 	return hasOwnPolicy || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && phase == corev1.PodSucceeded
+}
+
+// Pod is what a pod's status said before the restart.
+type Pod struct {
+	UID  types.UID `json:"uid"`
+	Name string    `json:"name"`
+	// Scheduled is the time of its PodScheduled condition.
+	Scheduled time.Time `json:"scheduled,omitzero"`
+	// HadContainers says that the status listed its containers.
+	HadContainers bool `json:"hadContainers,omitempty"`
+	// Lost says that the new kubelet has failed it, and Why is kubelet's reason, if it gave one.
+	// They are kept because a controller soon deletes such a pod.
+	Lost bool   `json:"lost,omitempty"`
+	Why  string `json:"why,omitempty"`
 }

@@ -18,11 +18,6 @@ func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
 	return slices.Sorted(maps.Keys(list))
 }
 
-// IsHugePages reports whether the resource is huge pages of some size.
-func IsHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
-}
-
 // CheckFit admits the pods in their order, against each resource that allocatable names.
 // It leaves out extended resources, which a restart does not take from a pod.
 func CheckFit(allocatable corev1.ResourceList, pods []*corev1.Pod) Objections {

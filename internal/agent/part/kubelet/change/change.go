@@ -7,16 +7,17 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"syscall"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -32,24 +33,16 @@ type Systemd interface {
 
 // Runner makes changes on one host. Its user holds state.ChangeLock.
 type Runner struct {
-	Host    *host.Host
-	Store   *state.Store
-	Memory  *state.MemoryStore
+	plan.Site
+	Tx      plan.Tx[Record]
 	Systemd Systemd
-	Link    *kube.Link
 	// Healthy asks kubelet's health check.
 	Healthy func(ctx context.Context, url string) error
-	// Ended hears how a restart has ended, with nil for success. It is called while the
-	// journal is still open, so a result that is not recorded is worked out again.
-	Ended func(*state.Failure) error
-	// DespiteHealth overrides kubelet-unhealthy.
-	DespiteHealth bool
-	Log           *slog.Logger
 }
 
 // Preflight finds out, before anything is written, whether kubelet is well and
 // may be restarted. It fills in the unit's main PID and the Node's name.
-func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
+func (r *Runner) Preflight(ctx context.Context, restart *Restart) error {
 	status, err := r.Systemd.Status(ctx, restart.Unit)
 	if err != nil {
 		return distro.BusUnavailable(restart.Unit, err)
@@ -58,7 +51,7 @@ func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 		return code.KubeletUnsettled.Error(fmt.Sprintf("%s is %s (%s), so the agent leaves it alone", restart.Unit, status.Active, status.Sub),
 			"The daemon goes ahead once kubelet runs.")
 	}
-	if err := r.health(ctx, restart.OldHealthURL); err != nil && !r.DespiteHealth {
+	if err := r.health(ctx, restart.OldHealthURL); err != nil && !r.Settings.Override.Has(code.KubeletUnhealthy) {
 		return code.KubeletUnhealthy.Error(fmt.Sprintf("kubelet is not healthy before any change: %s", err),
 			"Look for the cause in journalctl -u "+restart.Unit+". The daemon goes ahead once kubelet is healthy.")
 	}
@@ -72,15 +65,14 @@ func (r *Runner) Preflight(ctx context.Context, restart *state.Restart) error {
 
 // Apply carries out a change. If ctx ends first, the guard takes over. If it stops kubelet
 // to set a checkpoint aside, checkLast can look at that file first, and call the change off.
-func (r *Runner) Apply(ctx context.Context, j *state.Journal, checkLast func() error) error {
-	before := r.Store.State
-	r.Store.Journal = j
+func (r *Runner) Apply(ctx context.Context, j *Journal, checkLast func() error) error {
+	record := r.Tx.Record()
+	record.Journal = j
 	if j.Restart != nil {
-		r.Store.Restarts = append(state.LastHour(r.Store.Restarts, r.Host.Now()), r.Host.Now())
+		record.Restarts = append(state.LastHour(record.Restarts, r.Host.Now()), r.Host.Now())
 	}
-	if err := r.Store.Save(); err != nil {
-		r.Store.State = before
-		return state.WriteFailed(err)
+	if err := r.Tx.Save(record); err != nil {
+		return err
 	}
 	return r.conclude(ctx, j, r.forward(ctx, j, checkLast))
 }
@@ -90,7 +82,7 @@ type calledOff struct{ error }
 
 func (c calledOff) Unwrap() error { return c.error }
 
-func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func() error) error {
+func (r *Runner) forward(ctx context.Context, j *Journal, checkLast func() error) error {
 	if j.Restart == nil && r.touchesCheckpoint(j) {
 		// It goes first, because kubelet starts without one on the old files and on the new.
 		if r.running("") != nil {
@@ -118,7 +110,7 @@ func (r *Runner) forward(ctx context.Context, j *state.Journal, checkLast func()
 	return r.verifyNew(ctx, j)
 }
 
-func (r *Runner) write(j *state.Journal) error {
+func (r *Runner) write(j *Journal) error {
 	for _, f := range j.Files {
 		// Where there are no hard links, a rollback writes the file anew. That
 		// takes space, so a disk that is full by now stops the change.
@@ -142,7 +134,7 @@ func (r *Runner) write(j *state.Journal) error {
 
 // restart restarts kubelet. If the change touches a checkpoint, which a
 // running kubelet would write again, it stops kubelet for whileStopped.
-func (r *Runner) restart(ctx context.Context, j *state.Journal, whileStopped func() error) error {
+func (r *Runner) restart(ctx context.Context, j *Journal, whileStopped func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, j.Restart.Timeout)
 	defer cancel()
 	name := j.Restart.Unit
@@ -163,64 +155,47 @@ func (r *Runner) restart(ctx context.Context, j *state.Journal, whileStopped fun
 }
 
 // conclude commits a change, or undoes it because of err.
-func (r *Runner) conclude(ctx context.Context, j *state.Journal, err error) error {
+func (r *Runner) conclude(ctx context.Context, j *Journal, err error) error {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return interrupted()
 	case err != nil:
 		return r.undo(ctx, j, err)
 	}
-	open := r.Store.State
+	record := r.Tx.Record()
+	record.Owned, record.Unverified = j.Owned, j.Unverified
 	if j.Restart != nil {
-		if err := r.Ended(nil); err != nil {
-			return unfinished(err)
-		}
-		r.Store.Failed = nil
-		r.remember(j)
+		record.Failed, record.Running = nil, cmp.Or(r.verified(j), record.Running)
 		if j.Applied != nil {
 			j.Applied.Verified = true
 		}
 		r.Log.Info("kubelet runs with the new config", "revision", j.Revision, "allocatable", j.Restart.New.Allocatable.String())
 	}
-	r.Store.Applied, r.Store.Owned, r.Store.Unverified = j.Applied, j.Owned, j.Unverified
-	if err := r.end(j); err != nil {
-		// While the journal is open, the change may yet be undone.
-		r.Store.State = open
-		return err
-	}
-	return nil
+	return r.end(record, func(closed Record) error { return r.Tx.Commit(closed, j.Applied) })
 }
 
-// remember records what the kubelet that was just verified runs with.
-func (r *Runner) remember(j *state.Journal) {
+// verified returns the record of the kubelet that was just verified, or nil if that is gone.
+func (r *Runner) verified(j *Journal) *kubeletfacts.Instance {
 	running := r.running(j.Restart.Unit)
 	if running == nil {
-		return
+		return nil
 	}
-	r.Store.Kubelet = &state.Kubelet{PID: running.PID, ID: running.ID, Version: j.Restart.Old.Version, Runtime: j.Restart.New}
-	if change := r.memoryChange(j); change != nil {
-		r.Memory.Kubelet = new(change.New)
-		r.Memory.Kubelet.ID = running.ID
-	}
+	return &kubeletfacts.Instance{PID: running.PID, ID: running.ID, Version: j.Restart.Old.Version, Runtime: j.Restart.New, Memory: j.Memory}
 }
 
 func (r *Runner) running(unit string) *distro.Running { return distro.FindRunning(r.Host, unit) }
 
-// end closes the journal, and clears away what only it needed.
-func (r *Runner) end(j *state.Journal) error {
-	for _, f := range j.Files {
+// end clears away what only the journal needed, and writes the record without it. Until then the change may yet be undone.
+func (r *Runner) end(record Record, write func(Record) error) error {
+	for _, f := range record.Journal.Files {
 		if err := r.Host.DropSpare(f.Path); err != nil {
 			return unfinished(err)
 		}
 	}
-	r.Store.Journal = nil
-	if err := r.Store.Save(); err != nil {
-		r.Store.Journal = j
+	record.Journal = nil
+	if err := write(record); err != nil {
 		return unfinished(err)
 	}
-	r.forgetPods(j)
-	r.forgetLimits(j)
-	r.forgetMemoryChange(j)
 	return nil
 }
 
@@ -230,6 +205,6 @@ func interrupted() finding.Finding {
 }
 
 func unfinished(err error) finding.Finding {
-	return code.ChangeUnfinished.Error("the agent could not complete or roll back its change, and kubelet may be stopped: "+err.Error(),
+	return code.ChangeUnfinished.Error("the agent could not complete or roll back its change, and kubelet may be stopped: "+code.ChangeUnfinished.From(err, "").Message,
 		"Fix that error. The daemon and the rollback guard retry by themselves, and apply retries too.")
 }

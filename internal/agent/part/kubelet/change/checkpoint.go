@@ -20,19 +20,19 @@ type checkpoint struct {
 	fitsOld func() bool
 }
 
-func (r *Runner) checkpoints(j *state.Journal) []checkpoint {
+func (r *Runner) checkpoints(j *Journal) []checkpoint {
 	var all []checkpoint
 	if j.Checkpoint != nil {
 		all = append(all, checkpoint{j.Checkpoint, state.OldCheckpoint, func() bool { return r.cpuCheckpointFitsOld(j) }})
 	}
-	if change := r.memoryChange(j); change != nil && change.Checkpoint != nil {
-		all = append(all, checkpoint{change.Checkpoint, state.OldMemoryCheckpoint, func() bool { return r.memoryCheckpointFitsOld(change.Checkpoint) }})
+	if j.MemoryCheckpoint != nil {
+		all = append(all, checkpoint{j.MemoryCheckpoint, state.OldMemoryCheckpoint, func() bool { return r.memoryCheckpointFitsOld(j.MemoryCheckpoint) }})
 	}
 	return all
 }
 
 // touchesCheckpoint reports whether the agent itself stops kubelet for the change.
-func (r *Runner) touchesCheckpoint(j *state.Journal) bool { return len(r.checkpoints(j)) > 0 }
+func (r *Runner) touchesCheckpoint(j *Journal) bool { return len(r.checkpoints(j)) > 0 }
 
 // setAside needs kubelet to be stopped.
 func (r *Runner) setAside(checkpoints []checkpoint) error {
@@ -48,13 +48,13 @@ func (r *Runner) setAside(checkpoints []checkpoint) error {
 }
 
 // misfits returns the checkpoints on disk that may not suit the old config.
-func (r *Runner) misfits(j *state.Journal) []checkpoint {
+func (r *Runner) misfits(j *Journal) []checkpoint {
 	return slices.DeleteFunc(r.checkpoints(j), func(c checkpoint) bool { return c.fitsOld() })
 }
 
 // restoreCheckpoints leaves those that the old kubelet can start from. At worst that is
 // none, from which kubelet always starts.
-func (r *Runner) restoreCheckpoints(j *state.Journal) error {
+func (r *Runner) restoreCheckpoints(j *Journal) error {
 	for _, c := range r.misfits(j) {
 		if c.Before != nil && r.Host.Write(c.Path, bytes.NewReader(c.Before), 0o600) == nil {
 			continue
@@ -73,7 +73,7 @@ func (r *Runner) memoryCheckpointFitsOld(file *state.File) bool {
 	return err == nil && beforeErr == nil && onDisk.IsLike(before)
 }
 
-func (r *Runner) cpuCheckpointFitsOld(j *state.Journal) bool {
+func (r *Runner) cpuCheckpointFitsOld(j *Journal) bool {
 	topology, err := cpupool.ReadTopology(r.Host.FS())
 	if err != nil {
 		return false

@@ -25,68 +25,37 @@ const (
 	admissionLag = 6 * time.Second
 )
 
-func changeID(j *state.Journal) string {
-	if j.Restart == nil {
-		return j.Attempt
-	}
-	return j.Restart.Old.ID + " " + j.Attempt
-}
-
-// Expect saves those of the pods that run, for the change's verification to look for. It comes before Apply.
-func (r *Runner) Expect(j *state.Journal, pods []*corev1.Pod) error {
-	if j.Restart == nil {
-		return nil
-	}
-	r.forgetPods(j)
-	w := r.watchPods(j)
-	w.record = state.Pods{Version: state.PodsVersion, Change: changeID(j)}
+// Expect notes those of the pods that run, for the verification to look for.
+func (j *Journal) Expect(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
-			w.record.Running = append(w.record.Running, admission.Note(pod))
+			j.Pods = append(j.Pods, admission.Note(pod))
 		}
 	}
-	if len(w.record.Running) == 0 {
-		return nil
-	}
-	if err := w.file.Save(); err != nil {
-		return state.WriteFailed(err)
-	}
-	return nil
 }
 
-// forgetPods may fail, since the next restart replaces the file.
-func (r *Runner) forgetPods(j *state.Journal) {
-	if j.Restart != nil && r.Host.Exists(state.PodsPath) {
-		_ = r.Host.Remove(state.PodsPath)
-	}
+// writeOffLost moves the pods that are known to be lost from the journal to a failure.
+func (j *Journal) writeOffLost(failed *state.Failure) {
+	j.Pods = slices.DeleteFunc(j.Pods, func(p admission.Pod) bool {
+		if p.Lost {
+			failed.LostPods = append(failed.LostPods, p.UID)
+		}
+		return p.Lost
+	})
 }
 
 // podWatch follows the pods that must outlive a restart.
 type podWatch struct {
 	*Runner
-	restart *state.Restart
-	record  state.Pods
-	file    *state.Versioned[state.Pods]
+	journal *Journal
 	// listed is the time of the last try, and wasted is what the failed ones have taken.
 	listed time.Time
 	wasted time.Duration
 }
 
-// watchPods has no pods to follow in a change that an older agent began.
-func (r *Runner) watchPods(j *state.Journal) *podWatch {
-	w := &podWatch{Runner: r, restart: j.Restart, record: state.Pods{Version: state.PodsVersion}}
-	var err error
-	w.file, err = state.OpenVersioned(r.Host, state.PodsPath, &w.record)
-	if err != nil {
-		r.Log.Warn("cannot read which pods ran before the restart", "error", err)
-	}
-	if w.record.Change != changeID(j) {
-		w.record.Running = nil
-	}
-	return w
-}
+func (r *Runner) watchPods(j *Journal) *podWatch { return &podWatch{Runner: r, journal: j} }
 
-func (w *podWatch) isIdle() bool { return len(w.record.Running) == 0 || w.Link.API == nil }
+func (w *podWatch) isIdle() bool { return len(w.journal.Pods) == 0 || w.Link.API == nil }
 
 // list lists the pods, and records which of them are lost.
 func (w *podWatch) list(ctx context.Context) ([]corev1.Pod, error) {
@@ -105,13 +74,13 @@ func (w *podWatch) list(ctx context.Context) ([]corev1.Pod, error) {
 		}
 	}
 	// A full disk must not hide a loss from this process too.
-	_ = w.file.Save()
+	_ = w.Tx.Save(w.Tx.Record())
 	return pods, nil
 }
 
-func (w *podWatch) find(pod *corev1.Pod) *state.Pod {
-	if i := slices.IndexFunc(w.record.Running, func(p state.Pod) bool { return p.UID == pod.UID }); i >= 0 {
-		return &w.record.Running[i]
+func (w *podWatch) find(pod *corev1.Pod) *admission.Pod {
+	if i := slices.IndexFunc(w.journal.Pods, func(p admission.Pod) bool { return p.UID == pod.UID }); i >= 0 {
+		return &w.journal.Pods[i]
 	}
 	return nil
 }
@@ -119,7 +88,7 @@ func (w *podWatch) find(pod *corev1.Pod) *state.Pod {
 // glance lists the pods while kubelet settles. An API server that hangs must not use
 // up the time of kubelet's own verification, so failures get a quarter of it.
 func (w *podWatch) glance(ctx context.Context) {
-	left := w.restart.Timeout/4 - w.wasted
+	left := w.journal.Restart.Timeout/4 - w.wasted
 	if w.isIdle() || left <= 0 || time.Since(w.listed) < listInterval {
 		return
 	}
@@ -137,11 +106,11 @@ func (w *podWatch) await(parent context.Context) error {
 	if w.isIdle() {
 		return nil
 	}
-	lag := min(admissionLag, w.restart.Settle)
+	lag := min(admissionLag, w.journal.Restart.Settle)
 	if node := w.Link.Node; node != nil {
 		lag -= max(0, w.Host.Now().Sub(kube.LastReport(node)))
 	}
-	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.restart.Timeout)
+	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.journal.Restart.Timeout)
 	defer cancel()
 	var err error
 	for ; backoff.Sleep(ctx, lag); lag = listInterval {
@@ -156,11 +125,6 @@ func (w *podWatch) await(parent context.Context) error {
 	return parent.Err()
 }
 
-// passOverLost leaves only the pods that are not known to be lost yet.
-func (w *podWatch) passOverLost() {
-	w.record.Running = slices.DeleteFunc(w.record.Running, func(p state.Pod) bool { return p.Lost })
-}
-
 // losses names the pods that the new kubelet has failed, or returns nil.
 func (w *podWatch) losses() error {
 	unexplained := "rejected; its Events say why"
@@ -168,7 +132,7 @@ func (w *podWatch) losses() error {
 		unexplained = "rejected while the Node has " + code.Enumerate(admission.Pressure(node))
 	}
 	var lost []string
-	for _, pod := range w.record.Running {
+	for _, pod := range w.journal.Pods {
 		if pod.Lost {
 			lost = append(lost, fmt.Sprintf("%s (%s)", pod.Name, cmp.Or(pod.Why, unexplained)))
 		}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
@@ -24,7 +25,7 @@ var errRestartHarms = errors.New("kubelet stays on the new config for now")
 // from killing what has outgrown the old limits on memory. Only a kubelet that works is worth keeping.
 // Any other is restarted at once: without one the node loses all of its pods, while the old limits
 // kill only what they would have killed without the change.
-func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, status unit.Status) error {
+func (r *Runner) checkSecondRestart(ctx context.Context, j *Journal, status unit.Status) error {
 	w, outgrown := r.watchPods(j), r.checkLimits(j)
 	if w.isIdle() && outgrown == nil {
 		return nil
@@ -43,18 +44,18 @@ func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, statu
 	if outgrown != nil {
 		return outgrown
 	}
-	var now workload.Workload
-	now.Unlisted = r.Link.Fault
+	var listed census.Pods
+	unlisted := r.Link.Fault
 	if node != nil {
-		now.Pods, now.Unlisted = w.list(ctx)
+		listed, unlisted = w.list(ctx)
 	}
 	switch {
-	case now.Unlisted != nil && w.losses() != nil:
-		return fmt.Errorf("%w, because the agent cannot see whether a second restart would fail more pods: %w", errRestartHarms, now.Unlisted)
-	case now.Unlisted != nil:
+	case unlisted != nil && w.losses() != nil:
+		return fmt.Errorf("%w, because the agent cannot see whether a second restart would fail more pods: %w", errRestartHarms, unlisted)
+	case unlisted != nil:
 		return nil
 	}
-	pods := slices.DeleteFunc(now.ActivePods(), func(pod *corev1.Pod) bool {
+	pods := slices.DeleteFunc(listed.Active(), func(pod *corev1.Pod) bool {
 		before := w.find(pod)
 		return before != nil && before.Lost
 	})
@@ -69,7 +70,7 @@ func (r *Runner) checkSecondRestart(ctx context.Context, j *state.Journal, statu
 }
 
 // healthyAge reports whether a healthy kubelet runs, and how long ago it started.
-func (r *Runner) healthyAge(ctx context.Context, restart *state.Restart, status unit.Status) (time.Duration, bool) {
+func (r *Runner) healthyAge(ctx context.Context, restart *Restart, status unit.Status) (time.Duration, bool) {
 	if status.Active != "active" || status.Busy {
 		return 0, false
 	}

@@ -7,10 +7,12 @@ import (
 	"path"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/edit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -21,7 +23,11 @@ var errInterrupted = errors.New("the agent died or the host went down in the mid
 // Recover finishes or undoes the change that was left open. It returns nil if the
 // node is on the new config, or never left the old.
 func (r *Runner) Recover(ctx context.Context) error {
-	j := r.Store.Journal
+	j := r.Tx.Record().Journal
+	if c := j.MemoryCheckpoint; c != nil && !path.IsAbs(c.Path) {
+		k, _ := kubeletfacts.Discover(ctx, distro.Finder{Host: r.Host, Unit: r.Settings.KubeletUnit}, census.New(r.Host, nil), nil)
+		c.Path = path.Join(k.RootDir(), c.Path)
+	}
 	r.Log.Warn("found a change that was left open", "revision", j.Revision)
 	err := errInterrupted
 	switch isWhole := j.Undoing == nil && r.isWritten(j); {
@@ -43,7 +49,7 @@ func (r *Runner) Recover(ctx context.Context) error {
 
 // undoAtBoot undoes a restart that an earlier boot left open, without systemd or the
 // API server. The change itself may be why the host went down.
-func (r *Runner) undoAtBoot(j *state.Journal) error {
+func (r *Runner) undoAtBoot(j *Journal) error {
 	err := r.restore(j)
 	if err == nil {
 		// No container outlives a boot, so kubelet can start without one.
@@ -56,15 +62,14 @@ func (r *Runner) undoAtBoot(j *state.Journal) error {
 	return r.endInFailure(j, r.failure(j, errInterrupted))
 }
 
-func (r *Runner) endInFailure(j *state.Journal, failed *state.Failure) error {
-	if err := r.Ended(failed); err != nil {
-		return unfinished(err)
-	}
-	r.Store.Failed = failed
-	return r.end(j)
+func (r *Runner) endInFailure(j *Journal, failed *state.Failure) error {
+	j.writeOffLost(failed)
+	record := r.Tx.Record()
+	record.Failed = failed
+	return r.end(record, func(closed Record) error { return r.Tx.Fail(closed, failed) })
 }
 
-func (r *Runner) isWritten(j *state.Journal) bool {
+func (r *Runner) isWritten(j *Journal) bool {
 	for _, f := range j.Files {
 		if data, err := r.Host.Read(f.Path); err != nil || !host.Same(data, f.After) {
 			return false
@@ -75,7 +80,7 @@ func (r *Runner) isWritten(j *state.Journal) bool {
 
 // isUntouched reports whether the kubelet from before the change still runs,
 // and is not about to be left stopped.
-func (r *Runner) isUntouched(ctx context.Context, j *state.Journal) bool {
+func (r *Runner) isUntouched(ctx context.Context, j *Journal) bool {
 	if old := j.Restart.Old; r.Host.Process(old.PID).ID() != old.ID {
 		return false
 	}
@@ -86,7 +91,7 @@ func (r *Runner) isUntouched(ctx context.Context, j *state.Journal) bool {
 	return status.MainPID == j.Restart.MainPID && status.Active == "active" && !status.Busy
 }
 
-func (r *Runner) failure(j *state.Journal, cause error) *state.Failure {
+func (r *Runner) failure(j *Journal, cause error) *state.Failure {
 	if j.Undoing != nil {
 		return j.Undoing
 	}
@@ -99,7 +104,7 @@ func (r *Runner) failure(j *state.Journal, cause error) *state.Failure {
 
 // undo returns why the change failed. It leaves the journal open only if a later
 // try can do better.
-func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error {
+func (r *Runner) undo(ctx context.Context, j *Journal, cause error) error {
 	r.Log.Warn("undoing the change", "revision", j.Revision, "cause", cause)
 	resumed := j.Undoing != nil
 	j.Undoing = r.failure(j, cause)
@@ -108,17 +113,18 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 		j.Undoing.Log = r.Host.UnitLog(ctx, j.Restart.Unit)
 	}
 	// A full disk must not stop the rollback.
-	_ = r.Store.Save()
+	_ = r.Tx.Save(r.Tx.Record())
 	// Files first: from here on, a kubelet that starts for any reason is the old one.
 	if err := r.restore(j); err != nil {
 		return unfinished(err)
 	}
 	if j.Restart == nil || r.isUntouched(ctx, j) && !errors.Is(cause, unit.ErrFailed) && !errors.Is(cause, unit.ErrHung) {
 		// Kubelet never saw the change, so that says nothing against the revision.
-		if n := len(r.Store.Restarts); j.Restart != nil && n > 0 {
-			r.Store.Restarts = r.Store.Restarts[:n-1]
+		record := r.Tx.Record()
+		if n := len(record.Restarts); j.Restart != nil && n > 0 {
+			record.Restarts = record.Restarts[:n-1]
 		}
-		return cmp.Or(r.end(j), cause)
+		return cmp.Or(r.end(record, r.Tx.Save), cause)
 	}
 	firstCause := j.Undoing.Cause
 	stuck, err := r.restartOnOldConfig(ctx, j, resumed)
@@ -133,20 +139,20 @@ func (r *Runner) undo(ctx context.Context, j *state.Journal, cause error) error 
 	case err != nil:
 		failed.Stuck, failed.Log = err.Error(), r.Host.UnitLog(ctx, j.Restart.Unit)
 	case errors.As(cause, new(calledOff)) && failed.Cause == firstCause:
-		return cmp.Or(r.end(j), cause)
+		return cmp.Or(r.end(r.Tx.Record(), r.Tx.Save), cause)
 	}
 	return cmp.Or[error](r.endInFailure(j, &failed), failed.Finding())
 }
 
 // wasStopped must be asked before the rollback begins, because resetting a failed
 // unit makes it look stopped too. So does the agent's own stop for the checkpoint.
-func (r *Runner) wasStopped(ctx context.Context, j *state.Journal) bool {
+func (r *Runner) wasStopped(ctx context.Context, j *Journal) bool {
 	status, err := r.Systemd.Status(ctx, j.Restart.Unit)
 	return err == nil && status.Active == "inactive" && !status.Busy && !r.touchesCheckpoint(j) && r.isWritten(j)
 }
 
 // restore puts the files back, around any edit that someone made since.
-func (r *Runner) restore(j *state.Journal) error {
+func (r *Runner) restore(j *Journal) error {
 	var errs []error
 	for _, f := range j.Files {
 		current, err := r.Host.Read(f.Path)
@@ -154,7 +160,7 @@ func (r *Runner) restore(j *state.Journal) error {
 			errs = append(errs, err)
 			continue
 		}
-		want, err := edit.Without(f, current)
+		want, err := Without(f, current)
 		if err != nil {
 			// What someone left there cannot be read, by kubelet either.
 			want = f.Before
@@ -168,7 +174,7 @@ func (r *Runner) restore(j *state.Journal) error {
 
 // restartOnOldConfig brings kubelet back on the old files, and adds any pod that this costs to the
 // failure's cause. Stuck says that the fault lies with kubelet, so that another try would not help.
-func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resumed bool) (stuck bool, err error) {
+func (r *Runner) restartOnOldConfig(ctx context.Context, j *Journal, resumed bool) (stuck bool, err error) {
 	restart := j.Restart
 	status, err := r.Systemd.Status(ctx, restart.Unit)
 	if err != nil {
@@ -188,7 +194,7 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resum
 		j.Undoing.Cause += kills
 	}
 	pods := r.watchPods(j)
-	pods.passOverLost()
+	j.writeOffLost(j.Undoing)
 	err = r.verify(ctx, restart, expectation{allocatable: restart.OldAllocatable, healthURL: restart.OldHealthURL, meanwhile: pods.glance})
 	if err == nil {
 		err = pods.await(ctx)
@@ -200,14 +206,16 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *state.Journal, resum
 		j.Undoing.Cause += "; and on the old config " + lost.Error()
 	}
 	// Its record is made from the files, which are older than it.
-	r.Store.Kubelet = nil
+	record := r.Tx.Record()
+	record.Running = nil
+	r.Tx.Note(record)
 	r.Log.Info("kubelet runs with the earlier config again")
 	return false, nil
 }
 
 // startedOnOldFiles keeps a rollback that cannot save its end from restarting
 // kubelet at each new try.
-func (r *Runner) startedOnOldFiles(j *state.Journal) bool {
+func (r *Runner) startedOnOldFiles(j *Journal) bool {
 	running := r.running(j.Restart.Unit)
 	if running == nil || running.Started.IsZero() {
 		return false

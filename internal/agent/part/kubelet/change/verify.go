@@ -14,7 +14,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -37,7 +38,7 @@ var errAllocatable = errors.New("the Node's allocatable")
 type expectation struct {
 	allocatable cpupool.Millicores
 	// memory is nil if any will do.
-	memory    *state.MemoryChange
+	memory    *kubeletfacts.Memory
 	healthURL string
 	// replaces is the ID of a kubelet process that does not count, if any.
 	replaces string
@@ -47,10 +48,10 @@ type expectation struct {
 
 // verifyNew verifies kubelet on the change's config, and then its pods. An outage is no fault
 // of the change, but without the Node only the files can show that kubelet was started with it.
-func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
+func (r *Runner) verifyNew(ctx context.Context, j *Journal) error {
 	pods := r.watchPods(j)
 	err := r.verify(ctx, j.Restart, expectation{
-		allocatable: j.Restart.New.Allocatable, memory: r.memoryChange(j), healthURL: j.Restart.NewHealthURL,
+		allocatable: j.Restart.New.Allocatable, memory: j.Memory, healthURL: j.Restart.NewHealthURL,
 		replaces: j.Restart.Old.ID, meanwhile: pods.glance,
 	})
 	switch {
@@ -72,7 +73,7 @@ func (r *Runner) verifyNew(ctx context.Context, j *state.Journal) error {
 // verify waits until one kubelet process has been up for the settling time and is well.
 // A finished job or one passed health check would not do: both can come just
 // before a crash.
-func (r *Runner) verify(ctx context.Context, restart *state.Restart, want expectation) error {
+func (r *Runner) verify(ctx context.Context, restart *Restart, want expectation) error {
 	ctx, cancel := context.WithTimeout(ctx, restart.Settle+restart.Timeout)
 	defer cancel()
 	var first *unit.Status
@@ -140,7 +141,7 @@ func (r *Runner) follow(seen sighting, unit, replaces string) sighting {
 	return seen
 }
 
-func (s sighting) unsettled(restart *state.Restart) error {
+func (s sighting) unsettled(restart *Restart) error {
 	switch {
 	case s.process != nil && time.Since(s.since) >= max(restart.Settle, pollInterval):
 		return nil
@@ -152,7 +153,7 @@ func (s sighting) unsettled(restart *state.Restart) error {
 	return errors.New("kubelet has only just started")
 }
 
-func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *distro.Running, want expectation) error {
+func (r *Runner) isWell(ctx context.Context, restart *Restart, running *distro.Running, want expectation) error {
 	if err := r.health(ctx, want.healthURL); err != nil {
 		return fmt.Errorf("kubelet is not healthy: %w", err)
 	}
@@ -172,9 +173,19 @@ func (r *Runner) isWell(ctx context.Context, restart *state.Restart, running *di
 	}
 }
 
+// checkMemory compares what kubelet keeps from pods, and not what it offers them, because
+// that also depends on the huge pages that it has found at its start.
+func checkMemory(node *corev1.Node, want *kubeletfacts.Memory) error {
+	withheld, isShown := kube.WithheldMemory(node)
+	if want == nil || node.Status.Capacity.Memory().IsZero() || isShown && withheld.IsNear(want.Withheld) {
+		return nil
+	}
+	return fmt.Errorf("%w memory is %s and not %s", errAllocatable, ram.Of(node.Status.Allocatable.Memory()), want.Allocatable)
+}
+
 // recounted reports whether kubelet found other CPUs than the plan did. That is no
 // fault of the change, and the next plan makes up for it.
-func recounted(node *corev1.Node, restart *state.Restart) bool {
+func recounted(node *corev1.Node, restart *Restart) bool {
 	capacity := cpupool.Millicores(node.Status.Capacity.Cpu().MilliValue())
 	return capacity != 0 && capacity != restart.Capacity
 }

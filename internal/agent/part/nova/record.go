@@ -1,39 +1,43 @@
-package state
+package nova
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// NovaRecord is the content of the file at NovaPath: what the agent has seen of
-// nova-compute, and the handover that is under way. The CPUs that it has offered are in the State.
-type NovaRecord struct {
-	Version int `json:"version"`
+// Record is what the agent has told Nova, what it has seen of nova-compute, and the handover that is under way.
+type Record struct {
+	// Offer is nil until Nova has been given sets.
+	Offer *Offer `json:"offer,omitempty"`
+	// Before is what Nova had before the sets last changed.
+	Before *nodeapi.NovaSettings `json:"before,omitempty"`
 	// Computes are the nova-compute processes that were last seen. They stay while none runs.
 	Computes []Compute `json:"computes,omitempty"`
 	// Written is the modification time of the agent's file when it had just written
 	// that. For as long as it is so, a process that is not in Computes has read that file.
 	Written time.Time `json:"written,omitzero"`
 	// PowersDown is Nova's cpu_power_management, and nil if its config was never seen.
-	PowersDown *bool `json:"powersDown,omitempty"`
-
-	// Memory is offered with the CPU sets in the State.
-	Memory nodeapi.NovaMemory `json:"memory,omitzero"`
-	// Before is what Nova had before the sets last changed.
-	Before   *nodeapi.NovaSettings `json:"before,omitempty"`
-	Handover *Handover             `json:"handover,omitempty"`
-	// Step is the one that the last round ended at, for status --local.
-	Step   nodeapi.HandoverStep `json:"step,omitempty"`
-	Failed *NovaFailure         `json:"failed,omitempty"`
+	PowersDown *bool     `json:"powersDown,omitempty"`
+	Handover   *Handover `json:"handover,omitempty"`
+	Failed     *Failure  `json:"failed,omitempty"`
 }
 
-// Format implements Record.
-func (r NovaRecord) Format() int { return r.Version }
+// Offer is what the agent has told Nova.
+type Offer struct {
+	Offered nodeapi.NovaSettings `json:"offered"`
+	// File is the nova.conf.d file that the agent wrote, if any.
+	File string `json:"file,omitempty"`
+	// Changed is when Offered last changed. A nova-compute that is older may
+	// still hold the Withdrawn CPUs.
+	Changed   time.Time `json:"changed"`
+	Withdrawn string    `json:"withdrawn,omitempty"`
+	// Unsettled says that such a nova-compute may still run.
+	Unsettled bool `json:"unsettled,omitempty"`
+}
 
 // Compute is one nova-compute process, which ID tells from all others.
 type Compute struct {
@@ -62,7 +66,7 @@ type Handover struct {
 	Pod  bool   `json:"pod,omitempty"`
 
 	// Restart is the last one that was made or asked for.
-	Restart *NovaRestart `json:"restart,omitempty"`
+	Restart *Restart `json:"restart,omitempty"`
 	// HasFailed says that it is being undone, and Restore holds the sets for that until they are offered.
 	HasFailed bool                  `json:"hasFailed,omitempty"`
 	Restore   *nodeapi.NovaSettings `json:"restore,omitempty"`
@@ -70,8 +74,8 @@ type Handover struct {
 	IsClosing bool `json:"isClosing,omitempty"`
 }
 
-// NovaRestart is a restart of nova-compute.
-type NovaRestart struct {
+// Restart is a restart of nova-compute.
+type Restart struct {
 	// Sets and the time at which they were Offered tell it from a restart for another change.
 	Sets    nodeapi.NovaSettings `json:"sets"`
 	Offered time.Time            `json:"offered"`
@@ -79,8 +83,8 @@ type NovaRestart struct {
 	PodUID string `json:"podUID,omitempty"`
 }
 
-// NovaFailure is a handover that was undone.
-type NovaFailure struct {
+// Failure is a handover that was undone.
+type Failure struct {
 	Wanted nodeapi.NovaSettings `json:"wanted"`
 	Cause  string               `json:"cause"`
 	// Stuck says why nova-compute did not come back with the earlier sets either.
@@ -88,7 +92,7 @@ type NovaFailure struct {
 }
 
 // Finding describes the failure.
-func (f *NovaFailure) Finding() finding.Finding {
+func (f *Failure) Finding() finding.Finding {
 	const retry = "run apply --retry or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
 	if f.Stuck != "" {
 		return code.NovaRollbackFailed.Error(
@@ -97,18 +101,4 @@ func (f *NovaFailure) Finding() finding.Finding {
 	}
 	return code.NovaRolledBack.Error("the change of Nova's CPU sets or memory was rolled back: "+f.Cause,
 		"Change the pools, or remove that cause. To try the same sets again, "+retry)
-}
-
-// NovaStore holds a host's NovaRecord.
-type NovaStore struct {
-	NovaRecord
-	*Versioned[NovaRecord]
-}
-
-// OpenNova reads the record; a host that has none gives the empty one.
-func OpenNova(h *host.Host) (*NovaStore, error) {
-	s := &NovaStore{NovaRecord: NovaRecord{Version: 1}}
-	var err error
-	s.Versioned, err = OpenVersioned(h, NovaPath, &s.NovaRecord)
-	return s, err
 }

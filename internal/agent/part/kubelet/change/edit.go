@@ -1,6 +1,4 @@
-// Package edit takes the agent's edits of kubelet's files back, around what others
-// have changed since.
-package edit
+package change
 
 import (
 	"bytes"
@@ -9,29 +7,26 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
-// DropInName sorts after the numbered drop-ins of distributions, and LateDropInName after the others too.
-const (
-	DropInName     = "90-kubelet-cpu-agent.conf"
-	LateDropInName = "zz-kubelet-cpu-agent.conf"
-)
-
-// IsDropIn reports whether a file is the agent's own drop-in.
-func IsDropIn(name string) bool {
-	return path.Base(name) == DropInName || path.Base(name) == LateDropInName
-}
-
 // WholeFileHeader begins a file that the agent has written whole.
 const WholeFileHeader = "# Written by kubelet-cpu-agent for the role "
+
+const dropInHeader = "# Written by kubelet-cpu-agent from the node's CPU pools.\n"
+
+// IsOwnFile reports whether a drop-in is one that the agent has made, with no need for a record.
+func IsOwnFile(name string, data []byte) bool {
+	return kubeletfacts.IsOwnDropIn(name) && bytes.HasPrefix(data, []byte(dropInHeader))
+}
 
 // Without returns a file's current content with an edit taken back, and
 // others' later edits kept.
 func Without(edit state.File, current []byte) ([]byte, error) {
 	switch {
-	case host.Same(current, edit.After) || IsDropIn(edit.Path) && edit.Before == nil && !isConfig(current):
+	case host.Same(current, edit.After) || kubeletfacts.IsOwnDropIn(edit.Path) && edit.Before == nil && !isConfig(current):
 		return edit.Before, nil
 	case current == nil || edit.After == nil || host.Same(current, edit.Before) || host.Same(edit.After, edit.Before):
 		return current, nil
@@ -82,8 +77,8 @@ func OrBlank(name string, data []byte) []byte {
 	switch {
 	case data != nil:
 		return data
-	case IsDropIn(name):
-		return []byte("# Written by kubelet-cpu-agent from the node's CPU pools.\n" + kubeletcfg.Header)
+	case kubeletfacts.IsOwnDropIn(name):
+		return []byte(dropInHeader + kubeletcfg.Header)
 	case IsJSON(name):
 		return []byte("{\n  \"apiVersion\": \"kubelet.config.k8s.io/v1beta1\",\n  \"kind\": \"KubeletConfiguration\"\n}\n")
 	}

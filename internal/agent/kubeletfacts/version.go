@@ -1,4 +1,4 @@
-package kubelet
+package kubeletfacts
 
 import (
 	"cmp"
@@ -13,40 +13,40 @@ import (
 const askAtBoot = 2 * time.Second
 
 // findVersion runs kubelet's binary only if nothing cheaper tells.
-func (o *Observed) findVersion(ctx context.Context) kubeletcfg.Version {
-	if o.Settings.KubeletVersion != "" {
-		return o.Settings.KubeletVersion
+func (k *Kubelet) findVersion(ctx context.Context) kubeletcfg.Version {
+	if k.in.Settings.KubeletVersion != "" {
+		return k.in.Settings.KubeletVersion
 	}
 	var reported, recorded kubeletcfg.Version
-	if o.Node != nil {
-		reported, _ = kubeletcfg.ParseVersion(o.Node.Status.NodeInfo.KubeletVersion)
+	if k.in.Node != nil {
+		reported, _ = kubeletcfg.ParseVersion(k.in.Node.Status.NodeInfo.KubeletVersion)
 	}
-	known, running := o.State.Kubelet, o.Kubelet.Running
+	known, running := k.in.Seen, k.Running
 	if known != nil {
 		recorded = known.Version
 	}
 	switch {
-	case reported != "" && o.nodeIsCurrent:
+	case reported != "" && k.NodeIsCurrent:
 		return reported
 	case recorded != "" && running != nil && known.ID == running.ID:
 		return recorded
-	case recorded != "" && o.part.Booting:
+	case recorded != "" && k.in.Booting:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, askAtBoot)
 		defer cancel()
 	}
 	// An earlier kubelet's version is better than none, which would change the plan.
-	return cmp.Or(o.askVersion(ctx), reported, recorded)
+	return cmp.Or(k.askOnce(ctx), reported, recorded)
 }
 
-// askVersion asks once a round, even if it gets no answer, since that is what takes longest.
-func (o *Observed) askVersion(ctx context.Context) kubeletcfg.Version {
+// askOnce asks once a round, even if it gets no answer, since that is what takes longest.
+func (k *Kubelet) askOnce(ctx context.Context) kubeletcfg.Version {
 	id := ""
-	if running := o.Kubelet.Running; running != nil {
+	if running := k.Running; running != nil {
 		id = running.ID
 	}
-	if _, wasAsked := o.part.Versions[id]; !wasAsked {
-		o.part.Versions[id] = o.Kubelet.AskVersion(ctx, o.part.Host)
+	if _, wasAsked := k.in.Versions[id]; !wasAsked {
+		k.in.Versions[id] = k.AskVersion(ctx, k.in.Host)
 	}
-	return o.part.Versions[id]
+	return k.in.Versions[id]
 }

@@ -1,4 +1,4 @@
-package admission
+package kubeletfacts
 
 import (
 	"strconv"
@@ -86,4 +86,9 @@ func (m Machine) Threshold(c *kubeletcfg.Config, name corev1.ResourceName) int64
 func ParseBytes(text string) int64 {
 	amount, _ := resource.ParseQuantity(text)
 	return amount.Value()
+}
+
+// IsHugePages reports whether the resource is huge pages of some size.
+func IsHugePages(name corev1.ResourceName) bool {
+	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }

@@ -1,4 +1,4 @@
-package kubelet
+package kubeletfacts
 
 import (
 	"crypto/sha256"
@@ -73,7 +73,8 @@ func recall[T any](answers *map[key]T, limit int, q question, work func() T) T {
 	return known
 }
 
-func (p *Parser) load(s kubeletcfg.Sources) (*kubeletcfg.Config, finding.List) {
+// Load is kubeletcfg.Load.
+func (p *Parser) Load(s kubeletcfg.Sources) (*kubeletcfg.Config, finding.List) {
 	q := question{}.add(string(s.Version)).add(s.Args...).addFiles(s.DropIns...)
 	if s.Main != nil {
 		q = q.addFiles(*s.Main)
@@ -85,12 +86,14 @@ func (p *Parser) load(s kubeletcfg.Sources) (*kubeletcfg.Config, finding.List) {
 	return a.value, a.found
 }
 
-func (p *Parser) loadAlone(data []byte) *kubeletcfg.Config {
-	c, _ := p.load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: data}})
+// LoadAlone loads one file, without drop-ins or flags.
+func (p *Parser) LoadAlone(data []byte) *kubeletcfg.Config {
+	c, _ := p.Load(kubeletcfg.Sources{Main: &kubeletcfg.File{Data: data}})
 	return c
 }
 
-func (p *Parser) render(t kubeletcfg.Template) ([]byte, finding.List) {
+// Render is kubeletcfg.Render.
+func (p *Parser) Render(t kubeletcfg.Template) ([]byte, finding.List) {
 	q := question{}.add(string(t.Version), strconv.FormatBool(t.JSON)).addFiles(t.Layers...).addKeys(t.Set)
 	a := recall(&p.renders, p.Limit, q, func() answer[[]byte] {
 		data, found := kubeletcfg.Render(t)
@@ -99,7 +102,8 @@ func (p *Parser) render(t kubeletcfg.Template) ([]byte, finding.List) {
 	return a.value, a.found
 }
 
-func (p *Parser) edit(data []byte, keys []kubeletcfg.Assignment) ([]byte, error) {
+// Edit is kubeletcfg.Edit.
+func (p *Parser) Edit(data []byte, keys []kubeletcfg.Assignment) ([]byte, error) {
 	e := recall(&p.edits, p.Limit, question{}.add("edit", string(data)).addKeys(keys), func() edited {
 		after, err := kubeletcfg.Edit(data, keys...)
 		return edited{after, err}
@@ -107,7 +111,8 @@ func (p *Parser) edit(data []byte, keys []kubeletcfg.Assignment) ([]byte, error)
 	return e.data, e.err
 }
 
-func (p *Parser) undo(before, after, current []byte) ([]byte, error) {
+// Undo is kubeletcfg.Undo.
+func (p *Parser) Undo(before, after, current []byte) ([]byte, error) {
 	e := recall(&p.edits, p.Limit, question{}.add("undo", string(before), string(after), string(current)), func() edited {
 		undone, err := kubeletcfg.Undo(before, after, current)
 		return edited{undone, err}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 

@@ -1,0 +1,47 @@
+package layout
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+)
+
+// Input is all that a layout is chosen from.
+type Input struct {
+	Settings *config.Config
+	// Unattended says that no person has asked for this change, so it may rest on no guess.
+	Unattended bool
+	// Facts has no Data if the file is missing, or if FactsFault says why it cannot be read.
+	Facts      kubeletcfg.File
+	FactsFault *finding.Finding
+	Topology   *cpupool.Topology
+	RAM        ram.Machine
+	// Node is nil if it could not be read.
+	Node *corev1.Node
+
+	// KubeReserved is the value in kubelet's config.
+	KubeReserved cpupool.Millicores
+	// Template is kubelet's whole config as the settings give it, without the layout's keys, or nil.
+	Template *kubeletcfg.Config
+
+	// Applied, Machine and Profile are what the state remembers. Each may be nil.
+	Applied *state.Applied
+	Machine *state.Machine
+	Profile *string
+}
+
+// kubeReserved returns the value of the settings, or else of the template, or else of kubelet.
+func (in *Input) kubeReserved() cpupool.Millicores {
+	switch {
+	case in.Settings.KubeReserved != nil:
+		return *in.Settings.KubeReserved
+	case in.Template != nil && in.Template.Get(kubeletcfg.KubeReservedCPU).Value != "":
+		return in.Template.CPU().KubeReserved
+	}
+	return in.KubeReserved
+}

@@ -1,0 +1,38 @@
+package layout
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+)
+
+// label gives the layout its revision. That is only a name for people: one that is
+// as the last applied one keeps its name, and nothing is decided by comparing two.
+func (l *Layout) label(applied *state.Applied) {
+	l.IsNew = applied == nil || applied.MemoryIsLost || describe(applied) != describe(&l.Record) || applied.Template != l.Record.Template
+	if !l.IsNew {
+		l.Record.Revision = applied.Revision
+		return
+	}
+	l.Record.Revision = Hash(describe(&l.Record))
+	if l.Record.Template != "" {
+		l.Record.Revision = Hash(l.Record.Revision + l.Record.Template)
+	}
+}
+
+// describe returns all that a layout asks of a node, but for its template.
+func describe(r *state.Applied) string {
+	text := fmt.Sprintf("%v%s%s%s", r.Pools, r.Reserve, r.KubeReserved, r.Fences)
+	if m := r.Memory; m != nil {
+		text += fmt.Sprintf(" %d %d %d {%s} {%s}", m.Total, m.Default, m.VM, m.Pages, m.KeptPages)
+	}
+	return text
+}
+
+// Hash returns the short digest that revisions and attempts are made with.
+func Hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:6])
+}

@@ -1,0 +1,91 @@
+// Package novafacts says which nova-compute runs on a node, or would, and with which options.
+// It only reads, and does so whether or not the agent manages Nova.
+package novafacts
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+)
+
+// Compute is a running nova-compute that has its guests on this host.
+type Compute struct {
+	*census.Process
+	Config novaconf.Config
+}
+
+// Among returns those of some processes that are a nova-compute. OwnFile is
+// the file that the agent writes for Nova, or "", and counts even before it exists.
+func Among(c *census.Census, processes census.Seen[[]*census.Process], ownFile string) census.Seen[[]Compute] {
+	var faults host.Faults
+	candidates, err := processes.Get()
+	faults.Add(err)
+	var computes []Compute
+	for _, p := range candidates {
+		is, err := isCompute(p)
+		faults.Add(err)
+		if !is {
+			continue
+		}
+		// A fork of nova-compute has its name until it runs its own program.
+		parent, _ := c.Process(p.Parent()).Get()
+		if isFork, _ := isCompute(parent); isFork {
+			continue
+		}
+		config := novaconf.Load(p.Files(), p.Argv(), p.Environ(), ownFile)
+		// The one for Ironic has no guests on this host.
+		if driver := config.Get(novaconf.ComputeDriver).Text; driver == "" || strings.Contains(driver, "libvirt") {
+			computes = append(computes, Compute{p, config})
+		}
+	}
+	return census.Saw(computes, faults.Err())
+}
+
+func isCompute(p *census.Process) (bool, error) {
+	if p == nil || p.Name != "nova-compute" && !strings.HasPrefix(p.Name, "python") {
+		return false, nil
+	}
+	argv, err := p.ReadArgv()
+	return runsCompute(argv), err
+}
+
+// runsCompute allows for an interpreter, and its options, before the script's name.
+func runsCompute(argv []string) bool {
+	return slices.ContainsFunc(argv[:min(3, len(argv))], func(arg string) bool { return path.Base(arg) == "nova-compute" })
+}
+
+// unitNames are those that distributions give to nova-compute's unit.
+var unitNames = []string{"nova-compute.service", "openstack-nova-compute.service", "devstack@n-cpu.service"}
+
+// InstalledUnit returns nova-compute's unit, which has no Files if the host has none.
+func InstalledUnit(h *host.Host) unit.Service {
+	for _, name := range unitNames {
+		// A unit that cannot be read is still there.
+		if service, _ := unitfile.Read(h, name); len(service.Files) > 0 {
+			return service
+		}
+	}
+	return unit.Service{}
+}
+
+// PowersDown reports whether Nova switches its idle dedicated CPUs off.
+func PowersDown(config novaconf.Config) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
+}
+
+// NextConfig returns the config of a nova-compute that would start on the host, where the agent writes ownFile.
+func NextConfig(h *host.Host, ownFile string) novaconf.Config {
+	command, err := unitfile.Resolve(h, InstalledUnit(h), nil)
+	if err != nil || !runsCompute(command.Argv) {
+		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
+		dir := path.Dir(ownFile)
+		command.Argv = []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf", "--config-dir", dir}
+	}
+	return novaconf.Load(h, command.Argv, command.Env, ownFile)
+}

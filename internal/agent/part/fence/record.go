@@ -1,0 +1,35 @@
+package fence
+
+// Record is saved before anything is changed, so it says where the fence is going. It is zero while the fence is off.
+type Record struct {
+	CPUs string `json:"cpus,omitempty"`
+	// IsMoving says that it has not been verified there, and IsLifting that it is coming off.
+	IsMoving  bool `json:"isMoving,omitempty"`
+	IsLifting bool `json:"isLifting,omitempty"`
+	// Before holds the CPUs of each unit that someone else had already confined.
+	Before map[string]string `json:"before,omitempty"`
+	Kept   KeptPins          `json:"-"`
+}
+
+// KeptPins are those of the host's threads, on a kernel that erases them.
+type KeptPins struct {
+	Pins []Pin `json:"pins,omitempty"`
+	// MayBeErased says that they have yet to be put back.
+	MayBeErased bool `json:"mayBeErased,omitempty"`
+}
+
+// Pin is the CPUs that a thread has chosen for itself.
+type Pin struct {
+	PID int `json:"pid"`
+	// ProcessID tells the process from a later one with its PID.
+	ProcessID string `json:"processID"`
+	TID       int    `json:"tid"`
+	CPUs      string `json:"cpus"`
+}
+
+// OfThisBoot implements state.Perishable.
+func (r *Record) OfThisBoot() any { return &r.Kept }
+
+func (r Record) isOn() bool { return r.CPUs != "" && !r.IsLifting }
+
+func (r Record) exists() bool { return r.CPUs != "" || r.IsLifting }

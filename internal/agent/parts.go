@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+// This is the one file of the loop that knows the parts.
+
+// BuiltInParts lists the parts of a node. Within a phase, steps go in this order, so that
+// Nova gets a CPU after the fences have let go of it. Kubelet comes first.
+func BuiltInParts(a *Agent) []plan.Registered {
+	var cgroups fence.Systemd
+	if a.Host.Live || a.Host.Exists(busSocket(a.Host)) {
+		cgroups = a.Systemd
+	}
+	return []plan.Registered{
+		plan.Register(&kubelet.Part{Systemd: a.Systemd, Healthy: a.Healthy}),
+		plan.Register(fence.Part{Fence: config.FencePods, Systemd: cgroups}),
+		plan.Register(fence.Part{Fence: config.FenceHost, Systemd: cgroups}),
+		plan.Register(irq.Part{Tell: a.TellIRQBalance}),
+		plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),
+	}
+}
+
+// Systemd is the host's systemd, whose connection can be dropped between changes.
+type Systemd interface {
+	change.Systemd
+	distro.Systemd
+	fence.Systemd
+	guard.Launcher
+	Close()
+}
+
+// Reach is how the parts act outside the host's files.
+type Reach struct {
+	Systemd Systemd
+	// Healthy asks kubelet's health check.
+	Healthy func(ctx context.Context, url string) error
+	Libvirt nova.Libvirt
+	// TellIRQBalance sends a command to its socket.
+	TellIRQBalance func(ctx context.Context, socket, command string) error
+}
+
+func realReach(systemd Systemd) Reach {
+	return Reach{
+		Systemd: systemd, Healthy: change.GetHealth,
+		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move}, TellIRQBalance: irq.Tell,
+	}
+}
+
+// Audit checks where everything on the node may run against a layout.
+func (a *Agent) Audit(t *cpupool.Topology, l *layout.Layout) *audit.Report {
+	// Without the record, every interrupt counts as movable.
+	store, _ := state.Open(a.Host)
+	record, _ := state.OpenPart[irq.Record](store, irq.Part{}.Name())
+	return audit.Check(census.New(a.Host, nil), t, l, record.Refused())
+}
