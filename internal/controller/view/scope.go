@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/podinfo"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
@@ -41,20 +44,20 @@ var ErrStillReading = errors.New("the controller is still reading the namespace"
 // scope caches one namespace that has opted in. A cache for each is what lets
 // the controller do without any cluster-wide right to workloads.
 type scope struct {
-	uid   types.UID
+	uid  types.UID
+	pods *podIndex
+	stop context.CancelFunc
+	// cache may be used once isRead is true.
 	cache cache.Cache
-	pods  *podIndex
-	stop  context.CancelFunc
-	// synced has a check for each kind of object.
-	synced []toolscache.InformerSynced
-	// failure is the last error of a list or a watch.
+	// synced has a check for each kind of object, and is nil until the cache has started.
+	synced atomic.Pointer[[]toolscache.InformerSynced]
+	// failure is the last error of a start, a list or a watch.
 	failure atomic.Pointer[error]
-	// err says why the cache could not be built.
-	err error
 }
 
 func (s *scope) isRead() bool {
-	return !slices.ContainsFunc(s.synced, func(hasSynced toolscache.InformerSynced) bool { return !hasSynced() })
+	synced := s.synced.Load()
+	return synced != nil && !slices.ContainsFunc(*synced, func(hasSynced toolscache.InformerSynced) bool { return !hasSynced() })
 }
 
 // whyUnread explains a scope that has not been read.
@@ -102,10 +105,26 @@ func (v *View) setScope(ctx context.Context, object client.Object, enabled bool)
 	case !open && enabled:
 		s = &scope{uid: object.GetUID(), pods: newPodIndex()}
 		ctx, s.stop = context.WithCancel(ctx)
-		s.err = v.startScope(ctx, s, namespace)
 		v.scopes[namespace] = s
+		go v.keepStarting(ctx, s, namespace)
 	}
 	v.changed(namespace)
+}
+
+// keepStarting starts a scope's cache, which takes the API server's discovery, until that
+// works or the scope is stopped. From then on the cache retries by itself.
+func (v *View) keepStarting(ctx context.Context, s *scope, namespace string) {
+	delays := wait.Backoff{Duration: time.Second, Factor: 2, Cap: time.Minute, Steps: math.MaxInt}
+	// It fails only when the scope is stopped.
+	_ = delays.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := v.startScope(ctx, s, namespace)
+		if err != nil {
+			s.failure.Store(&err)
+			log.FromContext(ctx).Error(err, "Cannot watch the namespace, and will try again", "namespace", namespace)
+		}
+		return err == nil, nil
+	})
+	v.Notify(namespace)
 }
 
 func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err error) {
@@ -131,10 +150,12 @@ func (v *View) startScope(ctx context.Context, s *scope, namespace string) (err 
 	for _, w := range workloadKinds() {
 		handlers[w.object] = onChange(func() { v.Notify(namespace) })
 	}
-	s.synced, err = follow(ctx, s.cache, handlers)
+	synced, err := follow(ctx, s.cache, handlers)
 	if err != nil {
 		return err
 	}
+	s.failure.Store(nil)
+	s.synced.Store(&synced)
 	go s.cache.Start(ctx) //nolint:errcheck // It fails only when it is started twice.
 	return nil
 }
@@ -146,7 +167,7 @@ func (v *View) hasReadScopes() bool {
 	scopes := slices.Collect(maps.Values(v.scopes))
 	v.mu.Unlock()
 	return !slices.ContainsFunc(scopes, func(s *scope) bool {
-		return s.err == nil && !s.isRead() && !errors.Is(s.whyUnread(), ErrNoAccess)
+		return !s.isRead() && !errors.Is(s.whyUnread(), ErrNoAccess)
 	})
 }
 
@@ -160,8 +181,6 @@ func (v *View) readScope(ctx context.Context, namespace string) (*scope, error) 
 	switch {
 	case !open:
 		return nil, ErrNotEnabled
-	case s.err != nil:
-		return nil, fmt.Errorf("cannot watch the namespace: %w; restart the controller", s.err)
 	case !toolscache.WaitForCacheSync(ctx.Done(), s.isRead):
 		return nil, s.whyUnread()
 	}
