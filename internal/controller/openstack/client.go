@@ -56,7 +56,7 @@ func locate(provider *gophercloud.ProviderClient, options gophercloud.EndpointOp
 	options.ApplyDefaults(service)
 	endpoint, err := provider.EndpointLocator(options)
 	if err != nil {
-		return nil, fmt.Errorf("the catalog has no %s endpoint for %s; check interface and region_name in %s", options.Availability, service, CloudsKey)
+		return nil, fmt.Errorf("the catalog has no %s endpoint for %s; check the interface and the region in %s", options.Availability, service, CloudsKey)
 	}
 	return &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: endpoint, Type: service}, nil
 }

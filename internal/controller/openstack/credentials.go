@@ -34,10 +34,12 @@ type Credentials struct {
 type entry struct {
 	Auth         auth   `yaml:"auth"`
 	AuthType     string `yaml:"auth_type"`
-	Region       string `yaml:"region_name"`
 	Interface    string `yaml:"interface"`
 	EndpointType string `yaml:"endpoint_type"`
 	Verify       *bool  `yaml:"verify"`
+
+	Region  regionName  `yaml:"region_name"`
+	Regions []yaml.Node `yaml:"regions"`
 
 	// These name files.
 	CACert  string `yaml:"cacert"`
@@ -91,8 +93,7 @@ func findEntry(text []byte, name string) (entry, error) {
 		Clouds map[string]entry `yaml:"clouds"`
 	}
 	if err := yaml.Unmarshal(text, &file); err != nil {
-		where := cmp.Or(regexp.MustCompile(`line \d+`).FindString(err.Error()), "its text")
-		return entry{}, fmt.Errorf("%s is not valid YAML of that format; check %s", CloudsKey, where)
+		return entry{}, notValid(err)
 	}
 	names := slices.Sorted(maps.Keys(file.Clouds))
 	if name == "" && len(names) == 1 {
@@ -107,7 +108,13 @@ func findEntry(text []byte, name string) (entry, error) {
 	case e.Profile != "" || e.Cloud != "":
 		return entry{}, errors.New(CloudsKey + " names a profile, and the controller reads no other file; write the profile's settings into the entry")
 	}
-	return e, nil
+	return e.inFirstRegion()
+}
+
+// notValid keeps only the line of the parser's error, which may quote a password.
+func notValid(err error) error {
+	where := cmp.Or(regexp.MustCompile(`line \d+`).FindString(err.Error()), "its text")
+	return fmt.Errorf("%s is not valid YAML of that format; check %s", CloudsKey, where)
 }
 
 func (e entry) authOptions() (gophercloud.AuthOptions, error) {
@@ -162,7 +169,7 @@ func (e entry) endpointOptions() (gophercloud.EndpointOpts, error) {
 	if !slices.Contains([]gophercloud.Availability{gophercloud.AvailabilityPublic, gophercloud.AvailabilityInternal, gophercloud.AvailabilityAdmin}, availability) {
 		return gophercloud.EndpointOpts{}, errors.New("its interface is unknown; write public, internal or admin")
 	}
-	return gophercloud.EndpointOpts{Region: e.Region, Availability: availability}, nil
+	return gophercloud.EndpointOpts{Region: string(e.Region), Availability: availability}, nil
 }
 
 func (e entry) tlsConfig(ca []byte) (*tls.Config, error) {
