@@ -85,6 +85,7 @@ var slips = []struct {
 	{regexp.MustCompile("(?m)^```"), "a Markdown fence"},
 	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "a comment that does not start with #"},
 	{regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`), "a no-break space"},
+	{regexp.MustCompile(`(?m)^\x{feff}`), "a byte order mark"},
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[\w-]`), "a tab where only spaces may indent"},
 }
 

@@ -30,7 +30,7 @@ func lists() map[string]struct {
 	}{
 		"kubectl":              {blockList, 2},
 		"CRLF":                 {strings.ReplaceAll(blockList, "\n", "\r\n"), 2},
-		"CR":                   {strings.ReplaceAll(blockList, "\n", "\r"), 2},
+		"CR":                   {strings.ReplaceAll(blockList, "\n", "\r"), 0},
 		"BOM":                  {"\ufeff" + blockList, 2},
 		"UTF-16":               {utf16, 2},
 		"two Lists":            {"# top\n---\n" + blockList + "---\n" + jsonList, 4},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -127,37 +128,33 @@ func (e *expander) expand(n *yaml.Node) (*yaml.Node, error) {
 
 // flatten resolves the merge keys and duplicate keys of a mapping.
 func (e *expander) flatten(m *yaml.Node) error {
-	var own, merged []*yaml.Node
-	index := make(map[string]int, len(m.Content)/2)
 	for key, value := range Fields(m) {
-		at, seen := index[key.Value]
-		switch {
+		if key.Tag == "!!merge" && !isMergeable(value) {
+			return fmt.Errorf("line %d: << merges something that is not a mapping; point it at one", value.Line)
+		}
+	}
+	var flat []*yaml.Node
+	index := make(map[string]int, len(m.Content)/2)
+	for _, entry := range yamldoc.Entries(m) {
+		key := entry.Key
+		switch at, seen := index[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			return fmt.Errorf("line %d: a key is a list or a mapping; if this is a template, render it first", key.Line)
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		case key.Tag == "!!merge":
-			merged = append(merged, value)
 		case seen && e.duplicates == RefuseDuplicates:
-			return fmt.Errorf("line %d: key %q is already on line %d; keep one of them", key.Line, key.Value, own[at].Line)
+			return fmt.Errorf("line %d: key %q is already on line %d; keep one of them", key.Line, key.Value, flat[at].Line)
 		case seen:
-			own[at+1] = value
+			flat[at+1] = entry.Value
 		default:
-			index[key.Value] = len(own)
-			own = append(own, key, value)
+			index[key.Value] = len(flat)
+			flat = append(flat, key, entry.Value)
 		}
 	}
-	for _, source := range merged {
-		if source.Kind != yaml.MappingNode {
-			return fmt.Errorf("line %d: << merges something that is not a mapping; point it at one", source.Line)
-		}
-		for key, value := range Fields(source) {
-			if _, seen := index[key.Value]; !seen {
-				index[key.Value] = len(own)
-				own = append(own, key, value)
-			}
-		}
-	}
-	m.Content = own
+	m.Content = flat
 	return nil
+}
+
+// isMergeable is false for what yamldoc.Entries would drop without a word.
+func isMergeable(source *yaml.Node) bool {
+	isOther := func(n *yaml.Node) bool { return n.Kind != yaml.MappingNode }
+	return !isOther(source) || source.Kind == yaml.SequenceNode && !slices.ContainsFunc(source.Content, isOther)
 }

@@ -55,7 +55,7 @@ func (s *splitter) add(p piece) (ended Document, ok bool) {
 	switch {
 	case len(s.open.Body) > 0:
 		s.open.Body = append(s.open.Body, text...)
-	case p.startsLine && hasContent(text):
+	case p.startsLine && (hasContent(text) || p.isCut && len(bytes.TrimSpace(text)) == 0):
 		s.open.Body, s.open.Line = bytes.Clone(text), p.line
 	default:
 		s.open.Head = append(s.open.Head, text...)

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"math"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -19,87 +18,42 @@ const longLine = 64 << 10
 
 // piece is a line with its end, or a part of a long line.
 type piece struct {
-	// text is UTF-8, and is valid until the next piece.
+	// text is valid until the next piece. That of a long line may end inside a character.
 	text       []byte
 	line       int
 	startsLine bool
+	// isCut says that the line goes on in the next piece.
+	isCut bool
 }
 
-// pieces yields at most limit bytes of UTF-8 or UTF-16 text. An error is the last that it yields.
+// pieces yields at most limit bytes of UTF-8 or UTF-16 text, as UTF-8. An error is the last that it yields.
 func pieces(r io.Reader, limit int64) iter.Seq2[piece, error] {
 	return func(yield func(piece, error) bool) {
 		limited := &io.LimitedReader{R: r, N: limit + 1}
-		scanner := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-		scanner.Buffer(nil, math.MaxInt)
-		scanner.Split(new(lineSplitter).split)
-		p := piece{line: 1, startsLine: true}
-		for scanner.Scan() && limited.N > 0 {
-			p.text = scanner.Bytes()
-			if p.startsLine {
-				// Files that were concatenated keep their byte order marks.
-				p.text = bytes.TrimPrefix(p.text, []byte("\ufeff"))
+		decoded := transform.NewReader(limited, unicode.BOMOverride(transform.Nop))
+		lines := bufio.NewReaderSize(transform.NewReader(decoded, encoding.UTF8Validator), longLine)
+		for line, startsLine := 1, true; ; {
+			text, err := lines.ReadSlice('\n')
+			p := piece{text: text, line: line, startsLine: startsLine, isCut: errors.Is(err, bufio.ErrBufferFull)}
+			isLast := errors.Is(err, io.EOF)
+			switch {
+			case limited.N == 0:
+				err = fmt.Errorf("larger than the limit of %d MiB; check that it is the right input, or split it", limit>>20)
+			case bytes.IndexByte(text, 0) >= 0:
+				err = errors.New("holds NUL bytes, so it is binary, or UTF-16 with no byte order mark; save it as UTF-8")
+			case errors.Is(err, encoding.ErrInvalidUTF8):
+				err = fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", line)
+			case isLast && len(text) == 0:
+				return
+			case isLast || p.isCut:
+				err = nil
 			}
-			if err := p.check(); !yield(p, err) || err != nil {
+			if !yield(p, err) || err != nil || isLast {
 				return
 			}
-			p.startsLine = bytes.HasSuffix(p.text, []byte("\n"))
-			if p.startsLine {
-				p.line++
+			if startsLine = !p.isCut; startsLine {
+				line++
 			}
 		}
-		switch {
-		case scanner.Err() != nil:
-			yield(piece{}, scanner.Err())
-		case limited.N == 0:
-			yield(piece{}, fmt.Errorf("larger than the limit of %d MiB; check that it is the right input, or split it", limit>>20))
-		}
 	}
-}
-
-func (p piece) check() error {
-	switch {
-	case bytes.IndexByte(p.text, 0) >= 0:
-		return errors.New("holds NUL bytes, so it is binary, or UTF-16 with no byte order mark; save it as UTF-8")
-	case !utf8.Valid(p.text):
-		return fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", p.line)
-	}
-	return nil
-}
-
-// lineSplitter cuts text into pieces. If the text starts with CRs and no LF, it ends the
-// lines at each CR, and puts an LF in its place.
-type lineSplitter struct {
-	// lineEnd is 0 until the text has shown it.
-	lineEnd byte
-	// searched is how much of the waiting data is known to hold no end of a piece.
-	searched int
-}
-
-func (s *lineSplitter) split(data []byte, atEOF bool) (int, []byte, error) {
-	if s.lineEnd == 0 {
-		hasLF := bytes.IndexByte(data, '\n') >= 0
-		if !hasLF && !atEOF && len(data) < longLine {
-			return 0, nil, nil
-		}
-		s.lineEnd = '\n'
-		if !hasLF && bytes.IndexByte(data, '\r') >= 0 {
-			s.lineEnd = '\r'
-		}
-	}
-	end := bytes.IndexByte(data[s.searched:], s.lineEnd)
-	if end >= 0 {
-		data[s.searched+end] = '\n'
-	} else if len(data) >= longLine {
-		// A cut after a comma splits no character.
-		end = bytes.LastIndexByte(data[s.searched:], ',')
-	}
-	switch {
-	case end >= 0:
-		data = data[:s.searched+end+1]
-	case !atEOF || len(data) == 0:
-		s.searched = len(data)
-		return 0, nil, nil
-	}
-	s.searched = 0
-	return len(data), data, nil
 }

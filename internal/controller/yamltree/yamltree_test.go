@@ -56,9 +56,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"BOM":          "\ufeff" + clean,
-		"concatenated": "a: 1\n\ufeff---\n" + clean,
+		"concatenated": "a: 1\n---\n\ufeff" + clean,
+		"long space":   strings.Repeat(" ", longLine) + `{name: é, list: [1]}`,
 		"CRLF":         strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":           strings.ReplaceAll("a: 1\n---\n"+clean, "\n", "\r"),
+		"CR":           strings.ReplaceAll("# top\n"+clean, "\n", "\r"),
 		"UTF-16LE":     utf16(unicode.LittleEndian),
 		"UTF-16BE":     utf16(unicode.BigEndian),
 		"spaces":       strings.ReplaceAll(clean, "\n", "  \n"),
@@ -81,6 +82,9 @@ func TestRefusals(t *testing.T) {
 	for want, text := range map[string]string{
 		"larger than the limit of 1 MiB":         strings.Repeat("#", 1<<20+1),
 		"UTF-16 with no byte order mark":         "a\x00:\x00",
+		"line 3 is not UTF-8":                    "\ufeffa: 1\nb: " + strings.Repeat("é", longLine) + "\nc: \xc3",
+		"line 2 has a byte order mark":           "a: 1\n\ufeff---\nb: 2",
+		"end lines with LF or CRLF":              "a: 1\r---\rb: 2\r",
 		"line 2 is not UTF-8":                    "a: 1\nb: \xe9",
 		"line 4: not valid YAML":                 "a: 1\n---\nb:\n\tc: 1",
 		"line 2 has a no-break space":            "a: 1\nb:\u00a02\nc: 3",
