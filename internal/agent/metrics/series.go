@@ -1,0 +1,114 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+var (
+	poolCPUs        = describe("pool_cpus", "Online CPUs in each planned pool.", "pool", "role")
+	reservationCPUs = describe("reservation_cpus", "The terms of the formula: total, kube_reserved, default_pool and system_reserved.", "term")
+	memoryBytes     = describe("memory_bytes", "The planned memory split: platform, default, vm, vm_huge_pages and other_huge_pages; absent without one.", "share")
+	allocatableCPUs = describe("allocatable_cpus", "Allocatable CPU as the Node reports it; absent without the API server.")
+	nodeState       = describe("state", "1 for the node's state, and 0 for the others.", "state")
+	findings        = describe("findings", "Findings of the last reconcile.", "code", "severity")
+	restartPending  = describe("restart_pending", "1 while kubelet does not run with the planned values.")
+	auditBreaches   = describe("audit_breaches", "Breaches that the last audit found.", "kind")
+	novaHandover    = describe("nova_handover", "1 for the node's step in a change of Nova's CPU sets, and 0 for the others.", "step")
+	fenceInEffect   = describe("fence", "1 for a fence that is in effect, and 0 for the others.", "fence")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(prefix+name, help, labels, nil)
+}
+
+func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
+
+// flags returns a series for each of all, which is 1 or 0.
+func flags[T ~string](desc *prometheus.Desc, all []T, isSet func(T) bool) []prometheus.Metric {
+	var series []prometheus.Metric
+	for _, label := range all {
+		series = append(series, gauge(desc, oneIf(isSet(label)), string(label)))
+	}
+	return series
+}
+
+func stateSeries(current nodeapi.State) []prometheus.Metric {
+	return flags(nodeState, nodeapi.States(), func(state nodeapi.State) bool { return state == current })
+}
+
+// outcomeSeries leaves out the state, which also changes within a round.
+func outcomeSeries(o *outcome.Outcome) []prometheus.Metric {
+	series := []prometheus.Metric{gauge(restartPending, oneIf(o.After.RestartRequired))}
+	series = append(series, flags(novaHandover, nodeapi.HandoverSteps(), func(step nodeapi.HandoverStep) bool { return step == o.Handover.Step })...)
+	series = append(series, flags(fenceInEffect, config.AllFences(), o.Isolation.Has)...)
+	type kind struct{ code, severity string }
+	counts := map[kind]int{}
+	for _, f := range o.Findings {
+		counts[kind{f.Code, string(f.Severity)}]++
+	}
+	for k, count := range counts {
+		series = append(series, gauge(findings, float64(count), k.code, k.severity))
+	}
+	if o.Allocatable != nil {
+		series = append(series, gauge(allocatableCPUs, cpus(*o.Allocatable)))
+	}
+	if o.Layout != nil {
+		series = append(series, layoutSeries(o.Layout)...)
+	}
+	return series
+}
+
+func layoutSeries(l *layout.Layout) []prometheus.Metric {
+	terms := l.Online.Reservation
+	series := []prometheus.Metric{
+		gauge(reservationCPUs, cpus(terms.Total), "total"),
+		gauge(reservationCPUs, cpus(terms.KubeReserved), "kube_reserved"),
+		gauge(reservationCPUs, cpus(terms.DefaultPool), "default_pool"),
+		gauge(reservationCPUs, cpus(terms.SystemReserved), "system_reserved"),
+	}
+	for _, pool := range l.Online.Pools {
+		series = append(series, gauge(poolCPUs, float64(pool.CPUs.Size()), pool.Name, string(pool.Role)))
+	}
+	if split := l.Memory; split != nil {
+		novas := ram.Sum(split.NovaPages())
+		series = append(series,
+			gauge(memoryBytes, float64(split.Platform()), "platform"),
+			gauge(memoryBytes, float64(split.Default), "default"),
+			gauge(memoryBytes, float64(split.VM), "vm"),
+			gauge(memoryBytes, float64(novas), "vm_huge_pages"),
+			gauge(memoryBytes, float64(split.HugePages()-novas), "other_huge_pages"),
+		)
+	}
+	return series
+}
+
+func auditSeries(r *audit.Report) []prometheus.Metric {
+	counts := map[audit.Kind]int{}
+	for _, b := range r.Breaches {
+		counts[b.Kind]++
+	}
+	var series []prometheus.Metric
+	for _, kind := range audit.Kinds {
+		series = append(series, gauge(auditBreaches, float64(counts[kind]), string(kind)))
+	}
+	return series
+}
+
+func cpus(m cpupool.Millicores) float64 { return float64(m) / 1000 }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
