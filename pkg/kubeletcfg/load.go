@@ -56,7 +56,7 @@ func Load(s Sources) (*Config, finding.List) {
 	// Before 1.32 a null in a drop-in did not clear a value of the main file.
 	keep := func(under *tree) bool {
 		minor := s.Version.Minor()
-		return minor != 0 && minor < 32 && under.origin == mainPath
+		return minor != 0 && minor < dropInsAsPatches && under.origin == mainPath
 	}
 	dropIns := slices.Clone(s.DropIns)
 	slices.SortFunc(dropIns, func(a, b File) int {
@@ -71,7 +71,7 @@ func Load(s Sources) (*Config, finding.List) {
 	c := &Config{root: root, digested: digested, mainPath: mainPath}
 	rest := c.rest()
 	c.cpu, c.digest, c.digestWithoutMemory = c.readCPU(), digest(rest), digest(without(rest, SystemReservedMemory, ReservedMemory))
-	return c, slices.Concat(found, absurd, checkReserveFlag(s.Args), c.check(s.Version))
+	return c, slices.Concat(found, absurd, checkReserveFlag(s.Args), c.check(s))
 }
 
 // Setting is a value in effect.

@@ -11,8 +11,8 @@ import (
 )
 
 // check finds values that load, and then stop kubelet.
-func (c *Config) check(v Version) finding.List {
-	return slices.Concat(c.checkAmounts(), c.checkReservedCPUs(), c.checkReservedCgroups(), c.checkPolicy(), c.checkGates(v))
+func (c *Config) check(s Sources) finding.List {
+	return slices.Concat(c.checkAmounts(), c.checkReservedCPUs(), c.checkReservedCgroups(), c.checkQOSCgroups(s), c.checkPolicy(), c.checkGates(s.Version))
 }
 
 func rejected(t *tree, cause, remedy string) finding.Finding {
@@ -70,12 +70,45 @@ func (c *Config) checkReservedCgroups() finding.List {
 	return found
 }
 
-// enforced returns the entry of enforceNodeAllocatable for a reservation, or "".
-func (c *Config) enforced(reservation string) string {
+// enforcesNoneFrom is the first minor version that takes the entry none beside cgroupsPerQOS: false.
+const enforcesNoneFrom = 31
+
+// checkQOSCgroups finds an enforcement for which kubelet would have no cgroups.
+func (c *Config) checkQOSCgroups(s Sources) finding.List {
+	perQOS, list := c.root.at("cgroupsPerQOS"), c.root.at("enforceNodeAllocatable")
+	if perQOS.json() != "false" {
+		return nil
+	}
+	entries := c.enforcedEntries()
+	if minor := s.Version.Minor(); minor == 0 || minor >= enforcesNoneFrom {
+		entries = slices.DeleteFunc(entries, func(entry string) bool { return entry == "none" })
+	}
+	const cause = "cgroupsPerQOS is false, and enforceNodeAllocatable has "
+	remedy := "Set enforceNodeAllocatable: []."
+	if s.losesEmptyLists() {
+		remedy = "Put enforceNodeAllocatable: [] into a drop-in."
+	}
+	switch {
+	case list == nil:
+		return finding.List{rejected(perQOS, cause+"its default of pods, which needs those cgroups", remedy)}
+	case len(entries) > 0:
+		return finding.List{rejected(list, fmt.Sprintf("%s%.40q, which needs those cgroups", cause, entries[0]), remedy)}
+	case list.json() == "[]" && list.origin == c.mainPath && s.losesEmptyLists():
+		return finding.List{rejected(list, cause+"its default of pods, because with --config-dir this kubelet forgets an empty list in its main file", remedy)}
+	}
+	return nil
+}
+
+func (c *Config) enforcedEntries() []string {
 	var entries []string
 	// Anything but a list of strings has a finding of its own.
 	_ = json.Unmarshal([]byte(c.root.at("enforceNodeAllocatable").json()), &entries)
-	for _, entry := range entries {
+	return entries
+}
+
+// enforced returns the entry of enforceNodeAllocatable for a reservation, or "".
+func (c *Config) enforced(reservation string) string {
+	for _, entry := range c.enforcedEntries() {
 		if strings.TrimSuffix(entry, "-compressible") == reservation {
 			return entry
 		}

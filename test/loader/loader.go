@@ -29,6 +29,8 @@ type Input struct {
 	// is not given.
 	DropIns map[string][]byte
 	Flags   []string
+	// NoAlphaVariable withholds KUBELET_CONFIG_DROPIN_DIR_ALPHA, which is otherwise set.
+	NoAlphaVariable bool
 }
 
 // Result is kubelet's effective configuration, after drop-ins and flags.
@@ -82,7 +84,11 @@ func Load(t testing.TB, version string, in Input) Result {
 		flags = append(flags, "--config-dir="+dropIns)
 	}
 
-	log, err := Run(kubelet, dir, slices.Concat(flags, in.Flags)...)
+	var env []string
+	if !in.NoAlphaVariable {
+		env = []string{"KUBELET_CONFIG_DROPIN_DIR_ALPHA=1"}
+	}
+	log, err := run(kubelet, dir, env, slices.Concat(flags, in.Flags))
 	if errors.Is(err, errNoSandbox) {
 		tools.Missing(t, err.Error())
 	} else if err != nil {

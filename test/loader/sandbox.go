@@ -26,6 +26,10 @@ var errNoSandbox = errors.New("cannot sandbox kubelet (needs unshare, setpriv, a
 // an empty /run: some versions dial runtimes' sockets there whatever the flags
 // say. Its working directory is dir, which that user must be able to enter.
 func Run(kubelet, dir string, args ...string) (string, error) {
+	return run(kubelet, dir, nil, args)
+}
+
+func run(kubelet, dir string, env, args []string) (string, error) {
 	// Passed as an open file because that user may be unable to reach its path.
 	binary, err := os.Open(kubelet)
 	if err != nil {
@@ -42,7 +46,7 @@ func Run(kubelet, dir string, args ...string) (string, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "unshare", slices.Concat(namespaces, []string{"sh", "-c", script, "sh"}, args)...)
 	cmd.Dir = dir
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + dir, "KUBELET_CONFIG_DROPIN_DIR_ALPHA=1"}
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + dir}, env...)
 	cmd.ExtraFiles = []*os.File{binary}
 	out, err := cmd.CombinedOutput()
 	log, ok := strings.CutPrefix(string(out), entered+"\n")

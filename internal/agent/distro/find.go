@@ -10,6 +10,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // Systemd is the part of unit.Manager that finding kubelet uses.
@@ -127,7 +128,7 @@ func (f Finder) running(l lineage, s service) Kubelet {
 	if k.workDir == "" {
 		k.workDir = s.next.workDir
 	}
-	_, k.AlphaDropIns = p.Environ()[alphaDropInsVariable]
+	_, k.AlphaDropIns = p.Environ()[kubeletcfg.AlphaDropInsVariable]
 	switch {
 	case l.distribution.daemon == nil:
 		k.Distribution = bySigns(f.Host, true)
@@ -140,7 +141,7 @@ func (f Finder) running(l lineage, s service) Kubelet {
 		}
 	case l.isEmbedded():
 		k.Args, k.Known, k.Unknown = s.next.args, s.unknown == nil, s.unknown
-		_, k.AlphaDropIns = s.next.env[alphaDropInsVariable]
+		_, k.AlphaDropIns = s.next.env[kubeletcfg.AlphaDropInsVariable]
 	}
 	return k
 }
@@ -168,7 +169,7 @@ func (f Finder) stopped(ctx context.Context) Kubelet {
 	if s.distribution.daemon == nil {
 		k.Distribution = bySigns(f.Host, s.Name == "kubelet.service" || k.Known)
 	}
-	_, k.AlphaDropIns = s.next.env[alphaDropInsVariable]
+	_, k.AlphaDropIns = s.next.env[kubeletcfg.AlphaDropInsVariable]
 	return k
 }
 

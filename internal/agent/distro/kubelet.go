@@ -45,8 +45,6 @@ type Running struct {
 	Started time.Time
 }
 
-const alphaDropInsVariable = "KUBELET_CONFIG_DROPIN_DIR_ALPHA"
-
 // SharesUnit reports whether a restart of the unit restarts more than kubelet.
 func (k Kubelet) SharesUnit() bool {
 	return k.Distribution.daemon != nil || !strings.Contains(k.Unit, "kubelet")

@@ -34,6 +34,10 @@ func (k Kubelet) Pending(ctx context.Context, h *host.Host, version kubeletcfg.V
 		found = append(found, code.FlagsChanged.Error(what+" has changed since kubelet started, and the restart would bring that into effect",
 			"Restart "+k.Unit+" yourself, or take the change back; the daemon then goes ahead."))
 	}
+	if k.AlphaDropIns {
+		// The unit may have lost the variable since.
+		found = append(found, k.checkNextStart(version)...)
+	}
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -122,8 +123,11 @@ var wrapperOption = regexp.MustCompile(`^(-|\d|\w+=)`)
 
 // interpret works out what a unit's command gives kubelet.
 func interpret(h *host.Host, c unitfile.Command) (Distribution, start, error) {
+	env := map[string]string{}
+	maps.Copy(env, c.Env)
 	for i, word := range c.Argv {
 		c := c
+		c.Env = env
 		c.Argv = append([]string{unitfile.FindProgram(h, word)}, c.Argv[i+1:]...)
 		if d, ok := byCommand(c.Argv); ok {
 			s, err := d.daemon.start(h, c)
@@ -135,6 +139,10 @@ func interpret(h *host.Host, c unitfile.Command) (Distribution, start, error) {
 		isOption := i > 0 && wrapperOption.MatchString(word)
 		if !isOption && !slices.Contains(transparent, path.Base(word)) {
 			break
+		}
+		// The wrapper env sets variables.
+		if name, value, isAssignment := strings.Cut(word, "="); isAssignment && word[0] != '-' {
+			env[name] = value
 		}
 	}
 	// An edit of a script would ride along with a restart, as one of the unit would.

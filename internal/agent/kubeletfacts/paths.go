@@ -39,6 +39,7 @@ func configPaths(h *host.Host, c *config.Config, k distro.Kubelet, v kubeletcfg.
 		found = append(found, code.WrongUnit.Error(
 			fmt.Sprintf("the settings name the unit %s, but kubelet runs in %s", c.KubeletUnit, k.Unit), "Correct the setting kubeletUnit, or leave it out."))
 	}
+	found = append(found, k.CheckStart(v)...)
 	file, dir = k.PathFlag("config"), k.PathFlag("config-dir")
 	// Kubelet finds no drop-in behind a link, unless a slash follows it.
 	if dir != "" && !strings.HasSuffix(k.Args.Value("config-dir"), "/") && h.IsLink(dir) {

@@ -32,6 +32,10 @@ func eachKubelet(t *testing.T, test func(t *testing.T, version string, minor int
 // load gives a host's files to a real kubelet.
 func load(t *testing.T, version string, h fakenode.Host) loader.Result {
 	t.Helper()
+	return loader.Load(t, version, inputOf(h))
+}
+
+func inputOf(h fakenode.Host) loader.Input {
 	in := loader.Input{Config: []byte(h.Read(fakenode.KubeletConfig))}
 	for name, text := range h.Files(dropInDir) {
 		if in.DropIns == nil {
@@ -39,7 +43,7 @@ func load(t *testing.T, version string, h fakenode.Host) loader.Result {
 		}
 		in.DropIns[strings.TrimPrefix(name, dropInDir+"/")] = []byte(text)
 	}
-	return loader.Load(t, version, in)
+	return in
 }
 
 func mustLoad(t *testing.T, version string, h fakenode.Host) loader.Result {
