@@ -29,8 +29,12 @@ OUT = $(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)
 # These tests run programs that Go's test cache cannot see, hence -count=1.
 ISOLATED_TEST = go test -count=1 -exec "'$(CURDIR)/hack/isolated.sh'"
 
+# The integration tests of "make check". They need no program but those of check-tools.
+QUICK_PACKAGES = ./test/integration/agent ./test/integration/nova
+QUICK_TESTS = ^Test(Rollout|DaemonWithKubeletsCredential|Controller|View)$$
+
 .DEFAULT_GOAL := build
-.PHONY: build dist manifests demo test simulate test-mutations test-integration test-e2e bench lab lab-run lab-copy lint help modules lab-tools labctl
+.PHONY: build dist generate manifests demo check test simulate test-mutations test-integration test-e2e bench lab lab-run lab-copy lint check-generated help modules compile check-tools lab-tools labctl
 
 build: ## Build static binaries into bin/
 	$(BUILD) -o bin/ ./cmd/...
@@ -47,6 +51,10 @@ dist: build ## Build archives, deb and rpm packages and OCI images into dist/; n
 	done
 	cd hack/dist && go run . -out '$(OUT)' -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(ARCHES)
 
+generate: ## Make all generated code and manifests anew
+	go generate ./...
+	$(MAKE) manifests
+
 manifests: ## Refresh the files under deploy/ that are made from others
 	cp deploy/daemonset/policy.yaml deploy/chart/files/policy.yaml
 	cp deploy/controller/*_novaworkloadpolicies.yaml deploy/chart/files/crd.yaml
@@ -59,6 +67,14 @@ demo: ## Apply the pools to a copy of an example host; needs only Go
 	bin/kubelet-cpu-agent apply --host-root .cache/demo
 	@printf '\n.cache/demo/var/lib/kubelet/config.yaml is now:\n\n'
 	@cat .cache/demo/var/lib/kubelet/config.yaml
+
+check: ## Run the quick tier, for each commit: lint, unit tests, 40 seeds, and tests against a real API server
+	$(MAKE) -j2 compile check-tools
+	$(MAKE) lint
+	go test $(TESTFLAGS) $$(go list ./... | grep -v '/test/simulation$$')
+	cd hack/dist && go test $(TESTFLAGS) ./...
+	go test $(TESTFLAGS) ./test/simulation -seeds 40
+	$(ISOLATED_TEST) -tags integration -run '$(QUICK_TESTS)' $(TESTFLAGS) $(QUICK_PACKAGES)
 
 test: ## Run the unit tests; needs only Go
 	go test $(TESTFLAGS) ./...
@@ -107,6 +123,9 @@ lint: ## Run golangci-lint on all code and tests
 	'$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
 	cd hack/dist && '$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
 
+check-generated: ## Fail if "make generate" would change a file
+	hack/generated.sh
+
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -114,6 +133,12 @@ help: ## List the targets
 modules:
 	go mod download
 	cd hack/dist && go mod download
+
+compile: modules
+	go build ./...
+
+check-tools:
+	hack/tools.sh check
 
 lab-tools: modules
 	hack/tools.sh lab

@@ -21,7 +21,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           libvirt-session (runs a command unprivileged, with libvirt and QEMU)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
-groups:   controlplane kubelets integration lab guides bench
+groups:   controlplane kubelets check integration lab guides bench
 
 They are kept in $cache (set KUBELET_CPU_AGENT_TOOLS to move them).
 USAGE
@@ -267,6 +267,7 @@ expand() {
 		case $name in
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
+		check) expand golangci-lint ip controlplane helm3 helm4 python3-oslo.config ;;
 		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova} libvirt-session ;;
 		guides) echo helm4 python3-nova openstack ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
