@@ -43,11 +43,10 @@ spec:
 // controllerSite has the controller, and a Nova in the namespace of the examples.
 type controllerSite struct{ site }
 
-// TestController runs the controller's image as deploy/controller has it. No agent runs:
+// testController runs the controller's image as deploy/controller has it. No agent runs:
 // the test writes the Node's annotations.
-func TestController(t *testing.T) {
-	n := node{dist: buildDist(t)}
-	n.Node = lab.Start(t, lab.Options{NoIsolatedCPUs: true})
+func testController(t *testing.T, n node) {
+	n.dist = buildDist(t)
 	s := controllerSite{n.newSite(t)}
 	n.follow(t, []step{
 		{"both replicas become Ready", s.testReady},

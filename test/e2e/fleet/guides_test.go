@@ -24,20 +24,19 @@ type newcomer struct {
 	desk *tools.Desk
 }
 
-// TestGuides runs the commands of the guides as they are written, for each way to install.
-func TestGuides(t *testing.T) {
+// testGuides runs the commands of the guides as they are written, for each way to install.
+func testGuides(t *testing.T, n node) {
 	desk := tools.NewDesk(t)
 	desk.Env = append(desk.Env, "IMAGE=")
-	u := newcomer{node: node{dist: filepath.Join(desk.Clone, "dist")}, desk: desk}
+	n.dist = filepath.Join(desk.Clone, "dist")
+	u := newcomer{node: n, desk: desk}
 	// The shell that has built the agent has it on its path from then on.
 	const showPath = "echo \"$PATH\" >.path\n"
 	u.desk.Run(t, tools.Commands(t, installGuide, "Build", 1)[0]+showPath)
 	path, err := os.ReadFile(filepath.Join(desk.Clone, ".path"))
 	check(t, err)
 
-	u.Node = lab.Start(t, lab.Options{NoIsolatedCPUs: true})
 	desk.Env = append(desk.Env, "PATH="+strings.TrimSpace(string(path)), "KUBECONFIG="+u.Cluster.AdminKubeconfig())
-	u.original = u.Run(t, "cat "+kubeletConfig)
 	u.StartPod(t, lab.MakeBusy(lab.GuaranteedPod("web", "100m")))
 	for _, file := range []string{name + "_v0.1.0.oci.tar", name + "_0.1.0_amd64.deb"} {
 		u.Put(t, "/root/dist/"+file, u.artifact(t, file), 0o644)

@@ -26,11 +26,9 @@ type rescue struct {
 	blocks []string
 }
 
-// TestRescue follows the manual's steps beside a daemon of each form, with the API server stopped.
-func TestRescue(t *testing.T) {
-	n := node{dist: buildDist(t)}
-	n.Node = lab.Start(t, lab.Options{NoIsolatedCPUs: true})
-	n.original = n.Run(t, "cat "+kubeletConfig)
+// testRescue follows the manual's steps beside a daemon of each form, with the API server stopped.
+func testRescue(t *testing.T, n node) {
+	n.dist = buildDist(t)
 	n.StartPod(t, lab.MakeBusy(lab.GuaranteedPod("web", "100m")))
 	r := rescue{n, tools.Commands(t, "docs/node-down.md", "With only SSH", rescueBlocks)}
 	if t.Run("DaemonSet", func(t *testing.T) { n.follow(t, r.steps(n.newSite(t).asDaemonSet())) }) {

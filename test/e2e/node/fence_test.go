@@ -41,9 +41,9 @@ func scriptPod(name, script string) *corev1.Pod {
 	return pod
 }
 
-// TestFenceHazards tries the fences beside what they could harm, and beside what could undo them.
-func TestFenceHazards(t *testing.T) {
-	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t))
+// testFenceHazards tries the fences beside what they could harm, and beside what could undo them.
+func testFenceHazards(t *testing.T, n node) {
+	n.start(t, brisk(plainConfig(t)))
 	fence := func(t *testing.T, more string) {
 		n.Put(t, config.DefaultPath, []byte(settings+"settle: 3s\n"+more), 0o644)
 	}

@@ -12,10 +12,12 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 )
 
-// TestHazards does by hand, with no agent, what the agent refuses to do. If
+// testHazards does by hand, with no agent, what the agent refuses to do. If
 // kubelet ever stops minding one of these, its gate can go.
-func TestHazards(t *testing.T) {
-	n := node{lab.Start(t, lab.Options{})}
+func testHazards(t *testing.T, n node) {
+	n.stopAfresh(t)
+	n.Run(t, "systemctl start kubelet")
+	n.WaitReady(t)
 
 	step(t, "a restart fails a pod whose label is gone", func(t *testing.T) {
 		n.Cluster.Kubectl(t, "", "label", "node", n.Name, "example.com/rack=1")
@@ -83,6 +85,9 @@ func TestHazards(t *testing.T) {
 			n.awaitDeath(t, fatal.log)
 		})
 	}
+	n.setOnline(t, "7", "1")
+	n.restartAfresh(t, "")
+	n.WaitReady(t)
 }
 
 // strictKeys returns what "reserve: strict" writes for the pool 2-5, with more policy options.

@@ -48,8 +48,8 @@ subjects:
 // kubeadmInstance is what "kubeadm join" leaves on a node.
 const kubeadmInstance = "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n"
 
-func TestKubeadm(t *testing.T) {
-	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t))
+func testKubeadm(t *testing.T, n node) {
+	n.start(t, brisk(plainConfig(t)))
 	n.Put(t, "/usr/bin/kubeadm", read(t, tools.Path(t, "kubeadm-"+lab.DefaultKubelet)), 0o755)
 	n.Put(t, "/var/lib/kubelet/instance-config.yaml", []byte(kubeadmInstance), 0o644)
 	n.Cluster.Kubectl(t, kubeadmCluster, "--namespace=kube-system", "apply", "-f", "-")

@@ -66,10 +66,10 @@ func pagesPod() *corev1.Pod {
 	return pod
 }
 
-func TestMemory(t *testing.T) {
+func testMemory(t *testing.T, n node) {
 	const large, small = 1500 * ram.MiB, 600 * ram.MiB
 	const pages = "hugePages: {default: {size: 2Mi, perNode: 16}}\n"
-	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t))
+	n.start(t, brisk(plainConfig(t)))
 	n.awaitApplied(t, "4")
 	steady, starts := n.RunPod(t, "steady", "1"), n.starts(t)
 	configure := func(t *testing.T, text string) { n.Put(t, config.DefaultPath, []byte(settings+text), 0o644) }
@@ -117,10 +117,10 @@ func TestMemory(t *testing.T) {
 	})
 }
 
-func TestStaticMemoryManager(t *testing.T) {
+func testStaticMemoryManager(t *testing.T, n node) {
 	const pods = 1500 * ram.MiB
 	original := plainConfig(t) + "memoryManagerPolicy: Static\nreservedMemory:\n- numaNode: 0\n  limits: {memory: 100Mi}\n"
-	n := bootBrisk(t, lab.DefaultKubelet, original)
+	n.start(t, brisk(original))
 	n.awaitApplied(t, "4")
 	steady, starts := n.RunPod(t, "steady", "1"), n.starts(t)
 

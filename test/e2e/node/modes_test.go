@@ -18,8 +18,8 @@ func (n node) setOnline(t *testing.T, cpu, online string) {
 	n.Run(t, "echo "+online+" >/sys/devices/system/cpu/cpu"+cpu+"/online")
 }
 
-func TestModes(t *testing.T) {
-	n := boot(t)
+func testModes(t *testing.T, n node) {
+	n.start(t, nil)
 	n.awaitApplied(t, "4")
 	old := n.RunPod(t, "old", "500m")
 

@@ -53,16 +53,15 @@ func bootWith(t testing.TB, program, unit string) node {
 	return bootFrom(t, withAgent(t, program, unit))
 }
 
-// bootBrisk is boot with a kubelet of this version and config. Its agent resyncs
+// brisk returns the files for a kubelet with this config. Its agent resyncs
 // often, so that a test waits less for a round, and has these variables too.
-func bootBrisk(t testing.TB, version, kubeletFile string, variables ...string) node {
-	opts := withAgent(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
-	opts.Kubelet = version
-	opts.Files[kubeletConfig] = lab.File{Data: []byte(kubeletFile)}
-	opts.Files[installedUnit+".d/brisk.conf"] = lab.File{
-		Data: []byte("[Service]\nEnvironment=KUBELET_CPU_AGENT_RESYNC=3s " + strings.Join(variables, " ") + "\n"),
+func brisk(kubeletFile string, variables ...string) map[string]lab.File {
+	return map[string]lab.File{
+		kubeletConfig: {Data: []byte(kubeletFile)},
+		installedUnit + ".d/brisk.conf": {
+			Data: []byte("[Service]\nEnvironment=KUBELET_CPU_AGENT_RESYNC=3s " + strings.Join(variables, " ") + "\n"),
+		},
 	}
-	return bootFrom(t, opts)
 }
 
 // plainConfig returns the config that the lab's kubelet comes with.

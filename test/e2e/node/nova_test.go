@@ -8,7 +8,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // The lab has no Nova. This stands in for its process, so that the real systemd, procfs
@@ -28,13 +27,13 @@ sleep infinity & wait
 	standInUnit = "[Service]\nExecStart=/usr/bin/nova-compute --config-file=/etc/nova/nova.conf\nUser=nobody\nRestart=on-failure\nPrivateTmp=yes\n"
 )
 
-func TestNovaUnit(t *testing.T) {
-	opts := withAgent(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
-	opts.Files[config.DefaultFacts] = lab.File{Data: []byte(twoForPods)}
-	opts.Files[config.DefaultPath] = lab.File{
-		Data: []byte(settings + "settle: 3s\nverifyTimeout: 40s\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nnovaRestart: auto\n"),
-	}
-	n := bootFrom(t, opts)
+func testNovaUnit(t *testing.T, n node) {
+	n.start(t, map[string]lab.File{
+		config.DefaultFacts: {Data: []byte(twoForPods)},
+		config.DefaultPath: {
+			Data: []byte(settings + "settle: 3s\nverifyTimeout: 40s\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nnovaRestart: auto\n"),
+		},
+	})
 	fail := func(t *testing.T, fault, reason string) {
 		t.Helper()
 		n.Run(t, "echo "+fault+" >/run/fault")
@@ -63,6 +62,9 @@ func TestNovaUnit(t *testing.T) {
 		n.awaitApplied(t, "2")
 		n.awaitNova(t, "4-7")
 	})
+	// A revert is refused while nova-compute would be left without CPU sets.
+	n.Run(t, "systemctl stop nova-compute; rm /etc/systemd/system/nova-compute.service; systemctl daemon-reload")
+	n.Cluster.Kubectl(t, "", "annotate", "node", n.Name, nodeapi.RetryAnnotation+"-")
 }
 
 // awaitNova waits until the stand-in is up with a dedicated set, and no handover is open.

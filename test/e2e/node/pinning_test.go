@@ -10,9 +10,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 )
 
-// TestPinning has a default pool with two CPUs in each NUMA node.
-func TestPinning(t *testing.T) {
-	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t)+"topologyManagerPolicy: single-numa-node\n")
+// testPinning has a default pool with two CPUs in each NUMA node.
+func testPinning(t *testing.T, n node) {
+	n.start(t, brisk(plainConfig(t)+"topologyManagerPolicy: single-numa-node\n"))
 	n.awaitApplied(t, "4")
 
 	step(t, "strict is refused while a pod could not be pinned", func(t *testing.T) {

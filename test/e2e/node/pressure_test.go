@@ -54,8 +54,8 @@ func (n node) freeDisk(t *testing.T) {
 	n.Run(t, "rm /var/ballast "+iptablesWrapper)
 }
 
-func TestPressure(t *testing.T) {
-	n := bootBrisk(t, lab.DefaultKubelet, plainConfig(t)+softEviction)
+func testPressure(t *testing.T, n node) {
+	n.start(t, brisk(plainConfig(t)+softEviction))
 	n.awaitApplied(t, "4")
 	pod := n.RunPod(t, "steady", "1")
 
@@ -78,5 +78,6 @@ func TestPressure(t *testing.T) {
 		n.Put(t, config.DefaultFacts, []byte(fourForPods), 0o644)
 		n.awaitRejected(t, "steady", "DiskPressure")
 		n.await(t, nodeapi.RolledBack, "default/steady", "2")
+		n.freeDisk(t)
 	})
 }

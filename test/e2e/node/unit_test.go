@@ -160,15 +160,7 @@ func TestUnit(t *testing.T) {
 		if got := n.Run(t, "cat "+kubeletConfig+"; echo end"); got != plainConfig(t)+"end" {
 			t.Errorf("kubelet's config is:\n%s", got)
 		}
-		n.await(t, "", "", "8")
-		object := n.object(t)
-		for _, keys := range []map[string]string{object.Annotations, object.Labels} {
-			for key := range keys {
-				if strings.Contains(key, nodeapi.Domain) {
-					t.Errorf("the Node still has %s", key)
-				}
-			}
-		}
+		n.wantNodeWithoutAgent(t)
 		n.AwaitScript(t, "! ls /var/lib/kubelet-cpu-agent && ! ls -A /var/lib/kubelet | grep cpu-agent")
 		wantContains(t, n.Cluster.Kubectl(t, "", "get", "events", "--field-selector=source=kubelet-cpu-agent"), "Applied", "Refused", "RolledBack", "Reverted")
 	})

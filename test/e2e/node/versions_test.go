@@ -3,6 +3,7 @@
 package node
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
@@ -11,33 +12,48 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 const shortSettle = "KUBELET_CPU_AGENT_SETTLE=3s"
 
-// TestVersions gives each kubelet a boot of its own, so that none starts from
+// TestVersions gives each older kubelet a boot of its own, so that none starts from
 // the checkpoints and cgroups of another.
 func TestVersions(t *testing.T) {
-	for _, version := range []string{"1.29.4", "1.32.3", "1.34.3"} {
+	for _, version := range []string{"1.29.4", "1.32.3"} {
 		t.Run(version, func(t *testing.T) {
-			n := bootBrisk(t, version, plainConfig(t), shortSettle)
-			if got := n.object(t).Status.NodeInfo.KubeletVersion; !strings.HasPrefix(got, "v"+version) {
-				t.Fatalf("the Node's kubelet is %s", got)
-			}
+			opts := withAgent(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
+			opts.Kubelet = version
+			maps.Copy(opts.Files, brisk(plainConfig(t), shortSettle))
+			n := bootFrom(t, opts)
+			n.wantVersion(t, version)
 			n.changeAndRollBack(t, plainConfig(t))
 		})
 	}
+}
 
-	t.Run("moved by kubeletCgroups", func(t *testing.T) {
-		kubeletFile := plainConfig(t) + "kubeletCgroups: /systemd/system.slice\n"
-		n := bootBrisk(t, lab.DefaultKubelet, kubeletFile, shortSettle)
-		step(t, "the agent finds kubelet outside its unit's cgroup", func(t *testing.T) {
-			n.awaitMoved(t)
-			n.Run(t, "kubelet-cpu-agent plan -o json | jq -e .kubelet.running")
-		})
-		n.changeAndRollBack(t, kubeletFile)
-		step(t, "strict leaves the live checkpoint alone", n.keepLiveCheckpoint)
+func testDefaultVersion(t *testing.T, n node) {
+	n.start(t, brisk(plainConfig(t), shortSettle))
+	n.wantVersion(t, lab.DefaultKubelet)
+	n.changeAndRollBack(t, plainConfig(t))
+}
+
+func testMovedKubelet(t *testing.T, n node) {
+	kubeletFile := plainConfig(t) + "kubeletCgroups: /systemd/system.slice\n"
+	n.start(t, brisk(kubeletFile, shortSettle))
+	step(t, "the agent finds kubelet outside its unit's cgroup", func(t *testing.T) {
+		n.awaitMoved(t)
+		n.Run(t, "kubelet-cpu-agent plan -o json | jq -e .kubelet.running")
 	})
+	n.changeAndRollBack(t, kubeletFile)
+	step(t, "strict leaves the live checkpoint alone", n.keepLiveCheckpoint)
+}
+
+func (n node) wantVersion(t *testing.T, version string) {
+	t.Helper()
+	if got := n.object(t).Status.NodeInfo.KubeletVersion; !strings.HasPrefix(got, "v"+version) {
+		t.Fatalf("the Node's kubelet is %s", got)
+	}
 }
 
 func (n node) awaitMoved(t *testing.T) {
