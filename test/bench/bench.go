@@ -69,16 +69,45 @@ func Run(b *testing.B, cmd *exec.Cmd) {
 	}
 }
 
-// PeakMegabytes is Run, and returns the command's peak resident memory. GNU time
-// starts it, because a child's own figure begins at the peak of its parent.
-func PeakMegabytes(b *testing.B, cmd *exec.Cmd) float64 {
+// Cost is what one run of a command took.
+type Cost struct {
+	Time time.Duration
+	// Megabytes is its peak resident memory.
+	Megabytes float64
+}
+
+// Measure runs a command, and returns its error. GNU time starts it, because
+// a child's own figure for memory begins at the peak of its parent.
+func Measure(b *testing.B, cmd *exec.Cmd) (Cost, error) {
 	b.Helper()
 	report := filepath.Join(b.TempDir(), "peak")
-	timed := exec.Command(tools.Path(b, "time"), append([]string{"--format=%M", "--output", report}, cmd.Args...)...)
-	timed.Stdin = cmd.Stdin
-	Run(b, timed)
+	timed := exec.Command(tools.Path(b, "time"), append([]string{"--quiet", "--format=%M", "--output", report}, cmd.Args...)...)
+	timed.Stdin, timed.Stdout, timed.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
+	start := time.Now()
+	err := timed.Run()
+	took := time.Since(start)
 	text, _ := os.ReadFile(report)
-	return megabytes(b, string(text))
+	return Cost{took, megabytes(b, string(text))}, err
+}
+
+// Typical returns the median time of some runs, with the highest of their peaks.
+func Typical(runs []Cost) Cost {
+	var times []time.Duration
+	var peak float64
+	for _, run := range runs {
+		times, peak = append(times, run.Time), max(peak, run.Megabytes)
+	}
+	return Cost{Median(times), peak}
+}
+
+// PeakMegabytes is Run, and returns the command's peak resident memory.
+func PeakMegabytes(b *testing.B, cmd *exec.Cmd) float64 {
+	b.Helper()
+	cost, err := Measure(b, cmd)
+	if err != nil {
+		b.Fatalf("%s: %v", cmd, err)
+	}
+	return cost.Megabytes
 }
 
 // PeakMegabytesSoFar returns the peak resident memory of the running process that has

@@ -1,0 +1,65 @@
+//go:build integration
+
+package agent
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
+)
+
+// crowdedWork is a command on a crowded host.
+type crowdedWork struct {
+	command, title string
+	// shows is what it prints once it has done all of its work. The status does not tell: audit finds
+	// breaches, and apply leaves Nova waiting, since no systemd moves the processes of a saved host.
+	shows []string
+}
+
+func BenchmarkCrowdedHosts(b *testing.B) {
+	const rounds, mostMegabytes, mostGrowth = 3, 64, 12
+	fences := []string{"fence pods into", "fence services and logins into", "steer interrupts"}
+	crowded, tenfold := newCrowdedHost(b, 1), newCrowdedHost(b, 10)
+	for _, work := range []crowdedWork{
+		{"plan", "`plan`", append([]string{"give Nova its settings", "To do: write"}, fences...)},
+		{"audit", "`audit`", []string{"[pod-reaches-pool]", "[service-reaches-pool]", "[irq-reaches-pool]", "00 guests"}},
+		{"apply", "first `apply`", append([]string{"[fence-holds-cpus]"}, fences...)},
+	} {
+		b.Run(work.command, func(b *testing.B) {
+			for b.Loop() {
+				var onCrowded, onTenfold []bench.Cost
+				for range rounds {
+					onCrowded, onTenfold = append(onCrowded, work.measure(b, crowded)), append(onTenfold, work.measure(b, tenfold))
+				}
+				one, ten := bench.Typical(onCrowded), bench.Typical(onTenfold)
+				bench.Row(b, work.title+" on a crowded host", fmt.Sprintf("%.1f MB, %s", one.Megabytes, bench.Millis(one.Time)),
+					"", fmt.Sprintf("under %d MB", mostMegabytes), one.Megabytes < mostMegabytes)
+				memory, time := ten.Megabytes/one.Megabytes, bench.Ratio(ten.Time, one.Time)
+				bench.Row(b, work.title+" on ten times that", fmt.Sprintf("%.1f MB, %.1f×; %s, %.1f×", ten.Megabytes, memory, bench.Millis(ten.Time), time),
+					"itself on the crowded host", fmt.Sprintf("each at most %d×", mostGrowth), max(memory, time) <= mostGrowth)
+			}
+		})
+	}
+}
+
+func (w crowdedWork) measure(b *testing.B, h *crowdedHost) bench.Cost {
+	cmd := exec.Command(binary(b), w.command, "--host-root", h.Root)
+	if w.command != "audit" {
+		cmd.Args = append(cmd.Args, "--pods", h.Path(podsFile))
+	}
+	if w.command == "apply" {
+		defer h.unfence()
+	}
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	cost, err := bench.Measure(b, cmd)
+	for _, text := range w.shows {
+		if !strings.Contains(out.String(), text) {
+			b.Fatalf("%s does not show %q (%v):\n%s", cmd, text, err, out.String()[max(0, out.Len()-4000):])
+		}
+	}
+	return cost
+}
