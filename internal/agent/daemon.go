@@ -157,7 +157,7 @@ func (r *round) files() (onHost, local []string) {
 
 // boot writes what kubelet should start with, without systemd or the API server.
 func (d *Daemon) boot(ctx context.Context) {
-	if distro.FindRunning(d.Agent.Host, "") == nil {
+	if running, unseen := distro.FindRunning(d.Agent.Host, ""); running == nil && unseen == nil {
 		_, o := d.round(ctx, true)
 		d.log(o)
 	}

@@ -26,6 +26,7 @@ func (h Host) AddInterrupt(number int, device, cpus string) string {
 
 // Affinity returns the CPUs in an interrupt's file, or in one of the two masks.
 func (h Host) Affinity(file string) cpuset.CPUSet {
-	a, _ := interrupt.Read(h.Attach(nil), file)
+	a, _, err := interrupt.Read(h.Attach(nil), file)
+	h.must(err)
 	return a.CPUs()
 }

@@ -23,14 +23,17 @@ func PodsUnder(root string) []string {
 }
 
 // WorkingSet returns the memory that some cgroups use, as kubelet measures it for eviction,
-// and whether the kernel has said so of any. It reads version 1 too.
+// and whether that is known: one of them shows it, and none is unreadable. It reads version 1 too.
 func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
 	for _, group := range groups {
 		for _, v := range []struct{ dir, usage, idle string }{
 			{mount + group, "/memory.current", "inactive_file"},
 			{mount + "/memory" + group, "/memory.usage_in_bytes", "total_inactive_file"},
 		} {
-			used, exists := readBytes(h, v.dir+v.usage)
+			used, exists, err := readBytes(h, v.dir+v.usage)
+			if err != nil {
+				return sum, false
+			}
 			if !exists {
 				continue
 			}
@@ -46,25 +49,34 @@ func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
 }
 
 // HugePages returns the memory that some cgroups have touched or reserved in huge pages of one size.
-func HugePages(h *host.Host, size ram.Bytes, groups ...string) ram.Bytes {
+// Beside an error, it returns what could be read.
+func HugePages(h *host.Host, size ram.Bytes, groups ...string) (ram.Bytes, error) {
 	name := "/hugetlb." + strings.ToUpper(strings.TrimSuffix(size.Quantity().String(), "i")) + "B"
 	var sum ram.Bytes
+	var faults host.Faults
 	for _, group := range groups {
 		var most ram.Bytes
 		for _, file := range []string{
 			mount + group + name + ".current", mount + group + name + ".rsvd.current",
 			mount + "/hugetlb" + group + name + ".usage_in_bytes",
 		} {
-			used, _ := readBytes(h, file)
+			used, _, err := readBytes(h, file)
+			faults.Add(err)
 			most = max(most, used)
 		}
 		sum += most
 	}
-	return sum
+	return sum, faults.Err()
 }
 
-func readBytes(h *host.Host, name string) (ram.Bytes, bool) {
-	text, _ := h.Get(name)
+func readBytes(h *host.Host, name string) (amount ram.Bytes, exists bool, err error) {
+	text, exists, err := h.ReadValue(name)
+	if !exists {
+		return 0, false, err
+	}
 	n, err := strconv.ParseInt(text, 10, 64)
-	return ram.Bytes(n), err == nil
+	if err != nil {
+		return 0, false, fmt.Errorf("%s: %w", name, err)
+	}
+	return ram.Bytes(n), true, nil
 }

@@ -29,7 +29,7 @@ func TestVersion1ShowsUseToo(t *testing.T) {
 	if used, isKnown := cgroup.WorkingSet(h.Attach(nil), cgroup.PodsUnder("/")...); used != 700 || !isKnown {
 		t.Errorf("the working set is %d, known: %t", used, isKnown)
 	}
-	if used := cgroup.HugePages(h.Attach(nil), 2*ram.MiB, cgroup.PodsUnder("/")...); used != 4*ram.MiB {
+	if used, err := cgroup.HugePages(h.Attach(nil), 2*ram.MiB, cgroup.PodsUnder("/")...); used != 4*ram.MiB || err != nil {
 		t.Errorf("huge pages take %s", used)
 	}
 }

@@ -23,9 +23,10 @@ func (a *app) showLocal(ctx context.Context, ag *agent.Agent) error {
 	if err := cmp.Or(historyErr, daemonErr); err != nil {
 		a.log.Warn("a part of the status is missing", "error", err)
 	}
+	kubelet, _ := distro.FindRunning(h, "")
 	local := report.NewLocal(report.Host{
 		State: stored, Parts: standing, History: history.History, Daemon: daemon.DaemonRecord,
-		Now: h.Now(), IsLive: h.Live, DaemonRuns: state.IsHeld(h, state.DaemonLock), KubeletRuns: distro.FindRunning(h, "") != nil,
+		Now: h.Now(), IsLive: h.Live, DaemonRuns: state.IsHeld(h, state.DaemonLock), KubeletRuns: kubelet != nil,
 		HasPauseFile: h.Exists(config.PauseFile), ConfigCopy: h.Exists(state.ConfigCopy), Proposal: ag.Propose(ctx, daemon.Warnings),
 	})
 	return show(a, local, func(t report.Terminal) { t.Local(local) })

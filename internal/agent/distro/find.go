@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -29,7 +30,7 @@ type Finder struct {
 
 // Find finds kubelet among the processes, or else by its unit. An error is a finding that
 // leaves nothing safe to write. The Kubelet beside it may still lead to the Node.
-func (f Finder) Find(ctx context.Context, processes []host.Process) (Kubelet, error) {
+func (f Finder) Find(ctx context.Context, processes []*census.Process) (Kubelet, error) {
 	own, contained := lineages(f.Host, processes)
 	if d := bySigns(f.Host, true); d.sealed != nil {
 		k := Kubelet{Distribution: d, Args: d.sealed, Known: true}
@@ -174,11 +175,12 @@ func (f Finder) stopped(ctx context.Context) Kubelet {
 }
 
 // checkStopped keeps a kubelet that was not found from passing for one that does not run.
-func (f Finder) checkStopped(k Kubelet, processes []host.Process) error {
+func (f Finder) checkStopped(k Kubelet, processes []*census.Process) error {
 	pid := int(k.service.MainPID)
 	if !k.service.asked && f.Host.Live && k.Unit != "" && k.Distribution.daemon == nil {
-		p, _ := first(processes, func(p host.Process) bool { return p.Unit == k.Unit })
-		pid = p.PID
+		if p, isFound := first(processes, func(p *census.Process) bool { return p.Unit == k.Unit }); isFound {
+			pid = p.PID
+		}
 	}
 	if pid == 0 {
 		return nil

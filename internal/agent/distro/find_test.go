@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
@@ -75,7 +76,11 @@ func newNode(t *testing.T, written files, mains map[string]uint32, processes ...
 
 // find returns the PID, the unit and the code of any finding, as one line.
 func (n node) find(t *testing.T) (distro.Kubelet, string) {
-	k, err := n.finder.Find(t.Context(), n.finder.Host.Processes())
+	processes, unseen := census.New(n.finder.Host, nil).Processes().Get()
+	if unseen != nil {
+		t.Fatal(unseen)
+	}
+	k, err := n.finder.Find(t.Context(), processes)
 	pid, code := 0, ""
 	if k.Running != nil {
 		pid = k.Running.PID

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
@@ -49,12 +50,12 @@ func onlyPrints(arg string) bool {
 }
 
 // lineages returns the kubelets among the processes: those of the host, and those in containers.
-func lineages(h *host.Host, processes []host.Process) (own, contained []lineage) {
+func lineages(h *host.Host, processes []*census.Process) (own, contained []lineage) {
 	for _, p := range processes {
-		if !isKubelet(p) {
+		if !isKubelet(p.Process) {
 			continue
 		}
-		switch l := trace(h, p); {
+		switch l := trace(h, p.Process); {
 		case len(l.argv) == 0:
 			// It has exited meanwhile.
 		case len(l.processes) > 1 && isKubelet(l.processes[1]):
@@ -114,11 +115,13 @@ func (l lineage) running() *Running {
 	return &Running{PID: p.PID, ID: p.ID(), Started: p.Started()}
 }
 
-// FindRunning returns the host's kubelet, or nil. It needs no systemd. Of several, it prefers that of the unit.
-func FindRunning(h *host.Host, unit string) *Running {
-	own, _ := lineages(h, h.Processes())
+// FindRunning returns the host's kubelet, or nil. It needs no systemd. Of several, it prefers that
+// of the unit. The error says that one may run although none was found.
+func FindRunning(h *host.Host, unit string) (*Running, error) {
+	processes, unseen := census.New(h, nil).Processes().Get()
+	own, _ := lineages(h, processes)
 	if len(own) == 0 {
-		return nil
+		return nil, unseen
 	}
-	return own[max(0, slices.IndexFunc(own, func(l lineage) bool { return l.unit() == unit }))].running()
+	return own[max(0, slices.IndexFunc(own, func(l lineage) bool { return l.unit() == unit }))].running(), nil
 }

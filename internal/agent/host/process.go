@@ -26,8 +26,6 @@ type Process struct {
 	PodUID string
 
 	host *Host
-	// lists is for Threads, and is shared by the processes of one call of Processes.
-	lists CPULists
 }
 
 // PIDs returns those of all processes, in order. Only a saved host may lack /proc.

@@ -58,7 +58,7 @@ func All(h *host.Host) ([]Affinity, error) {
 	}
 	all := make([]Affinity, 0, len(files))
 	for _, file := range files {
-		a, exists, err := readAffinity(h, file)
+		a, exists, err := Read(h, file)
 		faults.Add(err)
 		if exists {
 			all = append(all, a)
@@ -67,7 +67,8 @@ func All(h *host.Host) ([]Affinity, error) {
 	return all, faults.Err()
 }
 
-func readAffinity(h *host.Host, file string) (a Affinity, exists bool, err error) {
+// Read reports false for a setting that is gone, as an interrupt is with its device.
+func Read(h *host.Host, file string) (a Affinity, exists bool, err error) {
 	text, exists, err := h.ReadValue(file)
 	if a = (Affinity{file, text}); a.IsInterrupt() || !exists {
 		return a, exists, err
@@ -77,12 +78,6 @@ func readAffinity(h *host.Host, file string) (a Affinity, exists bool, err error
 		return Affinity{File: file}, false, fmt.Errorf("%s: %w", file, err)
 	}
 	return Affinity{file, cpus.String()}, true, nil
-}
-
-// Read reports false for a setting that is gone, as an interrupt is with its device, or that cannot be read.
-func Read(h *host.Host, file string) (Affinity, bool) {
-	a, exists, _ := readAffinity(h, file)
-	return a, exists
 }
 
 // Write gives a setting these CPUs.

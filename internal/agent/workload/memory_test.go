@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -48,7 +49,7 @@ func TestTheMemoryOfGuests(t *testing.T) {
 		if c.options != nil {
 			h.Spawn(fakenode.Process{PID: 7, Argv: append([]string{"qemu-kvm", "-name", "g"}, c.options...)})
 		}
-		guests, err := workload.ReadGuests(h.Attach(nil), h.Attach(nil).Processes())
+		guests, err := census.New(h.Attach(nil), nil).Guests().Get()
 		if err != nil || len(guests) != 1 {
 			t.Fatalf("%s: there are the guests %v, and %v", name, guests, err)
 		}

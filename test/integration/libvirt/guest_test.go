@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 )
@@ -98,10 +99,11 @@ func (g *guest) wantState(want virt.DomainState) {
 	}
 }
 
-func (g *guest) process() host.Process {
+func (g *guest) process() *census.Process {
 	g.t.Helper()
-	all := host.Saved("/").Processes()
-	i := slices.IndexFunc(all, func(p host.Process) bool { return slices.Contains(p.Argv(), g.uuid) })
+	// Other users' processes need not be readable.
+	all, _ := census.New(host.Saved("/"), nil).Processes().Get()
+	i := slices.IndexFunc(all, func(p *census.Process) bool { return slices.Contains(p.Argv(), g.uuid) })
 	if i < 0 {
 		g.t.Fatal("the guest has no process")
 	}
@@ -111,7 +113,10 @@ func (g *guest) process() host.Process {
 // wantThreads checks the kernel's word on the threads that libvirt pins one by one.
 func (g *guest) wantThreads(vcpu0, vcpu1, emulator, ioThread string) {
 	g.t.Helper()
-	threads := g.process().Threads()
+	threads, err := g.process().Threads().Get()
+	if err != nil {
+		g.t.Fatal(err)
+	}
 	want := map[string]string{"CPU 0/TCG": vcpu0, "CPU 1/TCG": vcpu1, "main": emulator, "IO iothread1": ioThread}
 	got := map[string]string{"main": threads[0].CPUs.String()}
 	for _, thread := range threads {

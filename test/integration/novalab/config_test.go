@@ -94,7 +94,7 @@ func testRefusedConfigs(t *testing.T, cloud *novalab.Cloud) {
 	} {
 		c.node.Write(setsFile, config)
 		wantError(t, c.RestartCompute(t.Context(), unitCommand()), refusal)
-		if _, isRunning := c.Sets(); isRunning || c.service().IsUp || len(c.node.Attach(nil).Processes()) > 0 {
+		if _, isRunning := c.Sets(); isRunning || c.service().IsUp || len(processesOf(t, c.node)) > 0 {
 			t.Fatalf("nova-compute is left running with:\n%s", config)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/novalab"
@@ -43,7 +44,7 @@ func testMirror(newNode func(testing.TB, fakenode.Machine) fakenode.Host, defini
 
 		guest := c.boot(novalab.Flavor{Pinned: true, Emulator: novalab.Share})
 		wantThreads(t, node, guest, "qemu-system-x86 6-7", "IO mon_iothread 6-7", "CPU 0/KVM 2")
-		qemu, _ := qemuOf(node, guest)
+		qemu, _ := qemuOf(t, node, guest)
 		file := wantDefinition(t, node, definitions, guest)
 		name := strings.TrimSuffix(path.Base(file), ".xml")
 		for _, want := range []string{"-name guest=" + name + ",", "-smbios type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova,"} {
@@ -64,7 +65,7 @@ func testMirror(newNode func(testing.TB, fakenode.Machine) fakenode.Host, defini
 		}
 
 		check(t, guest.HardReboot(t.Context()))
-		if next, isRunning := qemuOf(node, guest); !isRunning || next.PID == qemu.PID {
+		if next, isRunning := qemuOf(t, node, guest); !isRunning || next.PID == qemu.PID {
 			t.Errorf("after a hard reboot the guest has PID %d, and had %d", next.PID, qemu.PID)
 		}
 		check(t, guest.Stop(t.Context()))
@@ -99,8 +100,8 @@ func testConcurrentReader(t *testing.T, cloud *novalab.Cloud) {
 		if text := node.Read(file); !strings.HasSuffix(text, "</domain>\n") {
 			t.Errorf("read half a definition: %q", text)
 		}
-		if qemu, _ := qemuOf(node, guest); len(qemu.Threads()) != 4 {
-			t.Errorf("read half a process: %v", qemu.Threads())
+		if threads := threadsOf(t, node, guest); len(threads) != 4 {
+			t.Errorf("read half a process: %v", threads)
 		}
 	}
 	check(t, moves.Wait())
@@ -110,7 +111,7 @@ func testMove(t *testing.T, cloud *novalab.Cloud) {
 	c := startHost(t, cloud, "move", "2", "4-7")
 	floater := c.boot(floating)
 	sharer := c.boot(novalab.Flavor{Pinned: true, Emulator: novalab.Share})
-	before, _ := qemuOf(c.node, floater)
+	before, _ := qemuOf(t, c.node, floater)
 
 	shrink := func(now cpuset.CPUSet) cpuset.CPUSet { return now.Difference(cpuset.New(4, 5)) }
 	for _, uuid := range []string{floater.UUID, sharer.UUID, "00000000-0000-4000-8000-000000000000"} {
@@ -118,7 +119,7 @@ func testMove(t *testing.T, cloud *novalab.Cloud) {
 	}
 	wantThreads(t, c.node, floater, "qemu-system-x86 6-7", "IO mon_iothread 6-7", "CPU 0/KVM 6-7", "CPU 1/KVM 6-7")
 	wantThreads(t, c.node, sharer, "qemu-system-x86 6-7", "IO mon_iothread 6-7", "CPU 0/KVM 2")
-	if after, _ := qemuOf(c.node, floater); after.ID() != before.ID() {
+	if after, _ := qemuOf(t, c.node, floater); after.ID() != before.ID() {
 		t.Errorf("the move replaced the process %s with %s", before.ID(), after.ID())
 	}
 	text := c.node.Read(wantDefinition(t, c.node, novalab.LibvirtDefinitions, floater))
@@ -155,22 +156,37 @@ func wantDefinition(t *testing.T, node fakenode.Host, dir string, guest *novalab
 	return ""
 }
 
-func qemuOf(node fakenode.Host, guest *novalab.Guest) (host.Process, bool) {
-	seen := node.Attach(nil)
-	for _, p := range seen.Processes() {
-		if strings.Contains(strings.Join(p.Argv(), " "), " -uuid "+guest.UUID) {
-			return p, true
+func processesOf(t *testing.T, node fakenode.Host) []*census.Process {
+	t.Helper()
+	processes, err := census.New(node.Attach(nil), nil).Processes().Get()
+	check(t, err)
+	return processes
+}
+
+func qemuOf(t *testing.T, node fakenode.Host, guest *novalab.Guest) (host.Process, bool) {
+	t.Helper()
+	for _, p := range processesOf(t, node) {
+		if slices.Contains(p.Argv(), guest.UUID) {
+			return p.Process, true
 		}
 	}
-	return seen.Process(0), false
+	return node.Attach(nil).Process(0), false
+}
+
+// threadsOf returns none for a guest that has no process.
+func threadsOf(t *testing.T, node fakenode.Host, guest *novalab.Guest) []host.Thread {
+	t.Helper()
+	qemu, _ := qemuOf(t, node, guest)
+	threads, err := qemu.ReadThreads(host.CPULists{})
+	check(t, err)
+	return threads
 }
 
 // wantThreads checks the guest's threads, each as "NAME CPUS", as the agent reads them.
 func wantThreads(t *testing.T, node fakenode.Host, guest *novalab.Guest, want ...string) {
 	t.Helper()
-	qemu, _ := qemuOf(node, guest)
 	var got []string
-	for _, thread := range qemu.Threads() {
+	for _, thread := range threadsOf(t, node, guest) {
 		got = append(got, thread.Name+" "+thread.CPUs.String())
 	}
 	if !slices.Equal(got, want) {

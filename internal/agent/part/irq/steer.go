@@ -12,6 +12,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 )
 
 // steer tells irqbalance first, or it would move the interrupts back.
@@ -66,7 +67,10 @@ func (o *Observed) write(fence cpuset.CPUSet, intended map[string]Affinity) (wri
 		record := intended[s.File]
 		want := interrupt.Affinity{File: s.File, List: record.Written}
 		err := want.Write(o.Host)
-		now, exists := interrupt.Read(o.Host, s.File)
+		now, exists, unseen := interrupt.Read(o.Host, s.File)
+		if unseen != nil {
+			failure = plan.Unseen("where an interrupt runs now", unseen)
+		}
 		if !exists {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -22,17 +23,25 @@ func (o *Observed) checkPages(t *target) finding.List {
 	var found finding.List
 	kept, novas := ram.BySize(ram.Pages(split.KeptPages)), ram.BySize(split.NovaPages())
 	for _, size := range slices.Sorted(maps.Keys(novas)) {
-		used := cgroup.HugePages(o.Host, size, o.podsCgroups()...)
+		last := o.Applied.Split()
+		givesMore := last != nil && novas[size] > ram.BySize(last.NovaPages())[size]
+		used, unseen := cgroup.HugePages(o.Host, size, o.podsCgroups()...)
+		if unseen != nil && givesMore {
+			found = append(found, plan.Unseen("whether pods hold the huge pages that Nova is to get", unseen))
+		}
 		if used <= kept[size] {
 			continue
 		}
 		message := fmt.Sprintf("pods hold %s in huge pages of %s, and all but %s of those are Nova's, so a guest can be scheduled and then fail to start", used, size, kept[size])
-		byPod := o.sumByPod(func(group string) ram.Bytes { return cgroup.HugePages(o.Host, size, group) })
+		byPod := o.sumByPod(func(group string) ram.Bytes {
+			held, _ := cgroup.HugePages(o.Host, size, group)
+			return held
+		})
 		if names := o.largestFirst(byPod); names != "" {
 			message += ": " + names
 		}
 		f := code.PodsHoldNovaPages.Warning(message, "Move those pods, or give them the pages with hugePages. A ResourceQuota keeps new ones off; see docs/memory.md.")
-		if last := o.Applied.Split(); last != nil && novas[size] > ram.BySize(last.NovaPages())[size] {
+		if givesMore {
 			f.Severity = finding.SeverityError
 		}
 		found = append(found, f)

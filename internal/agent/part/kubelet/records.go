@@ -40,7 +40,8 @@ func (o *Observed) recordStep(t *target) plan.Step {
 // startedMeanwhile returns a kubelet that someone started between the look and the target's
 // writes, or nil. Without a record of it, the agent's own write would later pass for a pending edit.
 func (o *Observed) startedMeanwhile(t *target) *kubeletfacts.Instance {
-	now, before := distro.FindRunning(o.Host, o.Settings.KubeletUnit), o.Kubelet.Config
+	now, _ := distro.FindRunning(o.Host, o.Settings.KubeletUnit)
+	before := o.Kubelet.Config
 	memory := o.Kubelet.MemoryOf(before)
 	onlyOwnKeysChanged := before.Digest() == t.next.Digest() || o.splitsMemory(t) && memory.Rest == t.memory.Rest
 	if now == nil || o.running != nil && now.ID == o.running.ID || !onlyOwnKeysChanged {

@@ -85,7 +85,9 @@ func (c calledOff) Unwrap() error { return c.error }
 func (r *Runner) forward(ctx context.Context, j *Journal, checkLast func() error) error {
 	if j.Restart == nil && r.touchesCheckpoint(j) {
 		// It goes first, because kubelet starts without one on the old files and on the new.
-		if r.running("") != nil {
+		if running, unseen := distro.FindRunning(r.Host, ""); unseen != nil {
+			return plan.Unseen("whether a kubelet uses the checkpoint", unseen)
+		} else if running != nil {
 			return code.KubeletUnsettled.Error("kubelet started just as the agent was about to reset its checkpoint, so the agent left that file alone", "The daemon tries again by itself. If you ran a command, run it again.")
 		}
 		if err := r.setAside(r.checkpoints(j)); err != nil {
@@ -183,7 +185,11 @@ func (r *Runner) verified(j *Journal) *kubeletfacts.Instance {
 	return &kubeletfacts.Instance{PID: running.PID, ID: running.ID, Version: j.Restart.Old.Version, Runtime: j.Restart.New, Memory: j.Memory}
 }
 
-func (r *Runner) running(unit string) *distro.Running { return distro.FindRunning(r.Host, unit) }
+// running returns nil also for a kubelet that cannot be seen, which then passes no verification.
+func (r *Runner) running(unit string) *distro.Running {
+	running, _ := distro.FindRunning(r.Host, unit)
+	return running
+}
 
 // end clears away what only the journal needed, and writes the record without it. Until then the change may yet be undone.
 func (r *Runner) end(record Record, write func(Record) error) error {
