@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"math"
 	"path"
 	"slices"
 	"sync/atomic"
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
@@ -90,8 +90,9 @@ func (d *Daemon) Run(ctx context.Context) {
 	}
 	defer d.Files.Close()
 	nodeChanged := make(chan struct{}, 1)
-	// behind counts the rounds in a row that have left work undone.
-	for behind := 0; ctx.Err() == nil; {
+	// The retries come later with each round in a row that has left work undone.
+	fresh := wait.Backoff{Duration: firstRetry, Factor: 2, Cap: 24 * time.Hour, Steps: math.MaxInt}
+	for retries := fresh; ctx.Err() == nil; {
 		start := time.Now()
 		r, o := d.round(ctx, false)
 		if ctx.Err() != nil {
@@ -108,20 +109,19 @@ func (d *Daemon) Run(ctx context.Context) {
 			// A file may have changed before it was watched.
 			delay = r.settings.Debounce
 		case r.isWaiting || o.Handover.ID != "":
-			delay, behind = min(delay, pollInterval), 0
+			delay, retries = min(delay, pollInterval), fresh
 		case r.turn != nil && !r.turn.Due().IsZero():
 			delay = min(delay, time.Until(r.turn.Due()))
 		case r.isBehind:
-			behind++
-			delay = d.Jitter(backoff.Doubling{First: firstRetry, Longest: delay / 2}.After(behind))
+			delay = d.Jitter(min(retries.Step(), delay/2))
 		default:
-			behind = 0
+			retries = fresh
 		}
 		if r.lookAgain > 0 {
 			delay = min(delay, r.lookAgain)
 		}
 		if d.Files.Wait(ctx, delay, r.settings.Debounce, nodeChanged) {
-			behind = 0
+			retries = fresh
 		}
 	}
 }

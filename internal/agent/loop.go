@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -76,8 +75,10 @@ func (r *round) await(ctx context.Context, step plan.Step) bool {
 	if !r.unattended && time.Since(r.awaitedSince) < 4*(r.settings.VerifyTimeout+r.settings.Settle) {
 		// The wait can be long, and the cordon was for kubelet's restart alone.
 		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
-		if backoff.Sleep(ctx, pollInterval) {
+		select {
+		case <-time.After(pollInterval):
 			return true
+		case <-ctx.Done():
 		}
 	}
 	r.found, r.isWaiting = code.Join(r.found, finding.List{*step.Awaits}), true

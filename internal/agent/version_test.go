@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -21,10 +20,12 @@ func (r *rig) answerAfter(delay time.Duration, version string) (asked *int) {
 	r.equip = func(a *agent.Agent) {
 		a.Host.Start = func(ctx context.Context, _ *exec.Cmd) ([]byte, error) {
 			*asked++
-			if !backoff.Sleep(ctx, delay) {
+			select {
+			case <-ctx.Done():
 				return nil, ctx.Err()
+			case <-time.After(delay):
+				return []byte("Kubernetes " + version), nil
 			}
-			return []byte("Kubernetes " + version), nil
 		}
 	}
 	return asked

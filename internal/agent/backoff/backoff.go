@@ -4,7 +4,10 @@ package backoff
 
 import (
 	"maps"
+	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 )
@@ -23,6 +26,7 @@ type Delays struct {
 
 type entry struct {
 	count int
+	next  wait.DelayFunc
 	until time.Time
 	cause error
 }
@@ -42,9 +46,13 @@ func (d *Delays) Add(key string, free int, cause error) {
 		d.entries = map[string]entry{}
 	}
 	maps.DeleteFunc(d.entries, func(_ string, e entry) bool { return time.Since(e.until) > quiet })
-	e := entry{count: d.entries[key].count + 1, until: time.Now(), cause: cause}
-	if excess := e.count - free; excess > 0 {
-		e.until = e.until.Add(Doubling{First: firstDelay, Longest: longestDelay}.After(excess))
+	e, isKnown := d.entries[key]
+	if !isKnown {
+		e.next = wait.Backoff{Duration: firstDelay, Factor: 2, Cap: longestDelay, Steps: math.MaxInt}.DelayFunc()
+	}
+	e.count, e.until, e.cause = e.count+1, time.Now(), cause
+	if e.count > free {
+		e.until = e.until.Add(e.next())
 	}
 	d.entries[key] = e
 }

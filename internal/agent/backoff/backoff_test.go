@@ -2,22 +2,12 @@ package backoff_test
 
 import (
 	"errors"
-	"math"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 )
-
-func TestDoubling(t *testing.T) {
-	d := backoff.Doubling{First: time.Second, Longest: 30 * time.Second}
-	for failures, seconds := range map[int]int{0: 1, 1: 1, 2: 2, 3: 4, 5: 16, 6: 30, math.MaxInt: 30} {
-		if got := d.After(failures); got != time.Duration(seconds)*time.Second {
-			t.Errorf("after %d failures the delay is %s, want %d s", failures, got, seconds)
-		}
-	}
-}
 
 func TestDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -34,6 +24,12 @@ func TestDelays(t *testing.T) {
 			if got := delayAfterOneMore(); got != want {
 				t.Errorf("failure %d brings a delay of %s, want %s", i+1, got, want)
 			}
+		}
+		for range 10 {
+			delayAfterOneMore()
+		}
+		if got := delayAfterOneMore(); got != 5*time.Minute {
+			t.Errorf("after many failures the delay is %s", got)
 		}
 		time.Sleep(time.Hour)
 		if got := delayAfterOneMore(); got != 0 {

@@ -9,9 +9,9 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
@@ -102,17 +102,16 @@ func watchdog(ctx context.Context, alive func() bool) {
 func (a *app) serve(ctx context.Context, address string, handler http.Handler) {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	for reported := false; ; reported = true {
+	isReported := false
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err == nil {
 			a.log.Info("serving metrics", "address", listener.Addr().String())
 			err = server.Serve(listener)
 		}
-		if !reported && ctx.Err() == nil {
+		if !isReported && ctx.Err() == nil {
 			a.log.Error("cannot serve metrics, and will keep trying", "error", err)
+			isReported = true
 		}
-		if !backoff.Sleep(ctx, 10*time.Second) {
-			return
-		}
-	}
+	}, 10*time.Second)
 }

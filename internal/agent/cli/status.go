@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -158,7 +157,9 @@ func (s *statusCommand) await(ctx context.Context, client *kube.Client, fleet ro
 				return fleet, asFailure(cause)
 			}
 		}
-		if !backoff.Sleep(ctx, 2*time.Second) {
+		select {
+		case <-time.After(2 * time.Second):
+		case <-ctx.Done():
 			return fleet, failure{errors.New(strings.TrimSuffix("gave up before every node was done: "+cmp.Or(progress.Failure, progress.Doubt, progress.Wait), ": "))}
 		}
 		var next rollout.Fleet

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -27,11 +27,11 @@ import (
 func (c *Client) Watch(ctx context.Context, changed func()) {
 	var last sight
 	failures := failureLog{log: klog.FromContext(ctx).WithValues("node", c.node), causes: map[string]bool{}}
-	delays := backoff.Doubling{First: time.Second / 2, Longest: 30 * time.Second}
-	for tries := 1; ctx.Err() == nil; tries++ {
+	fresh := wait.Backoff{Duration: time.Second / 2, Factor: 2, Jitter: 0.5, Cap: 30 * time.Second, Steps: math.MaxInt}
+	for delays := fresh; ctx.Err() == nil; {
 		seen := false
 		err := c.watchOnce(ctx, func(now sight) {
-			seen, tries = true, 1
+			seen, delays = true, fresh
 			failures.recovered()
 			if now.fingerprint != last.fingerprint || last.hasStatus && !now.hasStatus {
 				changed()
@@ -45,7 +45,7 @@ func (c *Client) Watch(ctx context.Context, changed func()) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-c.clock.After(wait.Jitter(delays.After(tries), 0.5)):
+		case <-c.clock.After(delays.Step()):
 		}
 	}
 }

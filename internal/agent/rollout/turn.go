@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -255,18 +255,17 @@ func (t *Turn) halt(ctx context.Context) func(*coordinationv1.Lease) error {
 // awaitPods holds the slot while pods are unready, as a restart of a kubelet
 // before 1.35 makes those with probes. One that stays so does not halt the rollout.
 func (t *Turn) awaitPods(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, t.Settings.VerifyTimeout)
-	defer cancel()
-	for len(t.readyPods) > 0 {
+	if len(t.readyPods) == 0 {
+		return
+	}
+	lags := func(pod corev1.Pod) bool {
+		return t.readyPods[pod.UID] && workload.IsActive(&pod) && pod.DeletionTimestamp == nil && !workload.IsReady(&pod)
+	}
+	err := wait.PollUntilContextTimeout(ctx, 2*time.Second, t.Settings.VerifyTimeout, true, func(ctx context.Context) (bool, error) {
 		pods, err := t.Link.API.Pods(ctx)
-		if err == nil && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-			return t.readyPods[pod.UID] && workload.IsActive(&pod) && pod.DeletionTimestamp == nil && !workload.IsReady(&pod)
-		}) {
-			return
-		}
-		if !backoff.Sleep(ctx, 2*time.Second) {
-			t.Log.Warn("pods that were Ready before the restart are not yet Ready again; freeing the slot all the same")
-			return
-		}
+		return err == nil && !slices.ContainsFunc(pods, lags), nil
+	})
+	if err != nil {
+		t.Log.Warn("pods that were Ready before the restart are not yet Ready again; freeing the slot all the same")
 	}
 }

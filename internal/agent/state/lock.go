@@ -6,7 +6,8 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
@@ -28,7 +29,10 @@ var ErrLocked = errors.New("another agent holds it")
 // create, the error is fs.ErrNotExist if there is no lock, or if a revert removes it meanwhile.
 func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock func(), err error) {
 	local, err := h.Path(name)
-	for err == nil {
+	if err != nil {
+		return nil, err
+	}
+	err = wait.PollUntilContextCancel(ctx, retryLock, true, func(context.Context) (isHeld bool, err error) {
 		if create {
 			err = h.MakeDir(Dir)
 		}
@@ -37,14 +41,12 @@ func Lock(ctx context.Context, h *host.Host, name string, create bool) (unlock f
 		}
 		if create && errors.Is(err, fs.ErrNotExist) {
 			// A revert has removed the directory just now.
-			err = nil
+			return false, nil
 		}
-		if unlock != nil || err != nil {
-			break
-		}
-		if !backoff.Sleep(ctx, retryLock) {
-			return nil, ErrLocked
-		}
+		return unlock != nil, err
+	})
+	if wait.Interrupted(err) {
+		return nil, ErrLocked
 	}
 	return unlock, err
 }
@@ -65,5 +67,9 @@ func IsHeld(h *host.Host, name string) bool {
 
 // DaemonRuns reports whether a daemon holds its lock. It asks twice, because whoever asks holds the lock for a moment.
 func DaemonRuns(h *host.Host) bool {
-	return IsHeld(h, DaemonLock) && backoff.Sleep(context.Background(), retryLock) && IsHeld(h, DaemonLock)
+	if !IsHeld(h, DaemonLock) {
+		return false
+	}
+	time.Sleep(retryLock)
+	return IsHeld(h, DaemonLock)
 }

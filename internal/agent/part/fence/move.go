@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -114,7 +113,7 @@ func (o *Observed) confine(ctx context.Context, cpus cpuset.CPUSet, pins []pinne
 			return o.failed(fmt.Sprintf("systemd took the CPUs %s, and the kernel still gives %s the CPUs %s", cpus, path.Base(groups[0]), now[groups[0]].CPUs),
 				"Look for the kernel's refusal in journalctl -b _PID=1, and for another program that writes to that cgroup. The daemon tries again.")
 		}
-		backoff.Sleep(ctx, betweenTries)
+		time.Sleep(betweenTries)
 	}
 }
 

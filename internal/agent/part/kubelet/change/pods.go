@@ -9,8 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
@@ -113,11 +113,13 @@ func (w *podWatch) await(parent context.Context) error {
 	ctx, cancel := context.WithTimeout(parent, max(0, lag)+w.journal.Restart.Timeout)
 	defer cancel()
 	var err error
-	for ; backoff.Sleep(ctx, lag); lag = listInterval {
-		_, err = w.list(ctx)
-		if err == nil || w.losses() != nil {
-			break
-		}
+	select {
+	case <-ctx.Done():
+	case <-time.After(lag):
+		_ = wait.PollUntilContextCancel(ctx, listInterval, true, func(ctx context.Context) (bool, error) {
+			_, err = w.list(ctx)
+			return err == nil || w.losses() != nil, nil
+		})
 	}
 	if err != nil {
 		w.Log.Warn("cannot list the pods to see whether all have outlived the restart", "error", err)

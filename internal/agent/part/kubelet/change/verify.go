@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
@@ -111,7 +110,9 @@ func (r *Runner) verify(ctx context.Context, restart *Restart, want expectation)
 		if want.meanwhile != nil {
 			want.meanwhile(ctx)
 		}
-		if !backoff.Sleep(ctx, pollInterval) {
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
 			return fmt.Errorf("after %s, %w", restart.Settle+restart.Timeout, lacking)
 		}
 	}
