@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -73,7 +73,7 @@ func New(settings *config.Loader, log *slog.Logger) *Agent {
 	}
 	return &Agent{
 		Host: h, Settings: settings, Log: log,
-		Reach: realReach(unit.NewManager(local)), Parts: BuiltInParts, Connect: kube.Connect,
+		Reach: realReach(systemd.NewManager(local)), Parts: BuiltInParts, Connect: kube.Connect,
 		// This still works after a package upgrade has replaced the file.
 		Program: "/proc/self/exe",
 		Parser:  &kubeletfacts.Parser{Limit: 16},

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -312,7 +312,7 @@ func TestRollback(t *testing.T) {
 			}
 			r.systemd.Before = nil
 			<-ctx.Done()
-			return unit.ErrHung
+			return systemd.ErrHung
 		}
 		r.wantFinding(r.apply(), "rolled-back", "did not end in time")
 		r.wantFile(mainFile, original)

@@ -18,7 +18,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -71,7 +71,7 @@ var troubles = []trouble{
 	{name: "hung job", strike: func(ctx context.Context, where, step, _ string) error {
 		if where == "bus" && step != "status" && step != "reset-failed" {
 			<-ctx.Done()
-			return unit.ErrHung
+			return systemd.ErrHung
 		}
 		return nil
 	}},

@@ -13,13 +13,13 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -38,7 +38,7 @@ type Reporter interface {
 	Audited(r *audit.Report)
 }
 
-// Watcher is a watch.Files.
+// Watcher is a host.Watcher.
 type Watcher interface {
 	Follow(hostFiles, localFiles []string) (added bool)
 	Wait(ctx context.Context, delay, debounce time.Duration, node <-chan struct{}) (filesChanged bool)
@@ -83,7 +83,7 @@ func (d *Daemon) Run(ctx context.Context) {
 	d.Reporter.Booted()
 
 	if d.Files == nil {
-		d.Files = watch.New(d.Agent.Host, d.Agent.Log)
+		d.Files = host.NewWatcher(d.Agent.Host, d.Agent.Log)
 	}
 	if d.Jitter == nil {
 		d.Jitter = func(delay time.Duration) time.Duration { return wait.Jitter(delay, 1) }

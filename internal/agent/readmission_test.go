@@ -15,7 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -308,7 +308,7 @@ type supervised struct {
 	exits []time.Time
 }
 
-func (s *supervised) Status(ctx context.Context, name string) (unit.Status, error) {
+func (s *supervised) Status(ctx context.Context, name string) (systemd.Status, error) {
 	if len(s.exits) > 0 && time.Now().After(s.exits[0]) && s.rig.Read(mainFile) != original {
 		s.exits = slices.Delete(s.exits, 0, 1)
 		s.StartKubelet()

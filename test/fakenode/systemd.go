@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -171,24 +170,24 @@ func (s *Systemd) call(ctx context.Context, name string, do func()) error {
 }
 
 // Status implements agent.Systemd.
-func (s *Systemd) Status(ctx context.Context, _ string) (unit.Status, error) {
-	status := unit.Status{Active: "inactive", Sub: "dead"}
+func (s *Systemd) Status(ctx context.Context, _ string) (systemd.Status, error) {
+	status := systemd.Status{Active: "inactive", Sub: "dead"}
 	err := s.call(ctx, "status", func() {
 		if s.Config != nil {
-			status = unit.Status{Active: "active", Sub: "running", MainPID: uint32(s.pid)}
+			status = systemd.Status{Active: "active", Sub: "running", MainPID: uint32(s.pid)}
 		} else if s.failed {
-			status = unit.Status{Active: "failed", Sub: "failed"}
+			status = systemd.Status{Active: "failed", Sub: "failed"}
 		}
 	})
 	return status, err
 }
 
 // Services implements agent.Systemd. It has always just reloaded the units' files.
-func (s *Systemd) Services(ctx context.Context, names ...string) ([]unit.Service, error) {
-	var services []unit.Service
+func (s *Systemd) Services(ctx context.Context, names ...string) ([]systemd.Service, error) {
+	var services []systemd.Service
 	err := s.call(ctx, "services", func() {
 		for _, name := range names {
-			service, err := unitfile.Read(s.Host.Attach(nil), name)
+			service, err := systemd.ReadService(s.Host.Attach(nil), name)
 			if name == s.Unit && s.Config != nil {
 				service.MainPID = uint32(s.pid)
 			}
@@ -208,7 +207,7 @@ func (s *Systemd) ResetFailed(ctx context.Context, _ string) error {
 // Restart implements agent.Systemd.
 func (s *Systemd) Restart(ctx context.Context, name string) error {
 	if s.failed {
-		return fmt.Errorf("%w: %s has used up its starts", unit.ErrFailed, name)
+		return fmt.Errorf("%w: %s has used up its starts", systemd.ErrFailed, name)
 	}
 	return s.call(ctx, "restart", s.StartKubelet)
 }

@@ -6,7 +6,7 @@ import (
 
 	virt "github.com/digitalocean/go-libvirt"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // tuning is the pins of the running guest or of its definition. libvirt has the
@@ -26,7 +26,7 @@ func (t tuning) String() string {
 }
 
 func (t tuning) read() ([]pin, error) {
-	size := bitmap.Size(t.hostCPUs)
+	size := host.BitmapSize(t.hostCPUs)
 	count, err := t.client.DomainGetVcpusFlags(t.domain, uint32(t.scope)|uint32(virt.DomainVCPUMaximum))
 	if err != nil {
 		return nil, err
@@ -37,21 +37,21 @@ func (t tuning) read() ([]pin, error) {
 	}
 	var pins []pin
 	for id, bits := range slices.Collect(slices.Chunk(bitmaps, size)) {
-		pins = append(pins, pin{thread{virtualCPU, uint32(id)}, bitmap.Decode(bits)})
+		pins = append(pins, pin{thread{virtualCPU, uint32(id)}, host.DecodeBitmap(bits)})
 	}
 
 	bits, _, err := t.client.DomainGetEmulatorPinInfo(t.domain, int32(size), t.scope)
 	if err != nil {
 		return nil, err
 	}
-	pins = append(pins, pin{thread{kind: emulator}, bitmap.Decode(bits)})
+	pins = append(pins, pin{thread{kind: emulator}, host.DecodeBitmap(bits)})
 
 	ioThreads, _, err := t.client.DomainGetIothreadInfo(t.domain, t.scope)
 	if err != nil {
 		return nil, err
 	}
 	for _, info := range ioThreads {
-		pins = append(pins, pin{thread{ioThread, info.IothreadID}, bitmap.Decode(info.Cpumap)})
+		pins = append(pins, pin{thread{ioThread, info.IothreadID}, host.DecodeBitmap(info.Cpumap)})
 	}
 	return pins, nil
 }
@@ -66,7 +66,7 @@ func (t tuning) write(changed []pin) error {
 }
 
 func (t tuning) pin(p pin) error {
-	bits := bitmap.Encode(p.cpus, bitmap.Size(t.hostCPUs))
+	bits := host.EncodeBitmap(p.cpus, host.BitmapSize(t.hostCPUs))
 	switch p.kind {
 	case virtualCPU:
 		return t.client.DomainPinVcpuFlags(t.domain, p.id, bits, uint32(t.scope))

@@ -10,8 +10,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 // Compute is a running nova-compute that has its guests on this host.
@@ -64,14 +63,14 @@ func runsCompute(argv []string) bool {
 var unitNames = []string{"nova-compute.service", "openstack-nova-compute.service", "devstack@n-cpu.service"}
 
 // InstalledUnit returns nova-compute's unit, which has no Files if the host has none.
-func InstalledUnit(h *host.Host) unit.Service {
+func InstalledUnit(h *host.Host) systemd.Service {
 	for _, name := range unitNames {
 		// A unit that cannot be read is still there.
-		if service, _ := unitfile.Read(h, name); len(service.Files) > 0 {
+		if service, _ := systemd.ReadService(h, name); len(service.Files) > 0 {
 			return service
 		}
 	}
-	return unit.Service{}
+	return systemd.Service{}
 }
 
 // PowersDown reports whether Nova switches its idle dedicated CPUs off.
@@ -81,7 +80,7 @@ func PowersDown(config novaconf.Config) bool {
 
 // NextConfig returns the config of a nova-compute that would start on the host, where the agent writes ownFile.
 func NextConfig(h *host.Host, ownFile string) novaconf.Config {
-	command, err := unitfile.Resolve(h, InstalledUnit(h), nil)
+	command, err := systemd.Resolve(h, InstalledUnit(h), nil)
 	if err != nil || !runsCompute(command.Argv) {
 		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
 		dir := path.Dir(ownFile)

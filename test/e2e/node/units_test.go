@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/units"
@@ -43,8 +43,8 @@ func TestUnitTable(t *testing.T) {
 	all := strings.Join(names, " ")
 	n.Run(t, "mkdir /run/reports; "+strings.Join(late, "; ")+"; systemctl daemon-reload; systemctl start --wait "+all)
 
-	probe := func(names string) map[string]unitfile.Command {
-		var commands map[string]unitfile.Command
+	probe := func(names string) map[string]systemd.Command {
+		var commands map[string]systemd.Command
 		if err := json.Unmarshal([]byte(n.Run(t, "probe "+names)), &commands); err != nil {
 			t.Fatal(err)
 		}

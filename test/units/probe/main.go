@@ -9,20 +9,19 @@ import (
 	"os"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 func main() {
-	manager := unit.NewManager("/run/dbus/system_bus_socket")
-	commands := map[string]unitfile.Command{}
+	manager := systemd.NewManager("/run/dbus/system_bus_socket")
+	commands := map[string]systemd.Command{}
 	for _, name := range os.Args[1:] {
 		services, err := manager.Services(context.Background(), name)
 		if err != nil {
 			log.Fatal(err)
 		}
 		for _, s := range services {
-			if commands[name], err = unitfile.Resolve(host.Saved("/"), s, nil); err != nil {
+			if commands[name], err = systemd.Resolve(host.Saved("/"), s, nil); err != nil {
 				log.Fatal(err)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -149,7 +149,7 @@ func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 	if o.isForPods() {
 		return nil
 	}
-	services, err := unitfile.Placements(o.Host)
+	services, err := systemd.Placements(o.Host)
 	if err != nil {
 		return finding.List{code.FenceBreaksUnit.Error("cannot tell whether a service is pinned outside the fence: "+err.Error(), "Correct that file.")}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -135,7 +135,7 @@ func (o *Observed) restart(ctx context.Context) error {
 		limited, cancel := context.WithTimeout(ctx, 3*o.Settings.VerifyTimeout)
 		defer cancel()
 		err := o.systemd.Restart(limited, name)
-		if hasFailed := errors.Is(err, unit.ErrFailed) || errors.Is(err, unit.ErrHung); hasFailed && ctx.Err() == nil {
+		if hasFailed := errors.Is(err, systemd.ErrFailed) || errors.Is(err, systemd.ErrHung); hasFailed && ctx.Err() == nil {
 			return o.fail("nova-compute did not restart: " + err.Error())
 		} else if err != nil {
 			return code.RestartFailed.Error(err.Error(), "The daemon tries again.")

@@ -14,7 +14,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -25,7 +25,7 @@ var errRestartHarms = errors.New("kubelet stays on the new config for now")
 // from killing what has outgrown the old limits on memory. Only a kubelet that works is worth keeping.
 // Any other is restarted at once: without one the node loses all of its pods, while the old limits
 // kill only what they would have killed without the change.
-func (r *Runner) checkSecondRestart(ctx context.Context, j *Journal, status unit.Status) error {
+func (r *Runner) checkSecondRestart(ctx context.Context, j *Journal, status systemd.Status) error {
 	w, outgrown := r.watchPods(j), r.checkLimits(j)
 	if w.isIdle() && outgrown == nil {
 		return nil
@@ -70,7 +70,7 @@ func (r *Runner) checkSecondRestart(ctx context.Context, j *Journal, status unit
 }
 
 // healthyAge reports whether a healthy kubelet runs, and how long ago it started.
-func (r *Runner) healthyAge(ctx context.Context, restart *Restart, status unit.Status) (time.Duration, bool) {
+func (r *Runner) healthyAge(ctx context.Context, restart *Restart, status systemd.Status) (time.Duration, bool) {
 	if status.Active != "active" || status.Busy {
 		return 0, false
 	}

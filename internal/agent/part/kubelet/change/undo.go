@@ -9,12 +9,12 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -118,7 +118,7 @@ func (r *Runner) undo(ctx context.Context, j *Journal, cause error) error {
 	if err := r.restore(j); err != nil {
 		return unfinished(err)
 	}
-	if j.Restart == nil || r.isUntouched(ctx, j) && !errors.Is(cause, unit.ErrFailed) && !errors.Is(cause, unit.ErrHung) {
+	if j.Restart == nil || r.isUntouched(ctx, j) && !errors.Is(cause, systemd.ErrFailed) && !errors.Is(cause, systemd.ErrHung) {
 		// Kubelet never saw the change, so that says nothing against the revision.
 		record := r.Tx.Record()
 		if n := len(record.Restarts); j.Restart != nil && n > 0 {
@@ -189,7 +189,7 @@ func (r *Runner) restartOnOldConfig(ctx context.Context, j *Journal, resumed boo
 		}
 		kills := r.describeKills(j)
 		if err := r.restart(ctx, j, func() error { return r.restoreCheckpoints(j) }); err != nil {
-			return errors.Is(err, unit.ErrFailed), err
+			return errors.Is(err, systemd.ErrFailed), err
 		}
 		j.Undoing.Cause += kills
 	}

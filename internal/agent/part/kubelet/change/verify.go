@@ -11,11 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -75,7 +75,7 @@ func (r *Runner) verifyNew(ctx context.Context, j *Journal) error {
 func (r *Runner) verify(ctx context.Context, restart *Restart, want expectation) error {
 	ctx, cancel := context.WithTimeout(ctx, restart.Settle+restart.Timeout)
 	defer cancel()
-	var first *unit.Status
+	var first *systemd.Status
 	var seen sighting
 	for lacking := errBlind; ; {
 		var now error

@@ -1,4 +1,4 @@
-package unit
+package systemd
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	systemd "github.com/coreos/go-systemd/v22/dbus"
+	sdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 )
 
@@ -47,7 +47,7 @@ type EnvironmentFile struct {
 // An edit that still waits for a daemon-reload is no part of that, nor of a restart.
 func (m *Manager) Services(ctx context.Context, names ...string) ([]Service, error) {
 	var services []Service
-	err := m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	err := m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, names)
 		if err != nil {
 			return err
@@ -80,7 +80,7 @@ type busExec[Flags bool | []string] struct {
 	Code, Status                           int32
 }
 
-func (m *Manager) describe(ctx context.Context, u systemd.UnitStatus) (Service, error) {
+func (m *Manager) describe(ctx context.Context, u sdbus.UnitStatus) (Service, error) {
 	manager := &properties{object: m.bus.Object(busName, "/org/freedesktop/systemd1")}
 	p := &properties{object: m.bus.Object(busName, u.Path)}
 	s := Service{

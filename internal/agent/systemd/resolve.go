@@ -1,4 +1,4 @@
-package unitfile
+package systemd
 
 import (
 	"fmt"
@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 )
 
 // maxCommandSize is the kernel's usual limit for a command line.
@@ -27,7 +26,7 @@ type Command struct {
 
 // Resolve returns the command that a service would start now. The variables in inherited
 // count where nothing else sets them. Beside an error, the command has only its Sources.
-func Resolve(h *host.Host, s unit.Service, inherited map[string]string) (Command, error) {
+func Resolve(h *host.Host, s Service, inherited map[string]string) (Command, error) {
 	env, files, err := environment(h, s, inherited)
 	c := Command{Sources: slices.Concat(s.Files, files)}
 	switch {
@@ -63,7 +62,7 @@ func FindProgram(h *host.Host, name string) string {
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-func environment(h *host.Host, s unit.Service, inherited map[string]string) (env map[string]string, files []string, err error) {
+func environment(h *host.Host, s Service, inherited map[string]string) (env map[string]string, files []string, err error) {
 	assignments := slices.Clone(s.Environment)
 	for _, source := range s.EnvironmentFiles {
 		matches, err := glob(h, source.Pattern)
@@ -109,7 +108,7 @@ func readEnvironmentFile(h *host.Host, file string) ([]string, error) {
 }
 
 // setBeforeStart returns the commands in which the service hands variables to systemd, as one text.
-func setBeforeStart(s unit.Service) string {
+func setBeforeStart(s Service) string {
 	var all strings.Builder
 	for _, command := range s.Prepare {
 		if line := strings.Join(command.Argv, " "); strings.Contains(line, "set-environment") || strings.Contains(line, "import-environment") {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 // distributions is in the order in which their signs are tried: Kubespray also leaves kubeadm's.
@@ -46,7 +46,7 @@ type daemon struct {
 	// embeds says that kubelet has no process of its own.
 	embeds bool
 	// start works out what the command gives kubelet.
-	start func(*host.Host, unitfile.Command) (start, error)
+	start func(*host.Host, systemd.Command) (start, error)
 }
 
 func always(step string) func(Kubelet) string { return func(Kubelet) string { return step } }

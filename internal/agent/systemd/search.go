@@ -1,4 +1,4 @@
-package unitfile
+package systemd
 
 import (
 	"fmt"
@@ -17,8 +17,8 @@ var unitDirs = []string{
 	"/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system", "/run/systemd/generator.late",
 }
 
-// Files returns a unit's file and its drop-ins, and none if it is missing or masked.
-func Files(h *host.Host, name string) []string {
+// UnitFiles returns a unit's file and its drop-ins, and none if it is missing or masked.
+func UnitFiles(h *host.Host, name string) []string {
 	present := slices.DeleteFunc(slices.Clone(unitDirs), func(dir string) bool { return !h.Exists(dir) })
 	main := findMain(h, present, name)
 	if main == "" {

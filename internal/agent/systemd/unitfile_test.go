@@ -1,4 +1,4 @@
-package unitfile_test
+package systemd_test
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/units"
 )
@@ -17,7 +17,7 @@ const (
 	file = "/etc/systemd/system/" + name
 )
 
-func resolve(t *testing.T, unit string, files map[string]string) (unitfile.Command, error) {
+func resolve(t *testing.T, unit string, files map[string]string) (systemd.Command, error) {
 	saved := fakenode.NewHost(t, fakenode.Machine{})
 	saved.Write("/etc/hostname", units.Hostname+"\n")
 	saved.Write(units.Program, "")
@@ -25,11 +25,11 @@ func resolve(t *testing.T, unit string, files map[string]string) (unitfile.Comma
 		saved.Write(path, text)
 	}
 	h := host.Saved(saved.Root)
-	s, err := unitfile.Read(h, unit)
+	s, err := systemd.ReadService(h, unit)
 	if err != nil {
-		return unitfile.Command{}, err
+		return systemd.Command{}, err
 	}
-	return unitfile.Resolve(h, s, nil)
+	return systemd.Resolve(h, s, nil)
 }
 
 // The lab checks the same table against the real systemd.
@@ -65,11 +65,11 @@ func TestWhatCannotBeWorkedOutIsAnError(t *testing.T) {
 func TestAMaskedUnitHidesThePackagedOne(t *testing.T) {
 	saved := fakenode.NewHost(t, fakenode.Machine{})
 	saved.Write("/lib/systemd/system/"+name, "[Service]\nExecStart=/usr/bin/kubelet\n")
-	if files := unitfile.Files(host.Saved(saved.Root), name); len(files) != 1 {
+	if files := systemd.UnitFiles(host.Saved(saved.Root), name); len(files) != 1 {
 		t.Fatalf("got %v", files)
 	}
 	saved.Symlink("/dev/null", file)
-	if files := unitfile.Files(host.Saved(saved.Root), name); files != nil {
+	if files := systemd.UnitFiles(host.Saved(saved.Root), name); files != nil {
 		t.Errorf("got %v", files)
 	}
 }

@@ -1,22 +1,22 @@
-package unit
+package systemd
 
 import (
 	"context"
 
-	systemd "github.com/coreos/go-systemd/v22/dbus"
+	sdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // SetAllowedCPUs confines a unit until the next boot, and with no CPUs clears that setting.
 // Systemd reports success even if the kernel refuses, so the caller reads the cgroup afterwards.
 func (m *Manager) SetAllowedCPUs(ctx context.Context, name string, cpus cpuset.CPUSet) error {
-	mask := bitmap.Encode(cpus, 0)
+	mask := host.EncodeBitmap(cpus, 0)
 	const untilReboot = true
-	return m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
-		return conn.SetUnitPropertiesContext(ctx, name, untilReboot, systemd.Property{Name: "AllowedCPUs", Value: dbus.MakeVariant(mask)})
+	return m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
+		return conn.SetUnitPropertiesContext(ctx, name, untilReboot, sdbus.Property{Name: "AllowedCPUs", Value: dbus.MakeVariant(mask)})
 	})
 }
 
@@ -24,12 +24,12 @@ func (m *Manager) SetAllowedCPUs(ctx context.Context, name string, cpus cpuset.C
 // from the drop-ins as they are now, and is not started.
 func (m *Manager) AllowedCPUs(ctx context.Context, slice string) (cpuset.CPUSet, error) {
 	var mask []byte
-	err := m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	err := m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
 		property, err := conn.GetUnitTypePropertyContext(ctx, slice, "Slice", "AllowedCPUs")
 		if err != nil {
 			return err
 		}
 		return property.Value.Store(&mask)
 	})
-	return bitmap.Decode(mask), err
+	return host.DecodeBitmap(mask), err
 }

@@ -1,5 +1,4 @@
-// Package watch tells the daemon when a file that its plan depends on changes.
-package watch
+package host
 
 import (
 	"context"
@@ -10,35 +9,33 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // maxDebounces keeps a file that is written without pause from starving the daemon.
 const maxDebounces = 20
 
-// Files watches directories and not files, since editors replace a file,
+// Watcher watches directories and not files, since editors replace a file,
 // Kubernetes swaps a link above it, and it may not exist yet. It watches every
 // directory on the way, since any of them can be swapped too.
-type Files struct {
-	host *host.Host
+type Watcher struct {
+	host *Host
 	log  *slog.Logger
 	// notify is nil if the kernel has no inotify instance to spare.
 	notify  *fsnotify.Watcher
 	targets targets
 }
 
-// New returns a watch of no files yet.
-func New(h *host.Host, log *slog.Logger) *Files {
+// NewWatcher returns a watch of no files yet.
+func NewWatcher(h *Host, log *slog.Logger) *Watcher {
 	notify, err := fsnotify.NewWatcher()
 	if err != nil {
 		log.Warn("cannot watch files, so changes wait for the next resync", "error", err)
 	}
-	return &Files{host: h, log: log, notify: notify}
+	return &Watcher{host: h, log: log, notify: notify}
 }
 
 // Close ends the watch.
-func (w *Files) Close() {
+func (w *Watcher) Close() {
 	if w.notify != nil {
 		_ = w.notify.Close()
 	}
@@ -46,7 +43,7 @@ func (w *Files) Close() {
 
 // Follow sets the files to watch; a name that ends in a slash is a directory of
 // drop-ins. It reports whether there is a new one.
-func (w *Files) Follow(hostFiles, localFiles []string) (added bool) {
+func (w *Watcher) Follow(hostFiles, localFiles []string) (added bool) {
 	if w.notify == nil {
 		return false
 	}
@@ -81,7 +78,7 @@ func (w *Files) Follow(hostFiles, localFiles []string) (added bool) {
 
 // Wait returns after delay, on a change of the Node, or once files have changed
 // and then been quiet for debounce. It reports whether files changed.
-func (w *Files) Wait(ctx context.Context, delay, debounce time.Duration, node <-chan struct{}) bool {
+func (w *Watcher) Wait(ctx context.Context, delay, debounce time.Duration, node <-chan struct{}) bool {
 	var events <-chan fsnotify.Event
 	var errs <-chan error
 	if w.notify != nil {

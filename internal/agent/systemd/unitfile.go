@@ -1,7 +1,4 @@
-// Package unitfile works out what a systemd service starts, by systemd's own rules.
-// Read stands in for systemd where it cannot be asked: on a saved host, and at boot.
-// Resolve does what systemd does only at a start.
-package unitfile
+package systemd
 
 import (
 	"fmt"
@@ -9,13 +6,12 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
 )
 
-// Read returns a service as systemd would load it. It has no Files if there is no
+// ReadService returns a service as systemd would load it. It has no Files if there is no
 // such unit, or if the unit is masked.
-func Read(h *host.Host, name string) (unit.Service, error) {
-	s := unit.Service{Name: name, Files: Files(h, name)}
+func ReadService(h *host.Host, name string) (Service, error) {
+	s := Service{Name: name, Files: UnitFiles(h, name)}
 	if len(s.Files) == 0 {
 		return s, nil
 	}
@@ -35,7 +31,7 @@ func Read(h *host.Host, name string) (unit.Service, error) {
 }
 
 // set applies one setting. An empty value empties a list.
-func set(s *unit.Service, key, value string, specifiers specifiers) (err error) {
+func set(s *Service, key, value string, specifiers specifiers) (err error) {
 	switch key {
 	case "ExecStart":
 		s.Start, err = addCommands(s.Start, value, specifiers)
@@ -44,7 +40,7 @@ func set(s *unit.Service, key, value string, specifiers specifiers) (err error) 
 		if prepare, unreadable := addCommands(s.Prepare, value, specifiers); unreadable == nil {
 			s.Prepare = prepare
 		} else {
-			s.Prepare = append(s.Prepare, unit.Exec{Argv: strings.Fields(value)})
+			s.Prepare = append(s.Prepare, Exec{Argv: strings.Fields(value)})
 		}
 	case "Environment":
 		s.Environment, err = addWords(s.Environment, value, specifiers)
@@ -77,7 +73,7 @@ func addWords(list []string, value string, specifiers specifiers) ([]string, err
 	return list, nil
 }
 
-func addEnvironmentFile(files []unit.EnvironmentFile, value string, specifiers specifiers) ([]unit.EnvironmentFile, error) {
+func addEnvironmentFile(files []EnvironmentFile, value string, specifiers specifiers) ([]EnvironmentFile, error) {
 	if value == "" {
 		return nil, nil
 	}
@@ -86,13 +82,13 @@ func addEnvironmentFile(files []unit.EnvironmentFile, value string, specifiers s
 		return files, err
 	}
 	if pattern, optional := strings.CutPrefix(value, "-"); err == nil && path.IsAbs(pattern) {
-		files = append(files, unit.EnvironmentFile{Pattern: pattern, Optional: optional})
+		files = append(files, EnvironmentFile{Pattern: pattern, Optional: optional})
 	}
 	return files, nil
 }
 
 // addCommands reads a command line, in which a bare semicolon begins another command.
-func addCommands(commands []unit.Exec, value string, specifiers specifiers) ([]unit.Exec, error) {
+func addCommands(commands []Exec, value string, specifiers specifiers) ([]Exec, error) {
 	if value == "" {
 		return nil, nil
 	}
@@ -121,10 +117,10 @@ func addCommands(commands []unit.Exec, value string, specifiers specifiers) ([]u
 }
 
 // command takes the prefixes off a command's first word.
-func command(argv []string) unit.Exec {
+func command(argv []string) Exec {
 	program := strings.TrimLeft(argv[0], "@-:+!|")
 	prefixes := strings.TrimSuffix(argv[0], program)
-	e := unit.Exec{Path: program, Argv: append([]string{program}, argv[1:]...), Literal: strings.Contains(prefixes, ":")}
+	e := Exec{Path: program, Argv: append([]string{program}, argv[1:]...), Literal: strings.Contains(prefixes, ":")}
 	switch {
 	case strings.Contains(prefixes, "|"):
 		e.Path, e.Argv = "/bin/sh", []string{"sh", "-c", strings.Join(e.Argv, " ")}

@@ -1,5 +1,7 @@
-// Package unit describes and drives systemd's units over the system bus.
-package unit
+// Package systemd describes and drives units over the system bus, and works out what a service
+// starts, by systemd's own rules. ReadService stands in for systemd where it cannot be asked: on
+// a saved host, and at boot. Resolve does what systemd does only at a start.
+package systemd
 
 import (
 	"context"
@@ -9,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	systemd "github.com/coreos/go-systemd/v22/dbus"
+	sdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 )
 
@@ -35,7 +37,7 @@ type Status struct {
 // a failed call.
 type Manager struct {
 	socket string
-	conn   *systemd.Conn
+	conn   *sdbus.Conn
 	// bus is one of conn's connections, for the calls that go-systemd lacks.
 	bus    *dbus.Conn
 	hangUp context.CancelFunc
@@ -59,7 +61,7 @@ func (m *Manager) connect(ctx context.Context) error {
 	life, hangUp := context.WithCancel(context.Background())
 	// The handshake takes no context, but ends when the connection's does.
 	defer context.AfterFunc(ctx, hangUp)()
-	conn, err := systemd.NewConnection(func() (*dbus.Conn, error) {
+	conn, err := sdbus.NewConnection(func() (*dbus.Conn, error) {
 		conn, err := dbus.Dial("unix:path="+dbus.EscapeBusAddressValue(m.socket), dbus.WithContext(life))
 		if err != nil {
 			return nil, err
@@ -78,7 +80,7 @@ func (m *Manager) connect(ctx context.Context) error {
 	return nil
 }
 
-func (m *Manager) call(ctx context.Context, do func(context.Context, *systemd.Conn) error) error {
+func (m *Manager) call(ctx context.Context, do func(context.Context, *sdbus.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if m.conn == nil || !m.conn.Connected() {
@@ -97,7 +99,7 @@ func (m *Manager) call(ctx context.Context, do func(context.Context, *systemd.Co
 // Status returns the state of a service.
 func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	var s Status
-	err := m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	err := m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
 		if err != nil {
 			return err
@@ -118,7 +120,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 // ResetFailed clears a unit's failed state and its count of starts. It takes
 // the same permission as a restart, and does no harm to a unit that runs.
 func (m *Manager) ResetFailed(ctx context.Context, name string) error {
-	return m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	return m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
 		err := conn.ResetFailedUnitContext(ctx, name)
 		// systemd unloads a stopped unit that nothing refers to.
 		if busErr, ok := errors.AsType[dbus.Error](err); ok && busErr.Name == "org.freedesktop.systemd1.NoSuchUnit" {
@@ -130,14 +132,14 @@ func (m *Manager) ResetFailed(ctx context.Context, name string) error {
 
 // Restart restarts a unit, or starts one that is stopped, and waits for the result.
 func (m *Manager) Restart(ctx context.Context, name string) error {
-	return m.job(ctx, "restart", name, func(ctx context.Context, conn *systemd.Conn, done chan<- string) (int, error) {
+	return m.job(ctx, "restart", name, func(ctx context.Context, conn *sdbus.Conn, done chan<- string) (int, error) {
 		return conn.RestartUnitContext(ctx, name, "replace", done)
 	})
 }
 
 // Stop stops a unit and waits for the result.
 func (m *Manager) Stop(ctx context.Context, name string) error {
-	return m.job(ctx, "stop", name, func(ctx context.Context, conn *systemd.Conn, done chan<- string) (int, error) {
+	return m.job(ctx, "stop", name, func(ctx context.Context, conn *sdbus.Conn, done chan<- string) (int, error) {
 		return conn.StopUnitContext(ctx, name, "replace", done)
 	})
 }
@@ -145,17 +147,17 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 // Launch runs a command as a transient service, which systemd starts again
 // until it exits with 0. It returns once the program has been executed.
 func (m *Manager) Launch(ctx context.Context, name, description string, argv []string) error {
-	properties := []systemd.Property{
-		systemd.PropDescription(description),
-		systemd.PropType("exec"),
-		systemd.PropExecStart(argv, true),
+	properties := []sdbus.Property{
+		sdbus.PropDescription(description),
+		sdbus.PropType("exec"),
+		sdbus.PropExecStart(argv, true),
 		{Name: "Restart", Value: dbus.MakeVariant("on-failure")},
 		{Name: "RestartUSec", Value: dbus.MakeVariant(uint64((10 * time.Second).Microseconds()))},
 		// 203 says that the program is gone, which no further try mends.
 		{Name: "RestartPreventExitStatus", Value: dbus.MakeVariant(struct{ Statuses, Signals []int32 }{[]int32{203}, []int32{}})},
 		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 	}
-	err := m.job(ctx, "start", name, func(ctx context.Context, conn *systemd.Conn, done chan<- string) (int, error) {
+	err := m.job(ctx, "start", name, func(ctx context.Context, conn *sdbus.Conn, done chan<- string) (int, error) {
 		return conn.StartTransientUnitContext(ctx, name, "fail", properties, done)
 	})
 	if errors.Is(err, ErrFailed) {
@@ -165,10 +167,10 @@ func (m *Manager) Launch(ctx context.Context, name, description string, argv []s
 	return err
 }
 
-func (m *Manager) job(ctx context.Context, verb, name string, submit func(context.Context, *systemd.Conn, chan<- string) (int, error)) error {
+func (m *Manager) job(ctx context.Context, verb, name string, submit func(context.Context, *sdbus.Conn, chan<- string) (int, error)) error {
 	// go-systemd blocks all signals until the result is taken, so leave it room.
 	done := make(chan string, 1)
-	if err := m.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	if err := m.call(ctx, func(ctx context.Context, conn *sdbus.Conn) error {
 		_, err := submit(ctx, conn, done)
 		return err
 	}); err != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 // The links named current outlast a refresh of the snap, which the numbered directories do not.
@@ -38,7 +38,7 @@ func isKubelite(argv []string) bool {
 var quotes = strings.NewReplacer(`"`, "", "'", "")
 
 // kubeliteStart reads the file of flags as kubelite does: it drops every quote, and splits at every space.
-func kubeliteStart(h *host.Host, c unitfile.Command) (start, error) {
+func kubeliteStart(h *host.Host, c systemd.Command) (start, error) {
 	s := start{program: snapProgram, workDir: snapData, env: c.Env, settings: []string{snapArgs}}
 	data, err := h.Read(snapArgs)
 	if err == nil && data == nil {

@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/yamldoc"
 )
@@ -26,7 +26,7 @@ func rancher(title string, units ...string) Distribution {
 		units:    units,
 		daemon: &daemon{
 			matches: func(argv []string) bool { return rancherRole(name, argv) != "" },
-			start:   func(h *host.Host, c unitfile.Command) (start, error) { return rancherStart(h, name, c) },
+			start:   func(h *host.Host, c systemd.Command) (start, error) { return rancherStart(h, name, c) },
 		},
 		dropInStep: always(fmt.Sprintf(`From 1.32, %s makes a drop-in directory when it starts. On an older one, run mkdir -p %s, put kubelet-arg+: ["config-dir=%[2]s"] into /etc/rancher/%s/config.yaml.d/kubelet.yaml, and restart it.`,
 			title, dir, name)),
@@ -49,7 +49,7 @@ func rancherRole(name string, argv []string) string {
 }
 
 // rancherStart works out the flags that k3s or RKE2 give their kubelet.
-func rancherStart(h *host.Host, name string, c unitfile.Command) (start, error) {
+func rancherStart(h *host.Host, name string, c systemd.Command) (start, error) {
 	variable := func(suffix string) string { return c.Env[strings.ToUpper(name)+"_"+suffix] }
 	config := cmp.Or(variable("CONFIG_FILE"), last(flagValues(c.Argv, "config", "c")), path.Join("/etc/rancher", name, "config.yaml"))
 	s := start{program: c.Argv[0], workDir: c.WorkDir, env: c.Env, needsAPI: rancherRole(name, c.Argv) == "agent"}

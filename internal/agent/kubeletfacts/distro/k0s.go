@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -32,7 +32,7 @@ func isK0s(argv []string) bool {
 	return path.Base(argv[0]) == "k0s" && (command == "worker" || command == "controller")
 }
 
-func k0sStart(h *host.Host, c unitfile.Command) (start, error) {
+func k0sStart(h *host.Host, c systemd.Command) (start, error) {
 	dataDir := absolute(c.WorkDir, cmp.Or(last(flagValues(c.Argv, "data-dir")), "/var/lib/k0s"))
 	config := "/run/k0s/kubelet/config.yaml"
 	if before132 := path.Join(dataDir, "kubelet-config.yaml"); !h.Exists(config) && h.Exists(before132) {

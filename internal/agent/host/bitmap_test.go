@@ -1,4 +1,4 @@
-package bitmap_test
+package host_test
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // The tests against the real libvirtd and systemd have at most eight CPUs, and so only one byte.
@@ -19,12 +19,12 @@ func TestBothWays(t *testing.T) {
 		{cpuset.New(), 0, []byte{}},
 		{cpuset.New(0, 7), 0, []byte{0x81}},
 		{cpuset.New(1, 8), 0, []byte{0x02, 0x01}},
-		{cpuset.New(1), bitmap.Size(17), []byte{0x02, 0, 0}},
+		{cpuset.New(1), host.BitmapSize(17), []byte{0x02, 0, 0}},
 	} {
-		if got := bitmap.Encode(c.cpus, c.size); !bytes.Equal(got, c.bits) {
+		if got := host.EncodeBitmap(c.cpus, c.size); !bytes.Equal(got, c.bits) {
 			t.Errorf("CPUs %s give %x, want %x", c.cpus, got, c.bits)
 		}
-		if got := bitmap.Decode(c.bits); !got.Equals(c.cpus) {
+		if got := host.DecodeBitmap(c.bits); !got.Equals(c.cpus) {
 			t.Errorf("%x gives CPUs %s, want %s", c.bits, got, c.cpus)
 		}
 	}

@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -42,10 +41,10 @@ type systemd struct {
 	fault error
 }
 
-func (s systemd) Services(_ context.Context, names ...string) ([]unit.Service, error) {
-	var all []unit.Service
+func (s systemd) Services(_ context.Context, names ...string) ([]systemd.Service, error) {
+	var all []systemd.Service
 	for _, name := range names {
-		if service, _ := unitfile.Read(s.host, name); len(service.Files) > 0 {
+		if service, _ := systemd.ReadService(s.host, name); len(service.Files) > 0 {
 			service.MainPID = s.mains[name]
 			all = append(all, service)
 		}

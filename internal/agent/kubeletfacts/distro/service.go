@@ -13,8 +13,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -24,7 +23,7 @@ const askTimeout = 5 * time.Second
 
 // service is a unit, with what its next start would give kubelet.
 type service struct {
-	unit.Service
+	systemd.Service
 	// asked says that systemd described it. Otherwise it was read from files, and
 	// busFault is set if that was not by choice.
 	asked    bool
@@ -68,7 +67,7 @@ func (f Finder) services(ctx context.Context, names []string, environ func() map
 	if f.Systemd != nil && len(names) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		var described []unit.Service
+		var described []systemd.Service
 		described, busFault = f.Systemd.Services(ctx, names...)
 		if busFault == nil {
 			for _, s := range described {
@@ -78,7 +77,7 @@ func (f Finder) services(ctx context.Context, names []string, environ func() map
 		}
 	}
 	for _, name := range names {
-		read, err := unitfile.Read(f.Host, name)
+		read, err := systemd.ReadService(f.Host, name)
 		switch s := (service{Service: read, busFault: busFault}); {
 		case err != nil:
 			s.unknown = new(code.UnitUnreadable.Error("cannot read kubelet's unit: "+err.Error(), "Correct the file, or run the agent as root."))
@@ -92,7 +91,7 @@ func (f Finder) services(ctx context.Context, names []string, environ func() map
 
 // resolve returns the service with its next start.
 func (s service) resolve(h *host.Host, inherited map[string]string) service {
-	command, err := unitfile.Resolve(h, s.Service, inherited)
+	command, err := systemd.Resolve(h, s.Service, inherited)
 	if err == nil {
 		s.distribution, s.next, err = interpret(h, command)
 	}
@@ -122,13 +121,13 @@ var transparent = []string{"chrt", "env", "hyperkube", "ionice", "kube-log-runne
 var wrapperOption = regexp.MustCompile(`^(-|\d|\w+=)`)
 
 // interpret works out what a unit's command gives kubelet.
-func interpret(h *host.Host, c unitfile.Command) (Distribution, start, error) {
+func interpret(h *host.Host, c systemd.Command) (Distribution, start, error) {
 	env := map[string]string{}
 	maps.Copy(env, c.Env)
 	for i, word := range c.Argv {
 		c := c
 		c.Env = env
-		c.Argv = append([]string{unitfile.FindProgram(h, word)}, c.Argv[i+1:]...)
+		c.Argv = append([]string{systemd.FindProgram(h, word)}, c.Argv[i+1:]...)
 		if d, ok := byCommand(c.Argv); ok {
 			s, err := d.daemon.start(h, c)
 			return d, s, err

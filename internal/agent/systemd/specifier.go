@@ -1,4 +1,4 @@
-package unitfile
+package systemd
 
 import (
 	"errors"

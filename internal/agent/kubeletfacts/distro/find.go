@@ -8,15 +8,14 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
-// Systemd is the part of unit.Manager that finding kubelet uses.
+// Systemd is the part of systemd.Manager that finding kubelet uses.
 type Systemd interface {
-	Services(ctx context.Context, names ...string) ([]unit.Service, error)
+	Services(ctx context.Context, names ...string) ([]systemd.Service, error)
 }
 
 // Finder finds the kubelet of one host.
@@ -94,7 +93,7 @@ func (f Finder) unitNames() []string {
 
 // serviceOf returns the service that runs a kubelet, which has no name if there is none.
 func (f Finder) serviceOf(ctx context.Context, l lineage) service {
-	byCgroup := service{Service: unit.Service{Name: l.unit()}}
+	byCgroup := service{Service: systemd.Service{Name: l.unit()}}
 	if l.unit() != "" {
 		for _, s := range f.services(ctx, []string{l.unit()}, l.kubelet().Environ) {
 			if s.runs(l) {
@@ -135,7 +134,7 @@ func (f Finder) running(l lineage, s service) Kubelet {
 		k.Distribution = bySigns(f.Host, true)
 	case l.isEmbedded() && len(s.Files) == 0:
 		// The unit is the better source, because k3s hides its flags from procfs.
-		next, err := l.distribution.daemon.start(f.Host, unitfile.Command{Argv: l.argv, Env: p.Environ()})
+		next, err := l.distribution.daemon.start(f.Host, systemd.Command{Argv: l.argv, Env: p.Environ()})
 		k.Args, k.service.next = next.args, next
 		if err != nil {
 			k.Known, k.Unknown = false, flagsUnknown(s.Name, err)

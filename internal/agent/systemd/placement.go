@@ -1,4 +1,4 @@
-package unitfile
+package systemd
 
 import (
 	"maps"
@@ -35,7 +35,7 @@ func Placements(h *host.Host) ([]Placement, error) {
 			continue
 		}
 		p := Placement{Unit: name, CPUs: map[string]cpuset.CPUSet{}}
-		if err := eachSetting(h, Files(h, name), "Service", p.set); err != nil {
+		if err := eachSetting(h, UnitFiles(h, name), "Service", p.set); err != nil {
 			return nil, err
 		}
 		if len(p.CPUs) > 0 {

@@ -1,4 +1,4 @@
-package watch_test
+package host_test
 
 import (
 	"log/slog"
@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/watch"
 )
 
 const (
@@ -23,14 +22,14 @@ const (
 type rig struct {
 	*testing.T
 	dir        string
-	files      *watch.Files
+	files      *host.Watcher
 	localFiles []string
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, dir: t.TempDir()}
 	r.write("host" + fact)
-	r.files = watch.New(&host.Host{Root: r.path("host")}, slog.New(slog.DiscardHandler))
+	r.files = host.NewWatcher(&host.Host{Root: r.path("host")}, slog.New(slog.DiscardHandler))
 	t.Cleanup(r.files.Close)
 	r.settle()
 	return r
