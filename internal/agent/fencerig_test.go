@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -86,7 +86,7 @@ func (f *fenceRig) wantFences(pods, others string) {
 	for pid, want := range map[int]string{f.pod: pods, late: pods, f.service: others, 1: others} {
 		f.wantCPUs(pid, want)
 	}
-	for _, file := range []string{f.nic, interrupt.DefaultFile, interrupt.WorkFile} {
+	for _, file := range []string{f.nic, census.DefaultAffinityFile, census.WorkAffinityFile} {
 		f.wantAffinity(file, others)
 	}
 	f.cgroups.End(late)

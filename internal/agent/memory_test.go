@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -145,7 +145,7 @@ func TestAShrinkOfMemoryKillsNothing(t *testing.T) {
 		r.runPod("cache", 15*ram.GiB)
 		r.Write(config.DefaultPath, splitSmall)
 		r.refuse("memory-in-use", []string{"use 15Gi", "17Gi with a margin", "limit them to 16Gi", "ns/cache (15Gi)"})
-		r.UseMemory(cgroup.Pods, 14*ram.GiB)
+		r.UseMemory(census.PodsSlice, 14*ram.GiB)
 		r.mustApply()
 		r.wantMemory(16 * ram.GiB)
 	})
@@ -158,7 +158,7 @@ func TestAShrinkOfMemoryKillsNothing(t *testing.T) {
 		r.runPod("cache", ram.GiB)
 		r.systemd.Before = func(_ context.Context, call string) error {
 			if call == "reset-failed" && r.cluster.Object.Spec.Unschedulable {
-				r.UseMemory(cgroup.Pods, 20*ram.GiB)
+				r.UseMemory(census.PodsSlice, 20*ram.GiB)
 			}
 			return nil
 		}
@@ -208,9 +208,9 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 		grown            ram.Bytes
 		mention          string
 	}{
-		"pods that have grown":      {splitSmall, splitLarge, cgroup.Pods, 20 * ram.GiB, "pods use, with a margin, more memory than the 16Gi"},
-		"pods that are close to it": {splitSmall, splitLarge, cgroup.Pods, 15 * ram.GiB, "16Gi"},
-		"pods under a whole file":   {fmt.Sprintf(wholeFile, "50Gi"), fmt.Sprintf(wholeFile, "40Gi"), cgroup.Pods, 20 * ram.GiB, "pods use"},
+		"pods that have grown":      {splitSmall, splitLarge, census.PodsSlice, 20 * ram.GiB, "pods use, with a margin, more memory than the 16Gi"},
+		"pods that are close to it": {splitSmall, splitLarge, census.PodsSlice, 15 * ram.GiB, "16Gi"},
+		"pods under a whole file":   {fmt.Sprintf(wholeFile, "50Gi"), fmt.Sprintf(wholeFile, "40Gi"), census.PodsSlice, 20 * ram.GiB, "pods use"},
 		"the system's own cgroup":   {splitLarge, splitSmall, "/system.slice", 44 * ram.GiB, "systemReservedCgroup use"},
 	} {
 		runMemory(t, "it waits for "+name, func(t *testing.T, r *rig) {
@@ -237,7 +237,7 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 	runMemory(t, "it waits for a healthy kubelet that has not settled yet", func(_ *testing.T, r *rig) {
 		r.must(r.split(splitSmall))
 		r.afterNextStart(podEvent{3 * time.Second, func() {
-			r.UseMemory(cgroup.Pods, 20*ram.GiB)
+			r.UseMemory(census.PodsSlice, 20*ram.GiB)
 			r.systemd.StartKubelet()
 		}})
 		r.addRunningPod("web", "1")
@@ -246,7 +246,7 @@ func TestARollbackOfMemoryMeasuresAgain(t *testing.T) {
 	})
 	runMemory(t, "a kubelet that dies meanwhile comes back, and the finding says what that cost", func(t *testing.T, r *rig) {
 		r.must(r.split(splitSmall))
-		r.failNextKubelet(func() { r.UseMemory(cgroup.Pods, 20*ram.GiB) })
+		r.failNextKubelet(func() { r.UseMemory(census.PodsSlice, 20*ram.GiB) })
 		r.wantFinding(r.split(splitLarge), "rollback-waits")
 		r.systemd.StopKubelet()
 		check(t, r.agent().Guard(t.Context(), false))
@@ -348,7 +348,7 @@ func TestPodsThatHoldNovasPages(t *testing.T) {
 		r.install(fakenode.RAM{Total: total, PagesPerNode: 16})
 		uid := r.runPod("dpdk", ram.GiB)
 		hold := func(pages ram.Bytes) {
-			for _, group := range []string{cgroup.Pods, fakenode.PodCgroup(string(uid))} {
+			for _, group := range []string{census.PodsSlice, fakenode.PodCgroup(string(uid))} {
 				r.Write("/sys/fs/cgroup"+group+"/hugetlb.1GB.current", fmt.Sprint(int64(pages*ram.GiB)))
 			}
 		}

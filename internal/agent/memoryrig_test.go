@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -41,7 +41,7 @@ func runMemory(t *testing.T, name string, test func(*testing.T, *rig), kubeletFl
 // install gives the node memory, which kubelet then counts.
 func (r *rig) install(memory fakenode.RAM) {
 	r.SetRAM(memory)
-	r.UseMemory(cgroup.Pods, 0)
+	r.UseMemory(census.PodsSlice, 0)
 	r.Remove(fakenode.MemoryCheckpoint)
 	time.Sleep(time.Second)
 	r.restartWith(r.Read(mainFile))
@@ -58,7 +58,7 @@ func (r *rig) runPod(name string, used ram.Bytes) types.UID {
 	uid := r.addPod(name, "10m").UID
 	r.Spawn(fakenode.Process{PID: 300 + len(r.cluster.PodList), Cgroup: fakenode.PodCgroup(string(uid)), Argv: []string{name}})
 	r.UseMemory(fakenode.PodCgroup(string(uid)), used)
-	r.UseMemory(cgroup.Pods, used)
+	r.UseMemory(census.PodsSlice, used)
 	return uid
 }
 

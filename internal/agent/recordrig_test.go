@@ -13,7 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -104,7 +104,7 @@ func (r *rig) restore(name string) restored {
 		}
 	}
 	if w.NUMANodes > 0 {
-		r.UseMemory(cgroup.Pods, 0)
+		r.UseMemory(census.PodsSlice, 0)
 	}
 	for name, text := range files {
 		r.Write(name, text)

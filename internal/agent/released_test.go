@@ -13,7 +13,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
@@ -189,9 +189,9 @@ func TestAnUpgradeDuringAChange(t *testing.T) {
 	run(t, "dd3152d: the pods and the limits of its journal still count", func(_ *testing.T, r *rig) {
 		r.restore("dd3152d/open-journal")
 		r.rejectFirstPod()
-		r.UseMemory(cgroup.Pods, 20*ram.GiB)
+		r.UseMemory(census.PodsSlice, 20*ram.GiB)
 		r.wantFinding(r.apply(), "rollback-waits", "ns/web", "than the 16Gi that the old config limits them to")
-		r.UseMemory(cgroup.Pods, ram.GiB)
+		r.UseMemory(census.PodsSlice, ram.GiB)
 		r.wantFinding(r.apply(), "rolled-back")
 		r.wantMemory(16 * ram.GiB)
 	})

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -44,7 +44,7 @@ func (n *node) bootMemory() {
 
 func (n *node) useMemory(used ram.Bytes) {
 	n.used = used
-	n.UseMemory(cgroup.Pods, used)
+	n.UseMemory(census.PodsSlice, used)
 }
 
 // fillMemory has the pods use most of their share for a while, unless a change is already under way.

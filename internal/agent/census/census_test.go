@@ -16,7 +16,6 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -128,7 +127,7 @@ func TestWhatCannotBeReadIsUnseen(t *testing.T) {
 		"libvirt's mounts":         {traps, "/proc/200/mountinfo", "", "true", "false", "false"},
 		"the list of interrupts":   {interrupts, "/proc/irq", "", "3", "2", "2"},
 		"an interrupt":             {interrupts, "/proc/irq/7/smp_affinity_list", "junk", "3", "2", "2"},
-		"the interrupts' default":  {interrupts, interrupt.DefaultFile, "junk", "3", "2", "2"},
+		"the interrupts' default":  {interrupts, census.DefaultAffinityFile, "junk", "3", "2", "2"},
 		"an interrupt's drivers":   {isGuests, "/proc/irq/7", "", "false", "false", "false"},
 		"where an interrupt went":  {sentTo, "/proc/irq/7/effective_affinity_list", "junk", "3", "0-15", "0-15"},
 		"a cgroup's CPUs":          {effective("/system.slice"), cgroups + "/system.slice/cpuset.cpus.effective", "junk", "0-15 true", " false", " false"},

@@ -1,20 +1,15 @@
 package census
 
 import (
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
-
-// Guest is a virtual machine, as its process shows it, or libvirt's definition, or both.
-type Guest = workload.Guest
 
 // Guests returns the guests that are defined on the node or run there, each once. They are unseen
 // if a definition, any process, or a guest's command line or threads cannot be read.
 func (c *Census) Guests() Seen[[]Guest] {
 	return once(&c.guests, func() ([]Guest, error) {
 		var faults host.Faults
-		defined, err := workload.ReadDefined(c.host, c.lists)
+		defined, err := readDefined(c.host, c.lists)
 		faults.Add(err)
 		processes, err := c.Processes().Get()
 		faults.Add(err)
@@ -29,7 +24,7 @@ func (c *Census) Guests() Seen[[]Guest] {
 				running = append(running, *g)
 			}
 		}
-		return workload.MergeGuests(defined, running), faults.Err()
+		return mergeGuests(defined, running), faults.Err()
 	})
 }
 
@@ -39,7 +34,7 @@ func (p *Process) Guest() Seen[*Guest] {
 		if p.nameFault != nil {
 			return nil, p.nameFault
 		}
-		return workload.ReadRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
+		return readRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
 	})
 }
 
@@ -50,6 +45,6 @@ func (p *Process) TrapsGuests() Seen[bool] {
 			return false, p.nameFault
 		}
 		mounts, err := p.ReadMounts()
-		return cgroup.TrapsChildren(mounts), err
+		return trapsChildren(mounts), err
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 )
 
 // Interrupt is the kernel's setting for where one interrupt may run, or new ones, or unbound kernel work.
@@ -14,7 +13,7 @@ type Interrupt struct {
 	CPUList
 
 	census    *Census
-	drivers   Seen[interrupt.Drivers]
+	drivers   Seen[Drivers]
 	effective Seen[CPUList]
 }
 
@@ -22,7 +21,7 @@ type Interrupt struct {
 func (c *Census) Interrupts() Seen[[]*Interrupt] {
 	return once(&c.interrupts, func() ([]*Interrupt, error) {
 		var faults host.Faults
-		settings, err := interrupt.All(c.host)
+		settings, err := readAffinities(c.host)
 		faults.Add(err)
 		all := make([]*Interrupt, 0, len(settings))
 		for _, a := range settings {
@@ -38,12 +37,12 @@ func (c *Census) Interrupts() Seen[[]*Interrupt] {
 }
 
 // Affinity returns the setting in the form that can be written.
-func (i *Interrupt) Affinity() interrupt.Affinity {
-	return interrupt.Affinity{File: i.File, List: i.List}
+func (i *Interrupt) Affinity() Affinity {
+	return Affinity{File: i.File, List: i.List}
 }
 
-func (i *Interrupt) readDrivers() (interrupt.Drivers, error) {
-	return once(&i.drivers, func() (interrupt.Drivers, error) { return i.Affinity().ReadDrivers(i.census.host) }).Get()
+func (i *Interrupt) readDrivers() (Drivers, error) {
+	return once(&i.drivers, func() (Drivers, error) { return i.Affinity().ReadDrivers(i.census.host) }).Get()
 }
 
 // IsGuests reports whether it is the interrupt of a device which is passed through.

@@ -5,8 +5,6 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
 
 // ErrNoPodList is the error of the pods of a census that was given no way to list them.
@@ -16,7 +14,7 @@ var ErrNoPodList = errors.New("there is no API server to ask")
 type Pods []corev1.Pod
 
 // Active returns the pods that hold their resources, oldest first.
-func (pods Pods) Active() []*corev1.Pod { return workload.ActiveAmong(pods) }
+func (pods Pods) Active() []*corev1.Pod { return activeAmong(pods) }
 
 // Pods returns the list, or the error that listing gave.
 func (c *Census) Pods() Seen[Pods] {
@@ -34,7 +32,7 @@ func (c *Census) Pod(uid string) Seen[*corev1.Pod] {
 	if c.byUID == nil {
 		c.byUID = make(map[string]*corev1.Pod, len(pods))
 		for i := range pods {
-			c.byUID[workload.LocalUID(&pods[i])] = &pods[i]
+			c.byUID[LocalUID(&pods[i])] = &pods[i]
 		}
 	}
 	return Saw(c.byUID[uid], err)
@@ -63,7 +61,7 @@ func (c *Census) HasPod(uid string) Seen[bool] {
 		return Saw(true, nil)
 	}
 	pod, unlisted := c.Pod(uid).Get()
-	if pod != nil && workload.IsActive(pod) {
+	if pod != nil && IsActive(pod) {
 		return Saw(true, nil)
 	}
 	return Saw(false, cmp.Or(unlisted, unread))
@@ -73,10 +71,10 @@ func (c *Census) HasPod(uid string) Seen[bool] {
 // It takes a name that the list lacks from the pod's log directory.
 func (c *Census) KnownPodName(uid string) string {
 	if pod, _ := c.Pod(uid).Get(); pod != nil {
-		return workload.Name(pod)
+		return NameOf(pod)
 	}
 	if c.loggedNames == nil {
-		c.loggedNames = workload.PodNames(c.host)
+		c.loggedNames = loggedPodNames(c.host)
 	}
 	return c.loggedNames[uid]
 }

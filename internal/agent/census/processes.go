@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"path"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
 
 // Owner says whose a process is. A guest's process has one too: that of the place where it runs.
@@ -34,7 +32,7 @@ type Process struct {
 	host.Process
 	// Name is the kernel's short name for it.
 	Name string
-	// Group is its cgroup, as cgroup.Of has it. This, and not Owner, says which fence it is
+	// Group is its cgroup, as cgroupOf has it. This, and not Owner, says which fence it is
 	// behind, since a runtime may put a pod's containers beneath system.slice.
 	Group string
 	Owner Owner
@@ -72,7 +70,7 @@ func (c *Census) Process(pid int) Seen[*Process] {
 			return nil, nil
 		}
 		name, nameErr := found.ReadName()
-		p := &Process{Process: found, Name: name, Group: cgroup.Of(found), census: c, nameFault: nameErr}
+		p := &Process{Process: found, Name: name, Group: cgroupOf(found), census: c, nameFault: nameErr}
 		p.Owner = p.findOwner()
 		return p, cmp.Or(err, nameErr)
 	})
@@ -80,11 +78,11 @@ func (c *Census) Process(pid int) Seen[*Process] {
 
 func (p *Process) findOwner() Owner {
 	switch {
-	case p.InPod && workload.IsHelperProgram(p.Name):
+	case p.InPod && isHelperProgram(p.Name):
 		return RuntimeHelper
 	case p.InPod:
 		return Container
-	case cgroup.IsHosts(p.Group):
+	case IsHostCgroup(p.Group):
 		return HostService
 	case p.Unit != "":
 		return OtherService

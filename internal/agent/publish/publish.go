@@ -13,11 +13,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -150,14 +150,14 @@ func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupo
 	for _, key := range stale {
 		delete(after.Labels, key)
 		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
-			return workload.IsActive(&pod) && workload.Selects(&pod, node) && !workload.Selects(&pod, after)
+			return census.IsActive(&pod) && census.Selects(&pod, node) && !census.Selects(&pod, after)
 		})
 		if i < 0 {
 			patch.Label(key, "")
 			continue
 		}
 		after.Labels[key] = node.Labels[key]
-		found = append(found, code.LabelKept.Warning("the label "+key+" stays, because "+workload.Name(&pods[i])+" selects it",
+		found = append(found, code.LabelKept.Warning("the label "+key+" stays, because "+census.NameOf(&pods[i])+" selects it",
 			"Move the pod off the node, and the agent then removes the label."))
 	}
 	return found

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -35,7 +35,7 @@ func (t *Turn) Cordon(ctx context.Context, pods []*corev1.Pod, kubeconfig string
 		if isEvictable(pod) {
 			t.Store.Turn.Cordon.Pods = append(t.Store.Turn.Cordon.Pods, pod.UID)
 		}
-		if workload.IsReady(pod) {
+		if census.IsReady(pod) {
 			t.readyPods[pod.UID] = true
 		}
 	}
@@ -134,7 +134,7 @@ func (t *Turn) wasDrained(ctx context.Context) (bool, error) {
 func isEvictable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
 	endsByItself := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-	return !workload.IsMirror(pod) && pod.DeletionTimestamp == nil && !endsByItself && (owner == nil || owner.Kind != "DaemonSet")
+	return !census.IsMirror(pod) && pod.DeletionTimestamp == nil && !endsByItself && (owner == nil || owner.Kind != "DaemonSet")
 }
 
 func isEvicted(pod corev1.Pod) bool {

@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -67,7 +67,7 @@ func nodesWithoutReadyPod(pods []corev1.Pod) map[string]bool {
 	for i := range pods {
 		name := pods[i].Spec.NodeName
 		if wasUnready, isKnown := unready[name]; wasUnready || !isKnown {
-			unready[name] = !workload.IsReady(&pods[i])
+			unready[name] = !census.IsReady(&pods[i])
 		}
 	}
 	return unready

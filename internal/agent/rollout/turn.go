@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -259,7 +259,7 @@ func (t *Turn) awaitPods(ctx context.Context) {
 		return
 	}
 	lags := func(pod corev1.Pod) bool {
-		return t.readyPods[pod.UID] && workload.IsActive(&pod) && pod.DeletionTimestamp == nil && !workload.IsReady(&pod)
+		return t.readyPods[pod.UID] && census.IsActive(&pod) && pod.DeletionTimestamp == nil && !census.IsReady(&pod)
 	}
 	err := wait.PollUntilContextTimeout(ctx, 2*time.Second, t.Settings.VerifyTimeout, true, func(ctx context.Context) (bool, error) {
 		pods, err := t.Link.API.Pods(ctx)

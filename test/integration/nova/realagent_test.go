@@ -21,7 +21,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -62,7 +62,7 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	// This boots the host, and so comes before all that is in procfs.
 	systemd := fakenode.NewSystemd(files, "kubelet.service")
 	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files, Memory: hostMemory})
-	files.UseMemory(cgroup.Pods, ram.GiB)
+	files.UseMemory(census.PodsSlice, ram.GiB)
 	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, systemd: systemd, isUnit: isUnit}
 	if isUnit {
 		f.addNode(t, node, onLinux, tainted)

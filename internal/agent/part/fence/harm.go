@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -27,9 +26,9 @@ type inmates struct {
 
 func (o *Observed) encloses(p *census.Process) bool {
 	if o.isForPods() {
-		return cgroup.Contains(cgroup.Pods, p.Group) && p.Owner != census.RuntimeHelper
+		return census.CgroupContains(census.PodsSlice, p.Group) && p.Owner != census.RuntimeHelper
 	}
-	return cgroup.IsHosts(p.Group)
+	return census.IsHostCgroup(p.Group)
 }
 
 func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
@@ -156,7 +155,7 @@ func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 	var pinned []string
 	for _, s := range services {
 		top, _, _ := strings.Cut(strings.TrimSuffix(cmp.Or(s.Slice, "system"), ".slice"), "-")
-		if group := "/" + top + ".slice"; !cgroup.IsHosts(group) || o.reach(group).CPUs.IsSubsetOf(cpus) {
+		if group := "/" + top + ".slice"; !census.IsHostCgroup(group) || o.reach(group).CPUs.IsSubsetOf(cpus) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(s.CPUs)) {

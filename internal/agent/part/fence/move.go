@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -50,7 +50,7 @@ func (o *Observed) lift(ctx context.Context) error {
 		if err := o.confine(ctx, o.Topology.Present, pins); err != nil || o.isForPods() {
 			return err
 		}
-		for _, group := range cgroup.Hosts() {
+		for _, group := range census.HostCgroups() {
 			if _, isConfined := o.before[path.Base(group)]; isConfined {
 				continue
 			}
@@ -119,7 +119,7 @@ func (o *Observed) confine(ctx context.Context, cpus cpuset.CPUSet, pins []pinne
 
 func (o *Observed) set(ctx context.Context, group string, cpus cpuset.CPUSet, pins []pinned) error {
 	err := o.systemd.SetAllowedCPUs(ctx, path.Base(group), cpus)
-	if err != nil && o.isForPods() && !cgroup.Exists(o.Host, group) {
+	if err != nil && o.isForPods() && !census.CgroupExists(o.Host, group) {
 		// The pod has ended meanwhile.
 		return nil
 	}

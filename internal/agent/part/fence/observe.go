@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -128,9 +127,9 @@ func (o *Observed) hasTraces() bool {
 // of the host's that is not in use is among them, because systemd may have loaded it before its drop-in was written.
 func (o *Observed) groups(c *census.Census) ([]string, error) {
 	if o.isForPods() {
-		return c.Slices(cgroup.Pods).Get()
+		return c.Slices(census.PodsSlice).Get()
 	}
-	return cgroup.Hosts(), nil
+	return census.HostCgroups(), nil
 }
 
 func (o *Observed) readSlices(c *census.Census) (map[string]census.CPUList, error) {
@@ -149,7 +148,7 @@ func (o *Observed) readSlices(c *census.Census) (map[string]census.CPUList, erro
 func (o *Observed) readCeiling() (cpuset.CPUSet, error) {
 	parent := "/"
 	if o.isForPods() {
-		parent = cgroup.Pods
+		parent = census.PodsSlice
 	}
 	effective, err := o.Census.Effective(parent).Get()
 	if !effective.Exists {

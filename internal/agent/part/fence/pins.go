@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -120,7 +119,7 @@ func (o *Observed) restorePins(all []pinned, top string) error {
 	now := o.Census.Again()
 	var failure error
 	for _, p := range all {
-		if top == "/" || cgroup.Contains(top, p.group) {
+		if top == "/" || census.CgroupContains(top, p.group) {
 			failure = cmp.Or(o.pinAgain(now, p), failure)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
@@ -25,14 +25,14 @@ type kernel struct {
 }
 
 func readKernel(h *host.Host) kernel {
-	controllers, hasV2 := cgroup.Controllers(h)
+	controllers, hasV2 := census.Controllers(h)
 	release, _ := h.Get("/proc/sys/kernel/osrelease")
 	var major, minor int
 	// A release that cannot be read counts as an old one.
 	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
 	return kernel{
 		hasV2: hasV2, hasCpusets: len(controllers) == 0 || slices.Contains(controllers, "cpuset"),
-		hasPodSlice: cgroup.Exists(h, cgroup.Pods), hasPodDir: cgroup.Exists(h, "/kubepods"),
+		hasPodSlice: census.CgroupExists(h, census.PodsSlice), hasPodDir: census.CgroupExists(h, "/kubepods"),
 		erasesPins: h.Live && (major < 6 || major == 6 && minor < 2), mayPin: h.Scheduler.MayPin(),
 	}
 }

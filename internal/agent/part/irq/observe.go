@@ -13,7 +13,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 )
@@ -116,7 +115,7 @@ func (o *Observed) recall(a *census.Interrupt) setting {
 	was, isKnown := o.record.Steered.Affinities[a.File]
 	if !isKnown && a.Affinity().IsInterrupt() {
 		// A new device has its value from the default.
-		was = o.record.Steered.Affinities[interrupt.DefaultFile]
+		was = o.record.Steered.Affinities[census.DefaultAffinityFile]
 	}
 	if was.Original != "" && (now == was.Written || now == was.Found) {
 		s.original = was.Original

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 )
 
@@ -65,9 +65,9 @@ func (o *Observed) write(fence cpuset.CPUSet, intended map[string]Affinity) (wri
 	written = maps.Clone(intended)
 	for _, s := range o.astray(fence) {
 		record := intended[s.File]
-		want := interrupt.Affinity{File: s.File, List: record.Written}
+		want := census.Affinity{File: s.File, List: record.Written}
 		err := want.Write(o.Host)
-		now, exists, unseen := interrupt.Read(o.Host, s.File)
+		now, exists, unseen := census.ReadAffinity(o.Host, s.File)
 		if unseen != nil {
 			failure = plan.Unseen("where an interrupt runs now", unseen)
 		}

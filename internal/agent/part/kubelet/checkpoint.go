@@ -12,7 +12,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -80,8 +79,8 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 	var names []string
 	if checkpoint == nil {
 		for _, pod := range o.pods().active {
-			if o.Kubelet.Config.CPU().Static && workload.QOSClass(pod) == corev1.PodQOSGuaranteed && workload.CPURequest(pod) >= 1000 {
-				names = append(names, workload.Name(pod))
+			if o.Kubelet.Config.CPU().Static && census.QOSClass(pod) == corev1.PodQOSGuaranteed && census.CPURequest(pod) >= 1000 {
+				names = append(names, census.NameOf(pod))
 			}
 		}
 		return names
@@ -98,7 +97,7 @@ func (o *Observed) pinnedPods(checkpoint *kubeletcfg.Checkpoint) []string {
 func (o *Observed) holdsPins(uid string) bool {
 	hasProcess := len(o.pods().processes[uid]) > 0 || o.pods().unseen != nil
 	// With kubelet down, a pod that has no process holds nothing.
-	return hasProcess || o.running != nil && slices.ContainsFunc(o.pods().active, func(pod *corev1.Pod) bool { return workload.LocalUID(pod) == uid })
+	return hasProcess || o.running != nil && slices.ContainsFunc(o.pods().active, func(pod *corev1.Pod) bool { return census.LocalUID(pod) == uid })
 }
 
 // checkLastCheckpoints reads what a stopped kubelet has left in the checkpoints that a target sets aside.

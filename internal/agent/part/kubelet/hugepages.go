@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -25,7 +25,7 @@ func (o *Observed) checkPages(t *target) finding.List {
 	for _, size := range slices.Sorted(maps.Keys(novas)) {
 		last := o.Applied.Split()
 		givesMore := last != nil && novas[size] > ram.BySize(last.NovaPages())[size]
-		used, unseen := cgroup.HugePages(o.Host, size, o.podsCgroups()...)
+		used, unseen := census.HugePages(o.Host, size, o.podsCgroups()...)
 		if unseen != nil && givesMore {
 			found = append(found, plan.Unseen("whether pods hold the huge pages that Nova is to get", unseen))
 		}
@@ -34,7 +34,7 @@ func (o *Observed) checkPages(t *target) finding.List {
 		}
 		message := fmt.Sprintf("pods hold %s in huge pages of %s, and all but %s of those are Nova's, so a guest can be scheduled and then fail to start", used, size, kept[size])
 		byPod := o.sumByPod(func(group string) ram.Bytes {
-			held, _ := cgroup.HugePages(o.Host, size, group)
+			held, _ := census.HugePages(o.Host, size, group)
 			return held
 		})
 		if names := o.largestFirst(byPod); names != "" {

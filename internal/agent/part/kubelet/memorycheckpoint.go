@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -73,8 +73,8 @@ func (o *Observed) memoryPinnedPods(checkpoint *kubeletcfg.MemoryCheckpoint) []s
 	var names []string
 	if checkpoint == nil {
 		for _, pod := range o.pods().active {
-			if o.Kubelet.Config.HasStaticMemory() && workload.QOSClass(pod) == corev1.PodQOSGuaranteed {
-				names = append(names, workload.Name(pod))
+			if o.Kubelet.Config.HasStaticMemory() && census.QOSClass(pod) == corev1.PodQOSGuaranteed {
+				names = append(names, census.NameOf(pod))
 			}
 		}
 		return names

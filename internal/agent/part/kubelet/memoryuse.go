@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -37,7 +37,7 @@ type measurement struct {
 }
 
 func (o *Observed) podsCgroups() []string {
-	return cgroup.PodsUnder(o.Kubelet.Config.Get("cgroupRoot").Value)
+	return census.PodCgroupsUnder(o.Kubelet.Config.Get("cgroupRoot").Value)
 }
 
 // systemCgroups returns the names that a config's systemReservedCgroup can have. The systemd driver adds the suffix by itself.
@@ -52,11 +52,11 @@ func systemCgroups(c *kubeletcfg.Config) []string {
 func (o *Observed) measureMemory() memoryUse {
 	h := o.Host
 	var use memoryUse
-	use.pods.used, use.pods.isKnown = cgroup.WorkingSet(h, o.podsCgroups()...)
-	use.system.used, use.system.isKnown = cgroup.WorkingSet(h, systemCgroups(o.Kubelet.Config)...)
+	use.pods.used, use.pods.isKnown = census.WorkingSet(h, o.podsCgroups()...)
+	use.system.used, use.system.isKnown = census.WorkingSet(h, systemCgroups(o.Kubelet.Config)...)
 	use.byPod = sync.OnceValue(func() map[string]ram.Bytes {
 		return o.sumByPod(func(group string) ram.Bytes {
-			used, _ := cgroup.WorkingSet(h, group)
+			used, _ := census.WorkingSet(h, group)
 			return used
 		})
 	})

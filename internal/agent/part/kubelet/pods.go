@@ -18,7 +18,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -32,7 +31,7 @@ type pods struct {
 	// processes holds, by UID, those of the pods that have any. Unseen says why there may be more.
 	processes map[string][]*census.Process
 	unseen    error
-	devices   workload.Devices
+	devices   census.Devices
 	free      corev1.ResourceList
 	use       memoryUse
 }
@@ -41,7 +40,7 @@ func (o *Observed) readPods() *pods {
 	listed, unlisted := o.Census.Pods().Get()
 	p := &pods{active: listed.Active(), unlisted: unlisted}
 	p.processes, p.unseen = o.Census.PodProcesses().Get()
-	p.devices, p.free, p.use = workload.ReadDevices(o.Host), o.readFree(), o.measureMemory()
+	p.devices, p.free, p.use = census.ReadDevices(o.Host), o.readFree(), o.measureMemory()
 	if dir := o.Kubelet.Config.Get("staticPodPath").Value; dir != "" {
 		if !path.IsAbs(dir) {
 			dir = path.Join(path.Dir(o.Kubelet.MainFile), dir)
@@ -50,7 +49,7 @@ func (o *Observed) readPods() *pods {
 		for _, static := range distro.StaticPods(o.Host, dir) {
 			p.static++
 			if !slices.ContainsFunc(p.active, func(pod *corev1.Pod) bool {
-				return workload.IsMirror(pod) && workload.Name(pod) == workload.Name(&static)+"-"+pod.Spec.NodeName
+				return census.IsMirror(pod) && census.NameOf(pod) == census.NameOf(&static)+"-"+pod.Spec.NodeName
 			}) {
 				unmirrored = append(unmirrored, &static)
 			}

@@ -6,10 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -43,7 +43,7 @@ func (o *Observed) findWiredPod() (*corev1.Pod, nodeapi.Answer) {
 			continue
 		}
 		found = pod
-		if pod.DeletionTimestamp == nil && slices.ContainsFunc(o.computes, func(c compute) bool { return c.PodUID == workload.LocalUID(pod) }) {
+		if pod.DeletionTimestamp == nil && slices.ContainsFunc(o.computes, func(c compute) bool { return c.PodUID == census.LocalUID(pod) }) {
 			break
 		}
 	}

@@ -9,16 +9,16 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // guest is a guest, with its CPUs told apart.
 type guest struct {
-	workload.Guest
+	census.Guest
 	// pins are the CPUs that are its own. Nova counts them also while it is shut off.
 	pins cpuset.CPUSet
 	// floats are the CPUs that its other threads run on, or would resume on.
@@ -65,7 +65,7 @@ func (o *Observed) classifyGuests() ([]guest, error) {
 
 // classify tells pins from floating threads. Nova pins a thread to one CPU, so the only
 // doubt is a shared set of one CPU. Known are the sets that Nova has had of late.
-func (o *Observed) classify(found workload.Guest, known sets) guest {
+func (o *Observed) classify(found census.Guest, known sets) guest {
 	g := guest{Guest: found, needsShared: found.IsUnpinned}
 	isPin := func(cpus cpuset.CPUSet) bool {
 		if cpus.Size() == 1 {

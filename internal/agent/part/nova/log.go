@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 )
 
 // A restart puts a guest that was being built into ERROR. It keeps the CPUs that it had
@@ -35,7 +35,7 @@ func (o *Observed) readComplaint(ctx context.Context) string {
 func (o *Observed) podLogs(c compute) []string {
 	var logs []string
 	for _, pod := range o.activePods() {
-		if workload.LocalUID(pod) != c.PodUID {
+		if census.LocalUID(pod) != c.PodUID {
 			continue
 		}
 		for _, status := range pod.Status.ContainerStatuses {

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -120,8 +120,8 @@ func (o *Observed) restorableMemory() nodeapi.NovaMemory {
 	return o.offered.memory
 }
 
-func (o *Observed) guestsMemory() workload.GuestMemory {
-	var sum workload.GuestMemory
+func (o *Observed) guestsMemory() census.GuestMemory {
+	var sum census.GuestMemory
 	for _, g := range o.guests() {
 		if g.IsNovas {
 			sum = sum.Add(g.Memory)

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -75,21 +75,21 @@ func (o *Observed) checkGuestsFit(split ram.Split) finding.List {
 		return nil
 	}
 	var found finding.List
-	refuse := func(have, share string, part func(workload.GuestMemory) ram.Bytes) {
+	refuse := func(have, share string, part func(census.GuestMemory) ram.Bytes) {
 		found = append(found, code.GuestsDoNotFit.Error(
 			fmt.Sprintf("Nova's guests have %s, and the memory split would leave them %s: %s", have, share, o.describeGuests(part)), freeGuests))
 	}
 	guests, pages := o.guestsMemory(), split.NovaPages()
 	if lowers && guests.Ordinary > split.VM {
-		refuse(guests.Ordinary.String()+" of ordinary memory", split.VM.String(), func(m workload.GuestMemory) ram.Bytes { return m.Ordinary })
+		refuse(guests.Ordinary.String()+" of ordinary memory", split.VM.String(), func(m census.GuestMemory) ram.Bytes { return m.Ordinary })
 	}
 	lacking := slices.DeleteFunc(ram.Without(guests.Pages, pages).Pools(), func(pool nodeapi.PagePool) bool { return lostPages[pool] == 0 })
 	for _, pool := range lacking {
 		refuse(fmt.Sprintf("%d pages of %s on NUMA node %d", guests.Pages[pool], ram.PageSize(pool), pool.Node), fmt.Sprint(pages[pool]),
-			func(m workload.GuestMemory) ram.Bytes { return ram.Bytes(m.Pages[pool]) * ram.PageSize(pool) })
+			func(m census.GuestMemory) ram.Bytes { return ram.Bytes(m.Pages[pool]) * ram.PageSize(pool) })
 	}
 	if len(lacking) == 0 && len(lostPages) > 0 && guests.Huge > ram.Sum(pages) {
-		refuse(guests.Huge.String()+" in huge pages", ram.Sum(pages).String(), func(m workload.GuestMemory) ram.Bytes { return m.Huge })
+		refuse(guests.Huge.String()+" in huge pages", ram.Sum(pages).String(), func(m census.GuestMemory) ram.Bytes { return m.Huge })
 	}
 	if o.guestFault() != nil {
 		found = append(found, o.guestsUnknown("how much memory"))
@@ -98,7 +98,7 @@ func (o *Observed) checkGuestsFit(split ram.Split) finding.List {
 }
 
 // describeGuests names Nova's guests that have some of one kind of memory, the largest first.
-func (o *Observed) describeGuests(part func(workload.GuestMemory) ram.Bytes) string {
+func (o *Observed) describeGuests(part func(census.GuestMemory) ram.Bytes) string {
 	guests := o.guestsThat(func(g guest) bool { return g.IsNovas && part(g.Memory) > 0 })
 	slices.SortStableFunc(guests, func(a, b guest) int { return cmp.Compare(part(b.Memory), part(a.Memory)) })
 	return describeWith(guests, func(g guest) string { return part(g.Memory).String() })

@@ -11,11 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -143,7 +143,7 @@ func (o *Observed) observeManaged(ctx context.Context) {
 	}
 	if o.was.Unsettled {
 		// A guest that slips onto a withdrawn CPU must get it back before the next restart.
-		for _, dir := range workload.DefinitionDirs() {
+		for _, dir := range census.DefinitionDirs() {
 			o.watch = append(o.watch, dir+"/")
 		}
 	}
@@ -168,7 +168,7 @@ func (o *Observed) fingerprint() string {
 	if o.Want != nil {
 		text += o.Want.Record.Revision
 	}
-	for _, dir := range workload.DefinitionDirs() {
+	for _, dir := range census.DefinitionDirs() {
 		if info, err := o.Host.Stat(dir); err == nil {
 			text += fmt.Sprint(" ", info.ModTime().UnixNano())
 		}

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -49,7 +49,7 @@ type rejects struct {
 }
 
 func (r *rejects) add(pod *corev1.Pod, detail string) {
-	entry := workload.Name(pod)
+	entry := census.NameOf(pod)
 	if detail != "" {
 		entry += " (" + detail + ")"
 	}
@@ -67,7 +67,7 @@ func (r *rejects) object(f finding.Finding) Objections {
 
 // CheckMoment finds what makes this a bad time for any restart. The Node may be nil. A pod
 // that is being deleted holds nothing up, since it is to end anyway.
-func CheckMoment(node *corev1.Node, devices workload.Devices, pods []*corev1.Pod) Objections {
+func CheckMoment(node *corev1.Node, devices census.Devices, pods []*corev1.Pod) Objections {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	found := checkDevices(node, devices, pods)
 	if node == nil {
@@ -98,8 +98,8 @@ func CheckPressure(cause string, conditions []string, pods []*corev1.Pod) Object
 	memoryTaint := corev1.Taint{Key: corev1.TaintNodeMemoryPressure, Effect: corev1.TaintEffectNoSchedule}
 	var r rejects
 	for _, pod := range pods {
-		isCritical := workload.IsStatic(pod) || ptr.Deref(pod.Spec.Priority, 0) >= criticalPriority
-		isSpared := isOnlyMemory && (workload.QOSClass(pod) != corev1.PodQOSBestEffort || tolerates(pod, memoryTaint))
+		isCritical := census.IsStatic(pod) || ptr.Deref(pod.Spec.Priority, 0) >= criticalPriority
+		isSpared := isOnlyMemory && (census.QOSClass(pod) != corev1.PodQOSBestEffort || tolerates(pod, memoryTaint))
 		if !isCritical && !isSpared {
 			r.add(pod, "")
 		}
@@ -117,7 +117,7 @@ func checkTaints(node *corev1.Node, pods []*corev1.Pod) Objections {
 	var r rejects
 	for _, pod := range pods {
 		i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute && !tolerates(pod, t) })
-		if i >= 0 && !workload.IsStatic(pod) {
+		if i >= 0 && !census.IsStatic(pod) {
 			r.add(pod, node.Spec.Taints[i].ToString())
 		}
 	}
@@ -128,7 +128,7 @@ func checkTaints(node *corev1.Node, pods []*corev1.Pod) Objections {
 // checkDevices is needed because kubelet admits pods before any device plugin has registered
 // again, and takes a container's devices on trust only if it finds the container running.
 // DRA claims are prepared after admission, where a failure is retried.
-func checkDevices(node *corev1.Node, devices workload.Devices, pods []*corev1.Pod) Objections {
+func checkDevices(node *corev1.Node, devices census.Devices, pods []*corev1.Pod) Objections {
 	var r rejects
 	for _, pod := range pods {
 		// A manifest without a mirror says nothing of its containers.
@@ -143,9 +143,9 @@ func checkDevices(node *corev1.Node, devices workload.Devices, pods []*corev1.Po
 		"The daemon goes ahead once those containers run. If one has ended for good, as an init container has, move its pod off the node."))
 }
 
-func idleDevice(node *corev1.Node, devices workload.Devices, pod *corev1.Pod) string {
-	for _, c := range workload.Containers(pod) {
-		if status := workload.StatusOf(pod, c.Name); status != nil && status.State.Running != nil {
+func idleDevice(node *corev1.Node, devices census.Devices, pod *corev1.Pod) string {
+	for _, c := range census.Containers(pod) {
+		if status := census.StatusOf(pod, c.Name); status != nil && status.State.Running != nil {
 			continue
 		}
 		for _, name := range sortedNames(c.Resources.Limits) {
@@ -161,7 +161,7 @@ func idleDevice(node *corev1.Node, devices workload.Devices, pod *corev1.Pod) st
 func CheckSelectors(node *corev1.Node, pods []*corev1.Pod) Objections {
 	var r rejects
 	for _, pod := range pods {
-		if node != nil && pod.Spec.NodeName != "" && !workload.Selects(pod, node) {
+		if node != nil && pod.Spec.NodeName != "" && !census.Selects(pod, node) {
 			r.add(pod, "")
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"k8s.io/utils/cpuset"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -80,7 +80,7 @@ func TestPressureAndTaints(t *testing.T) {
 		"spec: {taints: [{key: k, effect: NoExecute}]}":                                                      "abd",
 		"spec: {unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}": "",
 	} {
-		wantRejected(t, node, admission.CheckMoment(parse[corev1.Node](t, node), workload.Devices{}, all), want)
+		wantRejected(t, node, admission.CheckMoment(parse[corev1.Node](t, node), census.Devices{}, all), want)
 	}
 }
 
@@ -96,7 +96,7 @@ func TestDevices(t *testing.T) {
 		"spec: {containers: [{name: c, resources: {limits: {example.com/gpu: 0, example.com/licence: 1, cpu: 1}}}]}":     "",
 		"spec: {containers: [{name: c, resources: {claims: [{name: gpu}]}}]}":                                            "",
 	} {
-		wantRejected(t, pod, admission.CheckMoment(node, workload.Devices{}, pods(t, pod)), want)
+		wantRejected(t, pod, admission.CheckMoment(node, census.Devices{}, pods(t, pod)), want)
 	}
 }
 

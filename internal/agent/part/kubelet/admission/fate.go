@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 )
 
 // Note records what Fate needs to know of a pod from before a restart.
 func Note(pod *corev1.Pod) Pod {
-	return Pod{UID: pod.UID, Name: workload.Name(pod), Scheduled: scheduled(pod), HadContainers: len(pod.Status.ContainerStatuses) > 0}
+	return Pod{UID: pod.UID, Name: census.NameOf(pod), Scheduled: scheduled(pod), HadContainers: len(pod.Status.ContainerStatuses) > 0}
 }
 
 func scheduled(pod *corev1.Pod) time.Time {
@@ -40,13 +40,13 @@ func Fate(before Pod, pod *corev1.Pod) (isLost bool, why string) {
 		return false, ""
 	case before.HadContainers && len(status.ContainerStatuses) == 0:
 		return true, ""
-	case workload.IsMirror(pod):
+	case census.IsMirror(pod):
 		// A mirror also ends when someone removes or changes the manifest.
 		return false, ""
 	}
 	// The replaced status has no conditions, so kubelet dates them anew when it next reports.
 	wasReplaced := !before.Scheduled.IsZero() && !scheduled(pod).Equal(before.Scheduled)
-	if workload.IsActive(pod) {
+	if census.IsActive(pod) {
 		return wasReplaced && isEnding(status), ""
 	}
 	return wasReplaced || !canEnd(pod, status.Phase), ""

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -23,7 +23,7 @@ func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
 func CheckFit(allocatable corev1.ResourceList, pods []*corev1.Pod) Objections {
 	requests := make([]corev1.ResourceList, len(pods))
 	for i, pod := range pods {
-		requests[i] = workload.Requests(pod)
+		requests[i] = census.Requests(pod)
 		requests[i][corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
 	}
 	var found Objections

@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -99,11 +99,11 @@ type claim struct {
 }
 
 func claims(pod *corev1.Pod) []claim {
-	if workload.QOSClass(pod) != corev1.PodQOSGuaranteed || resource.IsPodLevelResourcesSet(pod) {
+	if census.QOSClass(pod) != corev1.PodQOSGuaranteed || resource.IsPodLevelResourcesSet(pod) {
 		return nil
 	}
 	var all []claim
-	for i, c := range workload.Containers(workload.AsAllocated(pod)) {
+	for i, c := range census.Containers(census.AsAllocated(pod)) {
 		if millicores := c.Resources.Requests.Cpu().MilliValue(); millicores > 0 && millicores%1000 == 0 {
 			isSidecar := ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 			all = append(all, claim{c.Name, int(millicores / 1000), i < len(pod.Spec.InitContainers) && !isSidecar})
@@ -126,7 +126,7 @@ func peak(claims []claim) int {
 
 // admit returns the CPUs that are still free once the pod has its own.
 func (m cpuManager) admit(pod *corev1.Pod, free cpuset.CPUSet) (cpuset.CPUSet, error) {
-	claims, pins := claims(pod), m.pins[workload.LocalUID(pod)]
+	claims, pins := claims(pod), m.pins[census.LocalUID(pod)]
 	within, err := m.alignPod(claims, union(pins), free)
 	if err != nil {
 		return free, err

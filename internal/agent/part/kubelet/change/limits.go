@@ -3,7 +3,7 @@ package change
 import (
 	"fmt"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 )
 
@@ -20,7 +20,7 @@ type Limit struct {
 // checkLimits keeps a rollback from killing what has grown into the memory that the change gave it.
 func (r *Runner) checkLimits(j *Journal) error {
 	for _, limit := range j.Limits {
-		switch used, isKnown := cgroup.WorkingSet(r.Host, limit.Cgroups...); {
+		switch used, isKnown := census.WorkingSet(r.Host, limit.Cgroups...); {
 		case !isKnown:
 			return fmt.Errorf("%w: the old config limits %s to %s of memory, and their cgroup does not show how much they use", errRestartHarms, limit.Who, limit.Share)
 		case used.WithMargin() > limit.Share:
@@ -34,7 +34,7 @@ func (r *Runner) checkLimits(j *Journal) error {
 func (r *Runner) describeKills(j *Journal) string {
 	text := ""
 	for _, limit := range j.Limits {
-		if used, _ := cgroup.WorkingSet(r.Host, limit.Cgroups...); used > limit.Hard {
+		if used, _ := census.WorkingSet(r.Host, limit.Cgroups...); used > limit.Hard {
 			text += fmt.Sprintf("; and %s used %s of memory when the old config limited them to %s again, so the kernel may have killed some of them",
 				limit.Who, used, limit.Hard)
 		}

@@ -15,7 +15,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/admission"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -60,7 +59,7 @@ func (r *Runner) checkSecondRestart(ctx context.Context, j *Journal, status syst
 		return before != nil && before.Lost
 	})
 	// Kubelet may admit pods before it has corrected the Node, so the new allocatable still counts.
-	for _, objection := range slices.Concat(admission.CheckMoment(node, workload.ReadDevices(r.Host), pods),
+	for _, objection := range slices.Concat(admission.CheckMoment(node, census.ReadDevices(r.Host), pods),
 		admission.CheckSelectors(node, pods), admission.CheckFit(node.Status.Allocatable, pods)) {
 		if slices.ContainsFunc(objection.Pods, func(pod *corev1.Pod) bool { return w.find(pod) != nil }) {
 			return fmt.Errorf("%w: %s", errRestartHarms, objection.Finding.Message)

@@ -1,6 +1,4 @@
-// Package interrupt reads and writes the kernel's settings for where interrupts and unbound
-// kernel work may run.
-package interrupt
+package census
 
 import (
 	"fmt"
@@ -17,10 +15,10 @@ import (
 
 // The settings that are no interrupt's own.
 const (
-	// DefaultFile is what an interrupt gets when its driver sets it up.
-	DefaultFile = "/proc/irq/default_smp_affinity"
-	// WorkFile is for the workqueues that are not bound to a CPU.
-	WorkFile = "/sys/devices/virtual/workqueue/cpumask"
+	// DefaultAffinityFile is what an interrupt gets when its driver sets it up.
+	DefaultAffinityFile = "/proc/irq/default_smp_affinity"
+	// WorkAffinityFile is for the workqueues that are not bound to a CPU.
+	WorkAffinityFile = "/sys/devices/virtual/workqueue/cpumask"
 )
 
 // Affinity is one such setting.
@@ -38,10 +36,12 @@ func (a Affinity) CPUs() cpuset.CPUSet {
 }
 
 // IsInterrupt reports whether the setting is that of one interrupt.
-func (a Affinity) IsInterrupt() bool { return a.File != DefaultFile && a.File != WorkFile }
+func (a Affinity) IsInterrupt() bool {
+	return a.File != DefaultAffinityFile && a.File != WorkAffinityFile
+}
 
-// All returns the settings that the host has, the default first. Beside an error, it returns those that could be read.
-func All(h *host.Host) ([]Affinity, error) {
+// readAffinities returns the settings that the host has, the default first. Beside an error, it returns those that could be read.
+func readAffinities(h *host.Host) ([]Affinity, error) {
 	var faults host.Faults
 	names, err := h.Subdirectories("/proc/irq")
 	faults.Add(err)
@@ -52,13 +52,13 @@ func All(h *host.Host) ([]Affinity, error) {
 		}
 	}
 	slices.Sort(numbers)
-	files := []string{DefaultFile, WorkFile}
+	files := []string{DefaultAffinityFile, WorkAffinityFile}
 	for _, number := range numbers {
 		files = append(files, fmt.Sprintf("/proc/irq/%d/smp_affinity_list", number))
 	}
 	all := make([]Affinity, 0, len(files))
 	for _, file := range files {
-		a, exists, err := Read(h, file)
+		a, exists, err := ReadAffinity(h, file)
 		faults.Add(err)
 		if exists {
 			all = append(all, a)
@@ -67,8 +67,8 @@ func All(h *host.Host) ([]Affinity, error) {
 	return all, faults.Err()
 }
 
-// Read reports false for a setting that is gone, as an interrupt is with its device.
-func Read(h *host.Host, file string) (a Affinity, exists bool, err error) {
+// ReadAffinity reports false for a setting that is gone, as an interrupt is with its device.
+func ReadAffinity(h *host.Host, file string) (a Affinity, exists bool, err error) {
 	text, exists, err := h.ReadValue(file)
 	if a = (Affinity{file, text}); a.IsInterrupt() || !exists {
 		return a, exists, err
@@ -123,9 +123,9 @@ func (a Affinity) ReadEffective(h *host.Host, lists host.CPULists) (host.CPUList
 // Describe names the setting for people.
 func (a Affinity) Describe(drivers Drivers) string {
 	switch {
-	case a.File == DefaultFile:
+	case a.File == DefaultAffinityFile:
 		return "new interrupts"
-	case a.File == WorkFile:
+	case a.File == WorkAffinityFile:
 		return "unbound kernel work"
 	case len(drivers) > 0:
 		return fmt.Sprintf("IRQ %s (%s)", path.Base(path.Dir(a.File)), strings.Join(drivers, ", "))

@@ -1,4 +1,4 @@
-package workload
+package census
 
 import (
 	"encoding/xml"
@@ -88,8 +88,8 @@ func (d definition) guest(lists host.CPULists) (*Guest, error) {
 	return g, faults.Err()
 }
 
-// ReadDefined returns the guests that libvirt has a definition of. Beside an error, it returns those that could be read.
-func ReadDefined(h *host.Host, lists host.CPULists) ([]Guest, error) {
+// readDefined returns the guests that libvirt has a definition of. Beside an error, it returns those that could be read.
+func readDefined(h *host.Host, lists host.CPULists) ([]Guest, error) {
 	var guests []Guest
 	var faults host.Faults
 	for _, home := range libvirtHomes {

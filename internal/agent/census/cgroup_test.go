@@ -1,13 +1,13 @@
-package cgroup_test
+package census_test
 
 import (
 	"testing"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
-func TestOf(t *testing.T) {
+func TestACgroupSeenFromANamespace(t *testing.T) {
 	for seen, want := range map[string]string{
 		"/system.slice/a.service":                                 "/system.slice/a.service",
 		"/../../../../system.slice/a.service":                     "/system.slice/a.service",
@@ -16,7 +16,9 @@ func TestOf(t *testing.T) {
 		"/../../../kubepods-besteffort.slice/kubepods-besteffort": "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort",
 		"/../../../..": "",
 	} {
-		if got := cgroup.Of(host.Process{Cgroup: seen}); got != want {
+		h := fakenode.NewLiveHost(t, fakenode.R)
+		h.Spawn(fakenode.Process{PID: 7, Cgroup: seen, Argv: []string{"a"}})
+		if got := must(t, census.New(h.Attach(nil), nil).Process(7)).Group; got != want {
 			t.Errorf("%s is taken for %s, want %s", seen, got, want)
 		}
 	}

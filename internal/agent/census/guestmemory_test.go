@@ -1,4 +1,4 @@
-package workload_test
+package census_test
 
 import (
 	"testing"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -21,26 +20,26 @@ func TestTheMemoryOfGuests(t *testing.T) {
 	for name, c := range map[string]struct {
 		definition string
 		options    []string
-		want       workload.GuestMemory
+		want       census.GuestMemory
 	}{
-		"in KiB by default":      {definition: "<memory>2097152</memory>", want: workload.GuestMemory{Ordinary: 2 * ram.GiB}},
-		"with a NUMA topology":   {definition: cells + bound, want: workload.GuestMemory{Ordinary: 6 * ram.GiB}},
-		"pages of no given size": {definition: cells + backing(""), want: workload.GuestMemory{Huge: 6 * ram.GiB}},
+		"in KiB by default":      {definition: "<memory>2097152</memory>", want: census.GuestMemory{Ordinary: 2 * ram.GiB}},
+		"with a NUMA topology":   {definition: cells + bound, want: census.GuestMemory{Ordinary: 6 * ram.GiB}},
+		"pages of no given size": {definition: cells + backing(""), want: census.GuestMemory{Huge: 6 * ram.GiB}},
 		"pages that are unbound": {
 			definition: cells + backing("<page size='2048'/>"),
-			want:       workload.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{}},
+			want:       census.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{}},
 		},
 		"a size for each cell": {
 			definition: cells + bound + backing("<page size='1048576' unit='KiB' nodeset='0'/><page size='2048' unit='KiB'/>"),
-			want:       workload.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{{Node: 1, SizeKiB: 1 << 20}: 4, {Node: 3, SizeKiB: 2048}: 1024}},
+			want:       census.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{{Node: 1, SizeKiB: 1 << 20}: 4, {Node: 3, SizeKiB: 2048}: 1024}},
 		},
 		"pages for one cell": {
 			definition: cells + bound + backing("<page size='1' unit='GiB' nodeset='1'/>"),
-			want:       workload.GuestMemory{Ordinary: 4 * ram.GiB, Huge: 2 * ram.GiB, Pages: nodeapi.HugePages{{Node: 3, SizeKiB: 1 << 20}: 2}},
+			want:       census.GuestMemory{Ordinary: 4 * ram.GiB, Huge: 2 * ram.GiB, Pages: nodeapi.HugePages{{Node: 3, SizeKiB: 1 << 20}: 2}},
 		},
-		"a process alone":      {options: []string{"-m", "2048"}, want: workload.GuestMemory{Ordinary: 2 * ram.GiB}},
-		"a process with pages": {options: []string{"-m", "size=2097152k", "-object", `{"mem-path":"/dev/hugepages/libvirt"}`}, want: workload.GuestMemory{Huge: 2 * ram.GiB}},
-		"a process with more":  {definition: "<memory>1024</memory>", options: []string{"-m", "3G"}, want: workload.GuestMemory{Ordinary: 3 * ram.GiB}},
+		"a process alone":      {options: []string{"-m", "2048"}, want: census.GuestMemory{Ordinary: 2 * ram.GiB}},
+		"a process with pages": {options: []string{"-m", "size=2097152k", "-object", `{"mem-path":"/dev/hugepages/libvirt"}`}, want: census.GuestMemory{Huge: 2 * ram.GiB}},
+		"a process with more":  {definition: "<memory>1024</memory>", options: []string{"-m", "3G"}, want: census.GuestMemory{Ordinary: 3 * ram.GiB}},
 	} {
 		h := fakenode.NewLiveHost(t, fakenode.R)
 		if c.definition != "" {

@@ -1,4 +1,4 @@
-package cgroup
+package census
 
 import (
 	"errors"
@@ -16,23 +16,23 @@ type Cpuset struct {
 	Exists bool
 }
 
-// ReadAsked returns the CPUs that a cgroup is set to. They are none if it takes its parent's, or does not exist.
-func ReadAsked(h *host.Host, group string, lists host.CPULists) (host.CPUList, error) {
-	asked, err := readCpuset(h, path.Join(mount, group, "cpuset.cpus"), lists)
+// readAsked returns the CPUs that a cgroup is set to. They are none if it takes its parent's, or does not exist.
+func readAsked(h *host.Host, group string, lists host.CPULists) (host.CPUList, error) {
+	asked, err := readCpuset(h, path.Join(cgroupMount, group, "cpuset.cpus"), lists)
 	return asked.CPUList, err
 }
 
-// ReadEffective returns the CPUs that the kernel gives a cgroup. One that lacks
+// readEffective returns the CPUs that the kernel gives a cgroup. One that lacks
 // the controller shares its parent's, for which it calls ofParent.
-func ReadEffective(h *host.Host, group string, lists host.CPULists, ofParent func(group string) (Cpuset, error)) (Cpuset, error) {
+func readEffective(h *host.Host, group string, lists host.CPULists, ofParent func(group string) (Cpuset, error)) (Cpuset, error) {
 	if !path.IsAbs(group) {
 		return Cpuset{}, nil
 	}
-	own, err := readCpuset(h, path.Join(mount, group, "cpuset.cpus.effective"), lists)
+	own, err := readCpuset(h, path.Join(cgroupMount, group, "cpuset.cpus.effective"), lists)
 	if own.Exists || err != nil || group == "/" {
 		return own, err
 	}
-	if _, err := h.Stat(mount + group); errors.Is(err, fs.ErrNotExist) {
+	if _, err := h.Stat(cgroupMount + group); errors.Is(err, fs.ErrNotExist) {
 		return Cpuset{}, nil
 	} else if err != nil {
 		return Cpuset{}, err

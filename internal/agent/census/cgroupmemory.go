@@ -1,4 +1,4 @@
-package cgroup
+package census
 
 import (
 	"fmt"
@@ -10,9 +10,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 )
 
-// PodsUnder returns the cgroups that hold all pods under kubelet's cgroupRoot, one for each cgroup
+// PodCgroupsUnder returns the cgroups that hold all pods under kubelet's cgroupRoot, one for each cgroup
 // driver. A newer kubelet takes its driver from the container runtime, so its config does not tell.
-func PodsUnder(root string) []string {
+func PodCgroupsUnder(root string) []string {
 	plain := path.Join("/", strings.TrimSuffix(root, ".slice"), "kubepods")
 	slice, name := "", ""
 	for element := range strings.SplitSeq(plain[1:], "/") {
@@ -27,8 +27,8 @@ func PodsUnder(root string) []string {
 func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
 	for _, group := range groups {
 		for _, v := range []struct{ dir, usage, idle string }{
-			{mount + group, "/memory.current", "inactive_file"},
-			{mount + "/memory" + group, "/memory.usage_in_bytes", "total_inactive_file"},
+			{cgroupMount + group, "/memory.current", "inactive_file"},
+			{cgroupMount + "/memory" + group, "/memory.usage_in_bytes", "total_inactive_file"},
 		} {
 			used, exists, err := readBytes(h, v.dir+v.usage)
 			if err != nil {
@@ -57,8 +57,8 @@ func HugePages(h *host.Host, size ram.Bytes, groups ...string) (ram.Bytes, error
 	for _, group := range groups {
 		var most ram.Bytes
 		for _, file := range []string{
-			mount + group + name + ".current", mount + group + name + ".rsvd.current",
-			mount + "/hugetlb" + group + name + ".usage_in_bytes",
+			cgroupMount + group + name + ".current", cgroupMount + group + name + ".rsvd.current",
+			cgroupMount + "/hugetlb" + group + name + ".usage_in_bytes",
 		} {
 			used, _, err := readBytes(h, file)
 			faults.Add(err)

@@ -1,4 +1,4 @@
-package workload
+package census
 
 import (
 	"cmp"
@@ -18,8 +18,8 @@ func IsActive(pod *corev1.Pod) bool {
 	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
-// ActiveAmong returns the pods that hold their resources, oldest first.
-func ActiveAmong(all []corev1.Pod) []*corev1.Pod {
+// activeAmong returns the pods that hold their resources, oldest first.
+func activeAmong(all []corev1.Pod) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for i := range all {
 		if IsActive(&all[i]) {
@@ -42,8 +42,8 @@ func LocalUID(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
 }
 
-// Name returns namespace/name.
-func Name(pod *corev1.Pod) string { return cmp.Or(pod.Namespace, "default") + "/" + pod.Name }
+// NameOf returns namespace/name.
+func NameOf(pod *corev1.Pod) string { return cmp.Or(pod.Namespace, "default") + "/" + pod.Name }
 
 // IsReady reports whether the pod passes its readiness probes.
 func IsReady(pod *corev1.Pod) bool {
@@ -60,15 +60,15 @@ func IsMirror(pod *corev1.Pod) bool {
 // IsStatic reports whether the pod comes from a manifest on the node, with or without a mirror.
 func IsStatic(pod *corev1.Pod) bool { return IsMirror(pod) || pod.Spec.NodeName == "" }
 
-// IsHelperProgram reports whether a process of this name is one that the container runtime keeps in a pod's
+// isHelperProgram reports whether a process of this name is one that the container runtime keeps in a pod's
 // cgroup: the sandbox, or CRI-O's monitor of a container. They sleep, and kubelet never confines them.
-func IsHelperProgram(name string) bool {
+func isHelperProgram(name string) bool {
 	return name == "pause" || name == "conmon" || name == "conmonrs"
 }
 
-// PodNames returns namespace/name by pod UID, from the names of the pods' log
+// loggedPodNames returns namespace/name by pod UID, from the names of the pods' log
 // directories, so that it works without the API server.
-func PodNames(h *host.Host) map[string]string {
+func loggedPodNames(h *host.Host) map[string]string {
 	names := map[string]string{}
 	entries, _ := h.List("/var/log/pods")
 	for _, e := range entries {

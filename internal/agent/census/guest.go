@@ -1,4 +1,4 @@
-package workload
+package census
 
 import (
 	"cmp"
@@ -62,9 +62,9 @@ func (g Guest) CPUs() cpuset.CPUSet { return cpuset.New().Union(slices.Concat(g.
 // novaPrefix begins the names of Nova's guests, unless a site has changed the template.
 const novaPrefix = "instance-"
 
-// ReadRunning returns the guest that a process of this name runs, or nil. It asks for the
+// readRunning returns the guest that a process of this name runs, or nil. It asks for the
 // threads only if there is one. Beside their error, the guest has those that could be read.
-func ReadRunning(p host.Process, program string, readThreads func() ([]host.Thread, error)) (*Guest, error) {
+func readRunning(p host.Process, program string, readThreads func() ([]host.Thread, error)) (*Guest, error) {
 	if !strings.HasPrefix(program, "qemu-system") && program != "qemu-kvm" && program != "kvm" {
 		return nil, nil
 	}
@@ -98,8 +98,8 @@ func after(argv []string, option string) string {
 	return ""
 }
 
-// MergeGuests returns each guest once, the defined ones first. It leaves its arguments as they are.
-func MergeGuests(defined, running []Guest) []Guest {
+// mergeGuests returns each guest once, the defined ones first. It leaves its arguments as they are.
+func mergeGuests(defined, running []Guest) []Guest {
 	var guests []Guest
 	withoutProcess := map[string]int{}
 	for _, g := range slices.Concat(defined, running) {
