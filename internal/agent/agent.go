@@ -16,7 +16,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
@@ -54,7 +53,7 @@ type memory struct {
 	connection connection
 	parts      []plan.Registered
 	rollout    rollout.Memory
-	publish    publish.Memory
+	publish    rollout.PublisherMemory
 	health     health
 	proposal   proposed
 	// failures holds back steps that failed, and fights those that others undo.

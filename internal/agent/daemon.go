@@ -17,8 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -62,7 +61,7 @@ type Daemon struct {
 	audited  time.Time
 	watching kube.API
 	unwatch  context.CancelFunc
-	kit      *rescue.Kit
+	kit      *rescueKit
 	// speaksForNode says that the Node's status is this daemon's, and not another agent's.
 	speaksForNode bool
 }
@@ -132,7 +131,7 @@ func (d *Daemon) SignOff(ctx context.Context) error {
 	if api == nil || !d.speaksForNode {
 		return nil
 	}
-	return publish.Publisher{Link: &kube.Link{API: api}}.SignOff(ctx)
+	return rollout.Publisher{Link: &kube.Link{API: api}}.SignOff(ctx)
 }
 
 // files returns the names that the round's result depends on: the host's, and this machine's.
@@ -193,7 +192,7 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 // reconcileWithKit equips the host for a rescue before the round, which may be what calls for one.
 func (d *Daemon) reconcileWithKit(ctx context.Context, r *round) *outcome.Outcome {
 	if d.kit == nil {
-		d.kit = &rescue.Kit{Settings: d.Agent.Settings, Program: d.Agent.Program, Version: d.Agent.Version}
+		d.kit = &rescueKit{Settings: d.Agent.Settings, Program: d.Agent.Program, Version: d.Agent.Version}
 	}
 	var inForce *config.Config
 	if r.settingsFault == nil && !r.settings.IsBlank {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -63,7 +63,7 @@ func (r *round) standIn(ctx context.Context) error {
 	}
 	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: ptr.Deref(r.store.Outcome, state.Outcome{}).Handover}}
 	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
-	news, isShown := publish.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.keepsTurn())}, true
+	news, isShown := rollout.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.keepsTurn())}, true
 	news.Details.Stopped = !state.IsHeld(r.Host, state.DaemonLock)
 	switch failed := r.standing().Rollback; {
 	case failed != nil && (r.turn.HasFailed() || r.restart != ""):

@@ -8,18 +8,18 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/publish"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 // news returns what every outcome tells the Node.
-func (r *round) news(ctx context.Context, o *outcome.Outcome) publish.News {
+func (r *round) news(ctx context.Context, o *outcome.Outcome) rollout.News {
 	var proposal nodeapi.Proposal
 	if r.link.Node != nil {
 		proposal = r.proposal(ctx, o)
 	}
-	return publish.News{Status: o.Status, Details: r.details(o.Warnings, proposal)}
+	return rollout.News{Status: o.Status, Details: r.details(o.Warnings, proposal)}
 }
 
 func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeapi.Details {
@@ -37,19 +37,19 @@ func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeap
 	return d
 }
 
-func (r *round) publisher() publish.Publisher {
-	return publish.Publisher{Link: &r.link, Memory: &r.memory.publish, Log: r.Log}
+func (r *round) publisher() rollout.Publisher {
+	return rollout.Publisher{Link: &r.link, Memory: &r.memory.publish, Log: r.Log}
 }
 
 // publish reports whether the Node now shows the news.
-func (r *round) publish(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+func (r *round) publish(ctx context.Context, o *outcome.Outcome, news rollout.News) bool {
 	isShown, found := r.publisher().Publish(ctx, news)
 	o.Findings, r.isBehind = code.Join(o.Findings, found), r.isBehind || !isShown
 	return isShown
 }
 
 // announce is publish, with an Event for what is new.
-func (r *round) announce(ctx context.Context, o *outcome.Outcome, news publish.News) bool {
+func (r *round) announce(ctx context.Context, o *outcome.Outcome, news rollout.News) bool {
 	before := r.link.Node
 	isShown := r.publish(ctx, o, news)
 	if isShown && before != nil {

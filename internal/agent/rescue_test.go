@@ -8,7 +8,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -33,7 +32,7 @@ func (r *rig) runPodDaemon() (stop func()) {
 // onHost returns a command that someone runs over SSH.
 func (r *rig) onHost(settings ...string) *agent.Agent {
 	a := r.agent(settings...)
-	check(r.t, rescue.Adopt(a.Settings))
+	check(r.t, agent.AdoptDaemonSettings(a.Settings))
 	return a
 }
 

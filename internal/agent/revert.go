@@ -9,7 +9,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -21,7 +20,7 @@ import (
 // plan again, it is a rescue, which leaves the node paused.
 func (a *Agent) Revert(ctx context.Context) *outcome.Outcome {
 	r := a.newRound(a.readInput())
-	r.revert, r.rescue = true, !a.Host.InPod && rescue.DaemonMayAct(a.Host)
+	r.revert, r.rescue = true, !a.Host.InPod && daemonMayAct(a.Host)
 	revert := r.uninstall
 	if r.rescue {
 		revert = r.revertBesideDaemon

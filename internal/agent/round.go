@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -69,8 +68,8 @@ func (a *Agent) newRound(in input) *round {
 
 func (r *round) lookAgainIn(d time.Duration) { r.lookAgain = min(cmp.Or(r.lookAgain, d), d) }
 
-func (r *round) guard() guard.Guard {
-	return guard.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
+func (r *round) guard() rollout.Guard {
+	return rollout.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
 }
 
 // preview looks at the node without a lock.

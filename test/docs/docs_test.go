@@ -26,8 +26,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	controllermetrics "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
@@ -149,7 +149,7 @@ func TestMetrics(t *testing.T) {
 	r := agent.New(&config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
 	r.Handover.Step, r.Layout.Memory = nodeapi.StepRestart, &ram.Split{}
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
-	m, scrape := metrics.New("test"), httptest.NewRecorder()
+	m, scrape := report.NewMetrics("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)
 	m.Audited(&audit.Report{})
 	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))

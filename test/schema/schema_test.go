@@ -20,9 +20,9 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	openapi "k8s.io/kube-openapi/pkg/validation/validate"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/validate"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -64,7 +64,7 @@ func faults(t *testing.T, text string) (bySchema, byAgent error) {
 
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	check(t, os.WriteFile(path, []byte(text), 0o600))
-	if result := validate.File(&config.Loader{Host: host.Saved(t.TempDir()), Path: path}); !result.Valid {
+	if result := cli.Validate(&config.Loader{Host: host.Saved(t.TempDir()), Path: path}); !result.Valid {
 		byAgent = result.Findings.Errors()[0]
 	}
 	return openapi.AgainstSchema(&s, doc, strfmt.Default), byAgent

@@ -20,10 +20,9 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rescue"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 )
 
 // Process is what a command gets from its caller.
@@ -141,7 +140,7 @@ func (a *app) withSettings(cmd *cobra.Command, run func(context.Context, *agent.
 }
 
 // selfContained are the commands that never take the settings of the host's daemon.
-var selfContained = []string{"run", "validate", guard.Command}
+var selfContained = []string{"run", "validate", rollout.GuardCommand}
 
 func (a *app) agent(cmd *cobra.Command) (*agent.Agent, error) {
 	given, err := config.Given(cmd.Flags(), a.Getenv)
@@ -155,7 +154,7 @@ func (a *app) agent(cmd *cobra.Command) (*agent.Agent, error) {
 	klog.SetSlogLogger(a.log)
 	settings := &config.Loader{Host: h, Path: a.configPath, Given: given}
 	if !slices.Contains(selfContained, cmd.Name()) {
-		if err := rescue.Adopt(settings); err != nil {
+		if err := agent.AdoptDaemonSettings(settings); err != nil {
 			a.log.Warn("going on without the daemon's settings", "error", err)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/guard"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 )
 
 func (a *app) podsFlag(cmd *cobra.Command) {
@@ -130,9 +130,9 @@ func (a *app) audit() *cobra.Command {
 
 func (a *app) guard() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     guard.Command,
+		Use:     rollout.GuardCommand,
 		Short:   "Finish or undo a change whose agent has died; the agent has systemd run this",
-		Example: "  sudo kubelet-cpu-agent " + guard.Command,
+		Example: "  sudo kubelet-cpu-agent " + rollout.GuardCommand,
 		Hidden:  true,
 	}
 	atBoot := cmd.Flags().Bool("boot", false, "kubelet has not started yet, so put the files back first, and then tell systemd")

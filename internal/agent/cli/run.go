@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -36,7 +35,7 @@ func (a *app) run() *cobra.Command {
 	a.podsFlag(cmd)
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		debug.SetGCPercent(gcPercent)
-		m := metrics.New(a.Version)
+		m := report.NewMetrics(a.Version)
 		daemon := &agent.Daemon{Agent: ag, Reporter: reporter{m}}
 		ag.Applying = func(status nodeapi.Status) {
 			m.Applying()
@@ -63,7 +62,7 @@ func (a *app) run() *cobra.Command {
 }
 
 // reporter tells systemd, as well as Prometheus.
-type reporter struct{ *metrics.Metrics }
+type reporter struct{ *report.Metrics }
 
 func (reporter) Booted() { notify(systemd.SdNotifyReady) }
 

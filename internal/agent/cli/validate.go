@@ -11,13 +11,12 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/validate"
 )
 
 // validation is the result of the command validate.
 type validation struct {
-	Valid bool              `json:"valid"`
-	Files []validate.Result `json:"files"`
+	Valid bool         `json:"valid"`
+	Files []Validation `json:"files"`
 }
 
 func (a *app) validate() *cobra.Command {
@@ -37,7 +36,7 @@ func (a *app) validate() *cobra.Command {
 		}
 		v := validation{Valid: true}
 		for _, path := range paths {
-			result := validate.File(&config.Loader{Host: ag.Settings.Host, Path: path, Given: ag.Settings.Given})
+			result := Validate(&config.Loader{Host: ag.Settings.Host, Path: path, Given: ag.Settings.Given})
 			v.Valid, v.Files = v.Valid && result.Valid, append(v.Files, result)
 		}
 		return failIf(!v.Valid, show(a, v, v.print))
@@ -58,7 +57,7 @@ func (v validation) print(t report.Terminal) {
 	}
 }
 
-func conclusion(file validate.Result) string {
+func conclusion(file Validation) string {
 	switch {
 	case !file.Valid:
 		return "is not valid"

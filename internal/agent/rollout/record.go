@@ -2,6 +2,8 @@
 // once a change has gone wrong. A node's turn is its slot, its cordon and its
 // result. One record holds all three and is saved before each write to the API
 // server, so whoever comes next can end a turn whose agent has died.
+//
+// It also tells the cluster about the node: its annotations, its labels and Events.
 package rollout
 
 import (

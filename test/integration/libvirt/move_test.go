@@ -62,7 +62,7 @@ func testFloating(t *testing.T, d *daemon) {
 	g.wantAllOn("1")
 	// libvirt moves QEMU's other threads only by their cpuset cgroup, which a session lacks.
 	isLeftBehind := func(thread host.Thread) bool { return thread.Name == "IO mon_iothread" && thread.CPUs.Size() == 2 }
-	if threads := g.process().Threads(); !slices.ContainsFunc(threads, isLeftBehind) {
+	if threads, _ := g.process().Threads().Get(); !slices.ContainsFunc(threads, isLeftBehind) {
 		t.Errorf("libvirt moved the monitor's thread without a cgroup, unlike what the docs say: %v", threads)
 	}
 	// The old attribute stays, and the pins override it.

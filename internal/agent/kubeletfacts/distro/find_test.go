@@ -34,14 +34,14 @@ func argv(line string) []string { return strings.Fields(line) }
 
 var kubelet = argv("/usr/bin/kubelet --config=/c")
 
-// systemd has loaded the host's units, and gives some of them a main process.
-type systemd struct {
+// manager has loaded the host's units, and gives some of them a main process.
+type manager struct {
 	host  *host.Host
 	mains map[string]uint32
 	fault error
 }
 
-func (s systemd) Services(_ context.Context, names ...string) ([]systemd.Service, error) {
+func (s manager) Services(_ context.Context, names ...string) ([]systemd.Service, error) {
 	var all []systemd.Service
 	for _, name := range names {
 		if service, _ := systemd.ReadService(s.host, name); len(service.Files) > 0 {
@@ -70,7 +70,7 @@ func newNode(t *testing.T, written files, mains map[string]uint32, processes ...
 	}
 	time.Sleep(time.Second)
 	attached := h.Attach(nil)
-	return node{h, distro.Finder{Host: attached, Systemd: systemd{host: attached, mains: mains}}}
+	return node{h, distro.Finder{Host: attached, Systemd: manager{host: attached, mains: mains}}}
 }
 
 // find returns the PID, the unit and the code of any finding, as one line.
@@ -289,7 +289,7 @@ func TestWhatARestartWouldBringAlong(t *testing.T) {
 			if got := pending(); !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
 				t.Errorf("%s with %q in %s: got %q, want %q", c.unit, c.text, c.file, got, c.want)
 			}
-			n.finder.Systemd = systemd{host: n.finder.Host, fault: errors.New("no bus")}
+			n.finder.Systemd = manager{host: n.finder.Host, fault: errors.New("no bus")}
 			if got := pending(); !strings.HasPrefix(got, "bus-unavailable") {
 				t.Errorf("%s without a bus: got %q", c.unit, got)
 			}

@@ -1,6 +1,4 @@
-// Package validate finds what is wrong with the agent's config without a node. It asks the
-// packages that a node would ask, and reads nothing but the config.
-package validate
+package cli
 
 import (
 	"cmp"
@@ -13,8 +11,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Result is what was found in one file.
-type Result struct {
+// Validation is what was found in one file.
+type Validation struct {
 	Path string `json:"path"`
 	// ID is "" if the file could not be parsed, or holds only comments.
 	ID       string       `json:"id"`
@@ -22,9 +20,9 @@ type Result struct {
 	Findings finding.List `json:"findings"`
 }
 
-// File checks the file that a loader reads.
-func File(loader *config.Loader) Result {
-	result := Result{Path: cmp.Or(loader.Path, config.DefaultPath)}
+// Validate checks the file that a loader reads.
+func Validate(loader *config.Loader) Validation {
+	result := Validation{Path: cmp.Or(loader.Path, config.DefaultPath)}
 	switch c, err := loader.Load(); {
 	case err != nil:
 		result.Findings = finding.List{code.SettingsInvalid.From(err, "")}
@@ -32,14 +30,14 @@ func File(loader *config.Loader) Result {
 		result.Findings = finding.List{loader.Lost(c)}
 	default:
 		// JSON is to show no findings as [], and not as null.
-		result.ID, result.Findings = c.ID, append(finding.List{}, check(c)...)
+		result.ID, result.Findings = c.ID, append(finding.List{}, checkConfig(c)...)
 	}
 	result.Valid = !code.Stops(result.Findings...)
 	return result
 }
 
-// check reports an error only if every node that used the faulty profile or template would refuse it.
-func check(c *config.Config) finding.List {
+// checkConfig reports an error only if every node that used the faulty profile or template would refuse it.
+func checkConfig(c *config.Config) finding.List {
 	var found finding.List
 	if c.Profile == "" {
 		found = layout.CheckProfiles(c)

@@ -1,5 +1,4 @@
-// Package metrics serves the daemon's /metrics, /healthz and /readyz.
-package metrics
+package report
 
 import (
 	"net/http"
@@ -18,7 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
-const prefix = "kubelet_cpu_agent_"
+const metricPrefix = "kubelet_cpu_agent_"
 
 // Metrics describes the daemon's last round. One goroutine records, while any number scrape.
 type Metrics struct {
@@ -50,26 +49,26 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// New returns the metrics of an agent of this version.
-func New(version string) *Metrics {
+// NewMetrics returns the metrics of an agent of this version.
+func NewMetrics(version string) *Metrics {
 	registry := prometheus.NewRegistry()
 	auto := promauto.With(registry)
 	m := &Metrics{
 		registry: registry,
 		last:     new(collector),
 		lastSuccess: auto.NewGauge(prometheus.GaugeOpts{
-			Name: prefix + "last_success_timestamp_seconds", Help: "When a reconcile last ended without an error.",
+			Name: metricPrefix + "last_success_timestamp_seconds", Help: "When a reconcile last ended without an error.",
 		}),
 		restarts: auto.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "kubelet_restarts_total", Help: "Changes that restarted kubelet, by how they ended.",
+			Name: metricPrefix + "kubelet_restarts_total", Help: "Changes that restarted kubelet, by how they ended.",
 		}, []string{"result"}),
 		duration: auto.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "reconcile_duration_seconds", Help: "Time that a reconcile took, with any restart.",
+			Name: metricPrefix + "reconcile_duration_seconds", Help: "Time that a reconcile took, with any restart.",
 			Buckets: []float64{0.01, 0.1, 1, 10, 30, 120},
 		}),
 	}
 	auto.NewGauge(prometheus.GaugeOpts{
-		Name: prefix + "build_info", Help: "Always 1; the labels give the build.",
+		Name: metricPrefix + "build_info", Help: "Always 1; the labels give the build.",
 		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
 	}).Set(1)
 	// A series that starts at zero lets increase() see its first step.

@@ -1,6 +1,4 @@
-// Package rescue leaves on the host what a person needs who has only SSH: the daemon's
-// settings, and from a pod also its program. Commands on the host then use them.
-package rescue
+package agent
 
 import (
 	"bytes"
@@ -13,8 +11,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Kit is one daemon's files on the host. Its user holds state.DaemonLock.
-type Kit struct {
+// rescueKit leaves on the host what a person needs who has only SSH: the daemon's settings,
+// and from a pod also its program. Its user holds state.DaemonLock.
+type rescueKit struct {
 	Settings *config.Loader
 	// Program is the daemon's local file, and Version its version.
 	Program, Version string
@@ -25,7 +24,7 @@ type Kit struct {
 
 // Keep brings the files in line with the config that is in force, which is nil if there is none.
 // It writes nothing that is already right.
-func (k *Kit) Keep(inForce *config.Config) error {
+func (k *rescueKit) Keep(inForce *config.Config) error {
 	h := k.Settings.Host
 	if err := k.keepProgram(); err != nil {
 		return err
@@ -49,7 +48,7 @@ func (k *Kit) Keep(inForce *config.Config) error {
 }
 
 // keepProgram leaves a copy only of a pod's program. Beside a unit, the copy of an earlier pod would hide the unit's own.
-func (k *Kit) keepProgram() error {
+func (k *rescueKit) keepProgram() error {
 	h := k.Settings.Host
 	switch isThere := h.Exists(state.ProgramCopy); {
 	case !h.InPod && isThere:
@@ -63,11 +62,11 @@ func (k *Kit) keepProgram() error {
 }
 
 // Note keeps the warnings of the daemon's last round.
-func (k *Kit) Note(warnings finding.List) error {
+func (k *rescueKit) Note(warnings finding.List) error {
 	return k.update(func(record *state.DaemonRecord) { record.Warnings = warnings })
 }
 
-func (k *Kit) update(change func(*state.DaemonRecord)) error {
+func (k *rescueKit) update(change func(*state.DaemonRecord)) error {
 	// The record holds nothing that this daemon does not know better, so a damaged one is replaced.
 	store, err := state.OpenDaemon(k.Settings.Host)
 	if err != nil && !errors.As(err, new(state.Damaged)) {
@@ -87,9 +86,9 @@ func keepCopy(h *host.Host, name string, data []byte) error {
 	return h.Write(name, bytes.NewReader(data), 0o600)
 }
 
-// Adopt gives a command that names no config the settings of the host's daemon, beneath its own flags.
+// AdoptDaemonSettings gives a command that names no config the settings of the host's daemon, beneath its own flags.
 // Once that daemon has ended, it does so only for a config that the command would not find by itself.
-func Adopt(settings *config.Loader) error {
+func AdoptDaemonSettings(settings *config.Loader) error {
 	h := settings.Host
 	if settings.Path != "" || !h.Exists(state.DaemonPath) {
 		return nil
@@ -115,9 +114,9 @@ func Adopt(settings *config.Loader) error {
 	return nil
 }
 
-// DaemonMayAct reports whether a daemon enforces on the host, or a pod may bring one back at any time.
+// daemonMayAct reports whether a daemon enforces on the host, or a pod may bring one back at any time.
 // A record that cannot be read rules out neither.
-func DaemonMayAct(h *host.Host) bool {
+func daemonMayAct(h *host.Host) bool {
 	daemon, err := state.OpenDaemon(h)
 	return err != nil || daemon.InPod || state.DaemonRuns(h)
 }

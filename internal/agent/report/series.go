@@ -1,4 +1,4 @@
-package metrics
+package report
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,7 +26,7 @@ var (
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(prefix+name, help, labels, nil)
+	return prometheus.NewDesc(metricPrefix+name, help, labels, nil)
 }
 
 func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {

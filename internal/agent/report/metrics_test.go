@@ -1,4 +1,4 @@
-package metrics_test
+package report_test
 
 import (
 	"net/http"
@@ -13,22 +13,22 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-func get(m *metrics.Metrics, path string) *httptest.ResponseRecorder {
+func get(m *report.Metrics, path string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	m.Handler(nil).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 	return answer
 }
 
 // wantSeries takes whole lines without the prefix, and with a leading ! the name of a metric that must be absent.
-func wantSeries(t *testing.T, m *metrics.Metrics, ready int, wants ...string) {
+func wantSeries(t *testing.T, m *report.Metrics, ready int, wants ...string) {
 	t.Helper()
 	text := strings.ReplaceAll(get(m, "/metrics").Body.String(), "kubelet_cpu_agent_", "")
 	for _, want := range wants {
@@ -55,7 +55,7 @@ func applied() *outcome.Outcome {
 func TestAScrapeShowsTheLastRound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const success = "last_success_timestamp_seconds 9.466848e+08"
-		m := metrics.New("test")
+		m := report.NewMetrics("test")
 		wantSeries(t, m, http.StatusServiceUnavailable, "restart_pending 0", "last_success_timestamp_seconds 0",
 			`kubelet_restarts_total{result="rolled_back"} 0`, "!state", "!fence", "!nova_handover", "!audit_breaches")
 
@@ -85,7 +85,7 @@ func TestAScrapeShowsTheLastRound(t *testing.T) {
 }
 
 func TestAScrapeShowsTheLastAudit(t *testing.T) {
-	m, first, second := metrics.New("test"), audit.Kinds[0], audit.Kinds[1]
+	m, first, second := report.NewMetrics("test"), audit.Kinds[0], audit.Kinds[1]
 	series := func(kind audit.Kind, count string) string {
 		return `audit_breaches{kind="` + string(kind) + `"} ` + count
 	}

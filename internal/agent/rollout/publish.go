@@ -1,5 +1,4 @@
-// Package publish tells the cluster about a node: its annotations, its labels and Events.
-package publish
+package rollout
 
 import (
 	"context"
@@ -23,8 +22,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Memory is what a process knows of its own patches from one round to the next.
-type Memory struct {
+// PublisherMemory is what a process knows of its own patches from one round to the next.
+type PublisherMemory struct {
 	// shown is what the Node was last made to show.
 	shown  string
 	fights backoff.Delays
@@ -33,7 +32,7 @@ type Memory struct {
 // Publisher writes to one Node.
 type Publisher struct {
 	Link   *kube.Link
-	Memory *Memory
+	Memory *PublisherMemory
 	Log    *slog.Logger
 }
 

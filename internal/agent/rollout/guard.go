@@ -1,9 +1,4 @@
-// Package guard leaves a host able to end a change without the agent, whose pod
-// nothing would start again while kubelet is down.
-//
-// The guard is a copy of the agent that the host's systemd runs. It waits for the
-// agent's lock, which the kernel frees the moment the agent dies.
-package guard
+package rollout
 
 import (
 	"context"
@@ -16,8 +11,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
-// Command is the hidden command that the guard runs.
-const Command = "rollback-guard"
+// GuardCommand is the hidden command that the guard runs.
+const GuardCommand = "rollback-guard"
 
 const (
 	bootUnit     = "kubelet-cpu-agent-rollback.service"
@@ -35,7 +30,7 @@ ConditionPathExists=` + state.GuardProgram + `
 
 [Service]
 Type=notify
-ExecStart=` + state.GuardProgram + ` ` + Command + ` --boot
+ExecStart=` + state.GuardProgram + ` ` + GuardCommand + ` --boot
 TimeoutStartSec=15
 Restart=on-failure
 RestartSec=10
@@ -47,7 +42,9 @@ type Launcher interface {
 	Launch(ctx context.Context, name, description string, argv []string) error
 }
 
-// Guard is the guard of one host.
+// Guard leaves a host able to end a change without the agent, whose pod nothing would start
+// again while kubelet is down. It is a copy of the agent that the host's systemd runs, and
+// waits for the agent's lock, which the kernel frees the moment the agent dies.
 type Guard struct {
 	Host    *host.Host
 	Systemd Launcher
@@ -66,7 +63,7 @@ func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duratio
 	if err == nil {
 		// The guard of the change before may not have exited yet.
 		name := fmt.Sprintf("kubelet-cpu-agent-guard-%d.service", g.Host.Now().UnixMilli())
-		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, Command})
+		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, GuardCommand})
 	}
 	if err != nil {
 		return code.GuardFailed.Error("the agent did not restart kubelet, because it cannot start the systemd unit that would roll the change back if the agent died: "+err.Error(),

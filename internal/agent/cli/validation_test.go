@@ -1,4 +1,4 @@
-package validate_test
+package cli_test
 
 import (
 	"fmt"
@@ -10,11 +10,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/validate"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/property"
@@ -30,7 +30,7 @@ func loaderFor(t *testing.T, root, text string) *config.Loader {
 	return &config.Loader{Host: host.Saved(root), Path: path}
 }
 
-func codes(result validate.Result) string {
+func codes(result cli.Validation) string {
 	var names []string
 	for _, f := range result.Findings {
 		names = append(names, fmt.Sprint(f.Severity, " ", f.Code))
@@ -82,7 +82,7 @@ func TestANodeRefusesWithTheSameCode(t *testing.T) {
 		worker + "{reservedSystemCPUs: '0'}":  "reserved-cpus-set",
 		pools + "reserve: cpuset\n" + worker + "{systemReservedCgroup: /system.slice}": "reserved-cgroup",
 	} {
-		if got := validate.File(loaderFor(t, t.TempDir(), text)); got.Valid || codes(got) != "error "+code {
+		if got := cli.Validate(loaderFor(t, t.TempDir(), text)); got.Valid || codes(got) != "error "+code {
 			t.Errorf("%q: want only the error %s, and got %v", text, code, got.Findings)
 		}
 		if got := agent.New(loaderFor(t, node.Root, text), nil).Plan(t.Context()).Findings; !got.Errors().Has(code) {
@@ -111,7 +111,7 @@ func TestWhatSomeNodeAccepts(t *testing.T) {
 		worker + "{systemReserved: {cpu: lots}}":                                              "",
 		worker + "{}\n  worker: {maxPods: 5}\n  master: {maxpods: 5}":                         "",
 	} {
-		if got := validate.File(loaderFor(t, t.TempDir(), text)); !got.Valid || codes(got) != want {
+		if got := cli.Validate(loaderFor(t, t.TempDir(), text)); !got.Valid || codes(got) != want {
 			t.Errorf("%q: want %q, and got %v", text, want, got.Findings)
 		}
 	}
@@ -126,7 +126,7 @@ func TestEachProfileAndRoleIsChecked(t *testing.T) {
 		"kubelet: {master: {maxpods: 5}}":                                       "error template-invalid",
 		"kubelet: {common: {maxpods: 5}}":                                       "error template-invalid",
 	} {
-		if got := validate.File(loaderFor(t, t.TempDir(), text)); codes(got) != want {
+		if got := cli.Validate(loaderFor(t, t.TempDir(), text)); codes(got) != want {
 			t.Errorf("%q: want %q, and got %v", text, want, got.Findings)
 		}
 	}
@@ -157,7 +157,7 @@ func TestNoMachineAcceptsWhatIsRejected(t *testing.T) {
 			text += "  " + name + ": " + sizes.Draw(rt, name) + "\n"
 		}
 		loader := loaderFor(t, t.TempDir(), text+strings.Join(rapid.SliceOfNDistinct(extras, 0, 2, rapid.ID).Draw(rt, "extras"), "\n"))
-		result := validate.File(loader)
+		result := cli.Validate(loader)
 		if result.Valid {
 			return
 		}
