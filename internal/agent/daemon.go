@@ -166,7 +166,7 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 	in := d.readInput()
 	in.unattended, in.booting = true, atBoot
 	r, c := d.Agent.newRound(in), in.settings
-	// A round can wait out a restart of kubelet, a verification, the same again, and a restart of nova-compute.
+	// A round can wait out a restart of kubelet, a verification, the same again, and the restart of another part's service.
 	d.deadline.Store(time.Now().Add(12*(c.VerifyTimeout+c.Settle) + 2*time.Minute).Unix())
 	defer d.deadline.Store(0)
 	if c.Observe {

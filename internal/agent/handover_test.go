@@ -116,6 +116,13 @@ func TestAHandoverThatFails(t *testing.T) {
 		n.wantFinding(n.edit(poolsLessDedicated), "nova-rolled-back")
 		n.wantSets(setsBoth)
 	})
+	runNova(t, "the halt names the status's revision, also for a whole file", automatic, func(_ *testing.T, n *novaRig) {
+		n.Write(config.DefaultPath, "role: worker\nkubelet: {common: {maxPods: 50}}")
+		n.must(n.again())
+		n.compute.DiesOf = diesOf(setsLessDedicated)
+		n.wantFinding(n.edit(poolsLessDedicated), "nova-rolled-back")
+		n.wantHalt("revision " + n.report().Revision + " ")
+	})
 	runNova(t, "nor with larger sets", automatic, func(_ *testing.T, n *novaRig) {
 		n.must(n.edit(poolsLessDedicated))
 		n.compute.DiesOf = diesOf(setsBoth)

@@ -359,5 +359,7 @@ func TestPodsThatHoldNovasPages(t *testing.T) {
 		hold(4)
 		r.Write(config.DefaultPath, splitLarge)
 		r.refuse("pods-hold-nova-pages", nil)
+		r.Write("/sys/fs/cgroup"+census.PodsSlice+"/hugetlb.1GB.current", "junk")
+		r.refuse("tasks-unknown", []string{"hugetlb.1GB.current"})
 	})
 }

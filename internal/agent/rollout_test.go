@@ -342,6 +342,21 @@ func TestCordon(t *testing.T) {
 		r.mustApply()
 		r.wantCordon(false)
 	})
+	run(t, "nor are the pods that the restart has failed, once they are deleted", func(_ *testing.T, r *rig) {
+		r.addPod("web", "1")
+		r.addPod("db", "1")
+		r.onRestart(func() error {
+			if r.systemd.Starts > 0 {
+				r.cluster.PodList = nil
+				return nil
+			}
+			r.rejectFirstPod()
+			r.cluster.PodList[1].Status = r.cluster.PodList[0].Status
+			return nil
+		})
+		r.wantFinding(r.apply(), "rolled-back", "ns/web", "ns/db")
+		r.wantCordon(false)
+	})
 	run(t, "a refusal that shows only behind it is tried less and less often", func(t *testing.T, r *rig) {
 		r.onCall("pods", func() error { return onlyIf(r.cluster.Object.Spec.Unschedulable, errDown) })
 		a := r.agent()
@@ -424,5 +439,30 @@ func TestAnObserverBesideAnActor(t *testing.T) {
 		r.apply(fatal)
 		r.apply("observe=true")
 		r.wantState(nodeapi.RolledBack)
+	})
+}
+
+func TestANodeThatWaitsListsItsPodsFromTheCache(t *testing.T) {
+	inFleet(t, "and lists them anew before it restarts", func(t *testing.T, r *rig) {
+		r.addPod("web", "1")
+		r.holdSlot(0, "revision x was rolled back")
+		lists := 0
+		r.onCall("pods", func() error { lists++; return nil })
+		r.runDaemon(r.agent())
+		pass(aRound)
+		lists, r.cluster.CachedLists = 0, 0
+		pass(10 * aRound)
+		if lists == 0 || r.cluster.CachedLists != lists {
+			t.Errorf("the cache has answered %d of %d lists", r.cluster.CachedLists, lists)
+		}
+		r.onRestart(func() error {
+			if r.cluster.CachedLists == lists {
+				t.Error("kubelet is restarted on the cache's word")
+			}
+			return nil
+		})
+		clear(r.cluster.Server.Leases)
+		pass(2 * aRound)
+		r.wantRunning("6")
 	})
 }
