@@ -27,12 +27,16 @@ const twoForPods = enforce + "pools: {platform: '0-1', default: '2-3', vm: '4-7'
 type site struct {
 	node
 	dir string
+	// overlay is its kustomization.
+	overlay string
 }
 
-func (n node) newSite(t *testing.T) site {
+func (n node) newSite(t *testing.T) site { return n.newSiteOf(t, tools.Repo(t), version) }
+
+func (n node) newSiteOf(t *testing.T, source, tag string) site {
 	root := t.TempDir()
-	check(t, os.CopyFS(filepath.Join(root, "deploy"), os.DirFS(tools.Repo(t, "deploy"))))
-	s := site{n, filepath.Join(root, "site")}
+	check(t, os.CopyFS(filepath.Join(root, "deploy"), os.DirFS(filepath.Join(source, "deploy"))))
+	s := site{n, filepath.Join(root, "site"), strings.Replace(overlay, version, tag, 1)}
 	check(t, os.Mkdir(s.dir, 0o755))
 	return s
 }
@@ -64,7 +68,7 @@ func (s site) apply(t *testing.T, kustomization, config string) {
 // edit touches the pod, so that kubelet brings the ConfigMap now and not within a minute or so.
 func (s site) edit(t *testing.T, config string) {
 	t.Helper()
-	s.apply(t, overlay, config)
+	s.apply(t, s.overlay, config)
 	time.Sleep(time.Second)
 	s.kubectl(t, "annotate", "pods", "--all", "--overwrite", "edited="+strconv.FormatInt(time.Now().UnixNano(), 10))
 }

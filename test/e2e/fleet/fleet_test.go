@@ -53,10 +53,12 @@ func TestFleet(t *testing.T) {
 	t.Run("deb", func(t *testing.T) { n.follow(t, n.debSteps()) })
 }
 
-func buildDist(t *testing.T) string {
+func buildDist(t *testing.T) string { return buildDistOf(t, tools.Repo(t), version) }
+
+func buildDistOf(t *testing.T, source, version string) string {
 	dir := t.TempDir()
 	// Without -trimpath, the build shares the tests' cache.
-	build := exec.Command("make", "-C", tools.Repo(t), "dist", "BUILDFLAGS=", "ARCHES=amd64", "VERSION="+version, "DIST="+dir)
+	build := exec.Command("make", "-C", source, "dist", "BUILDFLAGS=", "ARCHES=amd64", "VERSION="+version, "DIST="+dir)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", build, err, out)
 	}

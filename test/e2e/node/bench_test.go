@@ -10,14 +10,13 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // BenchmarkTimeToAllocatable times a saved fact against an edit and a restart by
 // hand. The agent has its default debounce and every guard. It staggers nothing,
 // as it does not when it holds a Lease. The fences, the memory split and Nova's sets are on.
 func BenchmarkTimeToAllocatable(b *testing.B) {
-	opts := withAgent(b, tools.Build(b, "./cmd/kubelet-cpu-agent"), tools.Repo(b, unitFile))
+	opts := withAgent(b)
 	opts.NoIsolatedCPUs = true
 	n := bootFrom(b, opts)
 	n.Put(b, config.DefaultPath, []byte("maxRestartsPerHour: 100\nstagger: 0s\nnova: true\nfence: [pods, host, irq]\n"+splitFor(1500*ram.MiB)), 0o644)

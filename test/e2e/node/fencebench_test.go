@@ -13,12 +13,11 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // BenchmarkFence measures what the fences give a guest, and how soon they move.
 func BenchmarkFence(b *testing.B) {
-	opts := withAgent(b, tools.Build(b, "./cmd/kubelet-cpu-agent"), tools.Repo(b, unitFile))
+	opts := withAgent(b)
 	opts.NoIsolatedCPUs = true
 	n := bootFrom(b, opts)
 	n.awaitApplied(b, "4")

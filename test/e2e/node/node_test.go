@@ -46,11 +46,7 @@ func read(t testing.TB, name string) []byte {
 
 // boot starts a node that has the unit enabled before kubelet first starts.
 func boot(t testing.TB) node {
-	return bootWith(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
-}
-
-func bootWith(t testing.TB, program, unit string) node {
-	return bootFrom(t, withAgent(t, program, unit))
+	return bootFrom(t, withAgent(t))
 }
 
 // brisk returns the files for a kubelet with this config. Its agent resyncs
@@ -69,11 +65,11 @@ func plainConfig(t testing.TB) string {
 	return string(read(t, tools.Repo(t, "test/lab/guest", kubeletConfig)))
 }
 
-func withAgent(t testing.TB, program, unit string) lab.Options {
+func withAgent(t testing.TB) lab.Options {
 	return lab.Options{
 		Files: map[string]lab.File{
-			installedProgram:    {Data: read(t, program), Mode: 0o755},
-			installedUnit:       {Data: read(t, unit)},
+			installedProgram:    {Data: read(t, tools.Build(t, "./cmd/kubelet-cpu-agent")), Mode: 0o755},
+			installedUnit:       {Data: read(t, tools.Repo(t, unitFile))},
 			config.DefaultFacts: {Data: []byte(fourForPods)},
 			config.DefaultPath:  {Data: []byte(settings)},
 		},

@@ -17,6 +17,7 @@ import (
 func TestShared(t *testing.T) {
 	lab.Share(t, bootShared,
 		thenRevert("Kubeadm", testKubeadm),
+		thenRevert("Others", testOthers),
 		thenRevert("Pressure", testPressure),
 		thenRevert("DefaultVersion", testDefaultVersion),
 		thenRevert("NovaUnit", testNovaUnit),

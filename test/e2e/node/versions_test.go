@@ -12,7 +12,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 const shortSettle = "KUBELET_CPU_AGENT_SETTLE=3s"
@@ -22,7 +21,7 @@ const shortSettle = "KUBELET_CPU_AGENT_SETTLE=3s"
 func TestVersions(t *testing.T) {
 	for _, version := range []string{"1.29.4", "1.32.3"} {
 		t.Run(version, func(t *testing.T) {
-			opts := withAgent(t, tools.Build(t, "./cmd/kubelet-cpu-agent"), tools.Repo(t, unitFile))
+			opts := withAgent(t)
 			opts.Kubelet = version
 			maps.Copy(opts.Files, brisk(plainConfig(t), shortSettle))
 			n := bootFrom(t, opts)
