@@ -60,143 +60,35 @@ linters:
           deny:
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller
               desc: the agent shares only internal/nodeapi and pkg/ with the controller
-        # Each of these names the packages of the agent that some of its packages may import.
-        agent-base:
+        # Imports point down the list in docs/architecture.md. These rules guard its three seams.
+        parts:
           list-mode: lax
-          files: ["${config-path}/internal/agent/host/**", "${config-path}/internal/agent/code/**", "${config-path}/internal/agent/unit/**", "${config-path}/internal/agent/kube/**", "${config-path}/internal/agent/backoff/**", "${config-path}/internal/agent/bitmap/**", "${config-path}/internal/agent/libvirt/**", "${config-path}/internal/agent/ram/**", "!$test"]
-          deny: &upward
-            - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent
-              desc: imports point down the list in docs/architecture.md, and no part imports another
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/bitmap
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-        agent-io:
+          files: ["${config-path}/internal/agent/part/**", "!$test"]
+          allow: [github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/]
+          deny:
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part", desc: no part imports another}
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout", desc: a part reaches the turn and the Node only through plan}
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report", desc: a part reports only through plan}
+        loop:
           list-mode: lax
-          files: ["${config-path}/internal/agent/config/**", "${config-path}/internal/agent/state/**", "${config-path}/internal/agent/distro/**", "${config-path}/internal/agent/unitfile/**", "${config-path}/internal/agent/workload/**", "${config-path}/internal/agent/guard/**", "${config-path}/internal/agent/watch/**", "${config-path}/internal/agent/cgroup/**", "${config-path}/internal/agent/interrupt/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-        agent-pure:
+          files:
+            - "${config-path}/internal/agent/**"
+            - "!${config-path}/internal/agent/part/**"
+            - "!${config-path}/internal/agent/parts.go"
+            - "!${config-path}/internal/agent/cli/validation.go"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part", desc: only the list of parts and the check of a config name a part}
+        facts:
           list-mode: lax
-          files: ["${config-path}/internal/agent/snapshot/**", "${config-path}/internal/agent/layout/**", "${config-path}/internal/agent/plan/**", "${config-path}/internal/agent/outcome/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-        agent-cluster:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/rollout/**", "${config-path}/internal/agent/publish/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-        agent-kubelet:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/part/kubelet/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/distro
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet
-        agent-nova:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/part/nova/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova
-        agent-fences:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/part/fence/**", "${config-path}/internal/agent/part/irq/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/backoff
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/snapshot
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/unitfile
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-        agent-audit:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/audit/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cgroup
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/interrupt
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/workload
-        agent-rescue:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/rescue/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-        agent-output:
-          list-mode: lax
-          files: ["${config-path}/internal/agent/report/**", "${config-path}/internal/agent/metrics/**", "!$test"]
-          deny: *upward
-          allow:
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state
-            - github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code
+          files:
+            - "${config-path}/internal/agent/{census,kubeletfacts,novafacts,host,systemd,libvirt,kube,config,state,ram,code}/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout", desc: what reads the node knows nothing of what the agent is going to do}
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan", desc: what reads the node knows nothing of what the agent is going to do}
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome", desc: what reads the node knows nothing of what the agent is going to do}
+            - {pkg: "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout", desc: what reads the node knows nothing of what the agent is going to do}
         agent-size:
           list-mode: lax
           files:

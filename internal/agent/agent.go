@@ -134,7 +134,7 @@ func (a *Agent) Render(ctx context.Context) ([]byte, finding.List) {
 // Stored returns what the state says, without a look at the node.
 func (a *Agent) Stored() (state.Document, plan.Standing, error) {
 	r := a.newRound(input{})
-	if r.readState(); len(r.stateFaults) > 0 {
+	if err := r.readState(); err != nil || len(r.stateFaults) > 0 {
 		return state.Document{}, plan.Standing{}, r.stateFaults[0]
 	}
 	return r.store.Document, r.standing(), nil

@@ -44,7 +44,8 @@ func Contract[R any](t *testing.T, subject Subject[R], evidence ...string) {
 		if diff := cmp.Diff(before, r.configuration()); diff != "" {
 			t.Errorf("(-before +after):\n%s", diff)
 		}
-		if s := r.part.Standing(r.record); len(s.Files) > 0 || len(s.Isolation) > 0 || s.IsPublished || s.Open != nil || s.KeepsTurn {
+		// The loop erases the records last, once every part is reverted. Until then they must leave nothing under way.
+		if s := r.part.Standing(r.record); len(s.Isolation) > 0 || s.Open != nil || s.KeepsTurn {
 			t.Errorf("its record still says %+v", s)
 		}
 	})

@@ -42,6 +42,7 @@ func TestTheMemoryOfGuests(t *testing.T) {
 		"a process with more":  {definition: "<memory>1024</memory>", options: []string{"-m", "3G"}, want: census.GuestMemory{Ordinary: 3 * ram.GiB}},
 	} {
 		h := fakenode.NewLiveHost(t, fakenode.R)
+		h.Spawn(fakenode.Process{PID: 1, Argv: []string{"systemd"}})
 		if c.definition != "" {
 			h.Write("/etc/libvirt/qemu/g.xml", "<domain><name>g</name>"+c.definition+"</domain>")
 		}

@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state/v1"
+	v1 "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state/v1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
