@@ -30,11 +30,21 @@ func (v view) describe() outcome.Kubelet {
 	return v.kubelet.Compare(v.goal.Want)
 }
 
+// opening is what a round keeps of its first look. The look itself holds a census, which is large.
+type opening struct {
+	kubelet outcome.Kubelet
+	planned []state.File
+}
+
+func (v view) opening() opening {
+	return opening{v.describe(), plan.Changes(slices.Concat(v.plan.Steps, v.plan.Stopped))}
+}
+
 // summarize returns the outcome of the steps given, all but its status.
-func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome {
+func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.Outcome {
 	o := &outcome.Outcome{
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown, Revision: last.revision(),
-		Before: first.describe(), After: last.describe(), Planned: plan.Changes(slices.Concat(first.plan.Steps, first.plan.Stopped)),
+		Before: first.kubelet, After: last.describe(), Planned: first.planned,
 		Handover: last.handover(), Isolation: last.status.Isolation, Restart: r.restart, Unfinished: r.standing().Open != nil,
 		Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
 	}
@@ -53,13 +63,13 @@ func (r *round) summarize(first, last view, steps []plan.Step) *outcome.Outcome 
 
 // forecast returns the outcome of a round that only plans.
 func (r *round) forecast(v view) *outcome.Outcome {
-	o := r.summarize(v, v, v.plan.Steps)
+	o := r.summarize(v.opening(), v, v.plan.Steps)
 	o.Status = o.Judge()
 	return o
 }
 
 // conclude lifts the cordon, and returns the outcome of a round that has acted.
-func (r *round) conclude(ctx context.Context, first, last view) *outcome.Outcome {
+func (r *round) conclude(ctx context.Context, first opening, last view) *outcome.Outcome {
 	if stops := code.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsCordoned() && len(stops) > 0 {
 		// What shows only behind the cordon must not have the Node cordoned at every round.
 		r.memory.failures.Add(r.cordonedFor, 2, stops[0])

@@ -18,13 +18,13 @@ const pollInterval = 2 * time.Second
 
 // converge is the loop. It takes one step at a time and looks at everything again
 // after each, so no step acts on what an earlier one has made stale.
-func (r *round) converge(ctx context.Context) (first, last view) {
-	first = r.look(ctx)
-	for v := first; ; v = r.look(ctx) {
-		if r.standing().Open != nil || !r.advance(ctx, v) {
-			return first, v
-		}
+func (r *round) converge(ctx context.Context) (opening, view) {
+	v := r.look(ctx)
+	first := v.opening()
+	for r.standing().Open == nil && r.advance(ctx, v) {
+		v = r.look(ctx)
 	}
+	return first, v
 }
 
 // advance does the next thing that a view calls for, and reports whether to look again.
@@ -165,6 +165,8 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 	if isContested && err == nil {
 		fights.Fought(step.Contests)
 	}
+	// Its functions would keep the whole of their look in memory.
+	step.Check, step.Do = nil, nil
 	r.taken = append(r.taken, step)
 	if step.Phase == plan.Restart {
 		// Warnings about the change itself, such as what was overridden, will be gone from the next plan.

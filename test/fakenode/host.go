@@ -36,10 +36,15 @@ func NewHost(t testing.TB, m Machine) Host {
 		root = t.TempDir()
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
-	if err := os.CopyFS(root, m.Sysfs()); err != nil {
-		t.Fatal(err)
+	h := HostAt(t, root)
+	h.writeSysfs(m)
+	return h
+}
+
+func (h Host) writeSysfs(m Machine) {
+	for name, file := range m.Sysfs() {
+		h.Write(name, string(file.Data))
 	}
-	return HostAt(t, root)
 }
 
 // HostAt returns a directory as it is.
@@ -52,9 +57,7 @@ func HostAt(t testing.TB, root string) Host {
 func NewLiveHost(t testing.TB, m Machine) Host {
 	h := Host{Root: "/", clock: &clock{booted: time.Now()}, ram: &RAM{}, t: t}
 	h.Memory = newMemory(h.clock.now)
-	for name, file := range m.Sysfs() {
-		h.Write(name, string(file.Data))
-	}
+	h.writeSysfs(m)
 	return h
 }
 

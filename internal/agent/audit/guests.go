@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 )
@@ -16,9 +17,9 @@ func newGuest(found census.Guest) guest {
 	g := guest{found, reach{}}
 	// At its next start, Nova keeps a guest's pins, and gives its other threads the shared set of that time.
 	keepsOnlyPins := g.IsNovas && g.isShutOff()
-	for _, p := range g.Placements {
-		if isPin := p.CPUs.Size() == 1 && !g.IsUnpinned; isPin || !keepsOnlyPins {
-			g.reach[p.List] = p.CPUList
+	for _, l := range slices.Concat(g.VCPUs, g.Helpers) {
+		if isPin := l.CPUs.Size() == 1 && !g.IsUnpinned; isPin || !keepsOnlyPins {
+			g.reach[l.List] = l
 		}
 	}
 	return g

@@ -238,12 +238,15 @@ func TestEachGuestIsThereOnce(t *testing.T) {
 	var got []string
 	for _, g := range must(t, c.Guests()) {
 		line := fmt.Sprint(g.Name, " ", g.PID, " ", g.IsSuspended)
-		for _, p := range g.Placements {
-			line += fmt.Sprintf(" %s:%t", p.List, p.IsVCPU)
+		for _, l := range g.VCPUs {
+			line += " " + l.List + ":true"
+		}
+		for _, l := range g.Helpers {
+			line += " " + l.List + ":false"
 		}
 		got = append(got, line)
 	}
-	want := []string{"instance-00000001 10010 false 4:true 12:true 4,12:false 6:true", "instance-00000002 0 true 5:true 5:false", "mine 300 false 0-15:true"}
+	want := []string{"instance-00000001 10010 false 4:true 12:true 6:true 4,12:false", "instance-00000002 0 true 5:true 5:false", "mine 300 false 0-15:true"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
@@ -324,7 +327,7 @@ func TestEqualListsShareOneSet(t *testing.T) {
 	c := census.New(h.Attach(nil), nil)
 	all := []census.CPUList{
 		must(t, process(c, webPID).Threads())[1].CPUList, must(t, process(c.Again(), 200).Threads())[0].CPUList, nic(c).CPUList,
-		must(t, c.Effective("/system.slice")).CPUList, must(t, c.Asked("/system.slice")), must(t, c.Guests())[0].Placements[0].CPUList,
+		must(t, c.Effective("/system.slice")).CPUList, must(t, c.Asked("/system.slice")), must(t, c.Guests())[0].VCPUs[0],
 	}
 	storage := func(l census.CPUList) uintptr { return reflect.ValueOf(l.CPUs).Field(0).Pointer() }
 	judged := 0

@@ -23,33 +23,23 @@ type Guest struct {
 	// IsSuspended says that it is saved to disk, and will resume on the CPUs that it had.
 	IsSuspended bool
 
-	// Placements are where its threads may run, each once.
-	Placements []Placement
-	// VCPUs holds the sets of the virtual CPUs' placements, and Helpers those of the others.
-	VCPUs, Helpers []cpuset.CPUSet
+	// VCPUs are where its virtual CPUs may run, and Helpers its other threads: the emulator's,
+	// and those for I/O. Each has a list only once.
+	VCPUs, Helpers []CPUList
 	// HasNUMA says that its memory is bound to NUMA nodes. IsUnpinned says that its
 	// definition shows it to have no CPU of its own, even if it may run on only one.
 	HasNUMA, IsUnpinned bool
 	Memory              GuestMemory
 }
 
-// Placement is where some of a guest's threads may run.
-type Placement struct {
-	host.CPUList
-	// IsVCPU tells virtual CPUs from the other threads: the emulator's, and those for I/O.
-	IsVCPU bool
-}
-
-// place adds a placement, unless it is empty or the guest has it.
-func (g *Guest) place(cpus host.CPUList, isVCPU bool) {
-	if cpus.List == "" || slices.ContainsFunc(g.Placements, func(p Placement) bool { return p.IsVCPU == isVCPU && p.List == cpus.List }) {
-		return
-	}
-	g.Placements = append(g.Placements, Placement{cpus, isVCPU})
+// place adds where a thread may run, unless that is nowhere or the guest has it.
+func (g *Guest) place(cpus CPUList, isVCPU bool) {
+	lists := &g.Helpers
 	if isVCPU {
-		g.VCPUs = append(g.VCPUs, cpus.CPUs)
-	} else {
-		g.Helpers = append(g.Helpers, cpus.CPUs)
+		lists = &g.VCPUs
+	}
+	if cpus.List != "" && !slices.ContainsFunc(*lists, func(l CPUList) bool { return l.List == cpus.List }) {
+		*lists = append(*lists, cpus)
 	}
 }
 
@@ -57,7 +47,7 @@ func (g *Guest) place(cpus host.CPUList, isVCPU bool) {
 func (g Guest) ID() string { return cmp.Or(g.UUID, g.Name) }
 
 // CPUs returns where any of its threads may run.
-func (g Guest) CPUs() cpuset.CPUSet { return cpuset.New().Union(slices.Concat(g.VCPUs, g.Helpers)...) }
+func (g Guest) CPUs() cpuset.CPUSet { return Union(slices.Concat(g.VCPUs, g.Helpers)...) }
 
 // novaPrefix begins the names of Nova's guests, unless a site has changed the template.
 const novaPrefix = "instance-"
@@ -126,9 +116,12 @@ func (g *Guest) absorb(other Guest) {
 	if other.PID == 0 {
 		g.HasNUMA, g.IsUnpinned = g.HasNUMA || other.HasNUMA, g.IsUnpinned && other.IsUnpinned
 	}
-	g.Placements, g.VCPUs, g.Helpers = slices.Clip(g.Placements), slices.Clip(g.VCPUs), slices.Clip(g.Helpers)
-	for _, p := range other.Placements {
-		g.place(p.CPUList, p.IsVCPU)
+	g.VCPUs, g.Helpers = slices.Clip(g.VCPUs), slices.Clip(g.Helpers)
+	for _, cpus := range other.VCPUs {
+		g.place(cpus, true)
+	}
+	for _, cpus := range other.Helpers {
+		g.place(cpus, false)
 	}
 	if other.Memory.Ordinary+other.Memory.Huge > g.Memory.Ordinary+g.Memory.Huge {
 		// It was given more while it ran.

@@ -208,11 +208,7 @@ func (o *Observed) reach(group string) census.CPUList {
 
 // effective returns the CPUs that any of the slices has.
 func (o *Observed) effective() cpuset.CPUSet {
-	distinct := map[string]cpuset.CPUSet{}
-	for _, l := range o.slices {
-		distinct[l.List] = l.CPUs
-	}
-	return cpuset.New().Union(slices.Collect(maps.Values(distinct))...)
+	return census.Union(slices.Collect(maps.Values(o.slices))...)
 }
 
 // narrowsTo reports whether anything would lose a CPU to a fence.

@@ -144,23 +144,26 @@ func (o *Observed) outside(fence cpuset.CPUSet) cpuset.CPUSet {
 	return o.Topology.Present.Difference(fence)
 }
 
-// under returns, by their original values, what the settings are to be under a fence.
+// under returns, by their original values, what the settings are to be under a fence:
+// what it leaves of their CPUs, or else its own.
 func (o *Observed) under(fence cpuset.CPUSet) map[string]string {
+	outside, refuge := o.outside(fence), o.refuge(fence).String()
 	wanted := map[string]string{}
 	for _, s := range o.settings {
-		if _, isKnown := wanted[s.original]; !isKnown {
-			wanted[s.original] = o.confine(layout.CPUs(s.original), fence).String()
+		if _, isKnown := wanted[s.original]; isKnown {
+			continue
+		}
+		original := layout.CPUs(s.original)
+		wanted[s.original] = refuge
+		if rest := original.Difference(outside); rest.Equals(original) || !rest.Intersection(o.Topology.Online).IsEmpty() {
+			wanted[s.original] = rest.String()
 		}
 	}
 	return wanted
 }
 
-// confine returns what a fence leaves of some CPUs, or else the fence's own.
-func (o *Observed) confine(original, fence cpuset.CPUSet) cpuset.CPUSet {
-	rest := original.Difference(o.outside(fence))
-	if rest.Equals(original) || !rest.Intersection(o.Topology.Online).IsEmpty() {
-		return rest
-	}
+// refuge returns the CPUs for a setting that a fence leaves none of its own.
+func (o *Observed) refuge(fence cpuset.CPUSet) cpuset.CPUSet {
 	if ordinary := fence.Difference(o.Topology.Isolated); !ordinary.Intersection(o.Topology.Online).IsEmpty() {
 		return ordinary
 	}

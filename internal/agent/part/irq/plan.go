@@ -3,7 +3,6 @@ package irq
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/utils/cpuset"
@@ -22,11 +21,12 @@ func (o *Observed) Holds() plan.Claim {
 	if !o.isOn() {
 		return claim
 	}
-	fence, strayed := layout.CPUs(o.record.CPUs), map[string]cpuset.CPUSet{}
+	fence := layout.CPUs(o.record.CPUs)
+	var strayed []census.CPUList
 	for _, s := range o.astray(fence) {
-		strayed[s.List] = s.CPUs
+		strayed = append(strayed, s.CPUList)
 	}
-	claim.CPUs, claim.Unseen = fence.Union(slices.Collect(maps.Values(strayed))...), o.unreadable
+	claim.CPUs, claim.Unseen = fence.Union(census.Union(strayed...)), o.unreadable
 	return claim
 }
 

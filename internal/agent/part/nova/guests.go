@@ -21,8 +21,8 @@ type guest struct {
 	census.Guest
 	// pins are the CPUs that are its own. Nova counts them also while it is shut off.
 	pins cpuset.CPUSet
-	// floats are the CPUs that its other threads run on, or would resume on.
-	floats cpuset.CPUSet
+	// floats are the online CPUs that its other threads run on, or would resume on. Most guests have the same ones.
+	floats census.CPUList
 	// needsShared says that Nova counts some of its virtual CPUs as VCPU.
 	needsShared bool
 }
@@ -50,11 +50,12 @@ func (o *Observed) classifyGuests() ([]guest, error) {
 	}
 	known.shared = known.shared.Difference(known.dedicated)
 
+	online := census.PerList(func(cpus cpuset.CPUSet) census.CPUList { return o.Census.ListOf(cpus.Intersection(o.Topology.Online)) })
 	var guests []guest
 	for _, g := range all {
 		// Any other virtual machine in a pod runs on that pod's CPUs.
 		if g.IsNovas || !g.InPod {
-			guests = append(guests, o.classify(g, known))
+			guests = append(guests, o.classify(g, known, online))
 		}
 	}
 	if o.Settings.Override.Has(code.GuestsUnknown) {
@@ -65,7 +66,7 @@ func (o *Observed) classifyGuests() ([]guest, error) {
 
 // classify tells pins from floating threads. Nova pins a thread to one CPU, so the only
 // doubt is a shared set of one CPU. Known are the sets that Nova has had of late.
-func (o *Observed) classify(found census.Guest, known sets) guest {
+func (o *Observed) classify(found census.Guest, known sets, online func(census.CPUList) census.CPUList) guest {
 	g := guest{Guest: found, needsShared: found.IsUnpinned}
 	isPin := func(cpus cpuset.CPUSet) bool {
 		if cpus.Size() == 1 {
@@ -74,31 +75,32 @@ func (o *Observed) classify(found census.Guest, known sets) guest {
 		// Someone else may pin a guest to several.
 		return (!g.IsNovas || !o.isManaged()) && cpus.IsSubsetOf(known.dedicated)
 	}
-	for _, cpus := range g.VCPUs {
-		if isPin(cpus) {
-			g.pins = g.pins.Union(cpus)
+	for _, l := range g.VCPUs {
+		if isPin(l.CPUs) {
+			g.pins = g.pins.Union(l.CPUs)
 		}
 	}
-	for _, cpus := range g.VCPUs {
-		if !cpus.IsSubsetOf(g.pins) {
-			g.floats, g.needsShared = g.floats.Union(cpus), true
+	var floats []census.CPUList
+	for _, l := range g.VCPUs {
+		if !l.CPUs.IsSubsetOf(g.pins) {
+			floats, g.needsShared = append(floats, online(l)), true
 		}
 	}
-	for _, cpus := range g.Helpers {
+	for _, l := range g.Helpers {
 		switch isPinned := !g.pins.IsEmpty(); {
-		case isPinned && (isPin(cpus) || cpus.IsSubsetOf(g.pins)):
-			g.pins = g.pins.Union(cpus)
-		case isPinned && o.Topology.Online.IsSubsetOf(cpus):
+		case isPinned && (isPin(l.CPUs) || l.CPUs.IsSubsetOf(g.pins)):
+			g.pins = g.pins.Union(l.CPUs)
+		case isPinned && online(l).CPUs.Size() == o.Topology.Online.Size():
 			// The kernel adds threads of its own to a guest, which libvirt does not confine.
 		default:
-			g.floats = g.floats.Union(cpus)
+			floats = append(floats, online(l))
 		}
 	}
 	// At its next start, Nova gives a guest that is shut off the shared set of that time.
-	if !g.IsNovas || g.PID == 0 && !g.IsSuspended {
-		g.floats = cpuset.New()
+	if g.IsNovas && (g.PID != 0 || g.IsSuspended) {
+		g.floats = o.Census.Join(floats...)
 	}
-	g.floats, g.needsShared = g.floats.Intersection(o.Topology.Online), g.needsShared && g.IsNovas
+	g.needsShared = g.needsShared && g.IsNovas
 	return g
 }
 
@@ -107,28 +109,45 @@ func (o *Observed) guestsThat(test func(guest) bool) []guest {
 }
 
 func (o *Observed) pinnedCPUs() cpuset.CPUSet {
-	var cpus cpuset.CPUSet
+	var pins []cpuset.CPUSet
 	for _, g := range o.guests() {
-		cpus = cpus.Union(g.pins)
+		pins = append(pins, g.pins)
 	}
-	return cpus
+	return cpuset.New().Union(pins...)
+}
+
+// floatingWhere returns the guests whose floating threads have CPUs that pass a test.
+func (o *Observed) floatingWhere(test func(floats cpuset.CPUSet) bool) []guest {
+	passes := census.PerList(test)
+	return o.guestsThat(func(g guest) bool { return passes(g.floats) })
+}
+
+func (o *Observed) floatingOver(cpus cpuset.CPUSet) []guest {
+	return o.floatingWhere(func(floats cpuset.CPUSet) bool { return overlap(floats, cpus) })
+}
+
+func (o *Observed) floatingOutside(cpus cpuset.CPUSet) []guest {
+	return o.floatingWhere(func(floats cpuset.CPUSet) bool { return !floats.IsSubsetOf(cpus) })
 }
 
 // isUnconfined reports a guest from before Nova had sets, which floats over every CPU.
-func (o *Observed) isUnconfined(g guest) bool { return g.floats.Equals(o.Topology.Online) }
+func (o *Observed) isUnconfined(g guest) bool {
+	return g.floats.CPUs.Size() == o.Topology.Online.Size()
+}
 
 // heldBy returns the CPUs that floating guests keep from pods.
 func (o *Observed) heldBy(guests []guest) cpuset.CPUSet {
-	var held cpuset.CPUSet
+	// One that is unconfined is no reason to keep a CPU from pods that was never Nova's.
+	onceNovas := o.Census.ListOf(setsOf(layout.Recorded(o.Applied)).all())
+	var held []census.CPUList
 	for _, g := range guests {
 		if o.isUnconfined(g) {
-			// It is no reason to keep a CPU from pods that was never Nova's.
-			held = held.Union(setsOf(layout.Recorded(o.Applied)).all())
+			held = append(held, onceNovas)
 		} else {
-			held = held.Union(g.floats)
+			held = append(held, g.floats)
 		}
 	}
-	return held
+	return census.Union(held...)
 }
 
 // strays returns the guests that float outside the offered shared set.
@@ -136,7 +155,7 @@ func (o *Observed) strays() []guest {
 	if !o.hasOffered() || o.isCalm {
 		return nil
 	}
-	return o.guestsThat(func(g guest) bool { return !g.floats.IsSubsetOf(o.offered.shared) })
+	return o.floatingOutside(o.offered.shared)
 }
 
 // suits reports whether Nova works with these sets while it has the guest.
@@ -230,7 +249,7 @@ func needsPool(guests []guest, when, remedy string) finding.Finding {
 
 // floating describes the guests that float over some CPUs which are no longer shared.
 func (o *Observed) floating(guests []guest, cpus cpuset.CPUSet) finding.Finding {
-	over := func(g guest) cpuset.CPUSet { return g.floats.Intersection(cpus) }
+	over := func(g guest) cpuset.CPUSet { return g.floats.CPUs.Intersection(cpus) }
 	return code.GuestFloating.Error("guests still run on CPUs that are not in Nova's shared set: "+describe(guests, over),
 		"Once nova-compute has the new sets, hard-reboot, migrate or shelve those guests. With automatic restarts, the agent moves running unpinned guests by itself.")
 }

@@ -75,7 +75,7 @@ func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding 
 
 func (o *Observed) explainCPUs(to layout.Tenant, wanted cpuset.CPUSet) finding.Finding {
 	if !overlap(wanted, o.offered.all().Union(o.lingering())) || o.runsWithOffered() && overlap(wanted, o.heldBy(o.strays())) {
-		return o.floating(o.guestsThat(func(g guest) bool { return overlap(g.floats, wanted) }), wanted)
+		return o.floating(o.floatingOver(wanted), wanted)
 	}
 	why, remedy := "nova-compute may still use them", "The agent takes them out of Nova's sets. Then restart nova-compute, and the daemon goes ahead."
 	if blind := o.blindSpot(); blind != "" {

@@ -30,9 +30,9 @@ const libvirtTimeout = 30 * time.Second
 // no CPUs for an unpinned guest, so nothing in its books changes. A guest that is, or
 // could be, pinned is never touched.
 func (o *Observed) mayMove(g guest) bool {
-	couldBePinned := !g.IsUnpinned && slices.ContainsFunc(g.VCPUs, func(cpus cpuset.CPUSet) bool { return cpus.Size() == 1 })
+	couldBePinned := !g.IsUnpinned && slices.ContainsFunc(g.VCPUs, func(l census.CPUList) bool { return l.CPUs.Size() == 1 })
 	return o.isAutomatic() && g.IsNovas && g.PID != 0 && g.UUID != "" && g.pins.IsEmpty() && !couldBePinned &&
-		!slices.ContainsFunc(g.VCPUs, func(cpus cpuset.CPUSet) bool { return o.place(g, cpus, o.offered.shared).IsEmpty() })
+		!slices.ContainsFunc(g.VCPUs, func(l census.CPUList) bool { return o.place(g, l.CPUs, o.offered.shared).IsEmpty() })
 }
 
 // place returns where Nova would put a thread under a shared set: on all of it, or for
@@ -66,7 +66,7 @@ func (o *Observed) moveSteps() []plan.Step {
 		return nil
 	}
 	guests := o.guestsThat(func(g guest) bool {
-		return o.mayMove(g) && slices.ContainsFunc(slices.Concat(g.VCPUs, g.Helpers), func(now cpuset.CPUSet) bool { return !o.destination(g, now).Equals(now) })
+		return o.mayMove(g) && slices.ContainsFunc(slices.Concat(g.VCPUs, g.Helpers), func(now census.CPUList) bool { return !o.destination(g, now.CPUs).Equals(now.CPUs) })
 	})
 	if len(guests) == 0 {
 		return nil
@@ -125,7 +125,7 @@ func (o *Observed) checkMoved(g guest) error {
 
 // checkLibvirt keeps Nova from giving up shared CPUs whose guests could not follow.
 func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error {
-	if !slices.ContainsFunc(o.guests(), func(g guest) bool { return o.mayMove(g) && !g.floats.IsSubsetOf(shared) }) {
+	if !slices.ContainsFunc(o.floatingOutside(shared), o.mayMove) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)

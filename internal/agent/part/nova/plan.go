@@ -123,7 +123,7 @@ func (o *Observed) checkRoute(r route) finding.List {
 
 // crowd returns the guests that must leave before the wanted sets can be offered.
 func (o *Observed) crowd(r route) []guest {
-	return o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) && overlap(g.floats, r.crowded) })
+	return slices.DeleteFunc(o.floatingOver(r.crowded), o.isUnconfined)
 }
 
 // checkOffline finds pinned guests that keep an offline CPU in the dedicated set.
