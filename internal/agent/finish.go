@@ -53,6 +53,10 @@ func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.
 			o.Steps = append(o.Steps, outcome.Step{Phase: step.Phase.String(), Summary: step.Summary})
 		}
 	}
+	if failed := r.standing().Rollback; failed != nil && code.RolledBack.IsIn(o.Findings) {
+		// A layout that was never applied has no recorded revision but this one, and another version may name it otherwise.
+		o.Revision = failed.Revision
+	}
 	if r.link.Node != nil {
 		o.Allocatable = new(kube.Allocatable(r.link.Node))
 	}

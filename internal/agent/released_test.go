@@ -116,6 +116,14 @@ func TestAnUpgradeAtRest(t *testing.T) {
 			r.wantStarts(0)
 		})
 	}
+	run(t, "a rollback keeps the revision that it was recorded with", func(t *testing.T, r *rig) {
+		n := r.restore("dd3152d/rolled-back")
+		n.again()
+		r.setRecord("parts.kubelet.failed.revision", `"earlier"`)
+		if got := n.again().Status.Revision; got != "earlier" {
+			t.Errorf("the revision is %s", got)
+		}
+	})
 	run(t, "a template that has changed meanwhile is a new revision", func(t *testing.T, r *rig) {
 		n := r.restore("dd3152d/settled-whole-file")
 		before := r.report().Revision
