@@ -88,7 +88,7 @@ func (r *round) forgetNodePause(ctx context.Context) error {
 		return *fault
 	}
 	defer unlock()
-	if !r.openState() {
+	if !r.openState(ctx) {
 		return r.stateFaults[len(r.stateFaults)-1]
 	}
 	r.store.Node.Paused = false

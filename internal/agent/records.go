@@ -47,13 +47,13 @@ func (r *round) keepsTurn() bool { return r.standing().KeepsTurn }
 func (r *round) mayAct() bool { return r.turn != nil && len(r.stateFaults) == 0 }
 
 // openState reads the state for writing, and reports whether that is possible. Its caller holds the lock.
-func (r *round) openState() bool {
+func (r *round) openState(ctx context.Context) bool {
 	if r.readState() != nil {
 		return false
 	}
 	err := r.checkOlderDaemon()
 	if err == nil {
-		err = r.store.AllowWrites(r.replacePrograms)
+		err = r.store.AllowWrites(func() error { return r.replacePrograms(ctx) })
 	}
 	if err != nil {
 		r.stateFaults = append(r.stateFaults, code.StateInvalid.From(err, ""))
@@ -77,7 +77,7 @@ func (r *round) checkOlderDaemon() error {
 
 // replacePrograms comes before the state is migrated. The guard and the program for a rescue
 // may be copies of an earlier agent, which would refuse the state just when they are needed.
-func (r *round) replacePrograms() error {
+func (r *round) replacePrograms(ctx context.Context) error {
 	for _, name := range []string{state.GuardProgram, state.ProgramCopy} {
 		if !r.Host.Exists(name) {
 			continue
@@ -86,12 +86,19 @@ func (r *round) replacePrograms() error {
 			return err
 		}
 	}
+	// The earlier guard's process lives on, and will end at the new state without a second try.
+	if guard := r.guard(); guard.IsArmed() {
+		if err := guard.Start(ctx, r.settings.VerifyTimeout); err != nil {
+			// The open change must be ended all the same.
+			r.Log.Warn("cannot start this version's rollback guard", "error", err)
+		}
+	}
 	return nil
 }
 
 // open reads the state, and finishes or undoes a change that was left open. Its caller holds the lock.
 func (r *round) open(ctx context.Context) {
-	if !r.openState() {
+	if !r.openState(ctx) {
 		return
 	}
 	r.terms = r.appliedTerms()

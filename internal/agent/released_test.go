@@ -184,6 +184,17 @@ func TestAnUpgradeDuringAChange(t *testing.T) {
 			r.wantMigrated()
 		})
 	}
+	run(t, "an armed guard is joined by one that can read the new state", func(t *testing.T, r *rig) {
+		n := r.restore("dd3152d/open-journal")
+		r.Write(state.GuardProgram, "the released program")
+		var program, record string
+		r.systemd.Launched = func() { program, record = r.Read(state.GuardProgram), r.Read(state.Path) }
+		released := r.Read(state.Path)
+		n.again()
+		if program == "" || program == "the released program" || record != released {
+			t.Errorf("the new guard did not start before the migration: its program was %q, and the state %s", program, record)
+		}
+	})
 	run(t, "415915a: a change that fails is rolled back, and halts the rollout", func(_ *testing.T, r *rig) {
 		r.restore("415915a/open-journal")
 		r.systemd.StopKubelet()

@@ -57,19 +57,24 @@ type Guard struct {
 // A transient unit covers this boot and a file the next. Loading the file now
 // would take a daemon-reload, which also activates others' edits to units.
 func (g Guard) Arm(ctx context.Context, kubeletUnit string, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	err := g.install(kubeletUnit)
 	if err == nil {
-		// The guard of the change before may not have exited yet.
-		name := fmt.Sprintf("kubelet-cpu-agent-guard-%d.service", g.Host.Now().UnixMilli())
-		err = g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, GuardCommand})
+		err = g.Start(ctx, timeout)
 	}
 	if err != nil {
 		return code.GuardFailed.Error("the agent did not restart kubelet, because it cannot start the systemd unit that would roll the change back if the agent died: "+err.Error(),
 			"Make "+state.Dir+" and /etc/systemd/system writable, and let programs run from the first.")
 	}
 	return nil
+}
+
+// Start runs the installed guard until it has succeeded.
+func (g Guard) Start(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// The guard of the change before may not have exited yet.
+	name := fmt.Sprintf("kubelet-cpu-agent-guard-%d.service", g.Host.Now().UnixMilli())
+	return g.Systemd.Launch(ctx, name, "Roll kubelet's config back if kubelet-cpu-agent dies", []string{state.GuardProgram, GuardCommand})
 }
 
 func (g Guard) install(kubeletUnit string) error {

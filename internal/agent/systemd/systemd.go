@@ -150,7 +150,8 @@ func (m *Manager) Launch(ctx context.Context, name, description string, argv []s
 	properties := []sdbus.Property{
 		sdbus.PropDescription(description),
 		sdbus.PropType("exec"),
-		sdbus.PropExecStart(argv, true),
+		// Whatever go-systemd calls the second argument, systemd reads true as "ignore a failure".
+		sdbus.PropExecStart(argv, false),
 		{Name: "Restart", Value: dbus.MakeVariant("on-failure")},
 		{Name: "RestartUSec", Value: dbus.MakeVariant(uint64((10 * time.Second).Microseconds()))},
 		// 203 says that the program is gone, which no further try mends.

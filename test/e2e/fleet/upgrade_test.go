@@ -137,12 +137,12 @@ func (u *upgrade) withGuardArmed() []step {
 				systemctl kill --signal KILL `+name+`; systemctl stop `+name+`
 				jq -e .parts.kubelet.journal `+state.Path)
 		}},
-		step{"the guard starts again as this version, and ends the rollback", func(t *testing.T) {
+		step{"this version's guard ends the rollback, and the released one gives up", func(t *testing.T) {
 			u.Run(t, "systemctl kill --signal CONT"+guard)
 			u.await(t, "RolledBack 4")
 			u.WaitReady(t)
 			u.awaitNoGuard(t)
-			wantIn(t, u.Run(t, "journalctl -o cat -u"+guard), "has format 2")
+			u.AwaitScript(t, "! systemctl list-units --all | grep kubelet-cpu-agent-guard")
 		}},
 		step{"the daemon restarts and retries nothing", u.replaceQuietly},
 	)

@@ -124,7 +124,7 @@ func TestUnit(t *testing.T) {
 		n.wantStarts(t, starts+2)
 		n.reconfigure(t, wholeFile, "2")
 	})
-	step(t, "it is also rolled back if the agent is killed for good", func(t *testing.T) {
+	step(t, "it is also rolled back if the agent is killed for good, and its guard once", func(t *testing.T) {
 		n.Run(t, `mkdir /run/systemd/system/kubelet-cpu-agent.service.d
 			printf '[Service]\nRestart=no\n' >/run/systemd/system/kubelet-cpu-agent.service.d/stay-dead.conf
 			systemctl daemon-reload`)
@@ -132,7 +132,7 @@ func TestUnit(t *testing.T) {
 		n.Run(t, `old=$(systemctl show -P MainPID kubelet)
 			cp /tmp/fatal.yaml `+config.DefaultPath+`
 			while [ -d /proc/$old ]; do sleep 0.1; done
-			systemctl kill --signal=KILL kubelet-cpu-agent
+			systemctl kill --signal=KILL 'kubelet-cpu-agent-guard-*' kubelet-cpu-agent
 			grep -q killed.pem `+kubeletConfig)
 		wantRolledBack(t, "")
 		n.wantUndisturbed(t, pod)
