@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,7 +57,7 @@ func (a *Agent) inputFor(c *config.Config, fault error) input {
 		in.savedPods = sync.OnceValues(func() ([]corev1.Pod, error) { return kube.ReadPodList(a.PodsFile) })
 	}
 	name := cmp.Or(c.Facts, config.DefaultFacts)
-	if len(c.Pools) > 0 || strings.EqualFold(name, "sysfs") {
+	if c.IgnoresFacts() || c.GuessesPools() {
 		return in
 	}
 	read := a.Host.ReadLocalInput

@@ -58,6 +58,7 @@ func (r *round) look(ctx context.Context) view {
 	// A whole fleet may be waiting, and would ask at every round.
 	isCached := r.unattended && (r.turn == nil || r.memory.isHeldUp && !r.turn.HasBegun())
 	c := census.New(r.Host, func() ([]corev1.Pod, error) { return r.listPods(ctx, isCached) })
+	c.NovaNamespace = r.settings.NovaNamespace
 	seen := r.standing().Kubelet
 	v := r.lookAt(ctx, topology, c, seen)
 	if seen != nil && len(v.plan.Steps)+len(v.plan.Stopped) > 0 {

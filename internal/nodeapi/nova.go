@@ -11,6 +11,9 @@ import (
 // NovaAnnotation holds NovaSettings as JSON.
 const NovaAnnotation = Domain + "/nova"
 
+// DefaultNovaNamespace is where OpenStack-Helm runs Nova.
+const DefaultNovaNamespace = "openstack"
+
 // NovaSettings are all that a node gives to its nova-compute.
 type NovaSettings struct {
 	NovaCPUs

@@ -7,11 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // Census reads each thing at its first use, and keeps the answer. Callers share those
 // answers and must not change them. It is for one goroutine.
 type Census struct {
+	// NovaNamespace holds Nova's own pods. It may be set before the first question.
+	NovaNamespace string
+
 	host     *host.Host
 	listPods func() ([]corev1.Pod, error)
 	lists    host.CPULists
@@ -35,7 +39,8 @@ type Census struct {
 // New reads nothing. ListPods returns the pods that are bound to the Node; if it is nil, they are unseen.
 func New(h *host.Host, listPods func() ([]corev1.Pod, error)) *Census {
 	return &Census{
-		host: h, listPods: listPods, lists: host.CPULists{}, byPID: map[int]Seen[*Process]{},
+		NovaNamespace: nodeapi.DefaultNovaNamespace,
+		host:          h, listPods: listPods, lists: host.CPULists{}, byPID: map[int]Seen[*Process]{},
 		effective: map[string]Seen[Cpuset]{}, asked: map[string]Seen[CPUList]{}, slices: map[string]Seen[[]string]{},
 	}
 }
@@ -44,6 +49,6 @@ func New(h *host.Host, listPods func() ([]corev1.Pod, error)) *Census {
 // which makes it cheap enough to read one process or cgroup a second time.
 func (c *Census) Again() *Census {
 	later := New(c.host, c.listPods)
-	later.lists = c.lists
+	later.NovaNamespace, later.lists = c.NovaNamespace, c.lists
 	return later
 }

@@ -34,15 +34,23 @@ func (p *Process) Guest() Seen[*Guest] {
 		if p.nameFault != nil {
 			return nil, p.nameFault
 		}
-		return readRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
+		g, err := readRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
+		if g != nil && g.IsNovas && p.IsTenants() {
+			// It is that of an OpenStack in the pod, as a CI job runs one.
+			g.IsNovas = false
+		}
+		return g, err
 	})
 }
 
-// TrapsGuests reports whether the process is a libvirt that would start guests in its own cgroup.
+// TrapsGuests reports whether the process is a libvirt that would start Nova's guests in its own cgroup.
 func (p *Process) TrapsGuests() Seen[bool] {
 	return once(&p.trapsGuests, func() (bool, error) {
 		if p.Name != "libvirtd" && p.Name != "virtqemud" {
 			return false, p.nameFault
+		}
+		if p.IsTenants() {
+			return false, nil
 		}
 		mounts, err := p.ReadMounts()
 		return trapsChildren(mounts), err

@@ -82,9 +82,10 @@ type Config struct {
 	LeaseNamespace        string
 	Stagger               time.Duration
 
-	Nova        bool
-	NovaConfig  string
-	NovaRestart string
+	Nova          bool
+	NovaConfig    string
+	NovaNamespace string
+	NovaRestart   string
 
 	Listen        string
 	Debounce      time.Duration
@@ -114,7 +115,7 @@ type Profile struct {
 func (c *Config) Flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
 	f.SortFlags = false
-	f.StringVar(&c.Facts, "facts", "", "`file` with the pools, or sysfs to guess them (default "+DefaultFacts+", if there)")
+	f.StringVar(&c.Facts, "facts", "", "`file` with the pools, sysfs to guess them, or off to read none (default "+DefaultFacts+", if there)")
 	f.StringVar(&c.Profile, "profile", "", "`name` of the config's profile to use, whatever the Node's labels are")
 	f.StringVar(&c.DefaultPool, "default-pool", "", "`name` of the pool for ordinary pods (default: the pool whose role is default)")
 	f.Var(boolean(&c.AllowNoDefaultPool), "allow-no-default-pool", "accept a node that has no allocatable CPU")
@@ -147,6 +148,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, where the controller reads them for nova-compute")
 	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's CPU sets to this `file` in nova.conf.d")
+	f.Var(value(&c.NovaNamespace, nodeapi.DefaultNovaNamespace, namespace), "nova-namespace", "`namespace` of Nova's pods; one elsewhere counts as Nova's only if it mounts the host's libvirt")
 	f.Var(choice(&c.NovaRestart, "never", "auto"), "nova-restart", "`when` to restart the host's nova-compute unit: never, or auto whenever Nova's settings change")
 
 	f.Var(value(&c.Listen, "", listenAddress), "listen", "`address` for /metrics, /healthz and /readyz, or off (default :9858 on a live host)")
@@ -160,6 +162,12 @@ func (c *Config) Flags() *pflag.FlagSet {
 	})
 	return f
 }
+
+// IgnoresFacts reports whether the settings say that no file has the pools.
+func (c *Config) IgnoresFacts() bool { return strings.EqualFold(c.Facts, "off") }
+
+// GuessesPools reports whether the settings ask for a guess from sysfs.
+func (c *Config) GuessesPools() bool { return strings.EqualFold(c.Facts, "sysfs") }
 
 // MayRestart reports whether the agent may restart kubelet.
 func (c *Config) MayRestart() bool { return c.Restart != "never" }

@@ -55,7 +55,7 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 	if err := keys.parse(docs[0]); err != nil {
 		return err
 	}
-	if c.Facts != "" && c.Pools != nil {
+	if c.Facts != "" && !c.IgnoresFacts() && c.Pools != nil {
 		return errors.New("facts and pools are both set; keep one")
 	}
 	return c.checkPages()

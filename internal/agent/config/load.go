@@ -126,7 +126,7 @@ func (l *Loader) build(data []byte) (*Config, error) {
 		}
 	}
 	// A setting from outside also beats its alternatives in the file.
-	if _, given := l.Given["facts"]; given {
+	if facts, given := l.Given["facts"]; given && !strings.EqualFold(facts, "off") {
 		c.Pools, c.Profiles = nil, nil
 	}
 	if _, given := l.Given["override"]; given {

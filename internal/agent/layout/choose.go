@@ -35,7 +35,7 @@ type source struct {
 
 // Choose returns the layout that is wanted.
 func Choose(in *Input) Choice {
-	if found := lostSettings(in); found != nil {
+	if found := checkSettings(in); found != nil {
 		return Choice{Findings: found}
 	}
 	name, matched, found := profileName(in)
@@ -77,7 +77,7 @@ func ConfigIsGone(c *config.Config, was *state.Applied) bool {
 	return was != nil && was.DefaultConfig && c.Path == ""
 }
 
-func lostSettings(in *Input) finding.List {
+func checkSettings(in *Input) finding.List {
 	switch was := in.Applied; {
 	case ConfigIsGone(in.Settings, was):
 		return refuse(code.SourceLost, config.DefaultPath+" was applied before and is now missing",
@@ -85,6 +85,9 @@ func lostSettings(in *Input) finding.List {
 	case was != nil && was.WholeFile && in.Settings.Role == "":
 		return refuse(code.SourceLost, "the agent writes kubelet's whole config on this node, and now the settings give no role",
 			"Put the setting role back. To go back to only the CPU keys, run revert first.")
+	case len(in.Settings.Templates) > 0 && in.Settings.Role == "":
+		return refuse(code.TemplateMissing, in.Settings.Path+" has a kubelet section, and without a role none of it would be written",
+			"Set role: worker or master, and the agent writes kubelet's whole config from that section. Or remove the section.")
 	}
 	return nil
 }
@@ -133,11 +136,37 @@ func readPools(in *Input, profile string) (source, finding.List) {
 	case found != nil:
 		return source{}, found
 	case len(requests) > 0:
-		return allocate(in, name, requests)
-	case strings.EqualFold(in.Settings.Facts, "sysfs"):
+		from, found := allocate(in, name, requests)
+		if !code.Stops(found...) {
+			found = append(found, checkRivalFacts(in, from)...)
+		}
+		return from, found
+	case in.Settings.GuessesPools():
 		return guess(in, "sysfs"), nil
+	case in.Settings.IgnoresFacts():
+		return source{}, refuse(code.FactsMissing, "the config has no pools for this node, and the setting facts is off",
+			"Give the config pools of its own, or a profile that matches this Node's labels.")
 	}
 	return readFacts(in)
+}
+
+// checkRivalFacts refuses the config's pools if the usual file has others, since a program that reads
+// that file goes by those. A config that names a file beside its profiles has said which node takes which.
+func checkRivalFacts(in *Input, own source) finding.List {
+	if in.Settings.Facts != "" || in.Facts.Data == nil {
+		return nil
+	}
+	filed, _ := cpupool.ParseFacts(in.Facts.Path, in.Facts.Data, in.Topology)
+	ours, theirs := withRoles(in.Settings, own.pools), withRoles(in.Settings, filed)
+	for _, pool := range theirs {
+		if given := ours.CPUs(pool.Role); !given.Equals(theirs.CPUs(pool.Role)) {
+			return refuse(code.SourcesDisagree,
+				fmt.Sprintf("%s and %s both give pools: the first has CPUs %s for the role %s, and the second has %s",
+					own.name, in.Facts.Path, cmp.Or(given.String(), "none"), pool.Role, cmp.Or(theirs.CPUs(pool.Role).String(), "none")),
+				"To go by the config, set facts: off. To go by the file, take the pools out of the config.")
+		}
+	}
+	return nil
 }
 
 // requestsOf returns the pools that the config asks for, if any, and the name of their source.

@@ -29,7 +29,7 @@ func Among(c *census.Census, processes census.Seen[[]*census.Process], ownFile s
 	for _, p := range candidates {
 		is, err := isCompute(p)
 		faults.Add(err)
-		if !is {
+		if !is || p.IsTenants() {
 			continue
 		}
 		// A fork of nova-compute has its name until it runs its own program.
@@ -37,13 +37,18 @@ func Among(c *census.Census, processes census.Seen[[]*census.Process], ownFile s
 		if isFork, _ := isCompute(parent); isFork {
 			continue
 		}
-		config := novaconf.Load(p.Files(), p.Argv(), p.Environ(), ownFile)
+		compute := Read(p, ownFile)
 		// The one for Ironic has no guests on this host.
-		if driver := config.Get(novaconf.ComputeDriver).Text; driver == "" || strings.Contains(driver, "libvirt") {
-			computes = append(computes, Compute{p, config})
+		if driver := compute.Config.Get(novaconf.ComputeDriver).Text; driver == "" || strings.Contains(driver, "libvirt") {
+			computes = append(computes, compute)
 		}
 	}
 	return census.Saw(computes, faults.Err())
+}
+
+// Read returns a process that is known to be a nova-compute, with its options.
+func Read(p *census.Process, ownFile string) Compute {
+	return Compute{p, novaconf.Load(p.Files(), p.Argv(), p.Environ(), ownFile)}
 }
 
 func isCompute(p *census.Process) (bool, error) {

@@ -43,21 +43,26 @@ func (o *Observed) knownComputes() ([]compute, error) {
 	if len(alive) == 0 && !o.offered.isEmpty() {
 		return o.computesAmong(o.Census, o.Census.Processes())
 	}
-	return o.computesAmong(o.Census, census.Saw(alive, nil))
+	var computes []compute
+	for _, p := range alive {
+		computes = append(computes, o.withSets(novafacts.Read(p, o.fileName)))
+	}
+	return computes, nil
 }
 
 func (o *Observed) computesAmong(c *census.Census, processes census.Seen[[]*census.Process]) ([]compute, error) {
 	found, unseen := novafacts.Among(c, processes, o.fileName).Get()
 	var computes []compute
 	for _, f := range found {
-		computes = append(computes, o.withSets(compute{Compute: f, id: f.ID()}))
+		computes = append(computes, o.withSets(f))
 	}
 	return computes, unseen
 }
 
 // withSets works out what a process runs with. Its files say so only at first sight,
 // and only if they are older than it.
-func (o *Observed) withSets(c compute) compute {
+func (o *Observed) withSets(found novafacts.Compute) compute {
+	c := compute{Compute: found, id: found.ID()}
 	i := slices.IndexFunc(o.record.Computes, func(known Compute) bool { return known.ID == c.id })
 	configured, isValid := configuredSets(c.Config)
 	c.pages = o.RAM.Pages.String()

@@ -39,7 +39,7 @@ func (o *Observed) answer() nodeapi.Answer {
 func (o *Observed) findWiredPod() (*corev1.Pod, nodeapi.Answer) {
 	var found *corev1.Pod
 	for _, pod := range o.activePods() {
-		if !isWired(pod) {
+		if !isWired(pod) || o.Census.IsTenants(pod) {
 			continue
 		}
 		found = pod
