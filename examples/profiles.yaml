@@ -4,10 +4,8 @@ apiVersion: kubelet-cpu-agent.io/v1alpha1
 kind: AgentConfig
 
 kubeReserved: 500m
-# Keep pods off the other pools' CPUs. Add host and irq for services and interrupts too.
-fence: [pods]
-# Publish Nova's CPU sets on the Node, for the controller to hand over.
-nova: true
+# These pools replace any that a node has in a facts file.
+facts: "off"
 
 # For a Node that no profile matches.
 pools:

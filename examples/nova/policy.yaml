@@ -9,7 +9,6 @@ spec:
   novaCPUSets: true
   # It also gets reserved_host_memory_mb and reserved_huge_pages, if its Node
   # splits memory. Without this it offers the pods' memory to guests.
-  novaMemory: true
   # To have nova-compute restarted for you, apply unattended.yaml and add:
   # novaRestart: Auto
   # cloud: {secretName: nova-workload-controller-cloud}

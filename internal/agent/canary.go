@@ -10,7 +10,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // checkCanaries returns why the node may not begin the plan's work, if that is for a config which is new to it.
@@ -48,7 +47,7 @@ func (r *round) soak(last view, o *outcome.Outcome) bool {
 		// Once the Node can be read again, it tells whether it was Ready meanwhile.
 		return false
 	}
-	isHealthy := o.Status.State == nodeapi.Applied && o.After.Confirmed && o.Handover.Step == "" && kube.IsReady(node) && kubelet != nil
+	isHealthy := o.Status.IsDone() && o.After.Confirmed && o.Handover.Step == "" && kube.IsReady(node) && kubelet != nil
 	if canary == nil || !isHealthy || !canary.Matches(node.Labels) {
 		r.store.Canary.Soak = state.Soak{}
 		return false

@@ -107,11 +107,11 @@ func TestCanary(t *testing.T) {
 		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get(kubeletcfg.SystemReservedCPU).Value == "9" }
 		pass(15 * time.Minute)
 		r.wantState(nodeapi.RolledBack)
-		r.configure(withCanary + "pools: " + poolsWider)
+		r.configure(withCanary + ownPools + poolsWider)
 		if pass(5 * time.Minute); r.cluster.Server.Halted() == "" {
 			t.Error("the halt has ended while the canary still vouches for the bad config")
 		}
-		canary.configure(withCanary + "pools: " + poolsWider)
+		canary.configure(withCanary + ownPools + poolsWider)
 		pass(5 * time.Minute)
 		canary.wantRunning("8")
 		r.wantStatus(nodeapi.Pending, "waiting-for-canary")

@@ -97,7 +97,7 @@ func TestApply(t *testing.T) {
 func TestWhatWouldOverrideUs(t *testing.T) {
 	run(t, "the static policy, under count", func(_ *testing.T, r *rig) {
 		r.restartWith(original + "cpuManagerPolicy: static\n")
-		r.refuse("static-policy", []string{mainFile, "reserve: cpuset"})
+		r.refuse("static-policy", []string{mainFile, "reserve cpuset"}, "reserve=count")
 	})
 	run(t, "someone's reservedSystemCPUs, under count", func(_ *testing.T, r *rig) {
 		r.restartWith(original + "reservedSystemCPUs: \"0,8\"\n")
@@ -483,7 +483,7 @@ func TestSources(t *testing.T) {
 		r.refuse("source-lost", []string{config.DefaultFacts})
 	})
 	run(t, "a config that is deleted is no reason to use the fact", func(_ *testing.T, r *rig) {
-		r.Write(config.DefaultPath, "pools: {platform: {cores: 1}}\n")
+		r.Write(config.DefaultPath, ownPools+"{platform: {cores: 1}}\n")
 		r.mustApply()
 		r.wantRunning("14")
 		r.Remove(config.DefaultPath)

@@ -112,7 +112,6 @@ func (r *rig) configFiles() string { return r.Read(mainFile) + "|" + r.Read(ourD
 // prepare returns the old files. The new input grows or shrinks allocatable.
 func (s scenario) prepare(r *rig) string {
 	r.mayLease = s.coordinated
-	r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
 	if s.splits {
 		r.Write(mainFile, staticMemory)
 		r.install(fakenode.RAM{Total: total, Nodes: 2})
@@ -121,6 +120,9 @@ func (s scenario) prepare(r *rig) string {
 	if s.before != nil {
 		r.mustApply(s.before...)
 		r.Write(config.DefaultFacts, poolsWider)
+	}
+	if slices.Contains(s.after, "role=worker") {
+		r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
 	}
 	if old := r.systemd.Config; s.fatal {
 		r.systemd.DiesAfter = 500 * time.Millisecond

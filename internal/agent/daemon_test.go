@@ -129,7 +129,7 @@ func TestDaemonSeesEveryKindOfEdit(t *testing.T) {
 			},
 			edit: func(r *rig) { r.Write("/srv/pools.json", poolsWider) },
 		},
-		"a directory that appears later": {edit: func(r *rig) { r.Write(config.DefaultPath, "pools: "+poolsWider) }},
+		"a directory that appears later": {edit: func(r *rig) { r.Write(config.DefaultPath, ownPools+poolsWider) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

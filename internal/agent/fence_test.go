@@ -184,10 +184,10 @@ func TestAFenceHarmsNothing(t *testing.T) {
 		const own = "40 30 0:26 /kubepods.slice/a.scope /sys/fs/cgroup rw,nosuid - cgroup2 cgroup rw\n"
 		for _, trap := range []string{own, "40 30 0:26 / /sys/fs/cgroup ro,nosuid - cgroup2 cgroup rw\n"} {
 			f.Write(mounts, trap)
-			f.refuse("fence-covers-guest", []string{"any that libvirtd starts (in ns/libvirtd)"}, "fence=pods")
+			f.refuse("fence-covers-guest", []string{"any that libvirtd starts (in ns/libvirtd)"}, "fence=pods", "nova-namespace=ns")
 		}
 		f.Write(mounts, own+"41 40 0:26 /../.. /sys/fs/cgroup rw - cgroup2 cgroup rw\n")
-		f.mustApply("fence=pods")
+		f.mustApply("fence=pods", "nova-namespace=ns")
 	})
 	runFence(t, "an affinity that all have from PID 1 is no pin", func(t *testing.T, f *fenceRig) {
 		for _, pid := range []int{1, f.service} {

@@ -43,6 +43,7 @@ func runFence(t *testing.T, name string, test func(*testing.T, *fenceRig)) {
 
 func newFenceRig(r *rig, isOldKernel bool) *fenceRig {
 	f := &fenceRig{rig: r, cgroups: r.systemd.UseCgroups(layout.CPUs(allOfR), isOldKernel), lastPID: 2000}
+	r.optsOutOfFence = true
 	f.bootInterrupts()
 	f.pod, f.service = f.runPod("web", ""), f.runIn("/system.slice/sshd.service", "sshd", "")
 	r.systemd.Starts = 0

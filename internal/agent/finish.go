@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -46,12 +47,10 @@ func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown, Revision: last.revision(),
 		Before: first.kubelet, After: last.describe(), Planned: first.planned,
 		Handover: last.handover(), Isolation: last.status.Isolation, Restart: r.restart, Unfinished: r.standing().Open != nil,
-		Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
+		Steps: inWords(steps), Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
 	}
-	for _, step := range steps {
-		if step.Summary != "" {
-			o.Steps = append(o.Steps, outcome.Step{Phase: step.Phase.String(), Summary: step.Summary})
-		}
+	if left := inWords(last.plan.Steps); len(left) > 0 {
+		o.NextStep = left[0].Summary
 	}
 	if failed := r.standing().Rollback; failed != nil && code.RolledBack.IsIn(o.Findings) {
 		// A layout that was never applied has no recorded revision but this one, and another version may name it otherwise.
@@ -63,6 +62,23 @@ func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.
 	o.Warnings, o.KubeletDown = code.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
 	r.watch = last.status.Watch
 	return o
+}
+
+// inWords leaves out the steps that only update the agent's records.
+func inWords(steps []plan.Step) []outcome.Step {
+	var all []outcome.Step
+	for _, step := range steps {
+		var files []string
+		for _, f := range step.Changes {
+			files = append(files, f.Path)
+		}
+		if step.Summary != "" {
+			all = append(all, outcome.Step{
+				Phase: step.Phase.String(), Summary: step.Summary, Writes: strings.Join(files, ", "), RestartsKubelet: step.Needs == plan.Cordon,
+			})
+		}
+	}
+	return all
 }
 
 // forecast returns the outcome of a round that only plans.
@@ -145,8 +161,8 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	r.memory.isHeldUp = o.Failed() && !r.keepsTurn()
 	// A restart that is left to a person is worth no retries.
 	isLeft := o.After.RestartRequired && !r.settings.MayRestart() && !o.Failed()
-	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft ||
-		o.Status.State == nodeapi.Applied && news.Pools == nil && r.link.Node != nil
+	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft && !o.Status.FallsShort ||
+		o.Status.IsDone() && news.Pools == nil && r.link.Node != nil
 	return o
 }
 

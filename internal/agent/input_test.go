@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
@@ -178,7 +179,7 @@ func TestPlanShowsTheStepsThatApplyTakes(t *testing.T) {
 			{Phase: "grow", Summary: "give Nova its settings: dedicated 1,5-7,9,13-15, shared none"},
 		}
 		for _, o := range []*outcome.Outcome{r.agent(toNovaFile, "reserve=cpuset").Plan(t.Context()), r.apply(toNovaFile, "reserve=cpuset")} {
-			if diff := cmp.Diff(want, r.must(o).Steps); diff != "" {
+			if diff := cmp.Diff(want, r.must(o).Steps, cmpopts.IgnoreFields(outcome.Step{}, "Writes", "RestartsKubelet")); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		}

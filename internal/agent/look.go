@@ -57,8 +57,7 @@ func (r *round) look(ctx context.Context) view {
 	topology, r.sysfsFault = cpupool.ReadTopology(r.Host.FS())
 	// A whole fleet may be waiting, and would ask at every round.
 	isCached := r.unattended && (r.turn == nil || r.memory.isHeldUp && !r.turn.HasBegun())
-	c := census.New(r.Host, func() ([]corev1.Pod, error) { return r.listPods(ctx, isCached) })
-	c.NovaNamespace = r.settings.NovaNamespace
+	c := r.newCensus(func() ([]corev1.Pod, error) { return r.listPods(ctx, isCached) })
 	seen := r.standing().Kubelet
 	v := r.lookAt(ctx, topology, c, seen)
 	if seen != nil && len(v.plan.Steps)+len(v.plan.Stopped) > 0 {
@@ -125,7 +124,12 @@ func (r *round) aim(v view) view {
 	in := &layout.Input{
 		Settings: r.settings, Unattended: r.unattended, Facts: r.facts, FactsFault: r.factsFault,
 		Topology: s.Topology, RAM: s.RAM, Node: s.Node, KubeReserved: k.KubeReserved(), Template: k.Template,
-		Applied: s.Applied, Machine: r.store.Machine, Profile: r.store.Node.Profile,
+		IsStatic: k.Config.CPU().Static, HidesCgroups: !census.CgroupExists(r.Host, "/"),
+		CallsForSplit: func() bool {
+			return slices.ContainsFunc(r.parts, func(p plan.Opened) bool { return p.CallsForSplit(s) })
+		},
+		Demand:  func() ram.Demand { return r.demand(s) },
+		Applied: s.Applied, Machine: r.store.Machine, Derived: r.store.DerivedMemory, Profile: r.store.Node.Profile,
 	}
 	v.goal = plan.Goal{Last: layout.Last(in, r.standing().Isolation), Unknown: true, Overrides: r.settings.Override}
 	found := k.Findings
@@ -141,7 +145,7 @@ func (r *round) aim(v view) view {
 	default:
 		choice := layout.Choose(in)
 		r.rememberChoice(choice)
-		v.shown, v.inputFindings = choice.Layout, append(v.inputFindings, choice.Findings...)
+		v.shown, v.inputFindings = choice.Layout, slices.Concat(v.inputFindings, choice.Findings, choice.Objections)
 		if !code.Stops(choice.Findings...) {
 			v.goal.Want, v.goal.Unknown = choice.Layout, false
 		}
@@ -150,8 +154,16 @@ func (r *round) aim(v view) view {
 	return v
 }
 
+func (r *round) demand(s *plan.Snapshot) ram.Demand {
+	var all ram.Demand
+	for _, part := range r.parts {
+		all = all.Join(part.Demand(s))
+	}
+	return all
+}
+
 func (r *round) rememberChoice(choice layout.Choice) {
-	r.store.Machine = cmp.Or(choice.Machine, r.store.Machine)
+	r.store.Machine, r.store.DerivedMemory = cmp.Or(choice.Machine, r.store.Machine), cmp.Or(choice.Derived, r.store.DerivedMemory)
 	if choice.Profile != nil {
 		r.store.Node.Profile = choice.Profile
 	}

@@ -35,16 +35,14 @@ func TestPodsGetTheirShareOfMemory(t *testing.T) {
 	})
 	runMemory(t, "the keys go when the split does", func(_ *testing.T, r *rig) {
 		r.must(r.split(splitLarge))
-		r.must(r.split("{}"))
+		r.must(r.split("memory: off"))
 		r.wantFile(mainFile, applied)
 		r.wantMemory(total - 100*ram.MiB)
 	})
-	runMemory(t, "without a split, there is one warning", func(_ *testing.T, r *rig) {
-		r.install(fakenode.RAM{Total: total, PagesPerNode: 16})
-		r.wantFinding(r.mustApply(), "memory-promised-twice", "48540Mi of memory is promised twice", "16Gi of huge pages")
+	runMemory(t, "a node without Nova keeps all of it for pods", func(_ *testing.T, r *rig) {
+		r.mustApply()
 		r.wantFile(mainFile, applied)
-		r.Write(config.DefaultFacts, `{"platform": "0,4-8,12-15", "default": "1-3,9-11"}`)
-		r.wantNoFinding(r.mustApply(), "memory-promised-twice")
+		r.wantState(nodeapi.Applied)
 	})
 	for name, text := range map[string]string{
 		"kube-reserved and a threshold":       "  memory: 1500M\nevictionHard: {memory.available: 0.5Gi}\n",

@@ -21,6 +21,8 @@ const (
 	splitSmall = "memory: {platform: 8Gi, default: 16Gi, vm: rest}"
 	splitLarge = "memory: {platform: 8Gi, default: 24Gi, vm: rest}"
 
+	sitesRatio = "[DEFAULT]\nram_allocation_ratio = 1.0\n"
+
 	staticMemory = original + "memoryManagerPolicy: Static\nreservedMemory:\n- numaNode: 0 # Ours too.\n  limits:\n    memory: 100Mi\n"
 )
 
@@ -40,6 +42,7 @@ func runMemory(t *testing.T, name string, test func(*testing.T, *rig), kubeletFl
 
 // install gives the node memory, which kubelet then counts.
 func (r *rig) install(memory fakenode.RAM) {
+	r.optsOutOfFence = true
 	r.SetRAM(memory)
 	r.UseMemory(census.PodsSlice, 0)
 	r.Remove(fakenode.MemoryCheckpoint)
@@ -98,6 +101,7 @@ func (r *rig) wantNoFinding(result *outcome.Outcome, code string) {
 func runSplit(t *testing.T, name string, forms []form, first string, test func(*testing.T, *novaRig)) {
 	t.Helper()
 	runNova(t, name, forms, func(t *testing.T, n *novaRig) {
+		n.Write(fakenode.NovaConf, sitesRatio)
 		n.install(fakenode.RAM{Total: total})
 		if n.resplit(first); n.compute.OfferedMemory() != n.compute.RunningMemory {
 			n.restartCompute()

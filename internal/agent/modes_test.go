@@ -26,9 +26,6 @@ func TestModes(t *testing.T) {
 			})
 		}
 	}
-	run(t, "cpuset says that pods are not kept off", func(_ *testing.T, r *rig) {
-		r.wantFinding(r.mustApply("reserve=cpuset"), "pods-not-fenced", "0,4-8,12-15", "ordinary pods can still run there")
-	})
 	run(t, "a reserved cgroup rules cpuset out", func(_ *testing.T, r *rig) {
 		r.restartWith(original + "systemReservedCgroup: /system\n")
 		r.refuse("reserved-cgroup", []string{mainFile, "systemReservedCgroup"}, "reserve=cpuset")

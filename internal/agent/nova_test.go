@@ -29,6 +29,12 @@ func (r *rig) startNova(env ...string) {
 	time.Sleep(time.Second)
 }
 
+// startUnwiredPod is a nova-compute that nothing hands its sets to.
+func (r *rig) startUnwiredPod() {
+	r.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup("cccccccc-0000-0000-0000-000000000000"), Argv: []string{"nova-compute"}})
+	time.Sleep(time.Second)
+}
+
 func TestNova(t *testing.T) {
 	run(t, "a CPU goes to pods only after nova-compute has let go of it", func(_ *testing.T, r *rig) {
 		r.mustApply("nova=true")
@@ -98,13 +104,13 @@ func TestNova(t *testing.T) {
 	})
 	run(t, "a nova-compute that restarts without the sets has not let go", func(_ *testing.T, r *rig) {
 		r.mustApply("nova=true")
-		r.startNova()
+		r.startUnwiredPod()
 		r.Write(config.DefaultFacts, poolsWider)
 		r.apply("nova=true")
-		r.startNova()
+		r.startUnwiredPod()
 		result := r.apply("nova=true")
 		r.wantFinding(result, "nova-holds-cpus")
-		r.wantFinding(result, "nova-not-wired", "novaCPUSets")
+		r.wantFinding(result, "cpus-promised-twice", "novaCPUSets")
 		r.wantRunning("6")
 	})
 	run(t, "one that loses its sets later is noticed by an idle daemon", func(t *testing.T, r *rig) {
@@ -114,8 +120,8 @@ func TestNova(t *testing.T) {
 			r.must(a.Apply(t.Context(), false))
 		}
 		r.wantHandover("")
-		r.startNova()
-		r.wantFinding(a.Apply(t.Context(), false), "nova-not-wired")
+		r.startUnwiredPod()
+		r.wantFinding(a.Apply(t.Context(), false), "cpus-promised-twice")
 		r.wantHandover(nodeapi.StepAwaitRestart)
 	})
 	run(t, "a container's copy of the file counts, unless it changed long after the start", func(_ *testing.T, r *rig) {
@@ -214,6 +220,7 @@ func TestNovasOwnConfig(t *testing.T) {
 	})
 	run(t, "a pod's files are read inside the pod", func(_ *testing.T, r *rig) {
 		pod := r.addPod("nova-compute", "1")
+		pod.Namespace = nodeapi.DefaultNovaNamespace
 		r.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup(string(pod.UID)), Argv: []string{"nova-compute", "--config-file", "/etc/nova/nova.conf"}})
 		r.Write("/proc/600/root/etc/nova/nova.conf", "[DEFAULT]\nvcpu_pin_set = 4-7\n")
 		r.refuse("nova-conflict", []string{"vcpu_pin_set"}, "nova=true")

@@ -86,7 +86,7 @@ func TestMemoryMovesBetweenPodsAndNova(t *testing.T) {
 	})
 	runSplit(t, "the split is taken away", automatic, splitSmall, func(_ *testing.T, n *novaRig) {
 		n.meanwhile = nil
-		n.must(n.resplit("{}"))
+		n.must(n.resplit("memory: off"))
 		n.wantSplit(total-100*ram.MiB, nodeapi.NovaMemory{})
 		n.wantRestarts(1, 1)
 	})
@@ -110,10 +110,10 @@ func TestMemoryMovesBetweenPodsAndNova(t *testing.T) {
 		})
 	}
 	runNova(t, "a reserve that was set by hand stays until pods have shrunk", []form{unitAuto}, func(_ *testing.T, n *novaRig) {
-		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nreserved_host_memory_mb = 49152\n")
+		n.Write("/etc/nova/nova.conf", sitesRatio+"reserved_host_memory_mb = 49152\n")
 		n.Write(mainFile, n.Read(mainFile)+"  memory: 24Gi\n")
 		n.install(fakenode.RAM{Total: total})
-		n.wantNoFinding(n.must(n.again()), "memory-promised-twice")
+		n.must(n.resplit("memory: off"))
 		n.meanwhile = n.checkPromises
 		n.must(n.resplit(splitSmall))
 		n.wantSplit(16*ram.GiB, reserveSmall)
@@ -156,9 +156,10 @@ func TestGuestsKeepTheirMemory(t *testing.T) {
 		n.refuse("guests-unknown", []string{"how much memory"}, n.settings...)
 	})
 	runMemory(t, "where the agent does not manage Nova", func(_ *testing.T, r *rig) {
-		r.wantFinding(r.must(r.split(splitSmall)), "nova-memory-unmanaged", "reserved_host_memory_mb 24576")
+		r.startNova()
+		r.wantFinding(r.must(r.split(splitSmall+"\nnova: false")), "memory-promised-twice", "reserved_host_memory_mb 24576")
 		fakenode.NewLibvirt(r.Host).Build(fakenode.Guest{Pins: []int{4}, Memory: 36 * ram.GiB})
-		r.Write(config.DefaultPath, splitLarge)
+		r.Write(config.DefaultPath, splitLarge+"\nnova: false")
 		r.refuse("guests-do-not-fit", nil)
 	})
 }
@@ -167,8 +168,8 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 	runSplit(t, "a pod that gets no memory settings", []form{podAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
 		n.meanwhile, n.compute.LacksMemoryFile = nil, true
 		n.restartCompute()
-		n.wantFinding(n.must(n.again()), "nova-memory-not-wired")
-		n.wantFinding(n.resplit(splitLarge), "nova-holds-memory", "novaMemory: true")
+		n.wantFinding(n.must(n.again()), "memory-promised-twice", "novaMemory")
+		n.wantFinding(n.resplit(splitLarge), "nova-holds-memory", "does not get")
 		n.wantMemory(16 * ram.GiB)
 		n.wantRestarts(0, 1)
 		n.wantIdle()
@@ -184,11 +185,13 @@ func TestWhatUndoesASplitInNova(t *testing.T) {
 		n.wantMemory(16 * ram.GiB)
 	})
 	runSplit(t, "a ratio above 1", []form{unitAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
-		n.wantFinding(n.must(n.again()), "nova-ratio-unset")
-		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 1.5\n")
-		n.wantFinding(n.must(n.again()), "nova-overcommits-memory", "/etc/nova/nova.conf", "60Gi", "share is 40Gi")
-		n.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 0.9\ninitial_ram_allocation_ratio = 1.5\n")
-		n.wantNoFinding(n.must(n.again()), "nova-overcommits-memory")
+		n.Write(fakenode.NovaConf, "[DEFAULT]\nram_allocation_ratio = 0.9\n")
+		n.must(n.again())
+		n.wantSplit(16*ram.GiB, reserveSmall)
+		n.Write(fakenode.NovaConf, "[DEFAULT]\nram_allocation_ratio = 1.5\n")
+		n.restartCompute()
+		n.must(n.again())
+		n.wantSplit(16*ram.GiB, nodeapi.NovaMemory{ReservedMB: reserveSmall.ReservedMB, CapsRatio: true})
 	})
 	runSplit(t, "a later file", []form{unitAuto}, splitSmall, func(_ *testing.T, n *novaRig) {
 		n.Write("/etc/nova/nova.conf.d/99-site.conf", "[DEFAULT]\nreserved_host_memory_mb = 512\n")

@@ -221,7 +221,10 @@ func TestTheAgentBacksOffFromAFight(t *testing.T) {
 		run(t, "over "+name, func(t *testing.T, r *rig) {
 			a := r.agent("nova=true", toNovaFile)
 			r.must(a.Apply(t.Context(), false))
-			picture := func() string { return fmt.Sprint(r.Read(mainFile), r.Read(novaFile), r.cluster.Object.ObjectMeta) }
+			picture := func() string {
+				node := r.cluster.Object
+				return fmt.Sprint(r.Read(mainFile), r.Read(novaFile), node.Labels, node.Annotations[nodeapi.NovaAnnotation], r.report().State == "")
+			}
 			repairs, warned := 0, false
 			for range 120 {
 				undo(r)

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
@@ -14,6 +16,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/podlimit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/vswitch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -25,7 +29,7 @@ import (
 // BuiltInParts lists the parts of a node. Within a phase, steps go in this order, so that
 // Nova gets a CPU after the fences have let go of it. Kubelet comes first.
 func BuiltInParts(a *Agent) []plan.Registered {
-	var cgroups fence.Systemd
+	var cgroups Systemd
 	if a.Host.Live || a.Host.Exists(busSocket(a.Host)) {
 		cgroups = a.Systemd
 	}
@@ -34,6 +38,8 @@ func BuiltInParts(a *Agent) []plan.Registered {
 		plan.Register(fence.Part{Fence: config.FencePods, Systemd: cgroups}),
 		plan.Register(fence.Part{Fence: config.FenceHost, Systemd: cgroups}),
 		plan.Register(irq.Part{Tell: a.TellIRQBalance}),
+		plan.Register(podlimit.Part{Systemd: cgroups}),
+		plan.Register(&vswitch.Part{}),
 		plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),
 	}
 }
@@ -43,6 +49,7 @@ type Systemd interface {
 	change.Systemd
 	distro.Systemd
 	fence.Systemd
+	podlimit.Systemd
 	rollout.Launcher
 	Close()
 }
@@ -62,6 +69,12 @@ func realReach(systemd Systemd) Reach {
 		Systemd: systemd, Healthy: change.GetHealth,
 		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move}, TellIRQBalance: irq.Tell,
 	}
+}
+
+func (r *round) newCensus(listPods func() ([]corev1.Pod, error)) *census.Census {
+	c := census.New(r.Host, listPods)
+	c.NovaNamespace = r.settings.NovaNamespace
+	return c
 }
 
 // Audit checks where everything on the node may run against a layout.

@@ -16,12 +16,12 @@ import (
 var proposalFile = path.Join(path.Dir(config.DefaultPath), config.ProposalName)
 
 func TestProposal(t *testing.T) {
-	const smaller = "pools: {platform: '0,8', default: '1,9', vm: '2-7,10-15'}\n"
+	const smaller = ownPools + "{platform: '0,8', default: '1,9', vm: '2-7,10-15'}\n"
 	for text, want := range map[string]string{
 		"{}":                             "NoChange [] []",
-		"pools: " + poolsWider:           "Restart [allocatable CPU from 6 to 8 pool default from 1-3,9-11 to 1-4,9-12 pool vm from 4-7,12-15 to 5-7,13-15] []",
+		ownPools + poolsWider:            "Restart [allocatable CPU from 6 to 8 pool default from 1-3,9-11 to 1-4,9-12 pool vm from 4-7,12-15 to 5-7,13-15] []",
 		"observe: true\nkubeReserved: 2": "Restart [kubeReserved from none to 2] []",
-		"pools: {platform: '1,9', default: '0,2-3,8,10-11', vm: '4-7,12-15'}": "LiveChange [pool default from 1-3,9-11 to 0,2-3,8,10-11 pool platform",
+		ownPools + "{platform: '1,9', default: '0,2-3,8,10-11', vm: '4-7,12-15'}": "LiveChange [pool default from 1-3,9-11 to 0,2-3,8,10-11 pool platform",
 		smaller:                          "Refuse [allocatable CPU from 6 to 2 *[{pods-do-not-fit *ns/web",
 		"reserve: most":                  "Refuse [] [{settings-invalid " + proposalFile + `: line 1: "reserve"`,
 		"":                               "Refuse [] [{settings-invalid " + proposalFile + " is empty",

@@ -91,6 +91,8 @@ func (r *rig) restore(name string) restored {
 			files[f.Name] = string(f.Data)
 		}
 	}
+	r.Write(fakenode.NovaConf, sitesRatio)
+	r.optsOutOfFence = true
 	time.Sleep(time.Until(w.Time))
 
 	n := restored{rig: r, settings: w.Settings}

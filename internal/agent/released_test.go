@@ -25,6 +25,7 @@ import (
 	v1 "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state/v1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/stored"
 )
 
@@ -40,7 +41,9 @@ func TestStoredAttemptsNeverChange(t *testing.T) {
 		"role=worker reserve=strict":          "7b3747d6859b",
 	} {
 		run(t, settings, func(t *testing.T, r *rig) {
-			r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
+			if strings.Contains(settings, "role") {
+				r.Write(config.DefaultPath, "kubelet: {common: {maxPods: 50}}")
+			}
 			old := r.systemd.Config
 			r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return fmt.Sprint(c.CPU()) != fmt.Sprint(old.CPU()) }
 			r.wantFinding(r.apply(strings.Fields(settings)...), "rolled-back")
@@ -96,7 +99,9 @@ func TestAnUpgradeAtRest(t *testing.T) {
 			n := r.restore(name)
 			r.must(r.agent(append(n.settings, "restart=auto")...).Revert(t.Context()))
 			r.wantFile(mainFile, original)
-			r.wantFile(novaFile, "")
+			if n.nova == nil {
+				r.wantFile(novaFile, "")
+			}
 			r.wantRunning("15")
 			r.wantNoSlot()
 			if left := r.Files(state.Dir); len(left) > 0 {
@@ -123,6 +128,18 @@ func TestAnUpgradeAtRest(t *testing.T) {
 		if got := n.again().Status.Revision; got != "earlier" {
 			t.Errorf("the revision is %s", got)
 		}
+	})
+	run(t, "a Nova without a RAM ratio is not restarted for one", func(t *testing.T, r *rig) {
+		n := r.restore("dd3152d/settled")
+		r.Remove(fakenode.NovaConf)
+		starts := n.nova.compute.Starts
+		r.wantFinding(r.must(n.again()), "memory-promised-twice", "ram_allocation_ratio")
+		if r.wantState(nodeapi.Pending); n.nova.compute.Starts != starts {
+			t.Error("nova-compute was restarted")
+		}
+		r.Write(config.DefaultFacts, poolsLessDedicated)
+		r.must(n.again())
+		r.wantState(nodeapi.Applied)
 	})
 	run(t, "a template that has changed meanwhile is a new revision", func(t *testing.T, r *rig) {
 		n := r.restore("dd3152d/settled-whole-file")

@@ -14,7 +14,7 @@ import (
 
 const (
 	podsConfig = "/configmap/config.yaml"
-	podsText   = "# Ours.\npools: " + poolsWider
+	podsText   = "# Ours.\n" + ownPools + poolsWider
 )
 
 // runPodDaemon runs the DaemonSet's agent, and leaves the rig with kubelet's credential, as a command on the host has.

@@ -33,6 +33,9 @@ const (
 	original   = kubeletcfg.Header + "# Ours.\nkubeReserved:\n  cpu: \"1\"\n"
 	applied    = original + "systemReserved:\n  cpu: \"9\"\n"
 
+	// ownPools starts the pools of a config that is to beat the rig's facts.
+	ownPools = "facts: off\npools: "
+
 	mainFile  = fakenode.KubeletConfig
 	dropInDir = "/etc/kubernetes/kubelet.conf.d"
 	ourDropIn = dropInDir + "/90-kubelet-cpu-agent.conf"
@@ -51,6 +54,8 @@ type rig struct {
 	health error
 	// mayLease gives the agent the DaemonSet's credential in place of kubelet's.
 	mayLease bool
+	// optsOutOfFence asks for no fence, unless the test names some.
+	optsOutOfFence bool
 	// equip, if set, completes each new agent.
 	equip func(*agent.Agent)
 }
@@ -90,6 +95,9 @@ func setUp(t *testing.T, h fakenode.Host, kubeletFlags ...string) *rig {
 // agent returns a new process of the agent, with settings as name=value.
 func (r *rig) agent(settings ...string) *agent.Agent {
 	given := map[string]string{"kubelet-version": "1.34", "kubelet-health-url": "fake", "settle": "1s", "verify-timeout": "3s", "stagger": "0s"}
+	if r.optsOutOfFence && !strings.Contains(r.Read(config.DefaultPath), "fence") {
+		given["fence"] = "none"
+	}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		given[name] = value

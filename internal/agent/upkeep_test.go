@@ -111,7 +111,7 @@ func TestTroubleAroundARestart(t *testing.T) {
 }
 
 func TestPoolsByIntentOutlastHotplug(t *testing.T) {
-	const intent = "nova: true\npools: {platform: {cores: 1}, vm: {cores: 4}, default: rest}"
+	const intent = "nova: true\n" + ownPools + "{platform: {cores: 1}, vm: {cores: 4}, default: rest}"
 	run(t, "across a reboot", func(_ *testing.T, r *rig) {
 		r.Write(config.DefaultPath, intent)
 		r.mustApply()

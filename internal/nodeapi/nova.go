@@ -37,6 +37,9 @@ type NovaMemory struct {
 	ReservedMB int64 `json:"reservedHostMemoryMB,omitempty"`
 	// ReservedPages holds the values of reserved_huge_pages, as HugePages.String joins them.
 	ReservedPages string `json:"reservedHugePages,omitempty"`
+	// CapsRatio sets ram_allocation_ratio to 1.0. A higher one multiplies the guests' share, and without
+	// the option Placement keeps its own, which is 1.5 for a host that registered under Nova Zed or earlier.
+	CapsRatio bool `json:"capsRAMRatio,omitempty"`
 }
 
 // Conf returns the settings as a section of nova.conf, or "" for the zero value.
@@ -45,6 +48,9 @@ func (m NovaMemory) Conf() string {
 		return ""
 	}
 	lines := []string{"[DEFAULT]", fmt.Sprint("reserved_host_memory_mb = ", m.ReservedMB)}
+	if m.CapsRatio {
+		lines = append(lines, "ram_allocation_ratio = 1.0")
+	}
 	for _, value := range strings.Fields(m.ReservedPages) {
 		lines = append(lines, "reserved_huge_pages = "+value)
 	}

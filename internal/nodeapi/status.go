@@ -29,6 +29,8 @@ type Status struct {
 	Reason string `json:"reason"`
 	// Code is that of the finding behind the Reason. It is "" if nothing holds the node up, or would.
 	Code string `json:"code,omitempty"`
+	// FallsShort says that a Pending node has done all that it can. What is missing is for a person, and holds up no other node.
+	FallsShort bool `json:"fallsShort,omitempty"`
 	// HaltedBy names the Node whose slot halts the rollout, on a node that waits for that reason.
 	HaltedBy string `json:"haltedBy,omitempty"`
 	// Revision identifies the plan that the state is about.
@@ -36,6 +38,9 @@ type Status struct {
 	// Isolation lists the fences that are in effect, as in "pods,host,irq".
 	Isolation string `json:"isolation,omitempty"`
 }
+
+// IsDone reports whether the agent has no step left to take.
+func (s Status) IsDone() bool { return s.State == Applied || s.State == Pending && s.FallsShort }
 
 // Details is what an agent says beside its Status.
 type Details struct {

@@ -101,6 +101,12 @@ func (c *Config) NUMAReserve() NUMAReserve {
 	return ParseNUMAReserve(c.Get(ReservedMemory).Value)
 }
 
+// LimitsPods reports whether kubelet limits the memory of all pods together, as it does by default.
+func (c *Config) LimitsPods() bool {
+	// Kubelet fills its default in for a missing list, and not for an empty one.
+	return c.enforcedEntries() == nil || c.enforced("pods") != ""
+}
+
 // LimitsSystem reports whether kubelet limits the memory of systemReservedCgroup to its reservation.
 func (c *Config) LimitsSystem() bool { return c.enforced("system-reserved") == "system-reserved" }
 

@@ -214,6 +214,10 @@ func TestExamplesPlan(t *testing.T) {
 				t.Fatal(err)
 			}
 			args := []string{"plan", "--config", file}
+			if strings.Contains(text, "pools:") {
+				// The example host has other ones in a file.
+				args = append(args, "--facts", "off")
+			}
 			if strings.Contains(text, "\nkubelet:") {
 				args = append(args, "--role", "worker")
 			} else if strings.Contains(text, "\nprofiles:") {

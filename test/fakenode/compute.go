@@ -19,6 +19,9 @@ import (
 // ComputeUnit is the unit of a nova-compute on the host.
 const ComputeUnit = "nova-compute.service"
 
+// NovaConf is the site's own file.
+const NovaConf = "/etc/nova/nova.conf"
+
 const firstComputePID = 600
 
 // Compute is a host's nova-compute. It takes its sets from a file, or as a pod from its Node.
@@ -27,6 +30,8 @@ type Compute struct {
 	Cluster *Cluster
 	// File is "" for a pod.
 	File string
+	// IsFound says that the site has written NovaConf, which it then reads before File.
+	IsFound bool
 	// DiesOf, if set, says with which sets it does not come up.
 	DiesOf func(nodeapi.NovaCPUs) bool
 
@@ -49,10 +54,29 @@ func (c *Compute) Offered() nodeapi.NovaCPUs {
 	var sets nodeapi.NovaCPUs
 	if c.File == "" {
 		_ = json.Unmarshal([]byte(c.Cluster.Object.Annotations[nodeapi.NovaAnnotation]), &sets)
-	} else if match := setsInFile.FindStringSubmatch(c.Host.Read(c.File)); match != nil {
+		return sets
+	}
+	for _, match := range setsInFile.FindAllStringSubmatch(c.readFiles(), -1) {
 		sets.Dedicated, sets.Shared = match[1], match[2]
 	}
 	return sets
+}
+
+func (c *Compute) readFiles() string {
+	if c.IsFound {
+		return c.Host.Read(NovaConf) + c.Host.Read(c.File)
+	}
+	return c.Host.Read(c.File)
+}
+
+// WriteByHand gives it a nova.conf with sets, unless those are zero, and with more lines for its first section.
+func (c *Compute) WriteByHand(sets nodeapi.NovaCPUs, lines ...string) {
+	text := "[DEFAULT]\n" + strings.Join(lines, "\n") + "\n"
+	if sets != (nodeapi.NovaCPUs{}) {
+		text += fmt.Sprintf("[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", sets.Dedicated, sets.Shared)
+	}
+	c.IsFound = true
+	c.Host.Write(NovaConf, text)
 }
 
 var memoryInFile = regexp.MustCompile(`reserved_(host_memory_mb|huge_pages) = (.*)`)
@@ -64,7 +88,8 @@ func (c *Compute) OfferedMemory() nodeapi.NovaMemory {
 		_ = json.Unmarshal([]byte(c.Cluster.Object.Annotations[nodeapi.NovaAnnotation]), &memory)
 		return memory
 	}
-	for _, match := range memoryInFile.FindAllStringSubmatch(c.Host.Read(c.File), -1) {
+	memory.CapsRatio = strings.Contains(c.Host.Read(c.File), "ram_allocation_ratio = 1.0\n")
+	for _, match := range memoryInFile.FindAllStringSubmatch(c.readFiles(), -1) {
 		if match[1] == "host_memory_mb" {
 			memory.ReservedMB, _ = strconv.ParseInt(match[2], 10, 64)
 		} else {
@@ -113,6 +138,8 @@ func (c *Compute) run(sets nodeapi.NovaCPUs, memory nodeapi.NovaMemory, ticks in
 	}
 	c.Running, c.RunningMemory = sets, memory
 	if c.File == "" && !c.LacksMemoryFile {
+		// The chart sets the ratio.
+		c.Host.Write(fmt.Sprintf("/proc/%d/root%s", p.PID, NovaConf), "[DEFAULT]\nram_allocation_ratio = 1.0\n")
 		c.Host.Write(fmt.Sprintf("/proc/%d/root/etc/nova/nova.conf.d/%s", p.PID, nodeapi.NovaMemoryFile), memory.Conf())
 	}
 	c.Host.Spawn(p)
@@ -137,6 +164,8 @@ func (c *Compute) ReplacePod() {
 
 func (c *Compute) addPod() {
 	c.pods++
+	c.Host.Write(fmt.Sprint("/var/lib/kubelet/pods/nova-compute-", c.pods, "/etc-hosts"), "")
+	c.Host.Remove(fmt.Sprint("/var/lib/kubelet/pods/nova-compute-", c.pods-1))
 	c.Cluster.PodList = append(c.Cluster.PodList, corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "openstack", Name: "nova-compute", UID: types.UID(fmt.Sprintf("cccccccc-0000-0000-0000-%012d", c.pods)),

@@ -60,18 +60,26 @@ func (h Host) UseMemory(group string, used ram.Bytes) {
 // MemoryStatus is what a kubelet reports of memory. It is zero on a host without RAM.
 type MemoryStatus struct{ Capacity, HugePages, Allocatable ram.Bytes }
 
-// withheld returns kubelet's reservations and its eviction threshold together.
+func (h Host) limitMemory(group string, limit ram.Bytes) {
+	h.Write("/sys/fs/cgroup"+group+"/memory.max", fmt.Sprintln(int64(limit)))
+}
+
+// reserved returns kubelet's two reservations together.
+func (r RAM) reserved(c *kubeletcfg.Config) ram.Bytes {
+	return r.amount(c.Get("systemReserved.memory").Value) + r.amount(c.Get("kubeReserved.memory").Value)
+}
+
+// withheld also has its eviction threshold.
 func (r RAM) withheld(c *kubeletcfg.Config) ram.Bytes {
-	var sum ram.Bytes
-	for _, text := range []string{c.Get("systemReserved.memory").Value, c.Get("kubeReserved.memory").Value, c.EvictionHard("memory.available")} {
-		var percent float64
-		if _, err := fmt.Sscanf(text, "%f%%", &percent); err == nil {
-			sum += ram.Bytes(float64(r.Total) * percent / 100)
-		} else if text != "" {
-			sum += ram.Of(new(resource.MustParse(text)))
-		}
+	return r.reserved(c) + r.amount(c.EvictionHard("memory.available"))
+}
+
+func (r RAM) amount(text string) ram.Bytes {
+	var percent float64
+	if _, err := fmt.Sscanf(text, "%f%%", &percent); err == nil {
+		return ram.Bytes(float64(r.Total) * percent / 100)
 	}
-	return sum
+	return ram.Of(new(resource.MustParse(cmp.Or(text, "0"))))
 }
 
 func (r RAM) status(c *kubeletcfg.Config) MemoryStatus {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -152,6 +154,9 @@ func (s *Systemd) run(c *kubeletcfg.Config, topology *cpupool.Topology, p Proces
 	if s.Cgroups != nil {
 		s.Cgroups.startKubelet()
 	}
+	if r := s.Host.ram; r.hugePages() > 0 && c.LimitsPods() {
+		s.Host.limitMemory(census.PodsSlice, r.Total-r.reserved(c))
+	}
 	if s.Report != nil {
 		s.Report(Status{cpupool.Count(topology.Online), c.CPU().Allocatable(topology.Online), s.Host.BootID(), s.Host.Now(), s.Host.ram.status(c)})
 	}
@@ -215,6 +220,11 @@ func (s *Systemd) Restart(ctx context.Context, name string) error {
 // Stop implements agent.Systemd.
 func (s *Systemd) Stop(ctx context.Context, _ string) error {
 	return s.call(ctx, "stop", s.StopKubelet)
+}
+
+// SetMemoryMax implements agent.Systemd, for a slice at the top.
+func (s *Systemd) SetMemoryMax(ctx context.Context, unit string, bytes int64) error {
+	return s.call(ctx, "set-property", func() { s.Host.limitMemory("/"+unit, ram.Bytes(bytes)) })
 }
 
 // Launch implements agent.Systemd. The test runs the guard itself.

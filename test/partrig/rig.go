@@ -155,6 +155,8 @@ func (r *rig[R]) snapshot() *plan.Snapshot {
 	in := &layout.Input{
 		Settings: settings, Facts: kubeletcfg.File{Path: config.DefaultFacts, Data: []byte(r.Read(config.DefaultFacts))},
 		Topology: topology, RAM: s.RAM, Node: s.Node, KubeReserved: s.Kubelet.KubeReserved(), Applied: r.applied,
+		// A part by itself gets only the split that its settings ask for.
+		CallsForSplit: func() bool { return false },
 	}
 	choice := layout.Choose(in)
 	if code.Stops(choice.Findings...) {

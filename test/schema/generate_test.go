@@ -74,7 +74,8 @@ func configSchema() schema {
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) { properties[config.Key(f.Name)] = valueOf(f).says(describe(f)) })
 	s := object(properties)
 	s.Dialect, s.Title = "http://json-schema.org/draft-07/schema#", "kubelet-cpu-agent config"
-	s.Not = &schema{AnyOf: []schema{{Required: []string{"facts", "pools"}}, {Required: []string{"address", "addressInterface"}}}}
+	hasTwoSources := schema{Required: []string{"facts", "pools"}, Properties: keys{"facts": {Not: new(enum([]string{"off"}))}}}
+	s.Not = &schema{AnyOf: []schema{hasTwoSources, {Required: []string{"address", "addressInterface"}}}}
 	return s.says("The agent's settings, in their usual spelling. The command kubelet-cpu-agent validate checks more.")
 }
 
@@ -183,11 +184,13 @@ func memory() schema {
 	share := matching("^(rest|0|"+number+"%|"+size+")$", "string", "integer")
 	// The only number that needs no unit is 0.
 	share.Minimum, share.Maximum, share.Examples = new(0), new(0), []string{"8Gi", "10%", "rest"}
-	return object(keys{
+	shares := object(keys{
 		"platform": share.says("The host's share, with kubelet's own reserve and its eviction threshold."),
 		"default":  share.says("The pods' share, which becomes the Node's allocatable memory."),
 		"vm":       share.says("The share of Nova's guests. It is needed if the pools give Nova CPUs."),
-	}, "platform", "default").says("The split of the memory that is not huge pages. A share is a size, a percentage, or for one of them rest.")
+	}, "platform", "default")
+	return schema{AnyOf: []schema{shares, enum([]string{"off"})}}.says("The split of the memory that is not huge pages, or off. " +
+		"A share is a size, a percentage, or for one of them rest (default: worked out, if Nova is on the node).")
 }
 
 func hugePages() schema {

@@ -31,7 +31,7 @@ type fenceSide struct {
 
 // installCgroups gives them to a few nodes only, since each costs time at every step.
 func (n *node) installCgroups() {
-	if n.world.hasTrait("cgroups", 5) {
+	if n.usesDefaults || n.world.hasTrait("cgroups", 5) {
 		n.cgroups, n.promised = n.systemd.UseCgroups(span(0, cpus-1), n.world.oneIn(2)), map[config.Fence]bool{}
 		n.bootDevices()
 	}
@@ -51,6 +51,9 @@ func (n *node) bootDevices() {
 func (n *node) fencesFor(s settings) config.Fences {
 	if n.cgroups == nil {
 		return nil
+	}
+	if n.usesDefaults {
+		return config.Fences{config.FencePods}
 	}
 	return config.AllFences()[:s.fences]
 }
@@ -81,7 +84,7 @@ func (n *node) disturbFences() {
 // noteIsolation takes the agent at its word, unless the round has seen the node before a disturbance.
 func (n *node) noteIsolation(o *outcome.Outcome) {
 	for _, fence := range n.fencesFor(n.settings) {
-		if !n.isDisturbed && !n.promised[fence] && o.Settings.Fences.Has(fence) && o.Isolation.Has(fence) {
+		if !n.isDisturbed && !n.promised[fence] && (n.usesDefaults || o.Settings.Fences.Has(fence)) && o.Isolation.Has(fence) {
 			n.world.tell(n.name, "fence", string(fence))
 			n.promised[fence] = true
 		}

@@ -27,7 +27,7 @@ type memorySide struct {
 
 // installMemory splits it on some of the nodes that have Nova.
 func (n *node) installMemory() {
-	if n.compute != nil && n.world.hasTrait("memory", 3) {
+	if n.usesDefaults || n.compute != nil && n.world.hasTrait("memory", 3) {
 		n.splitsMemory = true
 		n.bootMemory()
 	}
@@ -88,19 +88,32 @@ func (n *node) roomForGuest() ram.Bytes {
 	return min(guestMemory, max(0, guestsShare(n.compute.RunningMemory)-n.guestsMemory()-2*ram.MiB))
 }
 
+// forHost returns the least that the host is to keep.
+func (n *node) forHost() ram.Bytes {
+	if n.usesDefaults {
+		return 100 * ram.MiB
+	}
+	return platformMemory
+}
+
 // checkMemory is the promise that the pods' memory and Nova's fit into the machine together.
 func (n *node) checkMemory() {
-	if n.podsMemory == 0 {
+	if n.podsMemory == 0 || !n.isAdopted {
 		return
 	}
 	nova := max(guestsShare(n.compute.OfferedMemory()), guestsShare(n.compute.RunningMemory), n.guestsMemory())
-	if twice := n.podsMemory + nova + platformMemory - totalMemory; twice > 2*ram.MiB {
+	if twice := n.podsMemory + nova + n.forHost() - totalMemory; twice > 2*ram.MiB {
 		n.world.fail(n.name, fmt.Sprintf("%s of memory are promised twice: pods have %s, and Nova %s", twice, n.podsMemory, nova))
 	}
 }
 
 func (n *node) lacksMemory(s settings) string {
 	if !n.splitsMemory {
+		return ""
+	}
+	if n.usesDefaults && n.podsMemory == 0 {
+		return "its memory is not split"
+	} else if n.usesDefaults {
 		return ""
 	}
 	nova, want := guestsShare(n.compute.RunningMemory), totalMemory-platformMemory-s.memory

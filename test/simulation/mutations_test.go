@@ -40,10 +40,10 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"loop.go", "err = " + cordon, "err = " + arm},
 		}, "neither an agent nor a guard"},
 		"pods get a CPU that Nova still holds": {[]replacement{
-			{"part/nova/holds.go", "o.offered.all().Union(o.lingering()).Union(", "o.offered.all().Union("},
+			{"part/nova/holds.go", "cpus := o.offered.all().Union(o.lingering())", "cpus := o.offered.all()"},
 		}, "promised twice"},
 		"pods get a CPU that a guest floats over": {[]replacement{
-			{"part/nova/holds.go", ".Union(o.heldBy(o.guests()))", ""},
+			{"part/nova/holds.go", ", o.heldBy(o.guests()))", ")"},
 		}, "promised twice"},
 		"Nova gets a CPU before the fences have let go of it": {[]replacement{
 			{"parts.go", nova, ""},
@@ -51,8 +51,11 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"plan/claim.go", "return c.Tenant == tenant", "return c.Tenant == tenant || c.Tenant == layout.Pods && c.Why != nil"},
 		}, "inside the .* fence"},
 		"pods get memory that Nova still holds": {[]replacement{
-			{"part/nova/holds.go", "Memory: ram.Anywhere(o.heldMemory()), ", "Memory: ram.Anywhere(0), "},
+			{"part/nova/holds.go", "ram.Anywhere(o.heldMemory())", "ram.Anywhere(0)"},
 		}, "of memory are promised twice"},
+		"a node that falls short is Applied": {[]replacement{
+			{"outcome/status.go", "case fallsShort:\n\t\tstatus = shortfall", "case fallsShort && false:\n\t\tstatus = shortfall"},
+		}, "it is Applied, and"},
 		"the turn ends in the middle of a handover": {[]replacement{
 			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},
 		}, "without a slot|over the budget"},

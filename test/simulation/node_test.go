@@ -57,6 +57,7 @@ type node struct {
 	novaSide
 	fenceSide
 	memorySide
+	defaultsSide
 	history
 }
 
@@ -74,6 +75,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.cluster.Before, n.cluster.After = n.beforeCall, n.afterCall
 	n.labelCanary()
 	n.installNova()
+	n.chooseDefaults()
 	n.Write("/program", "")
 	n.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
 	n.Write(fakenode.KubeletConfig, kubeletConfig)
@@ -81,6 +83,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.systemd = fakenode.NewSystemd(n.Host, "kubelet.service", pick(w, "--v=1", "--config-dir=/etc/kubelet.d"))
 	n.installCgroups()
 	n.installMemory()
+	n.findNova(first)
 	n.configure(first)
 	n.systemd.DiesAfter = pick(w, 0, w.upTo(8*time.Second))
 	n.systemd.Report = func(s fakenode.Status) {
@@ -108,9 +111,11 @@ func (n *node) configure(s settings) {
 	sets := n.setsFor(s)
 	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {platform: 0, default: 1-%d, vm: %s, vm-shared: %s}\n",
 		n.world.budget, n.world.reserve, s.forPods, sets.Dedicated, sets.Shared)
-	text += fmt.Sprintf("fence: [%s]\n", n.fencesFor(s))
+	if !n.usesDefaults {
+		text += fmt.Sprintf("fence: [%s]\n", n.fencesFor(s))
+	}
 	maps.DeleteFunc(n.promised, func(fence config.Fence, _ bool) bool { return !n.fencesFor(s).Has(fence) })
-	if n.splitsMemory {
+	if n.splitsMemory && !n.usesDefaults {
 		text += fmt.Sprintf("memory: {platform: %s, default: %s, vm: rest}\n", platformMemory, s.memory)
 	}
 	if n.world.hasCanary() {
@@ -244,6 +249,7 @@ func (n *node) Reconciled(o *outcome.Outcome, _ time.Duration) {
 	if o.Findings.Has("canary-failed") {
 		n.world.counts["canary holds"]++
 	}
+	n.checkApplied(o)
 	n.noteIsolation(o)
 	n.mindCompute(o)
 }

@@ -136,7 +136,7 @@ func (n *node) runsWith(s settings) bool {
 // checkCPUs is the promise that no CPU is both the pods' and Nova's.
 func (n *node) checkCPUs() {
 	forPods := n.podCPUs
-	if n.compute == nil {
+	if n.compute == nil || !n.isAdopted {
 		return
 	}
 	if forPods.Size() == cpus {

@@ -12,6 +12,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/podlimit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -24,9 +25,10 @@ type State struct {
 	Parts struct {
 		Kubelet   kubelet.Record
 		Nova      nova.Record
-		PodsFence fence.Record `json:"pods-fence"`
-		HostFence fence.Record `json:"host-fence"`
-		IRQFence  irq.Record   `json:"irq-fence"`
+		PodsFence fence.Record    `json:"pods-fence"`
+		HostFence fence.Record    `json:"host-fence"`
+		IRQFence  irq.Record      `json:"irq-fence"`
+		PodsLimit podlimit.Record `json:"pods-limit"`
 	}
 }
 

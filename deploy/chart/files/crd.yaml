@@ -94,8 +94,8 @@ spec:
                 type: boolean
               novaMemory:
                 description: |-
-                  NovaMemory also gives each nova-compute pod the reserved_host_memory_mb and
-                  reserved_huge_pages of its Node. It needs novaCPUSets.
+                  NovaMemory also gives each nova-compute pod the memory settings of its Node,
+                  such as reserved_host_memory_mb. It needs novaCPUSets, and follows that unless it is false.
                 type: boolean
               novaRestart:
                 description: |-

@@ -2,6 +2,7 @@ package census
 
 import (
 	"fmt"
+	"math"
 	"path"
 	"strconv"
 	"strings"
@@ -79,4 +80,16 @@ func readBytes(h *host.Host, name string) (amount ram.Bytes, exists bool, err er
 		return 0, false, fmt.Errorf("%s: %w", name, err)
 	}
 	return ram.Bytes(n), true, nil
+}
+
+// MemoryLimit returns the kernel's limit on a cgroup of either version, and false if the cgroup does not show one.
+func MemoryLimit(h *host.Host, group string) (limit ram.Bytes, exists bool, err error) {
+	name := cgroupMount + group + "/memory.max"
+	if text, _ := h.Get(name); text == "max" {
+		return math.MaxInt64, true, nil
+	}
+	if limit, exists, err = readBytes(h, name); exists || err != nil {
+		return limit, exists, err
+	}
+	return readBytes(h, cgroupMount+"/memory"+group+"/memory.limit_in_bytes")
 }

@@ -79,7 +79,7 @@ func TestRealKubeletConfigs(t *testing.T) {
 				h, before := fakenode.NewHost(t, fakenode.R), save(string(data))
 				h.Write(config.DefaultFacts, `{"platform": "0,8", "default": "1-3,9-11", "vm": "4-7,12-15"}`)
 				h.Write(fakenode.KubeletConfig, before)
-				doc := runJSON(t, h, "apply")
+				doc := runJSON(t, h, "apply", "--fence", "none", "--reserve", "count")
 				after := h.Read(fakenode.KubeletConfig)
 				if filepath.Base(name) == "static-cpu-manager.yaml" {
 					if !doc.Findings.Has("static-policy") || !doc.Findings.Has("reserved-cpus-set") || after != before {

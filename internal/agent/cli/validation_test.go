@@ -50,7 +50,7 @@ func TestANodeRefusesWithTheSameCode(t *testing.T) {
 		"\n":                                                     "settings-invalid",
 		"pools: {a: {cores: 1, role: guests}}":                   "settings-invalid",
 		"pools: {vm: {percent: 101}}":                            "settings-invalid",
-		"novaRestart: auto":                                      "settings-invalid",
+		"novaRestart: auto\nnova: false":                         "settings-invalid",
 		"pools: {platform: 0-1, default: 1-3}":                   "pool-overlap",
 		"pools: {vm: rest, default: rest}":                       "pool-request",
 		"pools: {vm: isolated, dpdk: isolated}":                  "pool-request",
@@ -78,12 +78,15 @@ func TestANodeRefusesWithTheSameCode(t *testing.T) {
 		"role: worker":                        "template-missing",
 		worker + "{maxpods: 5}":               "template-invalid",
 		worker + "{cpuManagerPolicy: Static}": "config-rejected",
-		worker + "{cpuManagerPolicy: static}": "static-policy",
-		worker + "{reservedSystemCPUs: '0'}":  "reserved-cpus-set",
+		"reserve: count\n" + worker + "{cpuManagerPolicy: static}":                     "static-policy",
+		worker + "{reservedSystemCPUs: '0'}":                                           "reserved-cpus-set",
 		pools + "reserve: cpuset\n" + worker + "{systemReservedCgroup: /system.slice}": "reserved-cgroup",
 	} {
 		if got := cli.Validate(loaderFor(t, t.TempDir(), text)); got.Valid || codes(got) != "error "+code {
 			t.Errorf("%q: want only the error %s, and got %v", text, code, got.Findings)
+		}
+		if strings.Contains(text, "pools:") && !strings.Contains(text, "facts:") {
+			text += "\nfacts: off"
 		}
 		if got := agent.New(loaderFor(t, node.Root, text), nil).Plan(t.Context()).Findings; !got.Errors().Has(code) {
 			t.Errorf("%q: the node does not find %s, but %v", text, code, got)
@@ -167,7 +170,7 @@ func TestNoMachineAcceptsWhatIsRejected(t *testing.T) {
 			rt.Fatal(err)
 		}
 		for _, machine := range machines {
-			node := &layout.Input{Settings: settings, Topology: machine, RAM: ram.Machine{Total: 64 * ram.GiB}}
+			node := &layout.Input{Settings: settings, Topology: machine, RAM: ram.Machine{Total: 64 * ram.GiB}, CallsForSplit: func() bool { return false }}
 			if len(layout.Choose(node).Findings.Errors()) == 0 {
 				rt.Fatalf("a machine with CPUs %s accepts what got %v", machine.Online, result.Findings)
 			}

@@ -14,6 +14,9 @@ type Code struct {
 	Overridable bool
 	// Routine marks a wait that is part of every rollout, and so is no Event.
 	Routine bool
+	// Shortfall marks a code whose warning says that the promise is not kept: something is promised
+	// twice, or the kernel does not enforce it. It stops no step, but the node is not Applied.
+	Shortfall bool
 	// Aside is what a warning with this code adds to the node's status.
 	Aside   string
 	Meaning string

@@ -100,9 +100,22 @@ func Status(found finding.List) (nodeapi.Status, bool) {
 		return nodeapi.Status{}, false
 	}
 	f := found[slices.IndexFunc(found, func(f finding.Finding) bool { return ClassOf(f) == class })]
-	line, _, _ := strings.Cut(f.Message, "\n")
 	states := map[Class]nodeapi.State{Wait: nodeapi.Pending, Refuse: nodeapi.Blocked, Pause: nodeapi.Paused, Undone: nodeapi.RolledBack}
-	return lookUp(f.Code).Explains(nodeapi.Status{State: states[class]}, fmt.Sprintf("%.900s", line)), true
+	return explain(nodeapi.Status{State: states[class]}, f), true
+}
+
+// Shortfall returns the state of a node that has done all that it can, if a warning says that this is not enough.
+func Shortfall(found finding.List) (nodeapi.Status, bool) {
+	i := slices.IndexFunc(found, func(f finding.Finding) bool { return lookUp(f.Code).Shortfall && !Stops(f) })
+	if i < 0 {
+		return nodeapi.Status{}, false
+	}
+	return explain(nodeapi.Status{State: nodeapi.Pending, FallsShort: true}, found[i]), true
+}
+
+func explain(status nodeapi.Status, f finding.Finding) nodeapi.Status {
+	line, _, _ := strings.Cut(f.Message, "\n")
+	return lookUp(f.Code).Explains(status, fmt.Sprintf("%.900s", line))
 }
 
 // Explains returns a status with this code as its cause: as a field for programs, and before the words for people.

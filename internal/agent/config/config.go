@@ -56,8 +56,9 @@ type Config struct {
 	AllowNoDefaultPool bool
 	// KubeReserved is nil to keep kubelet's present value.
 	KubeReserved *cpupool.Millicores
-	Reserve      string
-	Fences       Fences
+	// Reserve is "", and Fences nil, to leave the choice to the node.
+	Reserve string
+	Fences  Fences
 
 	Role             string
 	Address          netip.Addr
@@ -82,7 +83,8 @@ type Config struct {
 	LeaseNamespace        string
 	Stagger               time.Duration
 
-	Nova          bool
+	// Nova is nil, and NovaConfig "", to find out how nova-compute reads its settings.
+	Nova          *bool
 	NovaConfig    string
 	NovaNamespace string
 	NovaRestart   string
@@ -120,8 +122,8 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.StringVar(&c.DefaultPool, "default-pool", "", "`name` of the pool for ordinary pods (default: the pool whose role is default)")
 	f.Var(boolean(&c.AllowNoDefaultPool), "allow-no-default-pool", "accept a node that has no allocatable CPU")
 	f.Var(value(&c.KubeReserved, nil, parseKubeReserved), "kube-reserved", "CPU `quantity` for Kubernetes' own daemons (default: kubelet's present value)")
-	f.Var(choice(&c.Reserve, ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` in which kubelet reserves CPUs: count, cpuset or strict")
-	f.Var(&c.Fences, "fence", "`list` of what to keep off the guests' CPUs: any of pods, host and irq")
+	f.Var(choice(&c.Reserve, "", ReserveCount, ReserveCPUSet, ReserveStrict), "reserve", "`mode` in which kubelet reserves CPUs: count, cpuset or strict (default: cpuset under the static CPU manager, and else count)")
+	f.Var(&c.Fences, "fence", "`list` of what to keep off the guests' CPUs: any of pods, host and irq, or none (default: pods, where the pools have CPUs for guests)")
 
 	f.Var(choice(&c.Role, "", "master", "worker"), "role", "write the whole kubelet config for this kind of `node`: master or worker (default: only the CPU keys)")
 	f.Var(value(&c.Address, netip.Addr{}, parseAddress), "address", "`IP` for kubelet to serve on, with --role")
@@ -146,8 +148,8 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.Var(value(&c.LeaseNamespace, nodeapi.DefaultNamespace, namespace), "lease-namespace", "`namespace` of the Leases that coordinate restarts")
 	f.Var(value(&c.Stagger, 30*time.Second, duration(0)), "stagger", "longest `time` by which the daemon delays a restart that it cannot coordinate with other nodes")
 
-	f.Var(boolean(&c.Nova), "nova", "publish Nova's CPU sets on the Node, where the controller reads them for nova-compute")
-	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's CPU sets to this `file` in nova.conf.d")
+	f.Var(optionalBoolean(&c.Nova), "nova", "publish Nova's settings on the Node for its pod, or with false give Nova none (default: deliver them as nova-compute reads them)")
+	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's settings to this `file` (default: one in the directory that the host's nova-compute reads)")
 	f.Var(value(&c.NovaNamespace, nodeapi.DefaultNovaNamespace, namespace), "nova-namespace", "`namespace` of Nova's pods; one elsewhere counts as Nova's only if it mounts the host's libvirt")
 	f.Var(choice(&c.NovaRestart, "never", "auto"), "nova-restart", "`when` to restart the host's nova-compute unit: never, or auto whenever Nova's settings change")
 
@@ -164,7 +166,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 }
 
 // IgnoresFacts reports whether the settings say that no file has the pools.
-func (c *Config) IgnoresFacts() bool { return strings.EqualFold(c.Facts, "off") }
+func (c *Config) IgnoresFacts() bool { return isOff(c.Facts) }
 
 // GuessesPools reports whether the settings ask for a guess from sysfs.
 func (c *Config) GuessesPools() bool { return strings.EqualFold(c.Facts, "sysfs") }
@@ -172,15 +174,15 @@ func (c *Config) GuessesPools() bool { return strings.EqualFold(c.Facts, "sysfs"
 // MayRestart reports whether the agent may restart kubelet.
 func (c *Config) MayRestart() bool { return c.Restart != "never" }
 
-// ManagesNova reports whether the agent gives Nova its settings, on the Node or in a file.
-func (c *Config) ManagesNova() bool { return c.Nova || c.NovaConfig != "" }
+// LeavesNovaAlone reports whether the settings keep the agent from finding a way to give Nova its settings.
+func (c *Config) LeavesNovaAlone() bool { return c.Nova != nil && !*c.Nova }
 
 // MayRestartNova reports whether the agent may restart the host's nova-compute.
 func (c *Config) MayRestartNova() bool { return c.NovaRestart == "auto" }
 
 func (c *Config) validate() error {
-	if c.MayRestartNova() && c.NovaConfig == "" {
-		return errors.New("novaRestart is for a nova-compute that reads novaConfig, which is not set; for a pod, set spec.novaRestart in the NovaWorkloadPolicy")
+	if c.MayRestartNova() && c.LeavesNovaAlone() && c.NovaConfig == "" {
+		return errors.New("novaRestart is auto, and with nova: false the agent gives Nova nothing to restart for; remove one of them")
 	}
 	if c.Address.IsValid() && c.AddressInterface != "" {
 		return errors.New("address and addressInterface are both set; keep one")

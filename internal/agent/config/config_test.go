@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -47,7 +49,7 @@ pools: {platform: {Cores: "2", per: Machine}, guests: {percent: 50%}, dpdk: [2, 
 	} {
 		for how, save := range fakenode.Saves() {
 			c, err := load(t, save(text), nil)
-			if got := fmt.Sprintln(c.KubeReserved, c.Reserve, c.Nova, c.MaxRestartsPerHour, c.Override, c.Roles, c.Pools); err != nil || got != want+"\n" {
+			if got := fmt.Sprintln(c.KubeReserved, c.Reserve, ptr.Deref(c.Nova, false), c.MaxRestartsPerHour, c.Override, c.Roles, c.Pools); err != nil || got != want+"\n" {
 				t.Errorf("%s, %s: %s%v", name, how, got, err)
 			}
 		}
@@ -84,7 +86,7 @@ func TestBadConfig(t *testing.T) {
 		if err == nil || !strings.HasPrefix(err.Error(), config.DefaultPath) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %q", text, err, cause)
 		}
-		if c.NodeName != "n" || c.Reserve != config.ReserveCount {
+		if c.NodeName != "n" || c.Restart != "auto" {
 			t.Errorf("%q: the flags and defaults are not there to report with: %+v", text, c)
 		}
 	}
@@ -126,7 +128,7 @@ func TestID(t *testing.T) {
 			t.Errorf("%q: got %q, %v", other, c.ID, err)
 		}
 	}
-	if c, err := load(t, text, map[string]string{"nova-restart": "auto"}); err == nil || c.ID != "" || c.RejectedID != id {
+	if c, err := load(t, text, map[string]string{"nova-restart": "auto", "nova": "false"}); err == nil || c.ID != "" || c.RejectedID != id {
 		t.Errorf("a config that contradicts a flag: got %q, rejected %q, %v", c.ID, c.RejectedID, err)
 	}
 }

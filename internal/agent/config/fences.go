@@ -39,8 +39,11 @@ func (f Fences) String() string {
 // Type implements pflag.Value.
 func (f Fences) Type() string { return "strings" }
 
-// Set adds the fences in a list.
+// Set adds the fences in a list. Even an empty one makes a choice, which nil does not.
 func (f *Fences) Set(text string) error {
+	if *f == nil {
+		*f = Fences{}
+	}
 	for _, name := range words(text) {
 		if AllFences().Has(Fence(name)) {
 			*f = append(*f, Fence(name))

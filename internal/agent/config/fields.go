@@ -13,7 +13,7 @@ import (
 )
 
 // mustNotBeBlank are the keys whose default is not the safe side.
-var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence", "memory", "hugePages", "canary"}
+var mustNotBeBlank = []string{"observe", "restart", "reserve", "pools", "fence", "nova", "memory", "hugePages", "canary"}
 
 // fields reads a mapping with fixed keys, in any letter case.
 type fields map[string]func(*yaml.Node) error
@@ -36,8 +36,10 @@ func (f fields) parse(n *yaml.Node) error {
 				// In a profile, {} replaces the pages of the top level by none.
 				return f[names[i]](value)
 			}
-			saysNoFence := names[i] == "fence" && value.Kind == yaml.SequenceNode
-			if slices.Contains(mustNotBeBlank, names[i]) && !saysNoFence {
+			if names[i] == "fence" && value.Kind == yaml.SequenceNode {
+				return f[names[i]](value)
+			}
+			if slices.Contains(mustNotBeBlank, names[i]) {
 				return errors.New("it is blank; give it a value, or remove the key")
 			}
 			return nil

@@ -126,7 +126,7 @@ func (l *Loader) build(data []byte) (*Config, error) {
 		}
 	}
 	// A setting from outside also beats its alternatives in the file.
-	if facts, given := l.Given["facts"]; given && !strings.EqualFold(facts, "off") {
+	if facts, given := l.Given["facts"]; given && !isOff(facts) {
 		c.Pools, c.Profiles = nil, nil
 	}
 	if _, given := l.Given["override"]; given {

@@ -14,22 +14,14 @@ import (
 
 // Memory is the keys memory and hugePages, at the top of the file or in a profile.
 type Memory struct {
-	// Shares is nil without the key memory, and Pages without hugePages.
+	// Shares is nil if the key memory is missing, or IsOff. Pages is nil without hugePages.
 	Shares *ram.Request
+	IsOff  bool
 	Pages  []ram.PageRequest
 }
 
-// MemoryFor returns the split for a profile, or for "" that of the top level. It is nil if there is
-// none. Each key that a profile has replaces the one at the top.
-func (c *Config) MemoryFor(profile string) *ram.Request {
-	m := c.Memory
-	if i := slices.IndexFunc(c.Profiles, func(p Profile) bool { return p.Name == profile }); i >= 0 {
-		own := c.Profiles[i].Memory
-		m.Shares = cmp.Or(own.Shares, m.Shares)
-		if own.Pages != nil {
-			m.Pages = own.Pages
-		}
-	}
+// Request returns the split that is written, or nil.
+func (m Memory) Request() *ram.Request {
 	if m.Shares == nil {
 		return nil
 	}
@@ -38,25 +30,45 @@ func (c *Config) MemoryFor(profile string) *ram.Request {
 	return &request
 }
 
-// SplitsMemory reports whether the config has a split for any node.
-func (c *Config) SplitsMemory() bool {
-	return c.Memory.Shares != nil || slices.ContainsFunc(c.Profiles, func(p Profile) bool { return p.Memory.Shares != nil })
-}
-
-func (c *Config) checkPages() error {
-	const needsMemory = "hugePages is part of the memory split, so it needs the key memory too"
-	for _, p := range c.Profiles {
-		if len(p.Memory.Pages) > 0 && c.MemoryFor(p.Name) == nil {
-			return fmt.Errorf("profile %.60q: %s", p.Name, needsMemory)
+// MemoryFor returns the keys for a profile, or for "" those of the top level. Each key that a profile has replaces the one at the top.
+func (c *Config) MemoryFor(profile string) Memory {
+	m := c.Memory
+	if i := slices.IndexFunc(c.Profiles, func(p Profile) bool { return p.Name == profile }); i >= 0 {
+		own := c.Profiles[i].Memory
+		if own.Shares != nil || own.IsOff {
+			m.Shares, m.IsOff = own.Shares, own.IsOff
+		}
+		if own.Pages != nil {
+			m.Pages = own.Pages
 		}
 	}
-	if len(c.Memory.Pages) > 0 && !c.SplitsMemory() {
-		return errors.New(needsMemory)
+	return m
+}
+
+// checkPages finds a hugePages key that no node would go by.
+func (c *Config) checkPages() error {
+	const needsSplit = "hugePages is part of the memory split, and memory is off"
+	isUsed := !c.Memory.IsOff
+	for _, p := range c.Profiles {
+		isOff := c.MemoryFor(p.Name).IsOff
+		if len(p.Memory.Pages) > 0 && isOff {
+			return fmt.Errorf("profile %.60q: %s", p.Name, needsSplit)
+		}
+		isUsed = isUsed || !isOff
+	}
+	if len(c.Memory.Pages) > 0 && !isUsed {
+		return errors.New(needsSplit)
 	}
 	return nil
 }
 
 func (m *Memory) parseShares(n *yaml.Node) error {
+	if n = cmp.Or(n.Alias, n); n.Kind == yaml.ScalarNode {
+		if m.IsOff = isOff(n.Value); !m.IsOff {
+			return errors.New("want off, or shares as in {platform: 8Gi, default: 24Gi, vm: rest}")
+		}
+		return nil
+	}
 	m.Shares = &ram.Request{}
 	share := func(target *ram.Share) func(*yaml.Node) error {
 		return scalar(func(text string) (err error) { *target, err = ram.ParseShare(text); return err })

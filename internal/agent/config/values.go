@@ -56,6 +56,16 @@ func boolean(target *bool) *parsed[bool] {
 	return p
 }
 
+// optionalBoolean is nil unless it is given.
+func optionalBoolean(target **bool) *parsed[*bool] {
+	p := value(target, nil, func(text string) (*bool, error) {
+		b, err := parseBool(text)
+		return &b, err
+	})
+	p.kind = "bool"
+	return p
+}
+
 func parseBool(text string) (bool, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on", "1":
@@ -64,6 +74,12 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("want true or false")
+}
+
+// isOff also takes false, which a tool that reads YAML 1.1 makes of off.
+func isOff(text string) bool {
+	isOn, err := parseBool(text)
+	return err == nil && !isOn
 }
 
 func duration(least time.Duration) func(string) (time.Duration, error) {

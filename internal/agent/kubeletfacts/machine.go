@@ -6,6 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 // BytesOf returns a number of bytes as a quantity.
@@ -33,4 +36,10 @@ func (k *Kubelet) Machine() Machine {
 	}
 	maps.Copy(m.Capacity, k.Capacity())
 	return m
+}
+
+// Eviction returns the memory that a config's hard threshold keeps free.
+func (k *Kubelet) Eviction(c *kubeletcfg.Config) ram.Bytes {
+	reserved := ParseBytes(c.Get(kubeletcfg.SystemReservedMemory).Value) + ParseBytes(c.Get(kubeletcfg.KubeReservedMemory).Value)
+	return ram.Bytes(k.Machine().Reserved(c, corev1.ResourceMemory) - reserved)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -20,9 +21,12 @@ type Choice struct {
 	// Layout is nil if no pool could be read. Beside an error it is only for showing.
 	Layout   *Layout
 	Findings finding.List
-	// Profile and Machine are for the state to remember, and nil if they were not looked at.
+	// Objections stop a layout that is sound in itself, and so can still be planned to show what else is in its way.
+	Objections finding.List
+	// Profile, Machine and Derived are for the state to remember, and nil if they were not looked at.
 	Profile *string
 	Machine *state.Machine
+	Derived *ram.Derived
 }
 
 // source is pools, and where they came from.
@@ -51,15 +55,17 @@ func Choose(in *Input) Choice {
 	from.pools = withRoles(c, from.pools)
 	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
 
-	l := &Layout{Pools: from.pools, Role: c.Role, Fences: c.Fences, Record: state.Applied{
-		Source: from.name, Guessed: from.guessed, DefaultConfig: c.IsDefault, Pools: PoolsAnnotation(from.pools), Reserve: c.Reserve,
+	l := &Layout{Pools: from.pools, Role: c.Role, Record: state.Applied{
+		Source: from.name, Guessed: from.guessed, DefaultConfig: c.IsDefault, Pools: PoolsAnnotation(from.pools), Reserve: in.reserve(),
 		KubeReserved: in.kubeReserved(), SetsKubeReserved: c.KubeReserved != nil || c.Role != "",
-		WholeFile: c.Role != "", Fences: c.Fences.String(), Verified: in.Applied != nil && in.Applied.Verified,
+		WholeFile: c.Role != "", Verified: in.Applied != nil && in.Applied.Verified,
 	}}
-	split, misfits := splitMemory(in, c.MemoryFor(name), l.HasNova())
-	l.Memory, l.Record.Memory = split, split
+	unfenced := l.chooseFences(in)
+	var misfits finding.List
+	choice.Derived, misfits = l.chooseMemory(in, c.MemoryFor(name))
+	l.Record.Memory = l.Memory
 	if in.Template != nil {
-		l.Record.Template = in.Template.TemplateDigest(c.Reserve == config.ReserveStrict, split != nil)
+		l.Record.Template = in.Template.TemplateDigest(c.Reserve == config.ReserveStrict, l.Memory != nil)
 	}
 	l.label(in.Applied)
 	online, edges := cpupool.Resolve(in.Topology, l.Pools, cpupool.Options{
@@ -68,7 +74,10 @@ func Choose(in *Input) Choice {
 		AllowNoDefault: c.AllowNoDefaultPool || code.Stops(found...),
 	})
 	l.Online = online
-	choice.Layout, choice.Findings = l, slices.Concat(found, edges, misfits)
+	choice.Layout, choice.Findings = l, slices.Concat(found, edges, unfenced, misfits)
+	if !code.Stops(choice.Findings...) {
+		choice.Objections = checkRivalFacts(in, from)
+	}
 	return choice
 }
 
@@ -136,11 +145,7 @@ func readPools(in *Input, profile string) (source, finding.List) {
 	case found != nil:
 		return source{}, found
 	case len(requests) > 0:
-		from, found := allocate(in, name, requests)
-		if !code.Stops(found...) {
-			found = append(found, checkRivalFacts(in, from)...)
-		}
-		return from, found
+		return allocate(in, name, requests)
 	case in.Settings.GuessesPools():
 		return guess(in, "sysfs"), nil
 	case in.Settings.IgnoresFacts():
@@ -153,13 +158,13 @@ func readPools(in *Input, profile string) (source, finding.List) {
 // checkRivalFacts refuses the config's pools if the usual file has others, since a program that reads
 // that file goes by those. A config that names a file beside its profiles has said which node takes which.
 func checkRivalFacts(in *Input, own source) finding.List {
-	if in.Settings.Facts != "" || in.Facts.Data == nil {
+	if in.Settings.Facts != "" || in.Facts.Data == nil || own.name == in.Facts.Path {
 		return nil
 	}
 	filed, _ := cpupool.ParseFacts(in.Facts.Path, in.Facts.Data, in.Topology)
-	ours, theirs := withRoles(in.Settings, own.pools), withRoles(in.Settings, filed)
+	theirs := withRoles(in.Settings, filed)
 	for _, pool := range theirs {
-		if given := ours.CPUs(pool.Role); !given.Equals(theirs.CPUs(pool.Role)) {
+		if given := own.pools.CPUs(pool.Role); !given.Equals(theirs.CPUs(pool.Role)) {
 			return refuse(code.SourcesDisagree,
 				fmt.Sprintf("%s and %s both give pools: the first has CPUs %s for the role %s, and the second has %s",
 					own.name, in.Facts.Path, cmp.Or(given.String(), "none"), pool.Role, cmp.Or(theirs.CPUs(pool.Role).String(), "none")),

@@ -26,12 +26,20 @@ type Input struct {
 
 	// KubeReserved is the value in kubelet's config.
 	KubeReserved cpupool.Millicores
+	// IsStatic says that kubelet's config has the static CPU manager.
+	IsStatic bool
+	// HidesCgroups says that the host has no /sys/fs/cgroup, which only a saved one can lack.
+	HidesCgroups bool
+	// CallsForSplit reports whether Nova is on the node. Demand is called only if a split then has to be worked out.
+	CallsForSplit func() bool
+	Demand        func() ram.Demand
 	// Template is kubelet's whole config as the settings give it, without the layout's keys, or nil.
 	Template *kubeletcfg.Config
 
-	// Applied, Machine and Profile are what the state remembers. Each may be nil.
+	// Applied, Machine, Derived and Profile are what the state remembers. Each may be nil.
 	Applied *state.Applied
 	Machine *state.Machine
+	Derived *ram.Derived
 	Profile *string
 }
 

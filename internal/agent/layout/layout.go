@@ -27,10 +27,13 @@ type Layout struct {
 	Online cpupool.Layout
 	// Role, if set, asks for kubelet's whole config from the settings' template.
 	Role string
-	// Fences are those that are to be on.
-	Fences config.Fences
-	// Memory is nil if the node does not split its memory.
-	Memory *ram.Split
+	// Fences are those that are to be on. If FencesAreDefault, one that cannot go on stops nothing else.
+	Fences           config.Fences
+	FencesAreDefault bool
+	// Memory is nil if the node does not split its memory. MemoryIsDerived says that the settings leave
+	// that to the agent. Without a split, whoever has a share from an earlier one then keeps it.
+	Memory          *ram.Split
+	MemoryIsDerived bool
 	// IsNew says that it asks for something else than the last applied one.
 	IsNew bool
 }

@@ -18,7 +18,7 @@ func newInput(t *testing.T) *layout.Input {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &layout.Input{Settings: &config.Config{}, Topology: topology, KubeReserved: 1000}
+	s := &layout.Input{Settings: &config.Config{}, Topology: topology, KubeReserved: 1000, CallsForSplit: func() bool { return false }}
 	s.Settings.Flags()
 	s.Facts = kubeletcfg.File{Path: "/facts", Data: []byte(`{"platform": "0,8", "default": "1-3,9-11", "vm": "4-7,12-15"}`)}
 	return s

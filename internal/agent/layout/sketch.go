@@ -57,7 +57,7 @@ func drawPools(c *config.Config, name string, requests []cpupool.Request) (Sketc
 }
 
 func (s Sketch) checkMemory(c *config.Config, profile string) finding.List {
-	request := c.MemoryFor(profile)
+	request := c.MemoryFor(profile).Request()
 	if request == nil {
 		return nil
 	}

@@ -3,6 +3,7 @@
 package novafacts
 
 import (
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -19,11 +20,11 @@ type Compute struct {
 	Config novaconf.Config
 }
 
-// Among returns those of some processes that are a nova-compute. OwnFile is
+// All returns the nova-compute processes of the host's own Nova. OwnFile is
 // the file that the agent writes for Nova, or "", and counts even before it exists.
-func Among(c *census.Census, processes census.Seen[[]*census.Process], ownFile string) census.Seen[[]Compute] {
+func All(c *census.Census, ownFile string) census.Seen[[]Compute] {
 	var faults host.Faults
-	candidates, err := processes.Get()
+	candidates, err := c.Processes().Get()
 	faults.Add(err)
 	var computes []Compute
 	for _, p := range candidates {
@@ -83,13 +84,40 @@ func PowersDown(config novaconf.Config) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
 }
 
-// NextConfig returns the config of a nova-compute that would start on the host, where the agent writes ownFile.
+// DefaultDir is the directory that a nova-compute reads unless its command line names others.
+const DefaultDir = "/etc/nova/nova.conf.d"
+
+// IsEnabled reports whether the host starts a nova-compute at boot.
+func IsEnabled(h *host.Host) bool { return slices.ContainsFunc(unitNames, h.UnitEnabled) }
+
+// NextConfig returns the config of a nova-compute that would start on the host. OwnFile is the one that the agent writes, or "".
 func NextConfig(h *host.Host, ownFile string) novaconf.Config {
 	command, err := systemd.Resolve(h, InstalledUnit(h), nil)
 	if err != nil || !runsCompute(command.Argv) {
 		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
-		dir := path.Dir(ownFile)
+		dir := DefaultDir
+		if ownFile != "" {
+			dir = path.Dir(ownFile)
+		}
 		command.Argv = []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf", "--config-dir", dir}
 	}
 	return novaconf.Load(h, command.Argv, command.Env, ownFile)
+}
+
+// SharesDir reports whether the process has the host's own directory under a name, and no copy in a container.
+// For one that does not exist yet, that goes by the directory above it.
+func (c Compute) SharesDir(h *host.Host, dir string) bool {
+	root := c.Files()
+	if c.InPod || root == nil {
+		return false
+	}
+	if root.Root == h.Root {
+		return true
+	}
+	if !root.Exists(dir) {
+		dir = path.Dir(dir)
+	}
+	inside, insideErr := root.Stat(dir)
+	outside, outsideErr := h.Stat(dir)
+	return insideErr == nil && outsideErr == nil && os.SameFile(inside, outside)
 }

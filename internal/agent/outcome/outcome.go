@@ -41,6 +41,8 @@ type Outcome struct {
 
 	// Steps are those that were taken, or for a plan those that apply would take.
 	Steps []Step
+	// NextStep describes one that is still to be taken, or is "".
+	NextStep string
 	// Written holds the files that were written, and stayed. Planned holds those
 	// that the plan would write if nothing stopped it.
 	Written, Planned []state.File
@@ -69,6 +71,9 @@ type Outcome struct {
 type Step struct {
 	Phase   string `json:"phase"`
 	Summary string `json:"summary"`
+	// Writes lists the files that it changes.
+	Writes          string `json:"-"`
+	RestartsKubelet bool   `json:"-"`
 }
 
 // Kubelet is what kubelet runs with, and how that compares with a layout.

@@ -23,13 +23,14 @@ func (o *Outcome) withKubelet(status nodeapi.Status) nodeapi.Status {
 		status.State = nodeapi.KubeletDown
 	default:
 		status = code.KubeletDown.Explains(status, fmt.Sprintf("%s; the agent is %s: %s", o.KubeletDown, status.State, status.Reason))
-		status.State = nodeapi.KubeletDown
+		status.State, status.FallsShort = nodeapi.KubeletDown, false
 	}
 	return status
 }
 
 func (o *Outcome) judgePlan() nodeapi.Status {
 	status, stopped := code.Status(o.Findings)
+	shortfall, fallsShort := code.Shortfall(o.Warnings)
 	pending := nodeapi.Status{State: nodeapi.Pending}
 	switch k := o.After; {
 	case stopped:
@@ -41,6 +42,10 @@ func (o *Outcome) judgePlan() nodeapi.Status {
 		status = code.RunningUnknown.Explains(pending, "kubelet's files are newer than kubelet")
 	case k.MayFailToStart:
 		status = code.KubeletUnsettled.Explains(pending, "kubelet is not Ready, and may not get past its stale checkpoint")
+	case o.NextStep != "":
+		status = code.NoProgress.Explains(pending, fmt.Sprintf("the agent has yet to %.900s", o.NextStep))
+	case fallsShort:
+		status = shortfall
 	default:
 		status = nodeapi.Status{State: nodeapi.Applied, Reason: "allocatable CPU is " + k.Want.String()}
 	}
@@ -54,31 +59,45 @@ func (o *Outcome) judgePlan() nodeapi.Status {
 func (o *Outcome) Foresee(waiting bool) nodeapi.Status { return o.withKubelet(o.foreseePlan(waiting)) }
 
 func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
-	var paths []string
-	for _, f := range o.Planned {
-		paths = append(paths, f.Path)
-	}
 	status := o.judgePlan()
-	status.State = nodeapi.Observing
-	switch k := o.After; {
-	case o.Failed():
+	status.State, status.FallsShort = nodeapi.Observing, false
+	if o.Failed() {
 		status.Reason = "would refuse: " + status.Reason
+		if code.ClassOf(o.Findings...) == code.Wait && len(o.Steps) > 0 {
+			status.Reason = fmt.Sprintf("would %.600s; and then wait: %s", o.describeSteps(), o.judgePlan().Reason)
+		}
 		return status
-	case k.RestartRequired && o.Settings.MayRestart():
-		status.Reason = fmt.Sprintf("would restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)
-		if m := k.Memory; m != nil {
-			status.Reason += fmt.Sprintf(" and memory from %s to %s", m.Allocatable, m.Want)
-		}
-		if len(paths) > 0 {
-			status.Reason += ", and write " + strings.Join(paths, ", ")
-		}
-	case len(paths) > 0:
-		status.Reason = "would write " + strings.Join(paths, ", ") + " without a restart"
+	}
+	shortfall, fallsShort := code.Shortfall(o.Warnings)
+	switch {
+	case len(o.Steps) > 0:
+		status.Reason = fmt.Sprintf("would %.900s", o.describeSteps())
 	case waiting:
 		status.Reason = "would wait for kubelet to run"
+	case fallsShort:
+		status.Reason = "can change nothing more: " + shortfall.Reason
 	default:
 		status.Reason = "nothing to change"
 	}
 	status.Code, status.Reason = "", status.Reason+code.Asides(o.Findings)
 	return status
+}
+
+// describeSteps completes a sentence that starts with "would".
+func (o *Outcome) describeSteps() string {
+	var clauses []string
+	for _, step := range o.Steps {
+		clause := step.Summary
+		if k := o.After; step.RestartsKubelet {
+			clause = fmt.Sprintf("restart kubelet, taking allocatable CPU from %s to %s", k.Allocatable, k.Want)
+			if m := k.Memory; m != nil {
+				clause += fmt.Sprintf(" and memory from %s to %s", m.Allocatable, m.Want)
+			}
+			if step.Writes != "" {
+				clause += ", and write " + step.Writes
+			}
+		}
+		clauses = append(clauses, clause)
+	}
+	return strings.Join(clauses, "; ")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -27,6 +28,14 @@ type Part[R any] interface {
 	Recover(context.Context, Site, Tx[R]) error
 	// Observe only reads. It returns the record with what it has seen, and leaves the Tx to its steps.
 	Observe(context.Context, *Snapshot, Tx[R]) (Observed, R)
+}
+
+// Demanding is a Part that has a say in a memory split which nobody wrote.
+// Its methods only read. They come before the layout is chosen, so the snapshot has none.
+type Demanding[R any] interface {
+	// CallsForSplit reports whether the part is on the node and offers memory beside kubelet. An idle round may ask this.
+	CallsForSplit(*Snapshot, R) bool
+	Demand(*Snapshot, R) ram.Demand
 }
 
 // Repeatable gives Retry and Recover to a part whose steps can be taken again at any time.

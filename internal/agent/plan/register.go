@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
@@ -21,6 +22,8 @@ type Opened interface {
 	Standing() Standing
 	Retry()
 	Recover(context.Context, Site) error
+	CallsForSplit(*Snapshot) bool
+	Demand(*Snapshot) ram.Demand
 	// Observe keeps what the part has seen for the store's next write.
 	Observe(context.Context, *Snapshot) Observed
 }
@@ -56,6 +59,18 @@ func (o *opened[R]) Retry() { o.Note(o.part.Retry(*o.record)) }
 
 func (o *opened[R]) Recover(ctx context.Context, site Site) error {
 	return o.part.Recover(ctx, site, o)
+}
+
+func (o *opened[R]) CallsForSplit(s *Snapshot) bool {
+	part, hasSay := o.part.(Demanding[R])
+	return hasSay && part.CallsForSplit(s, *o.record)
+}
+
+func (o *opened[R]) Demand(s *Snapshot) ram.Demand {
+	if part, hasSay := o.part.(Demanding[R]); hasSay {
+		return part.Demand(s, *o.record)
+	}
+	return ram.Demand{}
 }
 
 func (o *opened[R]) Observe(ctx context.Context, s *Snapshot) Observed {

@@ -4,6 +4,7 @@ package ram
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"regexp"
 	"strings"
 
@@ -37,6 +38,14 @@ func (b Bytes) String() string {
 }
 
 func (b Bytes) wholeMiB() Bytes { return b / MiB * MiB }
+
+func (b Bytes) roundedUp() Bytes { return (b + MiB - 1).wholeMiB() }
+
+// Roughly rounds a measurement up by a sixteenth at most, so that a finding does not change with each look.
+func (b Bytes) Roughly() Bytes {
+	step := max(MiB, Bytes(1)<<max(0, bits.Len64(uint64(b))-5))
+	return (b + step - 1) / step * step
+}
 
 // Exceeds reports whether b is larger by a MiB or more. Less than that counts as the
 // same amount, because a machine's memory differs by a few kB from one boot to the next.

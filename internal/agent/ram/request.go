@@ -81,8 +81,7 @@ func (s Share) of(ordinary Bytes) Bytes {
 // Resolve splits a machine's memory. NUMA nodes are those that have CPUs, and hasNova says that the
 // pools give Nova some. Beside an error, the split is only for showing.
 func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, finding.List) {
-	kept, found := r.keptPages(m, numaNodes)
-	s := Split{Total: m.Total, Pages: m.Pages.String(), KeptPages: kept.String()}
+	s, found := Undivided(m, numaNodes, r.Pages)
 	ordinary := s.Ordinary()
 	platform := r.Platform.of(ordinary)
 	s.Default, s.VM = r.Default.of(ordinary), r.VM.of(ordinary)
@@ -93,7 +92,7 @@ func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, findi
 	switch {
 	case left < 0:
 		return s, append(found, Refusal(fmt.Sprintf("the memory split asks for %s, and %s", shares, whole),
-			fmt.Sprintf("Take %s from the shares, or let one of them be rest.", (-left+MiB-1).wholeMiB())))
+			fmt.Sprintf("Take %s from the shares, or let one of them be rest.", (-left).roundedUp())))
 	case r.Default.IsRest:
 		s.Default = left
 	case r.VM.IsRest:
@@ -116,10 +115,10 @@ func nothingForGuests() finding.Finding {
 		"Give memory.vm a share. If guests are to have only huge pages, set it to 0.")
 }
 
-func (r Request) keptPages(m Machine, numaNodes []int) (nodeapi.HugePages, finding.List) {
+func keptPages(m Machine, numaNodes []int, pages []PageRequest) (nodeapi.HugePages, finding.List) {
 	kept := nodeapi.HugePages{}
 	for _, node := range numaNodes {
-		for _, p := range r.Pages {
+		for _, p := range pages {
 			if m.Nodes[node] > 0 {
 				kept[nodeapi.PagePool{Node: node, SizeKiB: int64(p.Size / KiB)}] += p.PerNode
 			}

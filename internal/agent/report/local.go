@@ -115,7 +115,7 @@ func (h Host) findings(status nodeapi.Status) finding.List {
 	if o := h.State.Outcome; o != nil {
 		found = code.Join(found, o.Findings)
 	}
-	if h.Parts.Rollback != nil && status.State != nodeapi.Applied && code.ClassOf(found...) != code.Undone {
+	if h.Parts.Rollback != nil && !status.IsDone() && code.ClassOf(found...) != code.Undone {
 		failed := *h.Parts.Rollback
 		if h.KubeletRuns {
 			failed.Stuck = ""

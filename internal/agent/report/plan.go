@@ -84,6 +84,11 @@ func (t Terminal) formulas(l *layout.Layout, k outcome.Kubelet) {
 	if l.Memory != nil {
 		t.memoryFormulas(*l.Memory, k.Memory, l.HasNova())
 	}
+	if l.Memory != nil && l.MemoryIsDerived {
+		t.line(plain, "  The agent has worked this split out. To hold on to it, or to change it, put this line into the config:")
+		t.line(plain, fmt.Sprintf("  memory: {platform: rest, default: %s, vm: %s}", l.Memory.Default, l.Memory.VM))
+		t.gap()
+	}
 }
 
 type term struct{ name, value string }
@@ -149,8 +154,12 @@ func (t Terminal) Intent(o *outcome.Outcome) {
 		t.line(bold, fmt.Sprintf("To do: write %s. %s", files, noPromise))
 	case k.RestartRequired && o.Settings.MayRestart():
 		t.line(bold, fmt.Sprintf("To do: write %s and restart kubelet. Allocatable CPU goes from %s to %s%s.", files, k.Allocatable, k.Want, memoryClause(k, true)))
+	case len(o.Steps) > 0 && len(o.Planned) == 0:
+		t.line(bold, fmt.Sprintf("To do: the numbered steps, with no restart of kubelet. Allocatable CPU will be %s%s.", k.Want, memoryClause(k, false)))
 	case len(o.Steps) > 0 || k.RestartRequired:
 		t.line(bold, fmt.Sprintf("To do: write %s, with no restart. Allocatable CPU will be %s%s.", files, k.Want, memoryClause(k, false)))
+	case o.Status.FallsShort:
+		t.line(bold, fmt.Sprintf("The agent can change nothing more, and the node stays Pending. Allocatable CPU is %s%s.", k.Want, memoryClause(k, false)))
 	default:
 		t.line(green, fmt.Sprintf("Nothing to change. Allocatable CPU is %s%s.", k.Want, memoryClause(k, false)))
 	}
@@ -188,6 +197,10 @@ func (t Terminal) Outcome(o *outcome.Outcome) {
 		text += fmt.Sprintf(" Kubelet needs a restart to take allocatable CPU to %s%s.", k.Want, memoryClause(k, false))
 	default:
 		text += fmt.Sprintf(" Allocatable CPU is %s%s.", k.Want, memoryClause(k, false))
+	}
+	if o.Status.FallsShort {
+		t.line(bold, text+" The node stays Pending for "+o.Status.Code+".")
+		return
 	}
 	t.line(green, text)
 }

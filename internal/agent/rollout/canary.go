@@ -78,7 +78,7 @@ func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.Li
 		return failed("is " + string(row.State))
 	case row.Config != c.ID:
 		// What it says is about another config.
-	case row.State == nodeapi.Applied && row.Soaked && kube.IsReady(node):
+	case row.IsDone() && row.Soaked && kube.IsReady(node):
 		return nil
 	case row.State == nodeapi.RolledBack || row.State == nodeapi.Blocked || row.State == nodeapi.Paused:
 		return failed("is " + string(row.State))

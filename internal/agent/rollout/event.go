@@ -40,12 +40,16 @@ func (p Publisher) Announce(ctx context.Context, before *corev1.Node, o *outcome
 		if isNews {
 			p.event(ctx, corev1.EventTypeWarning, "Refused", now.Reason)
 		}
-	case o.Acted() || now.State == nodeapi.Applied && isNews && hasNewPools:
+	case o.Acted() || now.IsDone() && isNews && hasNewPools:
 		message := now.Reason
 		if o.Change.Revision == now.Revision && o.Change.Result == now.State {
 			message = withChange(message, o.Change)
 		}
-		p.event(ctx, corev1.EventTypeNormal, "Applied", message)
+		if now.FallsShort {
+			p.event(ctx, corev1.EventTypeWarning, "Incomplete", message)
+		} else {
+			p.event(ctx, corev1.EventTypeNormal, "Applied", message)
+		}
 	}
 }
 

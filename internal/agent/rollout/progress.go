@@ -120,8 +120,11 @@ func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 		return blocked, said
 	case goal.Config != "" && (n.State == nodeapi.Paused || n.State == nodeapi.Observing && n.Code != ""):
 		return blocked, said
-	case n.State == nodeapi.Applying || slices.Contains(s.Restarting, n.Name) || n.State == nodeapi.Applied && s.haltedBy[n.Name]:
+	case n.State == nodeapi.Applying || slices.Contains(s.Restarting, n.Name) || n.IsDone() && s.haltedBy[n.Name]:
 		return changing, ""
+	case n.FallsShort && n.Handover == "":
+		// The others go on, so this is a failure only once they are done.
+		return absent, said
 	case n.State == nodeapi.Pending || n.Handover != "":
 		return waiting, said
 	}

@@ -163,7 +163,7 @@ func (p Publisher) setLabels(ctx context.Context, patch *kube.Patch, pools cpupo
 }
 
 func (p Publisher) withdrawPools(ctx context.Context, patch *kube.Patch) finding.List {
-	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation, nodeapi.NovaAnnotation} {
+	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation} {
 		patch.Annotate(key, "")
 	}
 	return p.setLabels(ctx, patch, nil)

@@ -40,7 +40,7 @@ func (n NodeStatus) hasUnreadyPod(seen signs) bool {
 func (n NodeStatus) whyStale(node *corev1.Node, seen signs) string {
 	published := reservationOf(node).DefaultPool
 	// An agent that has seen the difference, and does not claim to be done, is working on it.
-	isKnown := n.SawAllocatable == n.Allocatable && n.State != nodeapi.Applied
+	isKnown := n.SawAllocatable == n.Allocatable && !n.IsDone()
 	switch {
 	case n.Stopped:
 		return "the agent has stopped"

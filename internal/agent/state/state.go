@@ -26,6 +26,8 @@ type Document struct {
 	Node Node
 	// Machine is kept for pools by intent, since an offline CPU has no topology.
 	Machine *Machine
+	// DerivedMemory is the last memory split that the agent has worked out. It is kept from before its first step, so that load does not move it.
+	DerivedMemory *ram.Derived
 	// Outcome is the result of the last round, for status --local.
 	Outcome *Outcome
 	Canary  Canary

@@ -104,7 +104,7 @@ func (p *Policy) add(later Policy) {
 	p.NovaRestart = cmp.Or(later.NovaRestart, p.NovaRestart)
 	p.Cloud = cmp.Or(later.Cloud, p.Cloud)
 	p.NovaCPUSets = p.NovaCPUSets || later.NovaCPUSets
-	p.NovaMemory = p.NovaMemory || later.NovaMemory
+	p.NovaMemory = cmp.Or(later.NovaMemory, p.NovaMemory)
 	p.JobLabels = p.JobLabels || later.JobLabels
 	p.Operators = p.Operators || later.Operators
 }

@@ -52,7 +52,7 @@ func validate(spec v1alpha1.Spec) error {
 	if spec.Rollout != "" {
 		f.oneOf("spec.rollout", "value", string(spec.Rollout), string(v1alpha1.OnTemplateChange), string(v1alpha1.Immediate))
 	}
-	if spec.NovaMemory && !spec.NovaCPUSets {
+	if spec.WantsMemory() && !spec.NovaCPUSets {
 		f.addf("spec.novaMemory", "needs spec.novaCPUSets, which holds a nova-compute pod back until it has its Node's settings; set that to true, or remove novaMemory")
 	}
 	f.novaRestart("spec.novaRestart", spec)

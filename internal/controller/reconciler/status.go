@@ -68,7 +68,7 @@ func summary(s v1alpha1.Status, cloud responder.Report, asked v1alpha1.Spec) met
 		return notReady(string(v1alpha1.NeedsRestart), "some nova-compute pods run with old CPU sets or memory settings; see status.computePods")
 	case asked.NovaCPUSets && some(v1alpha1.NotWired):
 		return notReady(string(v1alpha1.NotWired), "some nova-compute pods do not take their Node's CPU sets; see status.computePods")
-	case asked.NovaMemory && some(v1alpha1.MemoryNotWired):
+	case asked.WantsMemory() && some(v1alpha1.MemoryNotWired):
 		return notReady(string(v1alpha1.MemoryNotWired), "some nova-compute pods do not take their Node's memory settings; see status.computePods")
 	case asked.NovaCPUSets && len(s.Handovers) > 0:
 		return notReady("Handover", "the CPU sets or memory settings of some Nodes are changing; see status.handovers")

@@ -68,7 +68,7 @@ func (r Renderer) hostOverrides(withMemory bool) (*chartConf, error) {
 		conf.Overrides.Compute.Hosts = append(conf.Overrides.Compute.Hosts, host)
 	}
 	if len(named) == 0 {
-		return nil, errors.New("no Node has CPU sets for Nova; save the Nodes while their agents run with nova: true")
+		return nil, errors.New("no Node has CPU sets for Nova; save the Nodes while their agents run, and do not only observe")
 	}
 	if len(without) > 0 {
 		r.Warn("these Nodes have no CPU sets, so a nova-compute there would offer every CPU: " + workload.Names(without))

@@ -12,6 +12,7 @@ type defaultSection struct {
 	// ReservedMB is text, since Helm prints a number from a million upward with an exponent.
 	ReservedMB    string      `json:"reserved_host_memory_mb"`
 	ReservedPages multiString `json:"reserved_huge_pages,omitzero"`
+	Ratio         string      `json:"ram_allocation_ratio,omitempty"`
 }
 
 // multiString is how the chart takes an option that has a line for each value.
@@ -24,6 +25,9 @@ func defaultSectionOf(m nodeapi.NovaMemory) defaultSection {
 	section := defaultSection{ReservedMB: strconv.FormatInt(m.ReservedMB, 10)}
 	if m.ReservedPages != "" {
 		section.ReservedPages = multiString{Type: "multistring", Values: strings.Fields(m.ReservedPages)}
+	}
+	if m.CapsRatio {
+		section.Ratio = "1.0"
 	}
 	return section
 }

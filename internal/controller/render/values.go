@@ -38,7 +38,7 @@ func (r Renderer) Values(withCPUSets bool) ([]byte, error) {
 	p.Tolerations = nil // Their warnings would be noise here.
 	var values chartValues
 	if withCPUSets {
-		values.Conf, err = r.hostOverrides(p.NovaMemory)
+		values.Conf, err = r.hostOverrides(p.WantsMemory())
 		if err != nil {
 			return nil, err
 		}

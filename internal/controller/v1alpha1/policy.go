@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // NovaWorkloadPolicy says which classes, tolerations and Nodes the Nova
@@ -73,9 +74,9 @@ type Spec struct {
 	// cpu_shared_set of its Node, and keeps it from starting without them.
 	NovaCPUSets bool `json:"novaCPUSets,omitempty"`
 
-	// NovaMemory also gives each nova-compute pod the reserved_host_memory_mb and
-	// reserved_huge_pages of its Node. It needs novaCPUSets.
-	NovaMemory bool `json:"novaMemory,omitempty"`
+	// NovaMemory also gives each nova-compute pod the memory settings of its Node,
+	// such as reserved_host_memory_mb. It needs novaCPUSets, and follows that unless it is false.
+	NovaMemory *bool `json:"novaMemory,omitempty"`
 
 	// NovaRestart says who restarts nova-compute when its CPU sets change. With
 	// Never, the default, you do. With Auto the controller deletes the pod when
@@ -183,3 +184,6 @@ type PoolRule struct {
 	// no Node that runs the workload.
 	RequireNode bool `json:"requireNode,omitempty"`
 }
+
+// WantsMemory reports whether nova-compute is to get its Node's memory settings.
+func (s Spec) WantsMemory() bool { return ptr.Deref(s.NovaMemory, s.NovaCPUSets) }

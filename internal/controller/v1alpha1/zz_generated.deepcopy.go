@@ -308,6 +308,11 @@ func (in *Spec) DeepCopyInto(out *Spec) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.NovaMemory != nil {
+		in, out := &in.NovaMemory, &out.NovaMemory
+		*out = new(bool)
+		**out = **in
+	}
 	if in.Cloud != nil {
 		in, out := &in.Cloud, &out.Cloud
 		*out = new(Cloud)

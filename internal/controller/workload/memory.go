@@ -10,7 +10,7 @@ import (
 // one: a nova-compute that loses its memory settings offers the pods' memory to guests.
 func (m *mutation) wireMemory() {
 	outlives := m.history.record.Memory && m.record.CPUSets && !m.policy.NovaCPUSets
-	isWanted := m.policy.NovaMemory || outlives
+	isWanted := m.policy.WantsMemory() || outlives
 	if m.key != policy.ComputeKey || !isWanted || !handover.IsWired(m.spec) || handover.IsMemoryWired(m.spec) {
 		return
 	}

@@ -21,7 +21,7 @@ configMapGenerator:
 - {name: kubelet-cpu-agent, namespace: kubelet-cpu-agent, behavior: replace, files: [config.yaml]}
 `
 
-const twoForPods = enforce + "pools: {platform: '0-1', default: '2-3', vm: '4-7'}\n"
+const twoForPods = enforce + "facts: off\npools: {platform: '0-1', default: '2-3', vm: '4-7'}\n"
 
 // site is an operator's overlay of deploy/daemonset.
 type site struct {

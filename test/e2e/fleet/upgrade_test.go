@@ -186,7 +186,10 @@ func (u *upgrade) replaceQuietly(t *testing.T) {
 	equal(t, "the agent's files", u.Run(t, written), files)
 	equal(t, "the side files", u.Run(t, "ls "+state.Dir+" | grep -Ex '(turn|nova|fence|irq|memory|pods|limits|canary).json' || true"), "")
 	after := u.object(t).Annotations
-	equal(t, "the revision", nodeapi.ParseStatus(after).Revision, nodeapi.ParseStatus(before).Revision)
+	if strings.Contains(u.features, "fence") {
+		// Otherwise the layout now has the default fence.
+		equal(t, "the revision", nodeapi.ParseStatus(after).Revision, nodeapi.ParseStatus(before).Revision)
+	}
 	for _, key := range []string{nodeapi.PoolsAnnotation, nodeapi.ReservationAnnotation, nodeapi.NovaAnnotation} {
 		equal(t, key, after[key], before[key])
 	}

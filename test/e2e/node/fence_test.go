@@ -43,7 +43,9 @@ func scriptPod(name, script string) *corev1.Pod {
 
 // testFenceHazards tries the fences beside what they could harm, and beside what could undo them.
 func testFenceHazards(t *testing.T, n node) {
-	n.start(t, brisk(plainConfig(t)))
+	files := brisk(plainConfig(t))
+	files[config.DefaultPath] = lab.File{Data: []byte(settings + unfenced)}
+	n.start(t, files)
 	fence := func(t *testing.T, more string) {
 		n.Put(t, config.DefaultPath, []byte(settings+"settle: 3s\n"+more), 0o644)
 	}

@@ -43,7 +43,7 @@ func (n node) share(b *testing.B) float64 {
 func (n node) benchShare(b *testing.B) {
 	const spin = `sh -c 'while :; do :; done'`
 	n.Put(b, config.DefaultFacts, []byte(`{"platform": "0-1", "default": "2-3,6-7", "vm": "4-5"}`), 0o644)
-	n.Put(b, config.DefaultPath, []byte(settings), 0o644)
+	n.Put(b, config.DefaultPath, []byte(settings+unfenced), 0o644)
 	n.awaitIsolation(b, "")
 	n.Run(b, "systemd-run --unit guest --slice machine.slice --property CPUAffinity=4 "+spin)
 	idle := n.share(b)

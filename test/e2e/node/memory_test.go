@@ -75,7 +75,6 @@ func testMemory(t *testing.T, n node) {
 	configure := func(t *testing.T, text string) { n.Put(t, config.DefaultPath, []byte(settings+text), 0o644) }
 
 	step(t, "pods get their share", func(t *testing.T) {
-		n.awaitWarning(t, "memory-promised-twice")
 		configure(t, splitFor(large))
 		n.awaitMemory(t, large, "0")
 		n.wantStarts(t, starts+1)

@@ -5,7 +5,9 @@ package node
 import (
 	"testing"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 )
 
 func (n node) allowedCPUs(t *testing.T, pod string) string {
@@ -19,11 +21,11 @@ func (n node) setOnline(t *testing.T, cpu, online string) {
 }
 
 func testModes(t *testing.T, n node) {
-	n.start(t, nil)
+	n.start(t, map[string]lab.File{config.DefaultPath: {Data: []byte(settings + unfenced)}})
 	n.awaitApplied(t, "4")
 	old := n.RunPod(t, "old", "500m")
 
-	step(t, "under count, audit names a pod that can reach the vm pool", func(t *testing.T) {
+	step(t, "under count and with no fence, audit names a pod that can reach the vm pool", func(t *testing.T) {
 		wantContains(t, n.Run(t, "kubelet-cpu-agent audit || echo exit $?"), `pod default/old can run on CPUs 6-7 of pool "vm"`, "exit 1")
 	})
 	step(t, "strict keeps pods inside the default pool", func(t *testing.T) {

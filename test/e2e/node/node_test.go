@@ -28,6 +28,7 @@ const (
 	installedUnit    = "/etc/systemd/system/kubelet-cpu-agent.service"
 	// The tests restart kubelet more often than an operator would.
 	settings = "maxRestartsPerHour: 100\nstagger: 0s\nresync: 10s\n"
+	unfenced = "fence: []\n"
 
 	fourForPods = `{"platform": {"set": [0, 1], "list": "0-1"}, "caas_default": {"set": [2, 3, 4, 5], "list": "2-5"}, "vm": {"set": [6, 7], "list": "6-7"}}`
 	twoForPods  = `{"platform": {"set": [0, 1], "list": "0-1"}, "caas_default": {"set": [2, 3], "list": "2-3"}, "vm": {"set": [4, 5, 6, 7], "list": "4-7"}}`

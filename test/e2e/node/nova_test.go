@@ -31,7 +31,7 @@ func testNovaUnit(t *testing.T, n node) {
 	n.start(t, map[string]lab.File{
 		config.DefaultFacts: {Data: []byte(twoForPods)},
 		config.DefaultPath: {
-			Data: []byte(settings + "settle: 3s\nverifyTimeout: 40s\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nnovaRestart: auto\n"),
+			Data: []byte(settings + "settle: 3s\nverifyTimeout: 40s\nmemory: off\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nnovaRestart: auto\n"),
 		},
 	})
 	fail := func(t *testing.T, fault, reason string) {
@@ -62,7 +62,6 @@ func testNovaUnit(t *testing.T, n node) {
 		n.awaitApplied(t, "2")
 		n.awaitNova(t, "4-7")
 	})
-	// A revert is refused while nova-compute would be left without CPU sets.
 	n.Run(t, "systemctl stop nova-compute; rm /etc/systemd/system/nova-compute.service; systemctl daemon-reload")
 	n.Cluster.Kubectl(t, "", "annotate", "node", n.Name, nodeapi.RetryAnnotation+"-")
 }

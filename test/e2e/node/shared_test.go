@@ -21,6 +21,7 @@ func TestShared(t *testing.T) {
 		thenRevert("Pressure", testPressure),
 		thenRevert("DefaultVersion", testDefaultVersion),
 		thenRevert("NovaUnit", testNovaUnit),
+		thenRevert("Defaults", testDefaults),
 		thenRevert("Pinning", testPinning),
 		thenRevert("Modes", testModes),
 		thenRevert("Hazards", testHazards),

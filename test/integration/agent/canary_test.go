@@ -19,7 +19,7 @@ import (
 // This file takes the fleet of TestRollout through an edit as docs/change-pools.md describes it.
 
 const (
-	smaller    = "pools: {platform: '0,8', default: '1-2,9-10', vm: '3-7,11-15'}\n"
+	smaller    = "facts: off\npools: {platform: '0,8', default: '1-2,9-10', vm: '3-7,11-15'}\n"
 	canaryNode = "node-042"
 	withCanary = "canary: {nodeLabels: {canary: 'true'}, soak: 5s}\n"
 	// manySlots shortens the rollout of the good config.

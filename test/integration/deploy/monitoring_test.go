@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -62,9 +63,17 @@ func TestAlertsNameCodesThatExist(t *testing.T) {
 	if len(matchers) == 0 {
 		t.Fatal("no alert selects a code")
 	}
+	exists := map[string]bool{}
+	for _, group := range code.Table {
+		for _, c := range group.Codes {
+			exists[c.Name] = true
+		}
+	}
 	for _, matcher := range matchers {
-		for code := range strings.SplitSeq(matcher[1], "|") {
-			run(t, "grep", "-rqF", "--include=*.go", "--exclude=*_test.go", `finding.Error("`+code+`"`, tools.Repo(t, "internal"))
+		for name := range strings.SplitSeq(matcher[1], "|") {
+			if !exists[name] {
+				t.Errorf("no finding has the code %s", name)
+			}
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (c cluster) testPrometheus(t *testing.T) {
 	c.addNode(t, "compute-1", agentIP)
 	c.addNode(t, "bare", bareNodeIP)
 	// The CPUs that are in no pool give the dashboard a finding to show.
-	config := write(t, t.TempDir(), "config.yaml", "pools: {platform: '0,8', default: '1-3,9-11'}\nmemory: {platform: 8Gi, default: rest}")
+	config := write(t, t.TempDir(), "config.yaml", "facts: off\npools: {platform: '0,8', default: '1-3,9-11'}\nmemory: {platform: 8Gi, default: rest}")
 	root := exampleHost(t, tools.Repo(t))
 	fakenode.HostAt(t, root).SetRAM(fakenode.RAM{Total: 64 * ram.GiB})
 	process.Start(t, tools.Build(t, "./cmd/"+agent), "run", "--config", config, "--host-root", root,

@@ -3,6 +3,7 @@
 package nova_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -60,10 +61,10 @@ func (f *fleet) halt(ctx context.Context, s stop) {
 
 // edit is the one edit of the fleet's config.
 func (f *fleet) edit(to split) {
-	text := fmt.Sprintf("reserve: cpuset\nsettle: 300ms\nverifyTimeout: 20s\nmaxRestartsPerHour: 100\n"+
+	text := fmt.Sprintf("fence: []\nreserve: cpuset\nsettle: 300ms\nverifyTimeout: 20s\nmaxRestartsPerHour: 100\n"+
 		"pools: {platform: '0-1', default: '%s', vm: '%s', vm-shared: '%s'}\n", to.pods, to.sets.Dedicated, to.sets.Shared)
 	for _, n := range f.nodes {
-		n.files.WriteAtOnce(config.DefaultPath, text+to.memory)
+		n.files.WriteAtOnce(config.DefaultPath, text+cmp.Or(to.memory, "memory: off\n"))
 	}
 }
 

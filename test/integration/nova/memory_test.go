@@ -59,7 +59,7 @@ func TestMemory(t *testing.T) {
 		{"the real chart's pod", testRealChartsMemory},
 		{"a chart that mounts no config directory", testOwnVolume},
 		{"a handover", func(t *testing.T, c computeNode) { testMemoryHandover(t, c, cloud) }},
-		{"a policy without novaMemory", func(t *testing.T, c computeNode) { testMemoryNotWired(t, c, cloud) }},
+		{"a policy with novaMemory: false", func(t *testing.T, c computeNode) { testMemoryNotWired(t, c, cloud) }},
 		{"a Helm upgrade without the controller", func(t *testing.T, c computeNode) { testLostFile(t, c, controller) }},
 	} {
 		t.Run(story.name, func(t *testing.T) {
@@ -158,7 +158,7 @@ func testMemoryHandover(t *testing.T, c computeNode, cloud *novalab.Cloud) {
 func testMemoryNotWired(t *testing.T, c computeNode, cloud *novalab.Cloud) {
 	n := c.space
 	n.grantCloud(t, cloud)
-	n.setPolicy(t, unattended)
+	n.setPolicy(t, unattended+", novaMemory: false")
 	n.apply(t, chartCompute)
 	c.awaitReserve(t, novasOwnReserve)
 	n.awaitComputePods(t, c.node+" MemoryNotWired")
@@ -170,8 +170,8 @@ func testMemoryNotWired(t *testing.T, c computeNode, cloud *novalab.Cloud) {
 	c.finish(t)
 	equal(t, "pod", old, c.pod(t).UID)
 
-	t.Log("Setting novaMemory rolls nothing, and the policy is ready only once the pod has the file.")
-	n.setPolicy(t, unattended+", novaMemory: true")
+	t.Log("Ending the opt-out rolls nothing, and the policy is ready only once the pod has the file.")
+	n.setPolicy(t, unattended)
 	n.awaitReason(t, "nova", "Pending")
 	equal(t, "generation", 1, n.daemonSet(t, "nova-compute").Generation)
 	n.kubectl(t, "rollout", "restart", "ds/nova-compute")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,6 +44,8 @@ type agentNode struct {
 	systemd *fakenode.Systemd
 	// isUnit says that nova-compute is a unit of the host, and no pod.
 	isUnit bool
+	// usesDefaults says that nothing tells the agent about Nova.
+	usesDefaults bool
 	// kubeconfig has the token of the DaemonSet's pod.
 	kubeconfig string
 	// podCPUs are those of the last kubelet that came up.
@@ -62,8 +65,8 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	// This boots the host, and so comes before all that is in procfs.
 	systemd := fakenode.NewSystemd(files, "kubelet.service")
 	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files, Memory: hostMemory})
-	files.UseMemory(census.PodsSlice, ram.GiB)
 	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, systemd: systemd, isUnit: isUnit}
+	n.showPodsMemory()
 	if isUnit {
 		f.addNode(t, node, onLinux, tainted)
 		files.Write("/etc/nova/nova.conf", novaConf)
@@ -79,6 +82,12 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	n.kubeconfig = n.podKubeconfig(t)
 	t.Cleanup(n.running.Wait)
 	return n
+}
+
+// showPodsMemory gives the pods' cgroup its use, and no limit.
+func (n *agentNode) showPodsMemory() {
+	n.files.UseMemory(census.PodsSlice, ram.GiB)
+	n.files.Write("/sys/fs/cgroup"+census.PodsSlice+"/memory.max", "max\n")
 }
 
 func onLinux(node *corev1.Node) { node.Labels[corev1.LabelOSStable] = "linux" }
@@ -136,8 +145,13 @@ func (n *agentNode) restartUnit(ctx context.Context) error {
 func (n *agentNode) newAgent(ctx context.Context, kubeconfig string) *agent.Agent {
 	t := n.fleet.root
 	given := map[string]string{"kubeconfig": kubeconfig, "node-name": n.node, "kubelet-version": "1.34", "kubelet-health-url": "fake", "nova": "true"}
+	given["nova-namespace"] = n.space.namespace
 	if n.isUnit {
 		given["nova"], given["nova-config"], given["nova-restart"] = "false", novaFile, "auto"
+	}
+	if n.usesDefaults {
+		maps.DeleteFunc(given, func(name, _ string) bool { return strings.HasPrefix(name, "nova") })
+		given["settle"] = "300ms"
 	}
 	host := n.files.Attach(func(string, string) error { return ctx.Err() })
 	a := agent.New(&config.Loader{Host: host, Given: given}, slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", n.node))

@@ -64,7 +64,7 @@ func (f *fleet) install(t *testing.T) {
 	}
 	f.follow(t, nil, f.hasReached(forNova))
 	f.grantCloud(t, f.cloud)
-	f.setPolicy(t, unattended+", novaMemory: true")
+	f.setPolicy(t, unattended)
 	f.apply(t, daemonSet("nova", "compute"))
 	check(t, f.nodes[3].restartUnit(t.Context()))
 	single := novalab.Flavor{VCPUs: 1, Pinned: true}

@@ -29,15 +29,14 @@ var (
 
 // The options that bear on its memory. The value of ReservedPages has a line for each time that the last file gives it.
 var (
-	ReservedMemory  = Option{defaultSection, "reserved_host_memory_mb"}
-	ReservedPages   = Option{defaultSection, "reserved_huge_pages"}
-	RAMRatio        = Option{defaultSection, "ram_allocation_ratio"}
-	InitialRAMRatio = Option{defaultSection, "initial_ram_allocation_ratio"}
+	ReservedMemory = Option{defaultSection, "reserved_host_memory_mb"}
+	ReservedPages  = Option{defaultSection, "reserved_huge_pages"}
+	RAMRatio       = Option{defaultSection, "ram_allocation_ratio"}
 )
 
 var options = []Option{
 	DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, PowerManagement,
-	ReservedMemory, ReservedPages, RAMRatio, InitialRAMRatio,
+	ReservedMemory, ReservedPages, RAMRatio,
 }
 
 // Variable returns the environment variable that beats every file.
@@ -57,14 +56,15 @@ type Config struct {
 	// Fault says why a file could not be read, or would stop Nova. Any option that no variable sets may then be wrong.
 	Fault error
 
-	env    map[string]string
-	values map[Option]Value
+	env map[string]string
+	// values holds what each file gives an option, in the order of Files.
+	values map[Option][]Value
 }
 
 // Load reads the config of a command. Root is the file system as the command sees it, and
 // is nil if that is hidden. Own, if it is not "", is a file that counts even while it is missing.
 func Load(root *host.Host, argv []string, env map[string]string, own string) Config {
-	c := Config{env: env, values: map[Option]Value{}}
+	c := Config{env: env, values: map[Option][]Value{}}
 	if root == nil {
 		c.Fault = errors.New("the files of its container cannot be seen")
 		return c
@@ -80,7 +80,7 @@ func Load(root *host.Host, argv []string, env map[string]string, own string) Con
 			values, err := readFile(root, name, own)
 			c.Files, c.Fault = append(c.Files, name), cmp.Or(c.Fault, err)
 			for option, text := range values {
-				c.values[option] = Value{text, name}
+				c.values[option] = append(c.values[option], Value{text, name})
 			}
 		}
 	}
@@ -105,7 +105,20 @@ func (c Config) Get(o Option) Value {
 	if text, isSet := c.env[o.Variable()]; isSet {
 		return Value{text, o.Variable()}
 	}
-	return c.values[o]
+	if values := c.values[o]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return Value{}
+}
+
+// Without returns the config that Nova would have if one of its files were gone.
+func (c Config) Without(file string) Config {
+	all := c.values
+	c.values = map[Option][]Value{}
+	for option, values := range all {
+		c.values[option] = slices.DeleteFunc(slices.Clone(values), func(v Value) bool { return v.Source == file })
+	}
+	return c
 }
 
 // IsFromEnv reports whether a variable sets the option, so that no file matters.

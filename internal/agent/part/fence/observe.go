@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 
 	"k8s.io/utils/cpuset"
 
@@ -50,7 +51,8 @@ type Observed struct {
 	tx     plan.Tx[Record]
 	record Record
 	// systemd is nil if it cannot be asked.
-	systemd Systemd
+	systemd    Systemd
+	askSystemd func() error
 	// dropIns holds the content of each unit's drop-in, which is nil if it has none.
 	dropIns    map[string][]byte
 	unreadable error
@@ -71,11 +73,12 @@ type Observed struct {
 }
 
 // Observe implements plan.Part.
-func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
+func (p Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
 	o := &Observed{Snapshot: s, name: p.Fence, tx: tx, record: tx.Record(), dropIns: map[string][]byte{}}
 	if !s.Booting {
 		o.systemd = p.Systemd
 	}
+	o.askSystemd = sync.OnceValue(func() error { return o.checkSystemd(ctx) })
 	for _, unit := range o.unitsWithDropIn() {
 		data, err := s.Host.Read(dropInPath(unit))
 		o.dropIns[unit], o.unreadable = data, cmp.Or(o.unreadable, err)

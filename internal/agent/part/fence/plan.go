@@ -53,6 +53,8 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	switch {
 	case o.unreadable != nil && (o.record.exists() || o.isWantedBy(want)):
 		p.Findings = finding.List{code.FileUnreadable.Error(o.unreadable.Error(), "Run the agent as root, and check the file.")}
+	case o.isWantedBy(want) && want.FencesAreDefault && !o.isOn():
+		p = o.planByDefault(want, rivals)
 	case o.isWantedBy(want):
 		p = o.planFence(want, rivals)
 	case o.hasTraces() && (o.systemd != nil || o.isOn() || len(o.removals()) > 0):
@@ -69,9 +71,9 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 func (o *Observed) aim(want *layout.Layout, rivals plan.Rivals) cpuset.CPUSet {
 	cpus, has := want.Inside(o.name, o.Topology), layout.CPUs(o.record.CPUs)
 	switch {
-	case !o.isOn():
+	case !o.isOn() && !o.isForPods():
 		return cpus
-	case o.awaitsKubelet(want):
+	case o.isOn() && o.awaitsKubelet(want):
 		return has
 	}
 	return cpus.Difference(want.Withheld(rivals.Busy(cpus.Difference(has))))
@@ -148,7 +150,8 @@ func (o *Observed) moveStep(cpus cpuset.CPUSet) plan.Step {
 		Frees: o.Topology.Present.Difference(cpus), Changes: o.writes(cpus),
 		Check: o.checkSystemd, Do: func(ctx context.Context) error { return o.move(ctx, cpus) },
 	}
-	if o.isOn() {
+	// Pods that could run anywhere are crowded onto all of a new fence.
+	if o.isOn() || o.isForPods() {
 		step.Takes = cpus.Difference(layout.CPUs(o.record.CPUs))
 	}
 	if o.systemd == nil {

@@ -39,7 +39,7 @@ func running(group, cpus string, argv ...string) func(*partrig.Node) {
 }
 
 func TestPlanForPods(t *testing.T) {
-	const goesOn = "grow -0,4-8,12-15"
+	const goesOn = "grow +1-3,9-11 -0,4-8,12-15"
 	pod := fakenode.PodCgroup(podUID)
 	partrig.Table(t, subject(config.FencePods), map[string]partrig.Case{
 		"it goes on":                      {IsFresh: true, Steps: goesOn},

@@ -1,6 +1,6 @@
 package fence
 
-// Record is saved before anything is changed, so it says where the fence is going. It is zero while the fence is off.
+// Record is saved before anything is changed, so it says where the fence is going.
 type Record struct {
 	CPUs string `json:"cpus,omitempty"`
 	// IsMoving says that it has not been verified there, and IsLifting that it is coming off.
@@ -8,7 +8,9 @@ type Record struct {
 	IsLifting bool `json:"isLifting,omitempty"`
 	// Before holds the CPUs of each unit that someone else had already confined.
 	Before map[string]string `json:"before,omitempty"`
-	Kept   KeptPins          `json:"-"`
+	// KeptOff says whom the default fence would have harmed.
+	KeptOff string   `json:"keptOff,omitempty"`
+	Kept    KeptPins `json:"-"`
 }
 
 // KeptPins are those of the host's threads, on a kernel that erases them.

@@ -60,7 +60,7 @@ func (o *Observed) checkSupport(want *layout.Layout) finding.List {
 func unsupported(fence config.Fence, why string) finding.Finding {
 	remedy := "Leave host out of the fence setting on this node. The mode reserve: strict can still keep pods off the guests' CPUs."
 	if fence == config.FencePods {
-		remedy = "Leave pods out of the fence setting on this node, and use reserve: strict to keep them in the default pool."
+		remedy = "Set reserve: strict, with which kubelet keeps pods in the default pool, and leave pods out of the fence setting."
 	}
 	return code.FenceUnsupported.Error(fmt.Sprintf("the %s fence %s", fence, why), remedy)
 }

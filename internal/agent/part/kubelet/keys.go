@@ -98,11 +98,7 @@ func (o *Observed) checkSuitability(t *target) finding.List {
 	}
 	found := o.checkOffline(t)
 	if isStrict(t) {
-		return append(found, o.checkStrict(t)...)
-	}
-	if reserved := t.next.CPU().Reserved; !reserved.IsEmpty() && !t.layout.Fences.Has(config.FencePods) {
-		found = append(found, code.PodsNotFenced.Warning(
-			fmt.Sprintf("CPUs %s are reserved, but ordinary pods can still run there", reserved), "Set fence: [pods] to keep them off. On cgroup v1, set reserve: strict."))
+		found = append(found, o.checkStrict(t)...)
 	}
 	return found
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -65,9 +63,9 @@ func (o *Observed) lacksMemorySettings(t *target) bool {
 // memoryTerms returns the terms of kubelet's formula under a config.
 func (o *Observed) memoryTerms(c *kubeletcfg.Config) outcome.MemoryTerms {
 	amount := func(key kubeletcfg.Key) ram.Bytes { return ram.Bytes(kubeletfacts.ParseBytes(c.Get(key).Value)) }
-	terms := outcome.MemoryTerms{SystemReserved: amount(kubeletcfg.SystemReservedMemory), KubeReserved: amount(kubeletcfg.KubeReservedMemory)}
-	terms.Eviction = ram.Bytes(o.Kubelet.Machine().Reserved(c, corev1.ResourceMemory)) - terms.SystemReserved - terms.KubeReserved
-	return terms
+	return outcome.MemoryTerms{
+		SystemReserved: amount(kubeletcfg.SystemReservedMemory), KubeReserved: amount(kubeletcfg.KubeReservedMemory), Eviction: o.Kubelet.Eviction(c),
+	}
 }
 
 // beneath returns the config that a layout's memory keys are laid over.

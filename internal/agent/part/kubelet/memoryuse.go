@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math/bits"
 	"path"
 	"slices"
 	"strings"
@@ -84,16 +83,10 @@ func (o *Observed) largestFirst(amounts map[string]ram.Bytes) string {
 		return cmp.Or(cmp.Compare(amounts[b], amounts[a]), strings.Compare(a, b))
 	}) {
 		if amounts[uid] >= ram.MiB {
-			names = append(names, fmt.Sprintf("%s (%s)", o.Census.PodName(uid), roughly(amounts[uid])))
+			names = append(names, fmt.Sprintf("%s (%s)", o.Census.PodName(uid), amounts[uid].Roughly()))
 		}
 	}
 	return code.Enumerate(names)
-}
-
-// roughly rounds a measurement up by a sixteenth at most, so that a finding does not change with each look.
-func roughly(used ram.Bytes) ram.Bytes {
-	step := max(ram.MiB, ram.Bytes(1)<<max(0, bits.Len64(uint64(used))-5))
-	return (used + step - 1) / step * step
 }
 
 // startsAnew reports whether kubelet's next start is with something that the target changes.
@@ -182,7 +175,7 @@ func (o *Observed) checkLimit(who string, m measurement, limit ram.Bytes, remedy
 	case m.used.WithMargin() > limit:
 		return finding.List{code.MemoryInUse.Error(
 			fmt.Sprintf("%s use %s of memory, or %s with a margin, and kubelet would limit them to %s, which kills at once what does not fit",
-				who, roughly(m.used), roughly(m.used.WithMargin()), limit), remedy)}
+				who, m.used.Roughly(), m.used.WithMargin().Roughly(), limit), remedy)}
 	}
 	return nil
 }

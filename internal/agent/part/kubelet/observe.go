@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -30,6 +31,8 @@ type Part struct {
 	// loaded is the last config that was seen to be the running kubelet's, by which
 	// the keys of a later edit can be named.
 	loaded *kubeletcfg.Config
+	// mostUsed is the pods' highest working set that this process has seen.
+	mostUsed ram.Bytes
 }
 
 // Name implements plan.Part.
@@ -99,6 +102,7 @@ func (p *Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]
 	if o.running != nil && o.running.Runtime.Rest == k.Config.Digest() {
 		p.loaded = k.Config
 	}
+	o.noteUse()
 	o.record.Running = cmp.Or(o.running, o.record.Running)
 	return o, o.record
 }

@@ -101,7 +101,7 @@ func (o *Observed) steps(t *target) []plan.Step {
 	}
 	if t.layout != nil {
 		pool := t.layout.Pools.CPUs(cpupool.RoleDefault)
-		if o.Applied != nil {
+		if o.Applied != nil || !o.onlyPromisesLess(t) {
 			step.Takes = pool.Difference(layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault))
 		}
 		if o.takesEffect(t) {
@@ -117,6 +117,16 @@ func (o *Observed) steps(t *target) []plan.Step {
 		}
 	}
 	return append(steps, step)
+}
+
+// onlyPromisesLess reports whether a first target gives pods nothing that they lack today. They can run
+// on any CPU so far, so a lower count moves nothing, and need not wait for whoever else has those CPUs.
+func (o *Observed) onlyPromisesLess(t *target) bool {
+	today := o.Kubelet.RuntimeOf(o.Kubelet.Config)
+	if o.running != nil {
+		today = o.running.Runtime
+	}
+	return !t.runtime.Static && t.runtime.Allocatable <= today.Allocatable
 }
 
 // takesEffect reports whether pods will provably have no more than the target gives them, once its step is taken.

@@ -29,14 +29,19 @@ func CheckTemplate(c *config.Config, role string, reserves bool) (*kubeletcfg.Co
 	if found := checkHasTemplate(c, role); found != nil {
 		return nil, found
 	}
-	whole, found := loadTemplate(c, role, c.Reserve)
+	mode := layout.ReserveFor(c, false)
+	whole, found := loadTemplate(c, role, mode)
+	if whole != nil && layout.ReserveFor(c, whole.CPU().Static) != mode {
+		mode = config.ReserveCPUSet
+		whole, found = loadTemplate(c, role, mode)
+	}
 	if whole == nil {
 		return nil, found
 	}
 	switch {
-	case c.Reserve == config.ReserveCount:
+	case mode == config.ReserveCount:
 		found = append(found, checkCount(whole)...)
-	case c.Reserve == config.ReserveCPUSet && !reserves:
+	case mode == config.ReserveCPUSet && !reserves:
 		// A node that has no CPU to reserve is given a count, so only what stops that too is certain.
 		_, certain := loadTemplate(c, role, config.ReserveCount)
 		for i, f := range found {

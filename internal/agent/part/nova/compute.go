@@ -30,6 +30,23 @@ type compute struct {
 	cpus cpuset.CPUSet
 	// pages are the huge pages that it has counted.
 	pages string
+	// own are the memory settings that it provably read at its start, from whichever file, or nil.
+	own *nodeapi.NovaMemory
+}
+
+// memory returns the settings that it runs with, which are zero if that is not known.
+func (c compute) memory() nodeapi.NovaMemory {
+	return cmp.Or(c.sets.memory, ptr.Deref(c.own, nodeapi.NovaMemory{}))
+}
+
+// runsWith reports whether it provably has these sets. Memory settings of the site's do as well as the agent's.
+func (c compute) runsWith(s sets) bool {
+	if !c.isKnown || !c.sets.hasSameCPUs(s) || !s.hasMemory() {
+		return c.isKnown && c.sets.equals(s)
+	}
+	has := c.memory()
+	has.CapsRatio = has.CapsRatio && s.memory.CapsRatio
+	return has == s.memory
 }
 
 // knownComputes spares the scan of all processes while the recorded ones live.
@@ -40,8 +57,8 @@ func (o *Observed) knownComputes() ([]compute, error) {
 			alive = append(alive, p)
 		}
 	}
-	if len(alive) == 0 && !o.offered.isEmpty() {
-		return o.computesAmong(o.Census, o.Census.Processes())
+	if len(alive) == 0 {
+		return o.allComputes()
 	}
 	var computes []compute
 	for _, p := range alive {
@@ -50,8 +67,10 @@ func (o *Observed) knownComputes() ([]compute, error) {
 	return computes, nil
 }
 
-func (o *Observed) computesAmong(c *census.Census, processes census.Seen[[]*census.Process]) ([]compute, error) {
-	found, unseen := novafacts.Among(c, processes, o.fileName).Get()
+func (o *Observed) allComputes() ([]compute, error) { return o.computesIn(o.Census) }
+
+func (o *Observed) computesIn(c *census.Census) ([]compute, error) {
+	found, unseen := novafacts.All(c, o.fileName).Get()
 	var computes []compute
 	for _, f := range found {
 		computes = append(computes, o.withSets(f))
@@ -67,7 +86,10 @@ func (o *Observed) withSets(found novafacts.Compute) compute {
 	configured, isValid := configuredSets(c.Config)
 	c.pages = o.RAM.Pages.String()
 	if i >= 0 {
-		c.pages = o.record.Computes[i].Pages
+		c.pages, c.own = o.record.Computes[i].Pages, o.record.Computes[i].Memory
+	}
+	if c.own == nil && o.hasReadMemoryOptions(c) {
+		c.own = new(ownMemory(&c.Config))
 	}
 	if i >= 0 && (!hasSetsInEnv(c.Config) || o.getsMemory(c)) {
 		known := o.record.Computes[i]
@@ -75,13 +97,31 @@ func (o *Observed) withSets(found novafacts.Compute) compute {
 		return c
 	}
 	c.sets, c.isKnown, c.cpus = configured, isValid && (hasSetsInEnv(c.Config) || o.hasReadItsFiles(c)), configured.all()
-	if !c.isKnown || configured.isEmpty() {
-		// Without sets, Nova offers every CPU.
+	if !c.isKnown {
 		c.cpus = o.Topology.Present
+	} else if configured.isEmpty() {
+		c.cpus = o.reachOf(c.Config)
 	}
 	c.sets = c.sets.withMemory(o.configuredMemory(c))
 	c.isKnown = c.isKnown && (!hasSetsInEnv(c.Config) || o.hasReadMemoryFile(c))
 	return c
+}
+
+// reachOf returns the CPUs that Nova offers under a config. Without sets, or the older option for them, that is every CPU.
+func (o *Observed) reachOf(config novaconf.Config) cpuset.CPUSet {
+	if !hasAnySet(config) {
+		return o.Topology.Present
+	}
+	configured, isValid := configuredSets(config)
+	legacy, err := cpupool.ParseList(config.Get(novaconf.VCPUPinSet).Text)
+	if !isValid || err != nil {
+		return o.Topology.Present
+	}
+	return configured.all().Union(legacy)
+}
+
+func hasAnySet(config novaconf.Config) bool {
+	return config.Get(novaconf.DedicatedSet).Text+config.Get(novaconf.SharedSet).Text+config.Get(novaconf.VCPUPinSet).Text != ""
 }
 
 func hasSetsInEnv(config novaconf.Config) bool {
@@ -116,11 +156,24 @@ func (o *Observed) hasReadItsFiles(c compute) bool {
 	} else if !root.Live {
 		return !o.was.Unsettled || len(files) == 0
 	}
-	started := c.Started()
+	return !root.Live || !root.ChangedSince(c.readItsFilesBy(), files...)
+}
+
+func (c compute) readItsFilesBy() time.Time {
 	if c.Unit == "" {
-		started = started.Add(entryScriptTime)
+		return c.Started().Add(entryScriptTime)
 	}
-	return !root.Live || !root.ChangedSince(started, files...)
+	return c.Started()
+}
+
+// hasReadMemoryOptions reports whether a process runs with the memory settings that its files have now.
+func (o *Observed) hasReadMemoryOptions(c compute) bool {
+	root := c.Files()
+	if root == nil || c.Config.Fault != nil || o.was.Unsettled {
+		return false
+	}
+	files := slices.Concat(c.Config.Deciding(novaconf.ReservedMemory), c.Config.Deciding(novaconf.RAMRatio))
+	return !root.Live || !root.ChangedSince(c.readItsFilesBy(), files...)
 }
 
 // noteComputes remembers the processes. One that has other sets than are offered
@@ -145,7 +198,7 @@ func (o *Observed) noteComputes() {
 func recordsOf(computes []compute) []Compute {
 	var records []Compute
 	for _, c := range computes {
-		record := Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String(), Pages: c.pages}
+		record := Compute{PID: c.PID, ID: c.id, CPUs: c.cpus.String(), Pages: c.pages, Memory: c.own}
 		if c.isKnown {
 			record.Sets = new(c.sets.text())
 		}
@@ -157,8 +210,7 @@ func recordsOf(computes []compute) []Compute {
 // afterWrite returns the records of the processes that run just after the agent has
 // written sets to its file. One that was still starting may have read either version.
 func (o *Observed) afterWrite(s sets) ([]Compute, error) {
-	now := o.Census.Again()
-	computes, unseen := o.computesAmong(now, now.Processes())
+	computes, unseen := o.computesIn(o.Census.Again())
 	if len(computes) == 0 {
 		return o.record.Computes, unseen
 	}
@@ -190,7 +242,7 @@ func (o *Observed) outdated() []compute {
 			return c.isKnown && c.sets.equals(own)
 		}
 		// No restart would give it the memory settings if nothing hands them to it.
-		return c.isKnown && (c.sets.equals(o.offered) && !o.hasStalePages(c) || c.sets.hasSameCPUs(o.offered) && !o.getsMemory(c))
+		return c.runsWith(o.offered) && !o.hasStalePages(c) || c.isKnown && c.sets.hasSameCPUs(o.offered) && !o.getsMemory(c)
 	})
 }
 
@@ -216,14 +268,14 @@ func (o *Observed) checkComputes() finding.List {
 			found = append(found, code.NovaRestartDue.Warning("the pools give Nova no CPUs, and nova-compute still runs: "+name,
 				"Stop nova-compute on this node, and take its pod off the Node."))
 		case o.fileName == "" && !c.Config.IsFromEnv(novaconf.DedicatedSet):
-			found = append(found, code.NovaNotWired.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
-				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet. For a nova-compute on the host, set novaConfig."))
+			found = append(found, code.CPUsPromisedTwice.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
+				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet."))
 		case !o.isAutomatic():
 			what := "CPU sets than the pools give"
 			if c.isKnown && c.sets.hasSameCPUs(o.offered) {
 				what = "memory settings or huge pages than the split gives"
 			}
-			found = append(found, code.NovaRestartDue.Warning("nova-compute runs with other "+what+": "+name,
+			found = append(found, code.NovaRestartDue.Warning("restart nova-compute, which still runs with other "+what+": "+name,
 				"Restart it when no guest is being built or migrated on this host."+o.whyManual()))
 		}
 	}

@@ -33,8 +33,8 @@ func (o *Observed) usable(pools cpupool.Pools) sets {
 	return sets{dedicated: s.dedicated.Intersection(stays), shared: s.shared.Intersection(o.Topology.Online)}
 }
 
-// checkConfig finds what in Nova's own config would stop it beside the sets, or override them.
-func (o *Observed) checkConfig() finding.List {
+// checkConfig finds what in Nova's own config would stop it beside some sets, or override them with others.
+func (o *Observed) checkConfig(s sets) finding.List {
 	if o.config == nil {
 		return nil
 	}
@@ -57,11 +57,14 @@ func (o *Observed) checkConfig() finding.List {
 		return append(found, conflict(fmt.Sprintf("nova-compute does not read %s, but only: %s", o.fileName, cmp.Or(code.Enumerate(slices.Concat(o.config.Files, o.config.Dirs)), "its defaults")),
 			"Add --config-dir "+path.Dir(o.fileName)+" to the end of its command line, or give novaConfig a name in a directory that it reads."))
 	}
-	for _, option := range []novaconf.Option{novaconf.DedicatedSet, novaconf.SharedSet} {
-		if o.config.Beats(option, o.fileName) && (!o.annotates || !o.config.IsFromEnv(option)) {
+	note := func(option novaconf.Option, isEqual bool) {
+		if !isEqual && o.config.Beats(option, o.fileName) && (!o.annotates || !o.config.IsFromEnv(option)) {
 			found = append(found, o.overridden(option, o.fileName))
 		}
 	}
+	configured, isValid := configuredSets(*o.config)
+	note(novaconf.DedicatedSet, isValid && configured.dedicated.Equals(s.dedicated))
+	note(novaconf.SharedSet, isValid && configured.shared.Equals(s.shared))
 	return found
 }
 

@@ -116,6 +116,14 @@ func (o *Observed) pinnedCPUs() cpuset.CPUSet {
 	return cpuset.New().Union(pins...)
 }
 
+func (o *Observed) pinnedTo(cpus cpuset.CPUSet) []guest {
+	return o.guestsThat(func(g guest) bool { return overlap(g.pins, cpus) })
+}
+
+func describePins(guests []guest, among cpuset.CPUSet) string {
+	return describe(guests, func(g guest) cpuset.CPUSet { return g.pins.Intersection(among) })
+}
+
 // floatingWhere returns the guests whose floating threads have CPUs that pass a test.
 func (o *Observed) floatingWhere(test func(floats cpuset.CPUSet) bool) []guest {
 	passes := census.PerList(test)
@@ -202,10 +210,8 @@ const movePinned = "Migrate, shelve or delete those guests; the daemon then goes
 func (o *Observed) checkPins(want *layout.Layout) finding.List {
 	applied, wanted := layout.Recorded(o.Applied), setsOf(want.Pools)
 	taken := o.offered.dedicated.Union(applied.CPUs(cpupool.RoleVM)).Difference(wanted.dedicated)
-	if o.Applied != nil {
-		taken = taken.Union(want.Pools.CPUs(cpupool.RoleDefault).Difference(applied.CPUs(cpupool.RoleDefault)))
-	}
-	if o.isManaged() && o.offered.isEmpty() && !wanted.isEmpty() {
+	taken = taken.Union(want.Pools.CPUs(cpupool.RoleDefault).Difference(applied.CPUs(cpupool.RoleDefault)))
+	if o.isManaged() && (!o.hasOffered() || o.offered.isEmpty()) && !wanted.isEmpty() {
 		// Sets that Nova is first given take away all that is not in them.
 		taken = o.Topology.Present.Difference(wanted.dedicated)
 	}
@@ -213,9 +219,8 @@ func (o *Observed) checkPins(want *layout.Layout) finding.List {
 		return nil
 	}
 	var found finding.List
-	if pinned := o.guestsThat(func(g guest) bool { return overlap(g.pins, taken) }); len(pinned) > 0 {
-		lost := func(g guest) cpuset.CPUSet { return g.pins.Intersection(taken) }
-		found = append(found, code.GuestPinned.Error("the pools would take CPUs from Nova that guests are pinned to: "+describe(pinned, lost), movePinned))
+	if pinned := o.pinnedTo(taken); len(pinned) > 0 {
+		found = append(found, code.GuestPinned.Error("the pools would take CPUs from Nova that guests are pinned to: "+describePins(pinned, taken), movePinned))
 	}
 	if o.guestFault() != nil {
 		found = append(found, o.guestsUnknown("which CPUs"))

@@ -20,13 +20,36 @@ import (
 
 // Holds returns the CPUs on which Nova has a guest, or may still put one, and likewise its memory.
 func (o *Observed) Holds() plan.Claim {
-	claim := plan.Claim{Tenant: layout.Guests, Memory: ram.Anywhere(o.heldMemory()), Unseen: o.guestFault(), Why: o.explain}
-	if o.hasOffered() {
-		claim.CPUs = o.offered.all().Union(o.lingering()).Union(o.heldBy(o.guests()))
-	} else if o.isManaged() {
-		claim.CPUs = o.published().all()
+	cpus := o.offered.all().Union(o.lingering())
+	if !o.hasOffered() {
+		cpus = o.reach()
 	}
-	return claim
+	return plan.Claim{
+		Tenant: layout.Guests, CPUs: cpus.Union(o.pinnedCPUs(), o.heldBy(o.guests())), Memory: ram.Anywhere(o.heldMemory()),
+		Unseen: o.guestFault(), Why: o.explain,
+	}
+}
+
+// reach returns the CPUs on which Nova may put a guest by settings that are not the agent's last offer.
+func (o *Observed) reach() cpuset.CPUSet {
+	cpus := o.published().all()
+	for _, c := range o.computes {
+		// With nova: false and no sets, the site has chosen to share all CPUs.
+		if hasAnySet(c.Config) || o.isManaged() || !o.Settings.LeavesNovaAlone() {
+			cpus = cpus.Union(c.cpus)
+		}
+	}
+	switch {
+	case len(o.computes) > 0:
+	case o.config != nil && hasAnySet(*o.config) && o.isPresent():
+		cpus = cpus.Union(o.reachOf(*o.config))
+	case o.config == nil && o.Want != nil && o.Want.HasNova() && !o.Settings.LeavesNovaAlone():
+		// A container or a pod that is down comes back with what it had.
+		for _, last := range o.record.Computes {
+			cpus = cpus.Union(layout.CPUs(last.CPUs))
+		}
+	}
+	return cpus
 }
 
 // lingering returns the CPUs that nova-compute may have though the agent no longer offers them.
@@ -44,9 +67,17 @@ func (o *Observed) published() sets {
 	return parseSets(text)
 }
 
+// has returns the CPUs that a change of the sets starts from.
+func (o *Observed) has() cpuset.CPUSet {
+	if o.hasOffered() || o.Want == nil || !o.Want.HasNova() {
+		return o.offered.all()
+	}
+	return o.offered.all().Union(o.reach())
+}
+
 // withdrawnBy returns the CPUs that nova-compute may have beyond these sets.
 func (o *Observed) withdrawnBy(s sets) cpuset.CPUSet {
-	cpus := layout.CPUs(o.was.Withdrawn).Union(o.offered.all())
+	cpus := layout.CPUs(o.was.Withdrawn).Union(o.has())
 	for _, c := range o.computes {
 		cpus = cpus.Union(c.cpus)
 	}
@@ -74,6 +105,12 @@ func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding 
 }
 
 func (o *Observed) explainCPUs(to layout.Tenant, wanted cpuset.CPUSet) finding.Finding {
+	if pinned := o.pinnedTo(wanted); len(pinned) > 0 && (!o.hasOffered() || !overlap(wanted, o.offered.all().Union(o.lingering()))) {
+		return code.GuestPinned.Error(fmt.Sprintf("CPUs %s are to go to %s, and guests are pinned there: %s", wanted, to, describePins(pinned, wanted)), movePinned)
+	}
+	if !o.hasOffered() && overlap(wanted, o.reach()) {
+		return code.NovaHoldsCPUs.Error(fmt.Sprintf("waiting to move CPUs %s from Nova to %s: %s", wanted, to, o.describeReach()), o.howToDeliver(o.Want))
+	}
 	if !overlap(wanted, o.offered.all().Union(o.lingering())) || o.runsWithOffered() && overlap(wanted, o.heldBy(o.strays())) {
 		return o.floating(o.floatingOver(wanted), wanted)
 	}
@@ -95,7 +132,7 @@ func (o *Observed) blindSpot() string {
 		return "the Node cannot be read, so it may still offer them"
 	case o.annotates && o.areUnlisted():
 		return "the Node's pods cannot be listed"
-	case o.annotates && !o.published().equals(o.offered):
+	case o.annotates && o.hasOffered() && !o.published().equals(o.offered):
 		return "the Node does not have Nova's present sets"
 	case o.fileHasDrifted():
 		return o.fileName + " does not have Nova's present sets"

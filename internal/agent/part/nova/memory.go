@@ -24,15 +24,40 @@ func describeMemory(m nodeapi.NovaMemory) string {
 	if m.ReservedPages != "" {
 		text += ", reserved_huge_pages " + m.ReservedPages
 	}
+	if m.CapsRatio {
+		text += ", ram_allocation_ratio 1.0"
+	}
 	return text
 }
 
-// memoryFor returns Nova's settings under a layout, which are zero if that has no split.
-func memoryFor(l *layout.Layout) nodeapi.NovaMemory {
-	if l.Memory == nil {
+// memoryFor returns Nova's settings under a layout. The ratio is among them unless Nova's own config has one that keeps to the share.
+func (o *Observed) memoryFor(l *layout.Layout) nodeapi.NovaMemory {
+	switch {
+	case l.Memory == nil && l.MemoryIsDerived:
+		return o.offered.memory
+	case l.Memory == nil:
 		return nodeapi.NovaMemory{}
 	}
-	return l.Memory.Nova()
+	m := l.Memory.Nova()
+	if o.config == nil || o.config.Fault != nil {
+		m.CapsRatio = o.offered.memory.CapsRatio || !o.offered.hasMemory()
+	} else {
+		m.CapsRatio = o.offered.memory.CapsRatio || !keepsToShare(*o.config)
+	}
+	return m
+}
+
+// sparesRestart reports whether all that some sets add to the offer is a ratio for a Nova whose config has none.
+// Placement may well have 1.0 already, so that is worth no restart by itself, and comes with the next change.
+func (o *Observed) sparesRestart(s sets) bool {
+	hasNoRatio := o.config != nil && o.config.Get(novaconf.RAMRatio).Text == ""
+	return o.hasOffered() && hasNoRatio && s.equalsButForRatio(o.offered)
+}
+
+// keepsToShare reports whether a config has a RAM ratio, and that is at most 1.0.
+func keepsToShare(config novaconf.Config) bool {
+	ratio, _ := strconv.ParseFloat(config.Get(novaconf.RAMRatio).Text, 64)
+	return 0 < ratio && ratio <= 1
 }
 
 // shareUnder returns what Nova offers under some settings. Without any, that counts as all there is.
@@ -47,6 +72,7 @@ func ownMemory(config *novaconf.Config) nodeapi.NovaMemory {
 	if config == nil {
 		return m
 	}
+	m.CapsRatio = keepsToShare(*config)
 	reserved, pages := config.Get(novaconf.ReservedMemory), config.Get(novaconf.ReservedPages)
 	if mb, err := strconv.ParseInt(reserved.Text, 10, 32); err == nil {
 		m.ReservedMB = mb
@@ -71,7 +97,34 @@ func (o *Observed) memoryFile(config novaconf.Config) string {
 // getsMemory reports whether a restart would give a process the offered memory settings.
 // A container may get a copy of the agent's file under another name.
 func (o *Observed) getsMemory(c compute) bool {
-	return o.memoryFile(c.Config) != "" || o.fileName != "" && !hasSetsInEnv(c.Config)
+	hasFile := o.memoryFile(c.Config) != "" || o.fileName != "" && !hasSetsInEnv(c.Config)
+	return o.isManaged() && hasFile && len(o.overriding(c.Config, o.offered.memory)) == 0
+}
+
+// overriding returns the options that a config would take from elsewhere than the agent's file, with other values.
+func (o *Observed) overriding(config novaconf.Config, m nodeapi.NovaMemory) []novaconf.Option {
+	file, has := o.memoryFile(config), ownMemory(&config)
+	if file == "" || m == (nodeapi.NovaMemory{}) {
+		return nil
+	}
+	var options []novaconf.Option
+	note := func(option novaconf.Option, differs bool) {
+		if differs && config.Beats(option, file) {
+			options = append(options, option)
+		}
+	}
+	note(novaconf.ReservedMemory, has.ReservedMB != m.ReservedMB)
+	note(novaconf.ReservedPages, m.ReservedPages != "" && has.ReservedPages != m.ReservedPages)
+	note(novaconf.RAMRatio, !has.CapsRatio)
+	return options
+}
+
+// offeredBy returns the ordinary memory that a process may give to guests.
+func (o *Observed) offeredBy(c compute) ram.Bytes {
+	if m := c.memory(); m.CapsRatio {
+		return o.shareUnder(m).VM
+	}
+	return o.RAM.Total
 }
 
 // configuredMemory returns the settings that a start would give, and zero for those that are none of the agent's business.
@@ -81,7 +134,9 @@ func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
 	if source == "" || !mayBeOurs {
 		return nodeapi.NovaMemory{}
 	}
-	return ownMemory(&c.Config)
+	m := ownMemory(&c.Config)
+	m.CapsRatio = m.CapsRatio && (o.offered.memory.CapsRatio || c.Config.Get(novaconf.RAMRatio).Source == o.memoryFile(c.Config))
+	return m
 }
 
 // hasReadMemoryFile reports whether a pod's process started after kubelet last wrote its memory settings.
@@ -96,7 +151,7 @@ func (o *Observed) hasStalePages(c compute) bool {
 	last, now := o.Applied.Split(), o.RAM.Pages.String()
 	// A handover that has made its restart ends first.
 	mayRestart := o.record.Handover == nil || o.was.Unsettled
-	return c.pages != now && last != nil && last.Pages == now && last.Nova() == o.offered.memory && mayRestart
+	return c.pages != now && last != nil && last.Pages == now && last.Under(o.offered.memory) == *last && mayRestart
 }
 
 // commonMemory returns the settings that give guests only what both those of now and the wanted ones do.
@@ -108,7 +163,9 @@ func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemo
 		// A reserve that was set by hand stays until pods have let go of it.
 		now = ownMemory(o.config)
 	}
-	return o.shareUnder(now).Common(o.shareUnder(wanted)).Nova()
+	common := o.shareUnder(now).Common(o.shareUnder(wanted)).Nova()
+	common.CapsRatio = wanted.CapsRatio
+	return common
 }
 
 // restorableMemory returns the settings from before the last change, less what pods have got since.
@@ -145,11 +202,11 @@ func (o *Observed) heldMemory() ram.Bytes {
 // heldUnder returns what Nova holds once it runs with these sets.
 func (o *Observed) heldUnder(s sets) ram.Bytes {
 	held := o.guestsMemory().Ordinary
-	switch {
-	case !o.isManaged() || s.isEmpty():
+	for _, c := range o.unwired() {
+		held = max(held, o.offeredBy(c))
+	}
+	if !o.isManaged() || s.isEmpty() || len(o.unwired()) > 0 {
 		return held
-	case len(o.unwired()) > 0:
-		return o.RAM.Total
 	}
 	return max(held, o.shareUnder(s.memory).VM)
 }
@@ -167,7 +224,7 @@ func (o *Observed) unwired() []compute {
 	return slices.DeleteFunc(slices.Clone(o.computes), o.getsMemory)
 }
 
-const wireMemory = "Set novaMemory: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet."
+const wireMemory = "Set novaCPUSets: true in the NovaWorkloadPolicy, without novaMemory: false, and roll nova-compute's DaemonSet."
 
 func (o *Observed) explainMemory(to layout.Tenant, share ram.Bytes) finding.Finding {
 	why, remedy := "nova-compute may still offer it", "The agent lowers Nova's share. Then restart nova-compute, and the daemon goes ahead."
@@ -177,7 +234,7 @@ func (o *Observed) explainMemory(to layout.Tenant, share ram.Bytes) finding.Find
 	case blind != "":
 		why, remedy = blind, "The daemon goes ahead once it can tell."
 	case len(o.unwired()) > 0:
-		why, remedy = "nova-compute does not get the Node's memory settings", wireMemory
+		why, remedy = "nova-compute does not get the agent's memory settings", "Do as "+code.MemoryPromisedTwice.Name+" says, and the daemon goes ahead."
 	case len(o.computes) == 0:
 		why, remedy = "no nova-compute has been seen to run with its smaller share", "Start nova-compute, and the daemon goes ahead."
 	case o.isAutomatic():

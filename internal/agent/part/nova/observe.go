@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -29,6 +30,8 @@ type Part struct {
 	steady, late stopwatch
 	// calm is the fingerprint of the last look that found nothing to do, and every guest in its place.
 	calm string
+	// withoutWiredPod is the time of kubelet's directory of pods when those were last listed, and none was wired.
+	withoutWiredPod time.Time
 }
 
 // Name implements plan.Part.
@@ -60,7 +63,8 @@ type Observed struct {
 	// systemd is nil while the host boots.
 	systemd Systemd
 
-	// was is what the agent has told Nova, and offered its sets. Before are the sets that those replaced.
+	// was is what the agent has told Nova, and offered its sets. Until it has told Nova anything, those
+	// are the ones that Nova was found with. Before are the sets that they replaced.
 	was             Offer
 	offered, before sets
 	record          Record
@@ -89,54 +93,57 @@ type Observed struct {
 	watch []string
 }
 
-// Observe implements plan.Part.
+// Observe implements plan.Part. It looks at Nova whether or not the agent manages it.
 func (p *Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
-	o := &Observed{Snapshot: s, part: p, tx: tx, record: tx.Record()}
-	if !s.Booting {
-		o.systemd = p.Systemd
-	}
-	o.readGuests, o.findPod = sync.OnceValues(o.classifyGuests), sync.OnceValues(o.findWiredPod)
-	o.recall()
+	o := p.begin(s, tx.Record())
+	o.tx = tx
+	o.findComputes()
+	o.findDelivery()
+	o.config = o.readConfig()
 	if name := cmp.Or(o.was.File, o.fileName); name != "" {
 		o.file, o.unreadable = s.Host.Read(name)
 		o.watch = []string{name}
 	}
-	if o.isManaged() {
-		o.observeManaged(ctx)
-	}
+	o.adopt()
+	o.noteComputes()
+	o.follow(ctx)
 	if o.record.Offer != nil {
 		o.record.Offer = new(o.was)
 	}
 	return o, o.record
 }
 
-// recall works out what Nova was told, and by which way it is told more.
-func (o *Observed) recall() {
-	applied := setsOf(layout.Recorded(o.Applied))
-	o.was = ptr.Deref(o.record.Offer, Offer{})
-	o.offered = parseSets(o.was.Offered)
-	o.before = parseSets(ptr.Deref(o.record.Before, applied.withMemory(o.offered.memory).text()))
-	o.annotates, o.fileName = o.Settings.Nova, o.Settings.NovaConfig
-	// Without the settings, sets that have followed the pools so far are taken to be managed.
-	if o.SettingsAreLost && o.record.Offer != nil && (o.offered.all().IsSubsetOf(applied.all()) || o.record.Handover != nil) {
-		o.annotates, o.fileName = o.annotates || o.was.File == "" || o.annotation() != "", o.was.File
+// begin returns what the record and the settings say, before anything is read.
+func (p *Part) begin(s *plan.Snapshot, record Record) *Observed {
+	o := &Observed{Snapshot: s, part: p, record: record, was: ptr.Deref(record.Offer, Offer{})}
+	if !s.Booting {
+		o.systemd = p.Systemd
 	}
+	o.readGuests, o.findPod = sync.OnceValues(o.classifyGuests), sync.OnceValues(o.findWiredPod)
+	o.offered = parseSets(o.was.Offered)
+	o.before = parseSets(ptr.Deref(record.Before, setsOf(layout.Recorded(o.Applied)).withMemory(o.offered.memory).text()))
+	o.recallDelivery()
+	return o
 }
 
-func (o *Observed) observeManaged(ctx context.Context) {
+func (o *Observed) findComputes() {
 	o.computes, o.computeFault = o.knownComputes()
 	o.isCalm = o.isAtRest() && o.part.calm == o.fingerprint()
 	if !o.isCalm {
-		o.computes, o.computeFault = o.computesAmong(o.Census, o.Census.Processes())
+		o.computes, o.computeFault = o.allComputes()
 	}
-	o.config = o.readConfig()
-	o.noteComputes()
-	o.isCalm = o.isCalm && o.isAtRest()
+}
+
+// follow notes how far Nova is with what it was told.
+func (o *Observed) follow(ctx context.Context) {
+	o.isCalm = o.isCalm && o.isAtRest() && o.part.calm == o.fingerprint()
 	if o.isCalm {
 		o.part.steady, o.part.late = stopwatch{}, stopwatch{}
 		return
 	}
-	o.settle(ctx)
+	if o.hasOffered() {
+		o.settle(ctx)
+	}
 	o.part.calm = ""
 	if o.isAtRest() && o.hasNothingToDo() {
 		o.part.calm = o.fingerprint()
@@ -150,12 +157,13 @@ func (o *Observed) observeManaged(ctx context.Context) {
 }
 
 func (o *Observed) isAtRest() bool {
-	return !o.was.Unsettled && o.record.Handover == nil && o.computeFault == nil
+	isChanging := o.was.Unsettled && o.isManaged()
+	return !isChanging && o.record.Handover == nil && o.computeFault == nil
 }
 
 func (o *Observed) hasNothingToDo() bool {
 	if o.Want != nil {
-		if r := o.route(o.Want); r.shrinks || r.grows {
+		if r := o.route(o.Want); o.isManaged() && (r.shrinks || r.grows) || len(o.trespassers(o.Want)) > 0 {
 			return false
 		}
 	}
@@ -181,7 +189,7 @@ func (o *Observed) readConfig() *novaconf.Config {
 	switch {
 	case len(o.computes) > 0:
 		return &o.computes[0].Config
-	case o.fileName != "":
+	case o.fileName != "" || novafacts.IsEnabled(o.Host):
 		return new(novafacts.NextConfig(o.Host, o.fileName))
 	}
 	return nil

@@ -1,7 +1,6 @@
 package nova
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -117,8 +116,13 @@ func (o *Observed) repairs() []plan.Step {
 }
 
 // restorable returns the sets to restore if the last change goes wrong. What pods have got since stays theirs.
+// A first layout is recorded without waiting for Nova, so its pool may name CPUs that they have yet to get.
 func (o *Observed) restorable() sets {
-	return o.before.without(layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault).Difference(o.offered.all())).withMemory(o.restorableMemory())
+	stillNovas := o.offered.all()
+	if !o.Settings.Override.Has(code.NovaHoldsCPUs) {
+		stillNovas = stillNovas.Union(layout.CPUs(o.was.Withdrawn))
+	}
+	return o.before.without(layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault).Difference(stillNovas)).withMemory(o.restorableMemory())
 }
 
 // slipped returns the guests that Nova has built between the agent's check and its own
@@ -146,27 +150,4 @@ func (o *Observed) restoreStep(s sets) plan.Step {
 	step := o.offerStep("nova: restore "+s.String(), s, nil)
 	step.Summary = "give Nova its earlier settings back: " + s.String()
 	return step
-}
-
-// withdraw removes the agent's file. One that someone has since made their own stays.
-// Its header shows whose it is, so the settings can name it where the record is lost.
-func (o *Observed) withdraw() []plan.Step {
-	name := cmp.Or(o.was.File, o.fileName)
-	if name == "" || o.file == nil || o.fileIsForeign() {
-		return nil
-	}
-	return []plan.Step{{
-		ID: "nova: withdraw", Summary: "remove " + name, Phase: plan.Grow, Changes: []state.File{{Path: name, Before: o.file}},
-		Do: func(context.Context) error {
-			// A handover would put the file back.
-			if err := o.update(func(record *Record) { record.Handover = nil }); err != nil {
-				return err
-			}
-			if err := o.Host.Swap(name, o.file, nil); err != nil {
-				return state.WriteFailed(err)
-			}
-			return code.NovaUnmanaged.Warning("Nova's CPU sets in "+name+" are gone, and a nova-compute without any uses every CPU",
-				"Put them into nova.conf before nova-compute next starts.")
-		},
-	}}
 }

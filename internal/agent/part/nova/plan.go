@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -20,13 +21,22 @@ import (
 // Plan returns the steps that bring Nova's sets to a layout.
 func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 	if want == nil {
-		return plan.Proposal{Steps: o.withdraw()}
+		return o.planRevert()
 	}
-	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkMemory(want))}
+	p := o.planSets(want)
+	if !code.Stops(o.Settings.Override.Apply(p.Findings...)...) {
+		// A refusal has said what is in the way.
+		p.Findings = append(p.Findings, o.checkPromise(want)...)
+	}
+	return p
+}
+
+func (o *Observed) planSets(want *layout.Layout) plan.Proposal {
+	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkGuestsFit(want))}
 	if !o.isManaged() {
 		if o.record.Offer != nil {
 			p.Findings = append(p.Findings, code.NovaUnmanaged.Warning("Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
-				"Put the setting nova or novaConfig back, or run revert to take them away."))
+				"Take nova: false out of the config, or run revert."))
 		}
 		return p
 	}
@@ -71,28 +81,39 @@ type route struct {
 	shrinks, grows bool
 	// crowded are CPUs that are to become dedicated while guests float over them.
 	crowded cpuset.CPUSet
-	// split is that of the layout, or nil.
-	split *ram.Split
+	// split is that of the layout, or nil. IsWritten says that the settings ask for it.
+	split     *ram.Split
+	isWritten bool
 }
 
 func (o *Observed) route(want *layout.Layout) route {
-	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(memoryFor(want)), split: want.Memory}
+	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(o.memoryFor(want)), split: want.Memory, isWritten: !want.MemoryIsDerived}
+	if o.sparesRestart(r.wanted) {
+		r.wanted = o.offered
+	}
 	if gained := r.wanted.dedicated.Difference(o.offered.dedicated); !gained.IsEmpty() && !o.offered.isEmpty() && !o.Settings.Override.Has(code.GuestFloating) {
 		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
 		r.crowded = gained.Intersection(o.heldBy(confined))
 	}
-	r.via = r.wanted.within(o.offered.all()).without(r.crowded)
-	lost := o.offered.all().Difference(r.via.all())
+	has := o.has()
+	r.via = r.wanted.within(has).without(r.crowded)
+	lost := has.Difference(r.via.all())
 	// Nova is not given sets on the way that it cannot start with, unless someone waits for its CPUs.
 	isAwaited := overlap(lost, want.Pools.CPUs(cpupool.RoleDefault).Union(r.crowded))
 	isUnfit := !r.via.hasSameCPUs(r.wanted) && (r.via.isEmpty() || len(o.startFaults(r.via)) > 0)
+	if isUnfit && isAwaited && !o.hasOffered() {
+		// Pods can run on all of the sets that Nova was found with, so it loses nothing by taking its new ones at once.
+		r.via = r.wanted.without(r.crowded)
+		lost = has.Difference(r.via.all())
+	}
 	memory := o.commonMemory(o.offered.memory, r.wanted.memory)
-	givesCPUs, givesMemory := !lost.IsEmpty() && (isAwaited || !isUnfit), !o.offered.isEmpty() && memory != o.offered.memory
+	givesCPUs, givesMemory := !lost.IsEmpty() && (isAwaited || !isUnfit), !has.IsEmpty() && memory != o.offered.memory
 	if !givesCPUs && (isUnfit || !givesMemory) {
 		r.via = o.offered
 	}
 	r.via, r.shrinks = r.via.withMemory(memory), givesCPUs || givesMemory
-	r.grows = !r.wanted.equals(r.via) || o.fileName != o.was.File && !r.wanted.isEmpty()
+	isUndelivered := !r.shrinks && (o.fileName != o.was.File || o.record.Offer == nil)
+	r.grows = !r.wanted.equals(r.via) || isUndelivered && !r.wanted.isEmpty()
 	return r
 }
 
@@ -100,7 +121,14 @@ func (o *Observed) route(want *layout.Layout) route {
 func (o *Observed) checkRoute(r route) finding.List {
 	var found finding.List
 	if !r.wanted.isEmpty() {
-		found = slices.Concat(o.checkConfig(), o.checkMemoryConfig(r.wanted))
+		found = o.checkConfig(r.wanted)
+	}
+	if r.shrinks && !r.via.isEmpty() {
+		found = code.Join(found, o.checkConfig(r.via))
+	}
+	if r.isWritten {
+		// A split that nobody wrote must not hold the CPUs up.
+		found = append(found, o.checkMemoryConfig(r.wanted)...)
 	}
 	if guests := o.startFaults(r.wanted); len(guests) > 0 {
 		found = append(found, needsPool(guests, "", "Add a pool with the role vm-shared, or migrate, shelve or delete those guests."))
@@ -111,7 +139,7 @@ func (o *Observed) checkRoute(r route) finding.List {
 	if !r.shrinks && !r.grows {
 		return code.AsWarnings(found...)
 	}
-	if o.file != nil && len(o.computes) > 0 && (r.wanted.isEmpty() || r.shrinks && r.via.isEmpty()) {
+	if (o.file != nil || !o.hasOffered()) && len(o.computes) > 0 && (r.wanted.isEmpty() || r.shrinks && r.via.isEmpty()) {
 		found = append(found, conflict("the change leaves Nova none of its CPUs, and a nova-compute without CPU sets uses every CPU",
 			"Stop nova-compute first, or move the pool in two steps."))
 	}
@@ -148,23 +176,25 @@ func (o *Observed) checkFailure(r route) finding.List {
 	if failed == nil || r.wanted.equals(o.offered) && !o.was.Unsettled {
 		return nil
 	}
-	if failed.Wanted == r.wanted.text() || r.shrinks && failed.Wanted == r.via.text() {
+	if tried := parseSets(failed.Wanted); tried.equalsButForRatio(r.wanted) || r.shrinks && tried.equalsButForRatio(r.via) {
 		return finding.List{failed.Finding()}
 	}
 	return nil
 }
 
 func (o *Observed) shrinkStep(r route) plan.Step {
-	lost := o.offered.all().Difference(r.via.all())
+	lost := o.has().Difference(r.via.all())
 	step := o.offerStep("nova: shrink", r.via, &r)
 	var losses []string
-	if !lost.IsEmpty() {
+	if o.offered.isEmpty() {
+		losses = append(losses, fmt.Sprintf("give Nova CPU sets (%s), and so take CPUs %s from it", r.via.withMemory(nodeapi.NovaMemory{}), lost))
+	} else if !lost.IsEmpty() {
 		losses = append(losses, fmt.Sprintf("take CPUs %s out of Nova's sets", lost))
 	}
 	if r.via.hasMemory() && r.via.memory != o.offered.memory {
 		losses = append(losses, fmt.Sprintf("limit Nova to %s of ordinary memory (%s)", o.shareUnder(r.via.memory).VM, describeMemory(r.via.memory)))
 	}
-	step.Summary, step.Phase, step.Needs = strings.Join(losses, ", and ")+o.andRestart(r.via), plan.Shrink, plan.Turn
+	step.Summary, step.Phase, step.Needs = strings.Join(losses, ", and ")+o.insteadOfFound(r.via)+o.andRestart(r.via), plan.Shrink, plan.Turn
 	if o.restartsFor(r.via) || o.isAway(r.via) && (!o.annotates || o.Node != nil) {
 		step.Frees, step.Keeps = o.releasable(lost.Union(o.leaving())), ram.Anywhere(o.heldUnder(r.via))
 	}
@@ -173,9 +203,9 @@ func (o *Observed) shrinkStep(r route) plan.Step {
 
 func (o *Observed) growStep(r route) plan.Step {
 	step := o.offerStep("nova: grow", r.wanted, &r)
-	step.Summary, step.Phase = "give Nova its settings: "+r.wanted.String()+o.andRestart(r.wanted), plan.Grow
+	step.Summary, step.Phase = "give Nova its settings: "+r.wanted.String()+o.insteadOfFound(r.wanted)+o.andRestart(r.wanted), plan.Grow
 	step.Takes = r.wanted.all().Difference(r.via.all())
-	if r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
+	if r.split != nil && r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
 		step.Leaves = ram.Anywhere(r.split.Default)
 	}
 	if crowd := o.crowd(r); len(crowd) > 0 {
@@ -185,8 +215,21 @@ func (o *Observed) growStep(r route) plan.Step {
 	return step
 }
 
+// insteadOfFound names the sets that Nova was found with, if a first offer differs from them.
+func (o *Observed) insteadOfFound(s sets) string {
+	if o.hasOffered() || o.offered.isEmpty() || o.offered.hasSameCPUs(s) {
+		return ""
+	}
+	return fmt.Sprintf(" (it now has %s)", o.offered)
+}
+
+// hasAlready reports whether nova-compute needs no restart for these sets.
+func (o *Observed) hasAlready(s sets) bool {
+	return len(o.computes) > 0 && !slices.ContainsFunc(o.computes, func(c compute) bool { return !c.runsWith(s) })
+}
+
 func (o *Observed) andRestart(s sets) string {
-	if o.restartsFor(s) {
+	if o.restartsFor(s) && (o.hasOffered() || !o.hasAlready(s)) {
 		return "; restart nova-compute, and verify"
 	}
 	return ""

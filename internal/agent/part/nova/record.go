@@ -49,6 +49,8 @@ type Compute struct {
 	CPUs string `json:"cpus"`
 	// Pages are the huge pages that the machine had when the process was first seen.
 	Pages string `json:"pages,omitempty"`
+	// Memory is what it has read at its start, from the site's files or from the agent's, and nil if that is not certain.
+	Memory *nodeapi.NovaMemory `json:"memory,omitempty"`
 }
 
 // Handover is a change of Nova's sets that keeps the node's turn until it has ended.

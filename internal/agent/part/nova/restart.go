@@ -62,7 +62,7 @@ func (o *Observed) whyManual() string {
 		why = "guests run in " + name + " too, and would end with it"
 	case o.guestFault() != nil:
 		why = "it cannot tell whether guests run in " + name + " too"
-	case len(o.checkConfig()) > 0:
+	case len(o.checkConfig(o.offered)) > 0:
 		why = "it would not come back with the sets"
 	default:
 		return ""

@@ -46,6 +46,11 @@ func (s sets) hasSameCPUs(other sets) bool {
 
 func (s sets) equals(other sets) bool { return s.hasSameCPUs(other) && s.memory == other.memory }
 
+func (s sets) equalsButForRatio(other sets) bool {
+	s.memory.CapsRatio = other.memory.CapsRatio
+	return s.equals(other)
+}
+
 // union, within and without return CPUs alone.
 func (s sets) union(other sets) sets {
 	return sets{dedicated: s.dedicated.Union(other.dedicated), shared: s.shared.Union(other.shared)}
