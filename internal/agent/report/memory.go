@@ -22,6 +22,10 @@ func (t Terminal) memoryFormulas(s ram.Split, kubelet *outcome.KubeletMemory, ha
 		t.difference(term{"reserved_host_memory_mb", fmt.Sprint(s.Nova().ReservedMB)},
 			term{"total", inMiB(s.Total)}, term{"vm", inMiB(s.VM)}, term{"Nova's huge pages", inMiB(ram.Sum(s.NovaPages()))})
 	}
+	if pages := s.Nova().ReservedPages; hasNova && pages != "" {
+		t.line(plain, "  reserved_huge_pages  =  "+pages)
+		t.gap()
+	}
 }
 
 // memoryClause completes a sentence about allocatable CPU, on a node that splits its memory.
