@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../deploy/config.schema.json
 # With a role, the agent writes kubelet's whole config: common, then the role's
 # overlay, then the address and the formula's values. This one is the config of
-# Akraino's Radio Edge Cloud for kubelet 1.14; later kubelets get it without the
-# feature gates that they would reject.
+# Akraino's Radio Edge Cloud for kubelet 1.14, with authorization turned on. Later
+# kubelets get it without the feature gates that they would reject.
 apiVersion: kubelet-cpu-agent.io/v1alpha1
 kind: AgentConfig
 
@@ -18,8 +18,7 @@ kubelet:
       x509: {clientCAFile: /etc/openssl/ca.pem}
       webhook: {enabled: true}
       anonymous: {enabled: false}
-    # Unsafe, and draws a warning. Without this key the mode is Webhook.
-    authorization: {mode: AlwaysAllow}
+    authorization: {mode: Webhook}
     cgroupsPerQOS: true
     cgroupRoot: /
     cgroupDriver: cgroupfs

@@ -2,20 +2,20 @@ groups:
 - name: kubelet-cpu-agent
   rules:
   - alert: KubeletCPUAgentRollbackFailed
-    expr: max by (node) (kubelet_cpu_agent_findings{code="rollback-failed"}) > 0
+    expr: max by (node, code) (kubelet_cpu_agent_findings{code="rollback-failed"}) > 0
     labels: {severity: critical}
     annotations:
       summary: Kubelet on {{ $labels.node }} is not healthy, even after a rollback.
-      runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollbackfailed
 
   # A restart by someone else takes less time than that.
   - alert: KubeletCPUAgentKubeletDown
     expr: max by (node) (kubelet_cpu_agent_state{state="KubeletDown"}) == 1
     for: 3m
-    labels: {severity: critical}
+    labels: {severity: critical, code: kubelet-down}
     annotations:
       summary: Kubelet on {{ $labels.node }} does not run, or keeps crashing.
-      runbook: docs/alerts.md#kubeletcpuagentkubeletdown
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentkubeletdown
 
   # With the default verifyTimeout, a change and its rollback are over in 10 minutes.
   - alert: KubeletCPUAgentApplyingStuck
@@ -26,39 +26,71 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The agent on {{ $labels.node }} has been in the middle of a change for 20 minutes.
-      runbook: docs/alerts.md#kubeletcpuagentapplyingstuck
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentapplyingstuck
 
   - alert: KubeletCPUAgentRolledBack
-    expr: max by (node) (kubelet_cpu_agent_state{state="RolledBack"}) == 1
+    expr: |
+      max by (node, code) (kubelet_cpu_agent_findings{code=~"rolled-back|rollback-waits|rollback-failed|nova-rolled-back|nova-rollback-failed"}) > 0
+      and on (node) kubelet_cpu_agent_state{state="RolledBack"} == 1
     labels: {severity: warning}
     annotations:
       summary: A change of the pools failed on {{ $labels.node }}, and was rolled back.
-      runbook: docs/alerts.md#kubeletcpuagentrolledback
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrolledback
 
   # One alert for the fleet, and not one for each node that waits.
   - alert: KubeletCPUAgentRolloutHalted
-    expr: count(kubelet_cpu_agent_findings{code="rollout-halted"}) > 0
+    expr: count by (code) (kubelet_cpu_agent_findings{code="rollout-halted"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
       summary: "The rollout has halted. Nodes that wait: {{ $value }}."
-      runbook: docs/alerts.md#kubeletcpuagentrollouthalted
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollouthalted
 
   - alert: KubeletCPUAgentCanaryFailed
-    expr: count(kubelet_cpu_agent_findings{code="canary-failed"}) > 0
+    expr: count by (code) (kubelet_cpu_agent_findings{code="canary-failed"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
       summary: "A new config has stopped at its canary. Nodes that wait: {{ $value }}."
-      runbook: docs/alerts.md#kubeletcpuagentcanaryfailed
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentcanaryfailed
 
   - alert: KubeletCPUAgentBlocked
-    expr: max by (node) (kubelet_cpu_agent_state{state="Blocked"}) == 1
+    expr: |
+      max by (node, code) (kubelet_cpu_agent_findings{severity="error"}) > 0
+      and on (node) kubelet_cpu_agent_state{state="Blocked"} == 1
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: The agent on {{ $labels.node }} refuses its plan.
-      runbook: docs/alerts.md#kubeletcpuagentblocked
+      summary: The agent on {{ $labels.node }} refuses its plan, for {{ $labels.code }}.
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentblocked
+
+  # A restart of nova-compute that is due has the alert NovaCPUSetsNotInEffect.
+  - alert: KubeletCPUAgentUnprotected
+    expr: |
+      max by (node, code) (
+        kubelet_cpu_agent_findings{severity="warning", code=~"cpus-promised-twice|memory-promised-twice|pods-hold-nova-pages|fence-missing|fence-pending|guest-floating"}
+      ) > 0
+      unless on (node) kubelet_cpu_agent_state{state=~"Observing|Applying"} == 1
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Pods and guests on {{ $labels.node }} are not kept apart, for {{ $labels.code }}.
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentunprotected
+
+  # The wait spans two audits. Without their fence, pods are expected on every CPU:
+  # either the site has chosen that, or KubeletCPUAgentUnprotected fires.
+  - alert: KubeletCPUAgentIsolationBreached
+    expr: |
+      max by (node, kind) (
+        kubelet_cpu_agent_audit_breaches{kind!="pod-reaches-pool"}
+        or kubelet_cpu_agent_audit_breaches{kind="pod-reaches-pool"} and on (node) kubelet_cpu_agent_fence{fence="pods"} == 1
+      ) > 0
+      and on (node) kubelet_cpu_agent_state{state="Applied"} == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.node }} is Applied, and its audit finds a breach: {{ $labels.kind }}."
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
 
   # A large fleet takes hours, so waiting for a slot is fine while others get theirs.
   # A soak may take a day. A longer wait suggests that the canary has another config.
@@ -79,7 +111,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Kubelet on {{ $labels.node }} has needed a restart for an hour.
-      runbook: docs/alerts.md#kubeletcpuagentrestartpending
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
 
   - alert: KubeletCPUAgentAllocatableDiffers
     expr: |
@@ -91,16 +123,16 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Allocatable CPU on {{ $labels.node }} differs from the default pool by {{ printf "%+.4g" $value }}.
-      runbook: docs/alerts.md#kubeletcpuagentallocatablediffers
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentallocatablediffers
 
   # The state stays Applied, so nothing else shows that an edit had no effect.
   - alert: KubeletCPUAgentSettingsInvalid
-    expr: count(kubelet_cpu_agent_findings{code="settings-invalid"}) > 0
+    expr: count by (code) (kubelet_cpu_agent_findings{code="settings-invalid"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
       summary: "The agent's config cannot be read. Nodes that have it: {{ $value }}."
-      runbook: docs/alerts.md#kubeletcpuagentsettingsinvalid
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentsettingsinvalid
 
   # A PodMonitor has no target where there is no pod. The second term finds such
   # a Node if kube-state-metrics runs, and the third a job without any target.
@@ -117,7 +149,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: No agent answers on {{ or $labels.node "any node" }}.
-      runbook: docs/alerts.md#kubeletcpuagentabsent
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
 
   # Silent in a cluster that has had no controller for a day.
   - alert: NovaWorkloadControllerAbsent
@@ -128,7 +160,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: No replica of the Nova workload controller answers.
-      runbook: docs/alerts.md#novaworkloadcontrollerabsent
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaworkloadcontrollerabsent
 
   # The next three look back 5 minutes, so that a change of leader does not restart their wait.
   # The agent's series cover a nova-compute on the host, of which the controller knows nothing.
@@ -145,7 +177,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "nova-compute on {{ $labels.compute_node }} lacks its Node's CPU sets or memory settings: {{ $labels.state }}."
-      runbook: docs/alerts.md#novacpusetsnotineffect
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
 
   # Outside its turn a node waits for a person, and its compute service is enabled.
   - alert: NovaHandoverStuck
@@ -161,7 +193,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The handover of Nova's CPUs on {{ $labels.compute_node }} has not ended in half an hour.
-      runbook: docs/alerts.md#novahandoverstuck
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
 
   - alert: NovaServiceLeftDisabled
     expr: max by (policy_namespace) (max_over_time(kubelet_cpu_agent_controller_service_left_disabled[5m])) == 1
@@ -169,4 +201,4 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The controller cannot enable a compute service that it disabled for the namespace {{ $labels.policy_namespace }}.
-      runbook: docs/alerts.md#novaserviceleftdisabled
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaserviceleftdisabled

@@ -6,6 +6,7 @@ tests:
   input_series:
   - {series: 'kubelet_cpu_agent_state{node="a", state="RolledBack"}', values: 0 1x5}
   - {series: 'kubelet_cpu_agent_state{node="b", state="RolledBack"}', values: 0 0 1x4}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="rolled-back"}', values: _ 1x5}
   - {series: 'kubelet_cpu_agent_findings{node="b", code="rollback-failed"}', values: _ _ 1x4}
   alert_rule_test:
   - alertname: KubeletCPUAgentRolledBack
@@ -14,20 +15,20 @@ tests:
   - alertname: KubeletCPUAgentRolledBack
     eval_time: 1m
     exp_alerts:
-    - exp_labels: {node: a, severity: warning}
+    - exp_labels: {node: a, severity: warning, code: rolled-back}
       exp_annotations:
         summary: "A change of the pools failed on a, and was rolled back."
-        runbook: docs/alerts.md#kubeletcpuagentrolledback
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrolledback
   - alertname: KubeletCPUAgentRollbackFailed
     eval_time: 1m
     exp_alerts: []
   - alertname: KubeletCPUAgentRollbackFailed
     eval_time: 2m
     exp_alerts:
-    - exp_labels: {node: b, severity: critical}
+    - exp_labels: {node: b, severity: critical, code: rollback-failed}
       exp_annotations:
         summary: "Kubelet on b is not healthy, even after a rollback."
-        runbook: docs/alerts.md#kubeletcpuagentrollbackfailed
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollbackfailed
 
 - name: a kubelet that stays down pages, and one that someone restarts does not
   interval: 1m
@@ -38,10 +39,10 @@ tests:
   - alertname: KubeletCPUAgentKubeletDown
     eval_time: 4m
     exp_alerts:
-    - exp_labels: {node: a, severity: critical}
+    - exp_labels: {node: a, severity: critical, code: kubelet-down}
       exp_annotations:
         summary: "Kubelet on a does not run, or keeps crashing."
-        runbook: docs/alerts.md#kubeletcpuagentkubeletdown
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentkubeletdown
   - alertname: KubeletCPUAgentKubeletDown
     eval_time: 7m
     exp_alerts: []
@@ -64,7 +65,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "The agent on a has been in the middle of a change for 20 minutes."
-        runbook: docs/alerts.md#kubeletcpuagentapplyingstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentapplyingstuck
 
 - name: a long soak is silent, and a canary that fails is one alert
   interval: 1m
@@ -85,10 +86,10 @@ tests:
   - alertname: KubeletCPUAgentCanaryFailed
     eval_time: 126m
     exp_alerts:
-    - exp_labels: {severity: warning}
+    - exp_labels: {severity: warning, code: canary-failed}
       exp_annotations:
         summary: "A new config has stopped at its canary. Nodes that wait: 2."
-        runbook: docs/alerts.md#kubeletcpuagentcanaryfailed
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentcanaryfailed
 
 - name: a wait for a canary that outlasts a day
   interval: 1m
@@ -104,13 +105,16 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
 
 - name: only a block that lasts
   interval: 1m
   input_series:
   - {series: 'kubelet_cpu_agent_state{node="a", state="Blocked"}', values: 1x20}
   - {series: 'kubelet_cpu_agent_state{node="brief", state="Blocked"}', values: 1x9 0x10}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="pods-do-not-fit", severity="error"}', values: 1x20}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="split-core", severity="warning"}', values: 1x20}
+  - {series: 'kubelet_cpu_agent_findings{node="brief", code="pods-do-not-fit", severity="error"}', values: 1x9}
   alert_rule_test:
   - alertname: KubeletCPUAgentBlocked
     eval_time: 14m
@@ -118,10 +122,54 @@ tests:
   - alertname: KubeletCPUAgentBlocked
     eval_time: 16m
     exp_alerts:
-    - exp_labels: {node: a, severity: warning}
+    - exp_labels: {node: a, severity: warning, code: pods-do-not-fit}
       exp_annotations:
-        summary: "The agent on a refuses its plan."
-        runbook: docs/alerts.md#kubeletcpuagentblocked
+        summary: "The agent on a refuses its plan, for pods-do-not-fit."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentblocked
+
+- name: a node without its fence, beside one that only observes
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Observing"}', values: 0x40}
+  - {series: 'kubelet_cpu_agent_findings{node="a", code="fence-missing", severity="warning"}', values: 1x40}
+  - {series: 'kubelet_cpu_agent_state{node="observer", state="Observing"}', values: 1x40}
+  - {series: 'kubelet_cpu_agent_findings{node="observer", code="fence-missing", severity="warning"}', values: 1x40}
+  alert_rule_test:
+  - {alertname: KubeletCPUAgentUnprotected, eval_time: 29m, exp_alerts: []}
+  - alertname: KubeletCPUAgentUnprotected
+    eval_time: 31m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning, code: fence-missing}
+      exp_annotations:
+        summary: "Pods and guests on a are not kept apart, for fence-missing."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentunprotected
+
+- name: a breach that two audits find, but not a brief one, an observer's, or pods that the site has left unfenced
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_state{node="a", state="Applied"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_fence{node="a", fence="pods"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_audit_breaches{node="a", kind="pod-reaches-pool"}', values: 2x30}
+  - {series: 'kubelet_cpu_agent_audit_breaches{node="a", kind="irq-reaches-pool"}', values: 1x9 0x20}
+  - {series: 'kubelet_cpu_agent_state{node="unfenced", state="Applied"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_fence{node="unfenced", fence="pods"}', values: 0x30}
+  - {series: 'kubelet_cpu_agent_audit_breaches{node="unfenced", kind="pod-reaches-pool"}', values: 9x30}
+  - {series: 'kubelet_cpu_agent_audit_breaches{node="unfenced", kind="guest-outside-pool"}', values: 1x30}
+  - {series: 'kubelet_cpu_agent_state{node="observer", state="Applied"}', values: 0x30}
+  - {series: 'kubelet_cpu_agent_audit_breaches{node="observer", kind="guest-outside-pool"}', values: 1x30}
+  alert_rule_test:
+  - {alertname: KubeletCPUAgentIsolationBreached, eval_time: 14m, exp_alerts: []}
+  - alertname: KubeletCPUAgentIsolationBreached
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {node: a, severity: warning, kind: pod-reaches-pool}
+      exp_annotations:
+        summary: "a is Applied, and its audit finds a breach: pod-reaches-pool."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
+    - exp_labels: {node: unfenced, severity: warning, kind: guest-outside-pool}
+      exp_annotations:
+        summary: "unfenced is Applied, and its audit finds a breach: guest-outside-pool."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
 
 - name: a restart that nobody makes, beside a node that observes and one that is done
   interval: 1m
@@ -149,7 +197,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
   - alertname: KubeletCPUAgentAllocatableDiffers
     eval_time: 29m
     exp_alerts: []
@@ -159,7 +207,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Allocatable CPU on a differs from the default pool by +10."
-        runbook: docs/alerts.md#kubeletcpuagentallocatablediffers
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentallocatablediffers
 
 - name: a long rollout is silent until it stops moving
   interval: 1m
@@ -183,7 +231,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook: docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
 
 - name: a halt is one alert
   interval: 1m
@@ -201,10 +249,10 @@ tests:
   - alertname: KubeletCPUAgentRolloutHalted
     eval_time: 2h
     exp_alerts:
-    - exp_labels: {severity: warning}
+    - exp_labels: {severity: warning, code: rollout-halted}
       exp_annotations:
         summary: "The rollout has halted. Nodes that wait: 2."
-        runbook: docs/alerts.md#kubeletcpuagentrollouthalted
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollouthalted
   - alertname: KubeletCPUAgentRestartPending
     eval_time: 2h
     exp_alerts: []
@@ -224,10 +272,10 @@ tests:
   - alertname: KubeletCPUAgentSettingsInvalid
     eval_time: 6m
     exp_alerts:
-    - exp_labels: {severity: warning}
+    - exp_labels: {severity: warning, code: settings-invalid}
       exp_annotations:
         summary: "The agent's config cannot be read. Nodes that have it: 2."
-        runbook: docs/alerts.md#kubeletcpuagentsettingsinvalid
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentsettingsinvalid
 
 - name: an agent that is down or gone, but not one whose Node is gone or never had one
   interval: 1m
@@ -250,11 +298,11 @@ tests:
     - exp_labels: {node: down, severity: warning}
       exp_annotations:
         summary: "No agent answers on down."
-        runbook: docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
     - exp_labels: {node: gone, severity: warning}
       exp_annotations:
         summary: "No agent answers on gone."
-        runbook: docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
 
 - name: nothing is scraped
   interval: 1m
@@ -267,7 +315,7 @@ tests:
     - exp_labels: {job: kubelet-cpu-agent, severity: warning}
       exp_annotations:
         summary: "No agent answers on any node."
-        runbook: docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
   - alertname: NovaWorkloadControllerAbsent
     eval_time: 16m
     exp_alerts: []
@@ -287,7 +335,7 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: "No replica of the Nova workload controller answers."
-        runbook: docs/alerts.md#novaworkloadcontrollerabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaworkloadcontrollerabsent
 
 - name: sets that stay out of effect across a change of leader, beside a restart that was made
   interval: 1m
@@ -305,7 +353,7 @@ tests:
     - exp_labels: {policy_namespace: os, compute_node: a, state: NotWired, severity: warning}
       exp_annotations:
         summary: "nova-compute on a lacks its Node's CPU sets or memory settings: NotWired."
-        runbook: docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
 
 - name: a handover that is stuck over two steps, beside one that ends and one that waits for a person
   interval: 1m
@@ -324,7 +372,7 @@ tests:
     - exp_labels: {compute_node: a, severity: warning}
       exp_annotations:
         summary: "The handover of Nova's CPUs on a has not ended in half an hour."
-        runbook: docs/alerts.md#novahandoverstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
 
 - name: a disable that cannot be lifted, beside a short outage
   interval: 1m
@@ -341,7 +389,7 @@ tests:
     - exp_labels: {policy_namespace: os, severity: warning}
       exp_annotations:
         summary: "The controller cannot enable a compute service that it disabled for the namespace os."
-        runbook: docs/alerts.md#novaserviceleftdisabled
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaserviceleftdisabled
 
 - name: a unit that nobody restarts, a unit whose handover is stuck, and a pod that both programs report
   interval: 1m
@@ -359,15 +407,15 @@ tests:
     - exp_labels: {compute_node: waits, state: NeedsRestart, severity: warning}
       exp_annotations:
         summary: "nova-compute on waits lacks its Node's CPU sets or memory settings: NeedsRestart."
-        runbook: docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
     - exp_labels: {policy_namespace: os, compute_node: pod, state: NeedsRestart, severity: warning}
       exp_annotations:
         summary: "nova-compute on pod lacks its Node's CPU sets or memory settings: NeedsRestart."
-        runbook: docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
   - alertname: NovaHandoverStuck
     eval_time: 36m
     exp_alerts:
     - exp_labels: {compute_node: stuck, severity: warning}
       exp_annotations:
         summary: "The handover of Nova's CPUs on stuck has not ended in half an hour."
-        runbook: docs/alerts.md#novahandoverstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck

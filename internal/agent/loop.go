@@ -189,7 +189,7 @@ func (r *round) begin(ctx context.Context, v view, step plan.Step) {
 		r.Applying(status)
 	}
 	_ = r.publisher().Amend(ctx, func(report *nodeapi.Report) {
-		report.Status, report.Details = status, r.details(code.Warnings(v.plan.Findings), report.Proposal)
+		report.Status, report.Details = status, r.details(v.shown, code.Warnings(v.plan.Findings), report.Proposal)
 	})
 }
 

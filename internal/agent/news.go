@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -19,13 +22,20 @@ func (r *round) news(ctx context.Context, o *outcome.Outcome) rollout.News {
 	if r.link.Node != nil {
 		proposal = r.proposal(ctx, o)
 	}
-	return rollout.News{Status: o.Status, Details: r.details(o.Warnings, proposal)}
+	return rollout.News{Status: o.Status, Details: r.details(o.Layout, code.Join(o.Warnings, o.Findings.Errors()), proposal)}
 }
 
-func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeapi.Details {
+// details describes the node on its way to a layout, which may be nil.
+func (r *round) details(l *layout.Layout, found finding.List, proposal nodeapi.Proposal) nodeapi.Details {
 	d := nodeapi.Details{
 		Version: r.Version, InPod: r.Host.InPod, Config: r.settings.ID,
-		Warnings: code.Remarks(warnings, warningLength), Proposal: proposal,
+		Obstacles: obstacles(found), Warnings: code.Remarks(code.Warnings(found), warningLength), Proposal: proposal,
+	}
+	if l != nil {
+		d.Source = fmt.Sprintf("%.*s", warningLength, l.Record.Source)
+	}
+	if applied := r.store.Applied; l != nil && (r.settings.Observe || applied == nil || !maps.Equal(applied.Pools, l.Record.Pools)) {
+		d.Planned = l.Record.Pools
 	}
 	if r.link.Node != nil {
 		d.SawAllocatable = kube.Allocatable(r.link.Node).String()
@@ -35,6 +45,13 @@ func (r *round) details(warnings finding.List, proposal nodeapi.Proposal) nodeap
 		d.Rejected = nodeapi.Rejection{Config: r.rejectedID, Cause: fmt.Sprintf("%.*s", obstacleLength, f.Message)}
 	}
 	return d
+}
+
+// obstacles returns the errors, starting with the one that decides the node's state.
+func obstacles(found finding.List) []nodeapi.Remark {
+	stops := found.Errors()
+	slices.SortStableFunc(stops, func(a, b finding.Finding) int { return cmp.Compare(code.ClassOf(b), code.ClassOf(a)) })
+	return code.Remarks(stops, obstacleLength)
 }
 
 func (r *round) publisher() rollout.Publisher {

@@ -66,8 +66,9 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	if !v.goal.Unknown {
 		changes = v.differences(r.appliedTerms())
 	}
-	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(v.plan.Steps, changes)}
-	if code.Stops(v.plan.Findings...) {
+	steps := slices.Concat(v.plan.Steps, v.plan.Stopped)
+	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(steps, changes), Restarts: restartsIn(steps)}
+	if code.Stops(v.plan.Findings...) && !awaitsOwnRestart(v.plan) {
 		p = stoppedProposal(c.ID, v.plan.Findings)
 	} else if v.awaitsKubelet {
 		p = stoppedProposal(c.ID, finding.List{code.KubeletUnsettled.Error("no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
@@ -78,10 +79,27 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	return p
 }
 
+// awaitsOwnRestart reports whether a plan only waits for a restart that one of its own steps makes due, and so is in order.
+func awaitsOwnRestart(p plan.Plan) bool {
+	isOtherObstacle := func(f finding.Finding) bool {
+		c, _ := code.Named(f.Code)
+		return !c.EndsWithRestart
+	}
+	return len(restartsIn(p.Steps)) > 0 && !slices.ContainsFunc(p.Findings.Errors(), isOtherObstacle)
+}
+
+func restartsIn(steps []plan.Step) []string {
+	var programs []string
+	for _, step := range steps {
+		if step.Restarts != "" {
+			programs = append(programs, step.Restarts)
+		}
+	}
+	return slices.Compact(programs)
+}
+
 func stoppedProposal(id string, found finding.List) nodeapi.Proposal {
-	obstacles := found.Errors()
-	slices.SortStableFunc(obstacles, func(a, b finding.Finding) int { return cmp.Compare(code.ClassOf(b), code.ClassOf(a)) })
-	p := nodeapi.Proposal{Config: id, Effect: nodeapi.WouldRefuse, Obstacles: code.Remarks(obstacles, obstacleLength)}
+	p := nodeapi.Proposal{Config: id, Effect: nodeapi.WouldRefuse, Obstacles: obstacles(found)}
 	if code.ClassOf(found...) == code.Wait {
 		p.Effect = nodeapi.WouldWait
 	}

@@ -75,3 +75,15 @@ func TestProposal(t *testing.T) {
 		}
 	})
 }
+
+func TestAProposalNamesItsRestarts(t *testing.T) {
+	for f, want := range map[form]string{unitByHand: "Restart [nova-compute (left to you) kubelet] []", podAuto: "Restart [nova-compute kubelet] []"} {
+		runNova(t, "a core goes to pods", []form{f}, func(t *testing.T, n *novaRig) {
+			n.Write(proposalFile, ownPools+poolsLessDedicated)
+			p := n.agent(n.settings...).Propose(t.Context(), nil)
+			if got := fmt.Sprint(p.Effect, " ", p.Restarts, p.Obstacles); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		})
+	}
+}

@@ -92,6 +92,17 @@ func (r *rig) runGuard() {
 	r.mayLease = mayLease
 }
 
+func TestDeletingADeadNodeEndsNoHalt(t *testing.T) {
+	inFleet(t, "until a person deletes the slot", func(_ *testing.T, r *rig) {
+		r.holdSlot(-time.Hour, "")
+		r.cluster.Server.DeleteNode("other")
+		r.wantFinding(r.apply(), "rollout-halted", "its Node is gone")
+		r.wantStarts(0)
+		delete(r.cluster.Server.Leases, firstSlot)
+		r.mustApply()
+	})
+}
+
 func TestNoRestartWithoutASlot(t *testing.T) {
 	for name, trouble := range map[string]error{"times out": context.DeadlineExceeded, "is throttled": fakenode.TooManyRequests()} {
 		for _, call := range []string{"get", "list leases", "put lease"} {

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,31 @@ func TestStatusIsTrue(t *testing.T) {
 			t.Errorf("during the restart: %+v", during)
 		}
 		r.wantState(nodeapi.Applied)
+	})
+	run(t, "an observer shows its pools, and what is in their way with the remedy", func(t *testing.T, r *rig) {
+		r.addPod("web", "7")
+		r.runDaemon(r.agent("observe=true"))
+		pass(aRound)
+		row := r.row()
+		if got := fmt.Sprint(row.Source, row.Planned, row.Obstacles); !strings.Contains(got, config.DefaultFacts) || !strings.Contains(got, "1-3,9-11") ||
+			len(row.Obstacles) != 1 || row.Obstacles[0].Code != "pods-do-not-fit" || row.Obstacles[0].Remedy == "" {
+			t.Errorf("got %s", got)
+		}
+	})
+	run(t, "a refusal advises no restart", func(t *testing.T, r *rig) {
+		r.Write(config.PauseFile, "")
+		if found := r.apply("restart=never").Findings; found.Has("restart-due") {
+			t.Errorf("nothing was written, and the findings are %v", found)
+		}
+	})
+	run(t, "a label that matches no profile is named as the cause", func(_ *testing.T, r *rig) {
+		r.Remove(config.DefaultFacts)
+		r.Write(config.DefaultPath, "profiles: {compute: {nodeLabels: {kind: compute}, pools: "+poolsWider+"}}")
+		r.wantFinding(r.apply(), "facts-missing", "no profile matches")
+		r.cluster.Object.Labels["kind"] = "compute"
+		r.mustApply()
+		r.cluster.Object.Labels["kind"] = "computer"
+		r.wantFinding(r.apply(), "source-lost", "no profile matches", "profile compute")
 	})
 	run(t, "but not once its agent has died", func(t *testing.T, r *rig) {
 		r.killAfterRestart()

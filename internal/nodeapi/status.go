@@ -54,9 +54,15 @@ type Details struct {
 	Config   string    `json:"config,omitempty"`
 	Rejected Rejection `json:"rejected,omitzero"`
 	// Soaked says that the node is a canary, and has run Config, healthy, for as long as that asks.
-	Soaked   bool     `json:"soaked,omitempty"`
-	Warnings []Remark `json:"warnings,omitempty"`
-	Proposal Proposal `json:"proposal,omitzero"`
+	Soaked bool `json:"soaked,omitempty"`
+	// Source names where the pools come from: a file, or a profile of the config.
+	Source string `json:"source,omitempty"`
+	// Planned are the pools that the node is to have. They are left out once it has them.
+	Planned Pools `json:"plannedPools,omitempty"`
+	// Obstacles stop the node's change, and Warnings do not.
+	Obstacles []Remark `json:"obstacles,omitempty"`
+	Warnings  []Remark `json:"warnings,omitempty"`
+	Proposal  Proposal `json:"proposal,omitzero"`
 }
 
 // Rejection is a config file that the agent cannot use. Config is "" if the file is not even YAML.
@@ -69,6 +75,7 @@ type Rejection struct {
 type Remark struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
+	Remedy  string `json:"remedy,omitempty"`
 }
 
 // Proposal is what the agent would do if the proposed config were in force.
@@ -76,6 +83,8 @@ type Proposal struct {
 	// Config is the proposed config's ID, or "" if the file is not even YAML.
 	Config string `json:"config,omitempty"`
 	Effect Effect `json:"effect"`
+	// Restarts names the programs that would be restarted, in order.
+	Restarts []string `json:"restarts,omitempty"`
 	// Changes say what would change from what to what.
 	Changes []string `json:"changes,omitempty"`
 	// Obstacles are what would stop the change, such as the pods or guests that are in the way.

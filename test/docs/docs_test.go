@@ -3,7 +3,6 @@ package docs
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -105,7 +104,7 @@ func TestEveryCodeIsInTheTableAndInUse(t *testing.T) {
 		t.Errorf("these bypass the table: %s", untyped)
 	}
 	given := sourceOf("pkg")
-	for _, entry := range regexp.MustCompile(`(\w+) += \w+\.add\(Code\{Name: ("[a-z-]+")`).FindAllStringSubmatch(agent, -1) {
+	for _, entry := range regexp.MustCompile(`(\w+) += \w+\.add\(Code\{\s*Name: ("[a-z-]+")`).FindAllStringSubmatch(agent, -1) {
 		if regexp.MustCompile(`\bcode\.` + entry[1] + `\b`).MatchString(agent) {
 			given += "finding.Error(" + entry[2]
 		}
@@ -119,29 +118,27 @@ func TestEveryCodeIsInTheTableAndInUse(t *testing.T) {
 	wantSameNames(t, matches(`(?:finding\.(?:Error|Warning)\(|finding\.From\(\w+, |refuse\(|code, remedy :?= )"([a-z-]+)"`, given), listed)
 }
 
-var update = flag.Bool("update", false, "write the tables of docs/findings.md anew")
-
-func TestFindingsPageIsMadeFromTheTable(t *testing.T) {
-	const page = "docs/findings.md"
-	intro, _, _ := strings.Cut(read(t, page), "\n## ")
-	want := intro
+func TestEveryCodeIsExplained(t *testing.T) {
+	list := run(t, "explain")
 	for _, group := range code.Table {
-		want += "\n## " + group.Title + "\n\n| code | class | meaning |\n| --- | --- | --- |\n"
-		for _, code := range group.Codes {
-			class := code.Class.String()
-			if code.Overridable {
-				class += ", can be overridden"
+		for _, c := range group.Codes {
+			out := strings.Join(strings.Fields(run(t, "explain", c.Name)), " ")
+			if c.Meaning == "" || c.Advice == "" || !strings.Contains(out, c.Meaning) || !strings.Contains(out, c.Advice) || !strings.Contains(list, " "+c.Name+" ") {
+				t.Errorf("%s is not listed, or lacks its meaning or its advice: %s", c.Name, out)
 			}
-			want += fmt.Sprintf("| `%s` | %s | %s |\n", code.Name, class, code.Meaning)
 		}
 	}
-	if *update {
-		if err := os.WriteFile(tools.Repo(t, page), []byte(want), 0o644); err != nil {
-			t.Fatal(err)
+}
+
+func TestEveryFlagShowsInSomeHelp(t *testing.T) {
+	help := run(t, "run", "--help") + run(t, "render", "--help")
+	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
+		if !strings.Contains(help, " --"+f.Name+" ") {
+			t.Errorf("--%s is in no help", f.Name)
 		}
-	}
-	if diff := cmp.Diff(want, read(t, page)); diff != "" {
-		t.Errorf("run: go test ./test/docs -update\n%s", diff)
+	})
+	if help := run(t, "audit", "--help"); strings.Contains(help, "restart") {
+		t.Errorf("audit restarts nothing, and its help is:\n%s", help)
 	}
 }
 

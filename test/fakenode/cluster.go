@@ -45,6 +45,9 @@ func (s *Server) AddNode(name string) *Cluster {
 	return s.nodes[name]
 }
 
+// DeleteNode removes a Node, as the other nodes see it.
+func (s *Server) DeleteNode(name string) { delete(s.nodes, name) }
+
 // Update is someone else's write to the Node, which a watch hears of.
 func (c *Cluster) Update(change func(*corev1.Node)) {
 	c.Server.mu.Lock()

@@ -108,7 +108,7 @@ usage, and 3 if plan --exit-code has found changes to make.`,
 		}
 		return nil
 	}
-	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.pause(), a.resume(), a.revert(), a.status(), a.audit(), a.guard())
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.pause(), a.resume(), a.revert(), a.status(), a.explain(), a.audit(), a.guard())
 	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()
@@ -118,14 +118,11 @@ usage, and 3 if plan --exit-code has found changes to make.`,
 	return root
 }
 
-// daemonOnly are the settings that mean nothing to a command that ends.
-var daemonOnly = []string{"listen", "debounce", "resync", "audit-interval", "stagger"}
-
-// withSettings gives a command the settings as flags, and makes its agent. Each
-// command takes them all, so that one command line serves for plan and for run.
+// withSettings gives a command the settings as flags, and makes its agent. Each command takes them
+// all, so that one command line serves for plan and for run, but shows only those that bear on it.
 func (a *app) withSettings(cmd *cobra.Command, run func(context.Context, *agent.Agent) error) *cobra.Command {
 	settings := new(config.Config).Flags()
-	settings.VisitAll(func(f *pflag.Flag) { f.Hidden = cmd.Name() != "run" && slices.Contains(daemonOnly, f.Name) })
+	settings.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains(shownFlags[cmd.Name()], f.Name) })
 	cmd.Flags().SortFlags = false
 	cmd.Flags().AddFlagSet(settings)
 	cmd.Args = cobra.NoArgs

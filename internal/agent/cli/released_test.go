@@ -18,12 +18,13 @@ import (
 func TestPlanKeepsTheReleasedJSON(t *testing.T) {
 	remedies := regexp.MustCompile(`"remedy": ".+"`)
 	withoutWording := func(value json.RawMessage) string { return remedies.ReplaceAllString(string(value), `"remedy": "..."`) }
+	const releasedExample = "internal/agent/cli/testdata/released/whole-file.yaml"
 	for name, args := range map[string][]string{
 		"count":      nil,
 		"cpuset":     {"--reserve", "cpuset", "--kube-reserved", "500m"},
 		"refused":    {"--reserve", "strict"},
 		"guess":      {"--facts", "sysfs"},
-		"whole-file": {"--config", tools.Repo(t, "examples/whole-file.yaml"), "--role", "worker", "--kubelet-version", "1.34"},
+		"whole-file": {"--config", tools.Repo(t, releasedExample), "--role", "worker", "--kubelet-version", "1.34"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			released, err := os.ReadFile("testdata/released/" + name + ".json")
@@ -31,7 +32,7 @@ func TestPlanKeepsTheReleasedJSON(t *testing.T) {
 				t.Fatal(err)
 			}
 			out, _ := run(t, fakenode.Host{Root: tools.Repo(t, "examples/host")}, append([]string{"plan", "-o", "json", "--fence", "none"}, args...)...)
-			out = strings.ReplaceAll(out, tools.Repo(t)+"/", "")
+			out = strings.NewReplacer(tools.Repo(t, releasedExample), "examples/whole-file.yaml", tools.Repo(t)+"/", "").Replace(out)
 			var want, got map[string]json.RawMessage
 			if json.Unmarshal(released, &want) != nil || json.Unmarshal([]byte(out), &got) != nil || len(want) == 0 {
 				t.Fatalf("not JSON:\n%s", out)

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
@@ -25,9 +28,9 @@ const patience = 5 * time.Minute
 
 type statusCommand struct {
 	*app
-	local, wait, proposed           bool
-	kubeconfig, selector, namespace string
-	timeout, stableFor              time.Duration
+	local, wait, proposed, observe        bool
+	node, kubeconfig, selector, namespace string
+	timeout, stableFor                    time.Duration
 
 	sightings rollout.Sightings
 	// podsAreHidden says that the credential may not list the agent's pods.
@@ -37,13 +40,14 @@ type statusCommand struct {
 func (a *app) status() *cobra.Command {
 	s := &statusCommand{app: a}
 	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show the state of every node, or the history of this one",
+		Use:   "status [NODE]",
+		Short: "Show the state of every node, one node in full, or this host's history",
 		Example: `  kubelet-cpu-agent status
+  kubelet-cpu-agent status compute-1
   kubelet-cpu-agent status --proposed --wait --config site/proposed.yaml
   kubelet-cpu-agent status --wait --config site/config.yaml
   sudo kubelet-cpu-agent status --local`,
-		Args: cobra.NoArgs,
+		Args: cobra.MaximumNArgs(1),
 		RunE: s.run,
 	}
 	f := cmd.Flags()
@@ -54,13 +58,17 @@ func (a *app) status() *cobra.Command {
 	f.StringVarP(&s.selector, "selector", "l", "", "label `selector` for the Nodes")
 	f.StringVar(&s.namespace, "lease-namespace", cmp.Or(a.Getenv(config.EnvName("lease-namespace")), nodeapi.DefaultNamespace), "`namespace` of the Leases that coordinate restarts")
 	f.BoolVar(&s.wait, "wait", false, "show progress until every agent is done, with the file of --config if that is given; exit with 1 if that cannot happen")
+	f.BoolVar(&s.observe, "observe", false, "with --wait and --config, whether the agents are to observe, where Helm or a flag says that (default: as in the file)")
 	f.DurationVar(&s.stableFor, "stable-for", 5*time.Second, "`time` that a result must last before --wait believes it")
 	f.DurationVar(&s.timeout, "timeout", 0, "`time` after which --wait gives up (default: never)")
 	cmd.MarkFlagsMutuallyExclusive("local", "wait")
 	return cmd
 }
 
-func (s *statusCommand) run(cmd *cobra.Command, _ []string) error {
+func (s *statusCommand) run(cmd *cobra.Command, args []string) error {
+	if s.node = cmp.Or(args...); len(args) > 0 && (s.node == "" || s.local || s.selector != "") {
+		return errors.New("give either a Node's name, --selector or --local")
+	}
 	if s.local {
 		ag, err := s.agent(cmd)
 		if err != nil {
@@ -80,6 +88,9 @@ func (s *statusCommand) run(cmd *cobra.Command, _ []string) error {
 			return failure{err}
 		}
 		goal.Config, goal.Observe = c.ID, c.Observe
+		if cmd.Flags().Changed("observe") {
+			goal.Observe = s.observe
+		}
 	}
 	return s.showFleet(cmd.Context(), goal)
 }
@@ -108,13 +119,16 @@ func (s *statusCommand) showFleet(ctx context.Context, goal rollout.Goal) error 
 		preview := report.NewPreview(fleet)
 		return cmp.Or(show(s.app, preview, func(t report.Terminal) { t.Preview(preview) }), unfinished)
 	}
+	if s.node != "" {
+		return cmp.Or(show(s.app, fleet.Nodes[0], func(t report.Terminal) { t.Node(fleet.Nodes[0]) }), unfinished)
+	}
 	return cmp.Or(show(s.app, fleet, func(t report.Terminal) { t.Fleet(fleet) }), unfinished)
 }
 
 func (s *statusCommand) read(ctx context.Context, client *kube.Client) (rollout.Fleet, error) {
-	nodes, err := client.Nodes(ctx, s.selector)
+	nodes, err := s.readNodes(ctx, client)
 	if err != nil {
-		return rollout.Fleet{}, fmt.Errorf("cannot list the Nodes; status --local works without the API server: %w", err)
+		return rollout.Fleet{}, err
 	}
 	// Without the Leases, a halt still shows in the waiting nodes' reasons.
 	slots, err := client.Slots(ctx, s.namespace)
@@ -129,7 +143,44 @@ func (s *statusCommand) read(ctx context.Context, client *kube.Client) (rollout.
 	case err != nil && !apierrors.IsForbidden(err):
 		return rollout.Fleet{}, fmt.Errorf("cannot list the agent's pods: %w", err)
 	}
-	return s.sightings.Summarize(nodes, slots, agents), nil
+	holders, err := readOtherHolders(ctx, client, slots, nodes)
+	return s.sightings.Summarize(nodes, slots, agents, holders...), err
+}
+
+func (s *statusCommand) readNodes(ctx context.Context, client *kube.Client) ([]corev1.Node, error) {
+	const offline = "status --local works without the API server"
+	if s.node == "" {
+		nodes, err := client.Nodes(ctx, s.selector)
+		if err != nil {
+			return nil, fmt.Errorf("cannot list the Nodes; %s: %w", offline, err)
+		}
+		return nodes, nil
+	}
+	switch node, err := client.NodeNamed(ctx, s.node); {
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("the cluster has no Node %.260q; status without a name lists them all", s.node)
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the Node; %s: %w", offline, err)
+	default:
+		return []corev1.Node{*node}, nil
+	}
+}
+
+// readOtherHolders returns the Nodes that hold a slot and were not asked for. Their turns bear on the others.
+func readOtherHolders(ctx context.Context, client *kube.Client, slots []coordinationv1.Lease, listed []corev1.Node) ([]corev1.Node, error) {
+	var holders []corev1.Node
+	for i := range slots {
+		name := rollout.Holder(&slots[i])
+		if name == "" || slices.ContainsFunc(listed, func(node corev1.Node) bool { return node.Name == name }) {
+			continue
+		}
+		if node, err := client.NodeNamed(ctx, name); err == nil {
+			holders = append(holders, *node)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("cannot read the Node %s, which holds a slot: %w", name, err)
+		}
+	}
+	return holders, nil
 }
 
 // await outlasts an API server that is briefly away, as during its own node's turn.

@@ -14,12 +14,15 @@ type Code struct {
 	Overridable bool
 	// Routine marks a wait that is part of every rollout, and so is no Event.
 	Routine bool
+	// EndsWithRestart marks a wait for a part to let go of what it has been told to give up.
+	EndsWithRestart bool
 	// Shortfall marks a code whose warning says that the promise is not kept: something is promised
 	// twice, or the kernel does not enforce it. It stops no step, but the node is not Applied.
 	Shortfall bool
 	// Aside is what a warning with this code adds to the node's status.
-	Aside   string
-	Meaning string
+	Aside string
+	// Meaning says what the code stands for, and Advice what to do about it in general. A finding has the remedy for its own case.
+	Meaning, Advice string
 }
 
 // Error returns a finding that stops a change.
@@ -62,6 +65,17 @@ func (c Class) String() string {
 	return [...]string{"note", "wait", "refuse", "pause", "rolled back"}[c]
 }
 
+// Effect says what an error of this class does to a change.
+func (c Class) Effect() string {
+	return [...]string{
+		Note:   "It stops nothing.",
+		Wait:   "The node is Pending: the change waits for something that usually comes by itself.",
+		Refuse: "The node is Blocked: the change waits until someone acts.",
+		Pause:  "The node is Paused: nothing is changed or repaired.",
+		Undone: "The node is RolledBack: the change failed, and is not tried again unless you ask.",
+	}[c]
+}
+
 // Group is the codes of one topic.
 type Group struct {
 	Title string
@@ -73,6 +87,12 @@ var byName = map[string]Code{}
 func (g *Group) add(c Code) Code {
 	g.Codes, byName[c.Name] = append(g.Codes, c), c
 	return c
+}
+
+// Named returns the code with this name, and false if there is none.
+func Named(name string) (Code, bool) {
+	c, isKnown := byName[name]
+	return c, isKnown
 }
 
 // lookUp takes a code that it does not know, as a later release may give, for a refusal.

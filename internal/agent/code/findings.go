@@ -138,11 +138,11 @@ func Asides(found finding.List) string {
 
 // Remarks returns the first few findings as a Node carries them, each cut to a length.
 func Remarks(found finding.List, length int) []nodeapi.Remark {
-	const most = 8
+	const most, remedyLength = 8, 400
 	var remarks []nodeapi.Remark
 	for _, f := range found[:min(len(found), most)] {
 		line, _, _ := strings.Cut(f.Message, "\n")
-		remarks = append(remarks, nodeapi.Remark{Code: f.Code, Message: fmt.Sprintf("%.*s", length, line)})
+		remarks = append(remarks, nodeapi.Remark{Code: f.Code, Message: fmt.Sprintf("%.*s", length, line), Remedy: fmt.Sprintf("%.*s", remedyLength, f.Remedy)})
 	}
 	return remarks
 }

@@ -188,11 +188,14 @@ func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, fi
 
 func readFacts(in *Input) (source, finding.List) {
 	c, facts, was := in.Settings, in.Facts, in.Applied
-	wasChosen := was != nil && !was.Guessed
+	wasChosen, isUnmatched := was != nil && !was.Guessed, len(c.Profiles) > 0
+	hadOtherSource := wasChosen && was.Source != "sysfs" && was.Source != facts.Path
 	switch {
 	case in.FactsFault != nil:
 		return source{}, finding.List{*in.FactsFault}
-	case facts.Data != nil && c.Facts == "" && wasChosen && was.Source != "sysfs" && was.Source != facts.Path:
+	case c.Facts == "" && isUnmatched && (hadOtherSource || facts.Data == nil && !wasChosen):
+		return source{}, unmatched(was)
+	case c.Facts == "" && facts.Data != nil && hadOtherSource:
 		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, which no longer gives any", was.Source),
 			"Put them back. To use "+facts.Path+" instead, name it in the setting facts.")
 	case facts.Data != nil:
@@ -201,9 +204,9 @@ func readFacts(in *Input) (source, finding.List) {
 	case wasChosen:
 		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
 			"Put them back, or name another source. The node stays as it is.")
-	case c.Facts != "" || in.Unattended || len(c.Profiles) > 0:
+	case c.Facts != "" || in.Unattended:
 		message := "there are no pools: " + facts.Path + " is missing"
-		if len(c.Profiles) > 0 {
+		if isUnmatched {
 			message += ", and no profile matches the Node's labels"
 		}
 		return source{}, refuse(code.FactsMissing, message,
@@ -213,6 +216,16 @@ func readFacts(in *Input) (source, finding.List) {
 	from.guessed = true
 	return from, finding.List{code.PoolsGuessed.Warning(facts.Path+" is missing, so the pools are a guess from sysfs",
 		"Write that file, or set facts: sysfs to accept the guess.")}
+}
+
+// unmatched is for a node that has no pools because no profile matches it. Was may be nil.
+func unmatched(was *state.Applied) finding.List {
+	const cause = "no profile matches this Node's labels, and the config has no pools of its own"
+	const remedy = "Label the Node for a profile, or give the config pools for the nodes that match none."
+	if was == nil || was.Guessed {
+		return refuse(code.FactsMissing, cause, remedy)
+	}
+	return refuse(code.SourceLost, cause+"; the pools last came from "+was.Source, remedy+" The node stays as it is.")
 }
 
 func guess(in *Input, name string) source {

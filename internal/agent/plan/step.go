@@ -61,6 +61,9 @@ const (
 	Cordon
 )
 
+// ByHand follows the name in Step.Restarts if the agent does not make that restart.
+const ByHand = " (left to you)"
+
 // Step is one action.
 type Step struct {
 	// ID tells the step from the others of a round, in which it runs at most once.
@@ -69,6 +72,8 @@ type Step struct {
 	Summary string
 	Phase   Phase
 	Needs   Need
+	// Restarts names the program that must be restarted for the step to take effect, or is "".
+	Restarts string
 	// Takes are the CPUs that the part gains by the step, and Frees those that it no longer holds after it.
 	Takes, Frees cpuset.CPUSet
 	// Leaves is set if the part gains memory by the step, and is the share that remains for its rivals.

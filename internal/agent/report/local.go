@@ -190,7 +190,7 @@ func (t Terminal) change(c state.Change) {
 }
 
 func (t Terminal) proposal(p nodeapi.Proposal) {
-	colour, words := describeEffect(p.Effect)
+	colour, words := describeEffect(p.Effect, p.Restarts)
 	t.line(colour, titled("this node "+words, p.Config))
 	t.changes(p.Changes)
 	for _, remark := range p.Warnings {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
@@ -20,7 +21,7 @@ var effects = []struct {
 }{
 	{nodeapi.WouldKeep, green, "would change nothing"},
 	{nodeapi.WouldChange, green, "would change with no restart"},
-	{nodeapi.WouldRestart, bold, "would take a turn in the rollout, to restart kubelet or to change Nova"},
+	{nodeapi.WouldRestart, bold, "would take a turn in the rollout"},
 	{noAnswer, yellow, "gave no answer"},
 	{nodeapi.WouldWait, yellow, "would have to wait"},
 	{nodeapi.WouldRefuse, red, "would refuse"},
@@ -36,7 +37,10 @@ func rank(effect nodeapi.Effect) int {
 }
 
 // describeEffect shows the effect of a newer agent as that names it.
-func describeEffect(effect nodeapi.Effect) (colour, words string) {
+func describeEffect(effect nodeapi.Effect, restarts []string) (colour, words string) {
+	if len(restarts) > 0 {
+		return bold, cut("would restart "+strings.Join(restarts, ", and then "), 200)
+	}
 	if i := rank(effect); i >= 0 {
 		return effects[i].colour, effects[i].words
 	}
@@ -50,10 +54,11 @@ type Preview struct {
 
 // Group is the nodes on which one proposed config would have the same outcome.
 type Group struct {
-	Config  string         `json:"config"`
-	Effect  nodeapi.Effect `json:"effect"`
-	Changes []string       `json:"changes"`
-	Nodes   []Answer       `json:"nodes"`
+	Config   string         `json:"config"`
+	Effect   nodeapi.Effect `json:"effect"`
+	Restarts []string       `json:"restarts,omitempty"`
+	Changes  []string       `json:"changes"`
+	Nodes    []Answer       `json:"nodes"`
 }
 
 // Answer is what one node adds to its group's outcome.
@@ -78,10 +83,10 @@ func NewPreview(fleet rollout.Fleet) Preview {
 		case p.Effect == "":
 			p = unanswered("no-proposal", "there is no proposed.yaml beside the config; a ConfigMap takes up to two minutes to arrive")
 		}
-		key := fmt.Sprintf("%q %q %q", p.Config, p.Effect, p.Changes)
+		key := fmt.Sprintf("%q %q %q %q", p.Config, p.Effect, p.Restarts, p.Changes)
 		if _, exists := index[key]; !exists {
 			index[key] = len(preview.Groups)
-			preview.Groups = append(preview.Groups, Group{Config: p.Config, Effect: p.Effect, Changes: append([]string{}, p.Changes...)})
+			preview.Groups = append(preview.Groups, Group{Config: p.Config, Effect: p.Effect, Restarts: p.Restarts, Changes: append([]string{}, p.Changes...)})
 		}
 		group := &preview.Groups[index[key]]
 		group.Nodes = append(group.Nodes, Answer{Name: node.Name, Obstacles: p.Obstacles, Warnings: p.Warnings})
@@ -112,11 +117,11 @@ func (t Terminal) Preview(p Preview) {
 			obstacles.add(node.Name, node.Obstacles)
 			warnings.add(node.Name, node.Warnings)
 		}
-		colour, words := describeEffect(group.Effect)
+		colour, words := describeEffect(group.Effect, group.Restarts)
 		t.line(colour, titled(count(len(names), "node")+" "+words, group.Config))
-		t.line(faint, "    "+code.Enumerate(names))
+		t.paragraph(faint, "    ", code.Enumerate(names))
 		t.changes(group.Changes)
-		t.remarks(yellow, "warning", warnings)
+		t.remarksByCode(yellow, "warning", warnings)
 		t.remarks(red, "in the way", obstacles)
 	}
 }

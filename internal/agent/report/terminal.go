@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -57,6 +58,38 @@ func (t Terminal) heading(title, detail string) {
 }
 
 func (t Terminal) gap() { fmt.Fprintln(t.Out) }
+
+// screenWidth is the most columns that text about a fleet takes.
+const screenWidth = 120
+
+// cut shortens text to a number of columns, and shows that it has.
+func cut(text string, width int) string {
+	const more = "..."
+	if text = Escape(text); utf8.RuneCountInString(text) > width {
+		return fmt.Sprintf("%.*s", width-len(more), text) + more
+	}
+	return text
+}
+
+// wrap breaks text at spaces into lines of a width. A longer word gets a line of its own.
+func wrap(text string, width int) []string {
+	var lines []string
+	for word := range strings.FieldsSeq(Escape(text)) {
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+" "+word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
+// paragraph prints text in lines that fit the screen, each after indent.
+func (t Terminal) paragraph(colour, indent, text string) {
+	for _, line := range wrap(text, screenWidth-len(indent)) {
+		t.line(colour, indent+line)
+	}
+}
 
 // table returns the rows as aligned lines.
 func table(rows [][]string) []string {

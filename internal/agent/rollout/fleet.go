@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,6 +61,9 @@ func newRow(node *corev1.Node) NodeStatus {
 	if json.Unmarshal([]byte(node.Annotations[nodeapi.PoolsAnnotation]), &row.Pools) != nil || row.Pools == nil {
 		row.Pools = nodeapi.Pools{}
 	}
+	if maps.Equal(row.Planned, row.Pools) {
+		row.Planned = nil
+	}
 	row.State = cmp.Or(row.State, NoAgent)
 	return row
 }
@@ -73,14 +77,17 @@ func reservationOf(node *corev1.Node) nodeapi.Reservation {
 }
 
 // Summarize reads what the agents have published. Agents are their pods, as far as those are known.
-func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lease, agents []corev1.Pod) Fleet {
+// Holders are Nodes that hold a slot and get no row. A holder that is in neither list counts as deleted.
+func (seen *Sightings) Summarize(nodes []corev1.Node, slots []coordinationv1.Lease, agents []corev1.Pod, holders ...corev1.Node) Fleet {
 	s := Fleet{Nodes: []NodeStatus{}, Summary: map[nodeapi.State]int{}, Restarting: []string{}, haltedBy: map[string]bool{}}
 	for i := range nodes {
 		s.Nodes = append(s.Nodes, newRow(&nodes[i]))
 	}
 	findHolder := func(name string) (*corev1.Node, error) {
-		if i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return node.Name == name }); i >= 0 {
-			return &nodes[i], nil
+		for _, list := range [][]corev1.Node{nodes, holders} {
+			if i := slices.IndexFunc(list, func(node corev1.Node) bool { return node.Name == name }); i >= 0 {
+				return &list[i], nil
+			}
 		}
 		return nil, nil
 	}

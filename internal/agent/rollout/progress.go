@@ -12,7 +12,7 @@ import (
 type Goal struct {
 	// Config is the ID of the config that the nodes are to have, or "" for whichever they have.
 	Config string
-	// Observe says that this config only observes.
+	// Observe says that the nodes are only to observe with it.
 	Observe bool
 	// Proposed waits for the nodes' answers to a proposed config, and not for a change.
 	Proposed bool
@@ -30,6 +30,8 @@ type Progress struct {
 	Doubt string
 	// Wait names a node that waits for something else, and says what.
 	Wait string
+	// OtherMode counts the waiting nodes that have the config, but observe where it enforces, or the other way round.
+	OtherMode int
 }
 
 // IsDone reports whether some agent has reported, and all have reached the goal.
@@ -45,6 +47,8 @@ const (
 	changing
 	waiting
 	behind
+	// otherMode is the stage of a node whose flag or variable for observe beats the config.
+	otherMode
 	// starting is the stage of an agent's pod that is not Ready, as for a while after an install or an upgrade.
 	starting
 	// absent is blocked, but often only for a moment, as while the agent is upgraded.
@@ -70,10 +74,10 @@ func (s Fleet) Progress(goal Goal) Progress {
 	}
 	p := Progress{
 		Counts: Counts{
-			Done: counts[done], Changing: counts[changing], Waiting: counts[waiting] + counts[behind] + counts[starting],
+			Done: counts[done], Changing: counts[changing], Waiting: counts[waiting] + counts[behind] + counts[otherMode] + counts[starting],
 			Behind: counts[behind], Blocked: counts[absent] + counts[blocked],
 		},
-		Doubt: cmp.Or(reasons[absent], reasons[starting], reasons[behind]), Wait: reasons[waiting],
+		Doubt: cmp.Or(reasons[absent], reasons[starting], reasons[behind], reasons[otherMode]), Wait: reasons[waiting], OtherMode: counts[otherMode],
 	}
 	switch {
 	case !goal.Proposed && s.staysHalted(stages):
@@ -115,7 +119,7 @@ func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 	case goal.Config != "" && n.Config != goal.Config:
 		return behind, fmt.Sprintf("has the config %.20s, and not %s", cmp.Or(n.Config, "of no file"), goal.Config)
 	case goal.Config != "" && goal.Observe != (n.State == nodeapi.Observing):
-		return behind, "differs from this config in the setting observe"
+		return otherMode, "differs from this config in the setting observe"
 	case n.State == nodeapi.RolledBack || n.State == nodeapi.Blocked:
 		return blocked, said
 	case goal.Config != "" && (n.State == nodeapi.Paused || n.State == nodeapi.Observing && n.Code != ""):

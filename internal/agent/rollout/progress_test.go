@@ -115,7 +115,7 @@ func TestProgress(t *testing.T) {
 		"another one was":                     {newConfig, []member{rejects("bad")}, "{0 0 1 1 0} "},
 		"a blocked node":                      {anyConfig, []member{{state: nodeapi.Pending}, {state: nodeapi.Blocked}}, "{0 0 1 0 1} n1 is Blocked"},
 		"blocked under the config before":     {newConfig, []member{done, {state: nodeapi.Blocked}}, "{1 0 1 1 0} "},
-		"an observer does not enforce":        {newConfig, []member{{state: nodeapi.Observing, Details: hasNew}}, "{0 0 1 1 0} "},
+		"an observer does not enforce":        {newConfig, []member{{state: nodeapi.Observing, Details: hasNew}}, "{0 0 1 0 0} "},
 		"an observer that would refuse":       {rollout.Goal{Config: "new", Observe: true}, []member{{state: nodeapi.Observing, code: "fight", Details: hasNew}}, "{0 0 0 0 1} n0 is Observing"},
 		"a node still holds its slot":         {newConfig, []member{{state: nodeapi.Applied, Details: hasNew, slot: "held"}}, "{0 1 0 0 0} "},
 		"a halt":                              {newConfig, []member{{state: nodeapi.RolledBack, Details: hasNew, slot: "halted"}}, "{0 0 0 0 1} the rollout has halted: n0: it broke"},

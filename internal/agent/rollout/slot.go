@@ -56,7 +56,7 @@ const (
 	doubtful
 	// halting: its holder has failed, or is silent and may have.
 	halting
-	// free: its holder has reported that its turn did no harm, or has left the cluster.
+	// free: its holder has reported that its turn did no harm.
 	free
 )
 
@@ -103,8 +103,12 @@ func (s *Sightings) judge(slot *coordinationv1.Lease, now time.Time, readHolder 
 	if err != nil {
 		return doubtful, "", err
 	}
-	if holder == nil {
+	if name == "" {
 		return free, "", nil
+	}
+	if holder == nil {
+		// A health check may have deleted it because the change has killed it.
+		return halting, name + " went silent during its turn, and its Node is gone, so the change may have killed it", nil
 	}
 	report, status := nodeapi.ParseTurnReport(holder.Annotations), nodeapi.ParseStatus(holder.Annotations)
 	switch isReported := report.ID == turnID(slot); {

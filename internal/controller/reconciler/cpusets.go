@@ -50,7 +50,7 @@ func (p *pass) listUnwired(objects []view.Object) {
 		if (node.HasCPUs() || node.Withdrawn) && !hasOwnSets {
 			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{
 				Name: pod.Name, Node: node.Name, State: v1alpha1.NotWired,
-				Message: "it does not take its Node's CPU sets, and may offer every CPU; set novaCPUSets: true, and use kubectl rollout restart on its DaemonSet",
+				Message: "it does not take its Node's CPU sets, and may offer every CPU; once the policy has novaCPUSets: true, use kubectl rollout restart on its DaemonSet, and delete the pod if that does not replace it",
 			})
 		}
 	}
@@ -79,7 +79,7 @@ func (p *pass) handOver(ctx context.Context, pod *podinfo.Pod, node fleet.Node) 
 	case node.Withdrawn:
 		return v1alpha1.NoCPUSets, "its Node has no CPU left for Nova; give it a vm or vm-shared pool, or take nova-compute off it"
 	case node.SplitsMemory() && !handover.IsMemoryWired(pod.Spec):
-		return v1alpha1.MemoryNotWired, "it does not take its Node's memory settings, and may offer the pods' memory to guests; set novaMemory: true, and use kubectl rollout restart on its DaemonSet"
+		return v1alpha1.MemoryNotWired, "it does not take its Node's memory settings, and may offer the pods' memory to guests; take novaMemory: false out of the policy if it is there, and use kubectl rollout restart on its DaemonSet"
 	}
 	return "", ""
 }

@@ -64,11 +64,15 @@ func (r *fleet) testPreview() {
 	out, said, err := r.ask(preview...)
 	r.t.Logf("%s%s", said, out)
 	r.wantIn(fmt.Sprint(err, said), "exit status 1", "node-007 would refuse it: pods-do-not-fit")
-	r.wantIn(string(out), "199 nodes would take a turn", "allocatable CPU from 6 to 4", "1 node would refuse", "default/large")
+	one, _, _ := r.ask("node-007")
+	r.wantIn(string(one), "node-007  Applied", "default=1-3,9-11", config.DefaultFacts)
+	_, said, err = r.ask("node-700")
+	r.wantIn(fmt.Sprint(err, said), "exit status 1", `no Node "node-700"`)
+	r.wantIn(string(out), "199 nodes would restart kubelet", "allocatable CPU from 6 to 4", "1 node would refuse", "default/large")
 
 	r.Kubectl(r.t, "", "delete", "pod", "large", "--force")
 	eventually(r.t, func() string {
-		if out, said, err := r.ask(preview...); err != nil || !strings.Contains(string(out), "200 nodes would take a turn") {
+		if out, said, err := r.ask(preview...); err != nil || !strings.Contains(string(out), "200 nodes would restart kubelet") {
 			return fmt.Sprintf("%v: %s%s", err, said, out)
 		}
 		return ""
@@ -112,8 +116,8 @@ func (r *fleet) testGoodConfig() {
 		r.t.Fatalf("%v\n%s", err, out)
 	}
 	r.wantIn(said, " 1 done, 0 changing, 199 waiting, 0 blocked", " 200 done, 0 changing, 0 waiting, 0 blocked")
-	r.wantIn(string(out), "200 nodes: 200 Applied")
-	if rows := regexp.MustCompile(`default=1-2,9-10 .* 4 +Applied +[0-9a-f]{12} +v9 `).FindAll(out, -1); len(rows) != fleetSize {
+	r.wantIn(string(out), "200 nodes: 200 Applied", "Group 1 has 200 nodes", "and agent v9", "pools: default=1-2,9-10 ")
+	if rows := regexp.MustCompile(`node-\d+ +Applied +4 +1 `).FindAll(out, -1); len(rows) != fleetSize {
 		r.t.Fatalf("%d rows are right in:\n%s", len(rows), out)
 	}
 	if _, reached := r.counts(); reached != fleetSize {

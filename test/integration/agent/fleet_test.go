@@ -227,7 +227,7 @@ func TestRollout(t *testing.T) {
 	r.expire(first)
 	second := r.killNextHolder()
 
-	t.Log("one on a dead Node halts the rest, until the Node is deleted")
+	t.Log("one on a dead Node halts the rest, also once a health check has deleted the Node, until a person resumes")
 	r.patchStatus(second, `{"conditions":[{"type":"Ready","status":"Unknown"}]}`)
 	r.expire(second)
 	_, reached = r.counts()
@@ -236,5 +236,10 @@ func TestRollout(t *testing.T) {
 		t.Fatalf("%d nodes restarted after the halt", reached)
 	}
 	r.Kubectl(t, "", "delete", "node", second)
+	r.await(fleetSize/2, second+" went silent during its turn, and its Node is gone")
+	if _, reached := r.counts(); reached > 0 {
+		t.Fatalf("%d nodes restarted after the Node was deleted", reached)
+	}
+	r.Kubectl(t, "", "--namespace", nodeapi.DefaultNamespace, "delete", "lease", "-l", nodeapi.SlotLabel)
 	r.killNextHolder()
 }

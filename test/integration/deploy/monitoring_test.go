@@ -19,7 +19,9 @@ import (
 
 type rule struct {
 	Alert, Expr string
-	Annotations struct{ Runbook string }
+	Annotations struct {
+		Runbook string `json:"runbook_url"`
+	}
 }
 
 func monitoring(t *testing.T, file string) string { return tools.Repo(t, "deploy/monitoring", file) }
@@ -51,7 +53,7 @@ func TestAlerts(t *testing.T) {
 	for _, r := range rules(t) {
 		contains(t, tests, "alertname: "+r.Alert+"\n")
 		contains(t, runbook, "\n## "+r.Alert+"\n")
-		equal(t, "the runbook", r.Annotations.Runbook, "docs/alerts.md#"+strings.ToLower(r.Alert))
+		equal(t, "the runbook", r.Annotations.Runbook, "https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#"+strings.ToLower(r.Alert))
 	}
 	equal(t, "prometheusrule.yaml; make manifests refreshes it",
 		read(t, monitoring(t, "prometheusrule.yaml")), run(t, tools.Repo(t, "hack/prometheusrule.sh")))
@@ -63,16 +65,18 @@ func TestAlertsNameCodesThatExist(t *testing.T) {
 	if len(matchers) == 0 {
 		t.Fatal("no alert selects a code")
 	}
-	exists := map[string]bool{}
-	for _, group := range code.Table {
-		for _, c := range group.Codes {
-			exists[c.Name] = true
-		}
-	}
+	named := map[string]bool{}
 	for _, matcher := range matchers {
 		for name := range strings.SplitSeq(matcher[1], "|") {
-			if !exists[name] {
+			if _, named[name] = code.Named(name); !named[name] {
 				t.Errorf("no finding has the code %s", name)
+			}
+		}
+	}
+	for _, group := range code.Table {
+		for _, c := range group.Codes {
+			if (c.Shortfall && c != code.NovaRestartDue || c.Class == code.Undone) && !named[c.Name] {
+				t.Errorf("no alert fires for %s", c.Name)
 			}
 		}
 	}

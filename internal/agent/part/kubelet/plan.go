@@ -71,7 +71,8 @@ func (o *Observed) planTarget(t *target) plan.Proposal {
 			"kubelet's files changed after it started, so the agent cannot tell whether it runs with them",
 			"Restart kubelet once. With reserve: count it is enough for the agent to reach the API server."))
 	}
-	if t.restartRequired && !o.restarts(t) {
+	// Until the files are written, a restart would change nothing.
+	if t.restartRequired && !o.restarts(t) && len(t.writes) == 0 {
 		p.Findings = append(p.Findings, code.RestartDue.Warning("kubelet does not run with the planned values, and the agent does not restart it, because restart is set to never",
 			"Restart "+o.Kubelet.Unit+" when it suits you."))
 	}
@@ -174,6 +175,9 @@ func (o *Observed) writeStep(t *target) plan.Step {
 	if o.isRepair(t) {
 		step.ID, step.Phase = "kubelet: repair", plan.Repair
 	}
+	if t.restartRequired {
+		step.Restarts = "kubelet" + plan.ByHand
+	}
 	if o.undoesOthers(t) {
 		step.Contests = t.writes[0].Path
 	}
@@ -200,7 +204,7 @@ func (o *Observed) restartStep(t *target) plan.Step {
 	}
 	return plan.Step{
 		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, verify),
-		Phase: plan.Restart, Needs: plan.Cordon, Changes: t.writes,
+		Phase: plan.Restart, Needs: plan.Cordon, Restarts: "kubelet", Changes: t.writes,
 		Check: func(ctx context.Context) error {
 			return cmp.Or(o.runner.Preflight(ctx, j.Restart), o.checkMemoryAgain(t))
 		},

@@ -59,7 +59,7 @@ func TestPlan(t *testing.T) {
 			Steps: "restart +4,12 -0-1,5-9,13-15",
 		},
 		"without a restart it frees nothing": {
-			IsFresh: true, Change: func(n *partrig.Node) { n.Settings["restart"] = "never" }, Steps: "restart", Findings: "restart-due",
+			IsFresh: true, Change: func(n *partrig.Node) { n.Settings["restart"] = "never" }, Steps: "restart",
 		},
 		"someone has taken the key out": {
 			Change: func(n *partrig.Node) {

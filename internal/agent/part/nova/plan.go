@@ -185,6 +185,7 @@ func (o *Observed) checkFailure(r route) finding.List {
 func (o *Observed) shrinkStep(r route) plan.Step {
 	lost := o.has().Difference(r.via.all())
 	step := o.offerStep("nova: shrink", r.via, &r)
+	step.Restarts = o.whoRestarts(r.via)
 	var losses []string
 	if o.offered.isEmpty() {
 		losses = append(losses, fmt.Sprintf("give Nova CPU sets (%s), and so take CPUs %s from it", r.via.withMemory(nodeapi.NovaMemory{}), lost))
@@ -204,7 +205,7 @@ func (o *Observed) shrinkStep(r route) plan.Step {
 func (o *Observed) growStep(r route) plan.Step {
 	step := o.offerStep("nova: grow", r.wanted, &r)
 	step.Summary, step.Phase = "give Nova its settings: "+r.wanted.String()+o.insteadOfFound(r.wanted)+o.andRestart(r.wanted), plan.Grow
-	step.Takes = r.wanted.all().Difference(r.via.all())
+	step.Takes, step.Restarts = r.wanted.all().Difference(r.via.all()), o.whoRestarts(r.wanted)
 	if r.split != nil && r.wanted.hasMemory() && (r.via.isEmpty() || r.split.VM.Exceeds(o.shareUnder(r.via.memory).VM)) {
 		step.Leaves = ram.Anywhere(r.split.Default)
 	}
@@ -226,6 +227,17 @@ func (o *Observed) insteadOfFound(s sets) string {
 // hasAlready reports whether nova-compute needs no restart for these sets.
 func (o *Observed) hasAlready(s sets) bool {
 	return len(o.computes) > 0 && !slices.ContainsFunc(o.computes, func(c compute) bool { return !c.runsWith(s) })
+}
+
+// whoRestarts returns plan.Step.Restarts for a step that offers these sets.
+func (o *Observed) whoRestarts(s sets) string {
+	switch {
+	case o.andRestart(s) != "":
+		return "nova-compute"
+	case len(o.computes) > 0 && !o.hasAlready(s):
+		return "nova-compute" + plan.ByHand
+	}
+	return ""
 }
 
 func (o *Observed) andRestart(s sets) string {

@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
+)
+
+func (a *app) explain() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "explain [CODE]",
+		Short:   "Say what a finding means, and what to do",
+		Long:    "Say what a finding means, and what to do. Without a code, list them all.",
+		Example: "  kubelet-cpu-agent explain pods-do-not-fit\n  kubelet-cpu-agent explain",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	var all []report.Explanation
+	for _, group := range code.Table {
+		for _, c := range group.Codes {
+			all, cmd.ValidArgs = append(all, report.Explain(c)), append(cmd.ValidArgs, c.Name)
+		}
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return show(a, all, report.Terminal.Codes)
+		}
+		// People paste a code with what surrounds it in a reason or a finding.
+		c, isKnown := code.Named(strings.ToLower(strings.Trim(args[0], "[]: ")))
+		if !isKnown {
+			return failure{fmt.Errorf("this version has no finding with the code %.60q; explain without a code lists them all", args[0])}
+		}
+		explanation := report.Explain(c)
+		return show(a, explanation, func(t report.Terminal) { t.Explanation(explanation) })
+	}
+	return cmd
+}
