@@ -18,15 +18,14 @@ func (a *app) explain() *cobra.Command {
 		Example: "  kubelet-cpu-agent explain pods-do-not-fit\n  kubelet-cpu-agent explain",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	var all []report.Explanation
 	for _, group := range code.Table {
 		for _, c := range group.Codes {
-			all, cmd.ValidArgs = append(all, report.Explain(c)), append(cmd.ValidArgs, c.Name)
+			cmd.ValidArgs = append(cmd.ValidArgs, c.Name)
 		}
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			return show(a, all, report.Terminal.Codes)
+			return show(a, report.ExplainAll(), report.Terminal.Codes)
 		}
 		// People paste a code with what surrounds it in a reason or a finding.
 		c, isKnown := code.Named(strings.ToLower(strings.Trim(args[0], "[]: ")))

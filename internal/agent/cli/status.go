@@ -66,7 +66,8 @@ func (a *app) status() *cobra.Command {
 }
 
 func (s *statusCommand) run(cmd *cobra.Command, args []string) error {
-	if s.node = cmp.Or(args...); len(args) > 0 && (s.node == "" || s.local || s.selector != "") {
+	s.node = cmp.Or(args...)
+	if len(args) > 0 && (s.node == "" || s.local || s.selector != "") {
 		return errors.New("give either a Node's name, --selector or --local")
 	}
 	if s.local {

@@ -64,7 +64,8 @@ func (c *Config) checkPages() error {
 
 func (m *Memory) parseShares(n *yaml.Node) error {
 	if n = cmp.Or(n.Alias, n); n.Kind == yaml.ScalarNode {
-		if m.IsOff = isOff(n.Value); !m.IsOff {
+		m.IsOff = isOff(n.Value)
+		if !m.IsOff {
 			return errors.New("want off, or shares as in {platform: 8Gi, default: 24Gi, vm: rest}")
 		}
 		return nil

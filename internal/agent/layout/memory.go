@@ -107,7 +107,8 @@ func (l *Layout) keepShares(in *Input, m ram.Machine, pages []ram.PageRequest) f
 		Platform: ram.Share{IsGiven: true, Size: applied.Platform()}, Default: ram.Share{IsGiven: true, Size: applied.Default},
 		VM: ram.Share{IsGiven: true, IsRest: true}, Pages: pages,
 	}.Resolve(m, numaNodes(in), true)
-	if l.Memory = &split; split.IsOf(*applied) {
+	l.Memory = &split
+	if split.IsOf(*applied) {
 		l.Memory = applied
 	}
 	return found

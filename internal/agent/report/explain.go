@@ -31,6 +31,17 @@ func Explain(c code.Code) Explanation {
 	return e
 }
 
+// ExplainAll returns an Explanation of every code.
+func ExplainAll() []Explanation {
+	var all []Explanation
+	for _, group := range code.Table {
+		for _, c := range group.Codes {
+			all = append(all, Explain(c))
+		}
+	}
+	return all
+}
+
 // Explanation prints what a code means, and what to do.
 func (t Terminal) Explanation(e Explanation) {
 	t.line(bold, e.Code)

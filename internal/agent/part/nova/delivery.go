@@ -41,7 +41,8 @@ func (o *Observed) findDelivery() {
 		return
 	}
 	if o.fileName == "" {
-		if o.fileName = o.findFile(); o.fileName != "" {
+		o.fileName = o.findFile()
+		if o.fileName != "" {
 			// Their options now count that file in.
 			o.computes, o.computeFault = o.allComputes()
 		}
