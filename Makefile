@@ -118,6 +118,8 @@ lab-copy: export LAB_TO := $(value TO)
 lab-copy: labctl ## Copy the file FROM to the path TO on that node
 	@.cache/labctl copy "$$LAB_FROM" "$$LAB_TO"
 
+# The linter's cache holds absolute paths, and gives false findings when two checkouts share it.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 lint: ## Run golangci-lint on all code and tests
 	hack/tools.sh golangci-lint
 	'$(KUBELET_CPU_AGENT_TOOLS)/bin/golangci-lint' run
