@@ -56,10 +56,14 @@ generate: ## Make all generated code and manifests anew
 	$(MAKE) manifests
 
 manifests: ## Refresh the files under deploy/ that are made from others
-	cp deploy/daemonset/policy.yaml deploy/chart/files/policy.yaml
-	cp deploy/controller/*_novaworkloadpolicies.yaml deploy/chart/files/crd.yaml
 	hack/prometheusrule.sh >deploy/monitoring/prometheusrule.yaml
 	go test ./test/schema -run '^TestTheShippedSchemaIsCurrent$$' -update
+	cd deploy && cp config.schema.json daemonset/policy.yaml controller/keep-cpu-sets.yaml nova/in-use.yaml \
+		monitoring/podmonitor.yaml monitoring/prometheusrule.yaml monitoring/dashboard.json chart/files/
+	cp deploy/controller/*_novaworkloadpolicies.yaml deploy/chart/files/crd.yaml
+	cp deploy/nova/rbac.yaml deploy/chart/files/nova.yaml
+	cp deploy/nova/unattended/rbac.yaml deploy/chart/files/unattended.yaml
+	cp deploy/controller/keep-cpu-sets.yaml examples/nova/
 
 demo: ## Apply the pools to a copy of an example host; needs only Go
 	$(BUILD) -o bin/ ./cmd/kubelet-cpu-agent

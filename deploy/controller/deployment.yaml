@@ -1,3 +1,11 @@
+# The highest priority that preempts nobody.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: nova-workload-controller
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,9 +23,22 @@ spec:
         app.kubernetes.io/name: nova-workload-controller
     spec:
       serviceAccountName: nova-workload-controller
-      priorityClassName: system-cluster-critical
+      priorityClassName: nova-workload-controller
+      # A guest that breaks out of its host must not find a token that can read the cloud's password.
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - {key: pool.kubelet-cpu-agent.io/vm, operator: DoesNotExist}
+              - {key: pool.kubelet-cpu-agent.io/vm-shared, operator: DoesNotExist}
+              - {key: openstack-compute-node, operator: NotIn, values: [enabled]}
+      tolerations:
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
       topologySpreadConstraints:
-      - maxSkew: 1
+      # With a skew of 1, spreading would weigh as much as keeping off the compute nodes.
+      - maxSkew: 10
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
@@ -32,6 +53,7 @@ spec:
       - name: controller
         image: nova-workload-controller
         imagePullPolicy: IfNotPresent
+        command: [nova-workload-controller]
         args: [run, --namespace=$(POD_NAMESPACE)]
         env:
         - name: POD_NAMESPACE
@@ -80,3 +102,21 @@ spec:
   ports:
   - {name: webhook, port: 443, targetPort: webhook}
   - {name: metrics, port: 8080, targetPort: metrics}
+---
+# The API server calls the webhook from addresses that differ between clusters. Only pods get the metrics.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: nova-workload-controller
+  namespace: kubelet-cpu-agent
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: nova-workload-controller
+  policyTypes: [Ingress]
+  ingress:
+  - ports:
+    - {port: webhook}
+  - ports:
+    - {port: metrics}
+    from: [{namespaceSelector: {}}]

@@ -105,6 +105,8 @@ spec:
                 enum:
                 - Never
                 - Auto
+                - never
+                - auto
                 type: string
               operatorOverrides:
                 description: OperatorOverrides is the field of that name in the OpenStack
@@ -438,8 +440,8 @@ spec:
             x-kubernetes-validations:
             - message: 'novaRestart: Auto needs cloud and novaCPUSets: true; set both,
                 or use Never'
-              rule: '!has(self.novaRestart) || self.novaRestart != ''Auto'' || (has(self.cloud)
-                && has(self.novaCPUSets) && self.novaCPUSets)'
+              rule: '!has(self.novaRestart) || !(self.novaRestart in [''Auto'', ''auto''])
+                || (has(self.cloud) && has(self.novaCPUSets) && self.novaCPUSets)'
             - message: 'novaMemory needs novaCPUSets: true; set both, or neither'
               rule: '!has(self.novaMemory) || !self.novaMemory || (has(self.novaCPUSets)
                 && self.novaCPUSets)'
@@ -599,6 +601,10 @@ spec:
                 type: integer
               skipped:
                 description: Skipped counts the workloads that the policy leaves alone.
+                type: integer
+              wired:
+                description: Wired counts the DaemonSets whose new pods start only
+                  while the controller runs.
                 type: integer
               workloads:
                 description: Workloads lists the workloads, pending ones first.

@@ -1,3 +1,13 @@
+# The highest priority that preempts nobody. An agent that only observes must cost no pod its place.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: kubelet-cpu-agent
+  labels:
+    app.kubernetes.io/name: kubelet-cpu-agent
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -18,7 +28,7 @@ spec:
         app.kubernetes.io/name: kubelet-cpu-agent
     spec:
       serviceAccountName: kubelet-cpu-agent
-      priorityClassName: system-node-critical
+      priorityClassName: kubelet-cpu-agent
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -36,7 +46,8 @@ spec:
         env:
         - {name: KUBELET_CPU_AGENT_HOST_ROOT, value: /host}
         - {name: KUBELET_CPU_AGENT_CONFIG, value: /etc/kubelet-cpu-agent/config.yaml}
-        - {name: KUBELET_CPU_AGENT_LISTEN, value: ":9858"}
+        # The probes have a port of their own, so that the config may move or close that of the metrics.
+        - {name: KUBELET_CPU_AGENT_PROBE_ADDRESS, value: "127.0.0.1:9859"}
         - name: KUBELET_CPU_AGENT_NODE_NAME
           valueFrom:
             fieldRef: {fieldPath: spec.nodeName}
@@ -46,14 +57,13 @@ spec:
         ports:
         - {name: metrics, containerPort: 9858}
         livenessProbe:
-          httpGet: {path: /healthz, port: metrics}
+          httpGet: {path: /healthz, host: 127.0.0.1, port: 9859}
           periodSeconds: 30
           timeoutSeconds: 10
         readinessProbe:
-          httpGet: {path: /readyz, port: metrics}
+          httpGet: {path: /readyz, host: 127.0.0.1, port: 9859}
           timeoutSeconds: 5
-        # No CPU request: on a full node it would preempt someone's pod, and on
-        # one without a default pool it would keep the agent out.
+        # No CPU request: on a full node, or one without a default pool, it would keep the agent out.
         resources:
           requests: {memory: 32Mi}
           limits: {memory: 256Mi}

@@ -2,7 +2,7 @@
 # This holds an agent to that Node. It needs Kubernetes 1.30.
 #
 # A denial keeps the default reason, Invalid. The agent reads Forbidden on a
-# Lease as "this credential cannot coordinate", and would restart without a slot.
+# Lease as "this credential cannot take turns", and a typed apply would go ahead without one.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -35,6 +35,8 @@ spec:
     expression: "[variables.before, variables.after].map(o, o.metadata.?annotations.orValue({}))"
   - name: labels
     expression: "[variables.before, variables.after].map(o, o.metadata.?labels.orValue({}))"
+  - name: taints
+    expression: "[variables.before, variables.after].map(o, o.spec.?taints.orValue([]))"
   - name: wasCordoned
     expression: variables.before.spec.?unschedulable.orValue(false)
   - name: isCordoned
@@ -49,23 +51,29 @@ spec:
 
   - message: an agent may change only its own Node
     expression: variables.kind != 'Node' || request.name == variables.node
-  # Not pause and retry, which are the operator's word to the agent.
+  # Not pause, retry and allow, which are the operator's word to the agent. It may remove the last once that is spent.
   - message: an agent may change only its own annotations
     expression: >-
       variables.kind != 'Node' || variables.annotations.all(side, side.all(key,
       variables.annotations[0][?key] == variables.annotations[1][?key] ||
+      (key == 'kubelet-cpu-agent.io/allow' && !(key in variables.annotations[1])) ||
       ['pools', 'reservation', 'status', 'nova', 'cordoned'].exists(name, key == 'kubelet-cpu-agent.io/' + name)))
   - message: an agent may change only the pool labels
     expression: >-
       variables.kind != 'Node' || variables.labels.all(side, side.all(key,
       variables.labels[0][?key] == variables.labels[1][?key] ||
       key.startsWith('pool.kubelet-cpu-agent.io/')))
-  - message: an agent may change only annotations, labels and the cordon
+  - message: an agent may change only annotations, labels, its taints and the cordon
     expression: >-
       variables.kind != 'Node' || ['metadata', 'spec'].all(part,
       [variables.before[part], variables.after[part]].all(side, side.all(key,
       variables.before[part][?key] == variables.after[part][?key] ||
-      key in ['annotations', 'labels', 'managedFields', 'unschedulable'])))
+      key in ['annotations', 'labels', 'managedFields', 'taints', 'unschedulable'])))
+  - message: an agent may add only its own taint, and remove only that and the one for joining
+    expression: >-
+      variables.kind != 'Node' ||
+      (variables.taints[1].all(t, t in variables.taints[0] || (t.key == 'kubelet-cpu-agent.io/changing' && t.effect == 'NoSchedule')) &&
+      variables.taints[0].all(t, t in variables.taints[1] || t.key in ['kubelet-cpu-agent.io/changing', 'kubelet-cpu-agent.io/joining']))
   - message: an agent must mark its cordon, and may lift only a cordon that it marked
     expression: >-
       variables.kind != 'Node' || variables.wasCordoned == variables.isCordoned ||

@@ -1,4 +1,5 @@
 # RBAC cannot say "its own Node". policy.yaml narrows every write that is granted here.
+# Nothing could narrow a list of pods, so the agent makes that with kubelet's credential.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -18,10 +19,6 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch, patch]
-# Whether the Node's pods would survive a change.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -41,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kubelet-cpu-agent
 rules:
-# The slots that coordinate restarts.
+# The slots with which nodes take turns.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [list, create, update, delete]

@@ -1,6 +1,5 @@
-# The DaemonSet's rights and its admission policy, for agents that run as systemd units.
-# Each has a client certificate for the user cpu-agent:NODE in the group cpu-agent:nodes.
-# docs/unit-rollout.md makes those, and "kubectl kustomize deploy/unit" prints the result.
+# Lets agents that run as systemd units take turns. Kubelet's credential cannot, but it may ask for the
+# token of a pod on its Node. So this is an idle pod on each Node, with the DaemonSet's rights and policy.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -10,35 +9,49 @@ nameSuffix: -unit
 labels:
 - pairs:
     app.kubernetes.io/name: kubelet-cpu-agent-unit
+  includeSelectors: true
 patches:
 # The Namespace is left out too, because units need no privileged pods in it.
-- target: {kind: Namespace|ServiceAccount|ConfigMap|DaemonSet}
+- target: {kind: Namespace|ConfigMap}
   patch: |
     $patch: delete
     apiVersion: v1
     kind: Any
     metadata: {name: any}
-- target: {kind: RoleBinding|ClusterRoleBinding}
+- target: {kind: DaemonSet}
   patch: |
+    - {op: remove, path: /spec/template/spec/hostNetwork}
+    - {op: remove, path: /spec/template/spec/hostPID}
+    # The API server gives kubelet only a token that the pod asks for. The container does not get it.
+    - {op: add, path: /spec/template/spec/automountServiceAccountToken, value: false}
     - op: replace
-      path: /subjects
+      path: /spec/template/spec/volumes
       value:
-      - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "cpu-agent:nodes"}
+      - name: token
+        projected:
+          sources:
+          - serviceAccountToken: {path: token}
+    # The pod need not run for that, so a node that cannot pull the image takes its turns too.
+    - op: replace
+      path: /spec/template/spec/containers
+      value:
+      - name: idle
+        image: registry.k8s.io/pause:3.10
+        securityContext:
+          runAsNonRoot: true
+          runAsUser: 65535
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          seccompProfile: {type: RuntimeDefault}
+          capabilities:
+            drop: [ALL]
 - target: {kind: ValidatingAdmissionPolicy}
   patch: |
     - op: replace
-      path: /spec/matchConditions
-      value:
-      - name: agent
-        expression: "'cpu-agent:nodes' in request.userInfo.groups"
-    - {op: test, path: /spec/variables/0/name, value: node}
-    - op: replace
-      path: /spec/variables/0/expression
-      value: "request.userInfo.username.startsWith('cpu-agent:') ? request.userInfo.username.substring(size('cpu-agent:')) : ''"
-    - {op: test, path: /spec/validations/0/expression, value: "variables.node != ''"}
-    - op: replace
-      path: /spec/validations/0/message
-      value: the agent's certificate must be for the user cpu-agent:NODE
+      path: /spec/matchConditions/0/expression
+      value: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        request.userInfo.username.endsWith(':kubelet-cpu-agent-unit')
 - target: {kind: ValidatingAdmissionPolicyBinding}
   patch: |
     - {op: replace, path: /spec/policyName, value: kubelet-cpu-agent-unit}

@@ -5,7 +5,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: nova-keep-cpu-sets
+  name: nova-workload-controller-keep-cpu-sets
 spec:
   matchConstraints:
     resourceRules:
@@ -37,7 +37,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: nova-keep-cpu-sets
+  name: nova-workload-controller-keep-cpu-sets
 spec:
-  policyName: nova-keep-cpu-sets
+  policyName: nova-workload-controller-keep-cpu-sets
   validationActions: [Deny]

@@ -57,7 +57,7 @@ func (r release) pack() error {
 		artifacts = append(artifacts, r.archive(arch))
 		artifacts = append(artifacts, r.packages(arch)...)
 	}
-	artifacts = append(artifacts, r.image("0", agent, "idle"), r.image("65532:65532", controller))
+	artifacts = append(artifacts, r.image("0", agent, controller, "idle"), r.image("65532:65532", controller))
 
 	var sums []byte
 	for _, a := range artifacts {

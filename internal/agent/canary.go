@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,15 +13,22 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
-// checkCanaries returns why the node may not begin the plan's work, if that is for a config which is new to it.
+// checkCanaries returns why the node may not begin the plan's work, if that is for a config or a layout which is new to it.
 func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
-	if r.settings.Canary == nil || r.revert || r.store.Canary.Started == r.settings.ID || !v.plan.HasNewWork() {
+	if r.settings.Canary == nil || r.revert || !v.plan.HasNewWork() {
+		return rollout.Canaries{}
+	}
+	hasNewConfig := r.store.Canary.Started != r.settings.ID
+	if hasNewLayout := v.changesLayout() && r.store.Canary.Revision != v.revision(); !hasNewConfig && !hasNewLayout {
 		return rollout.Canaries{}
 	}
 	if r.canaryVerdict == nil {
 		r.canaryVerdict = sync.OnceValue(func() rollout.Canaries { return rollout.CheckCanaries(ctx, &r.link, r.settings) })
 	}
 	canaries := r.canaryVerdict()
+	if !hasNewConfig && r.givesHeadStart(v.revision(), canaries) && len(canaries.Findings) == 0 {
+		canaries.Findings = rollout.WaitForCanaries(r.settings)
+	}
 	switch isOnlyAWait := code.ClassOf(canaries.Findings...) == code.Wait; {
 	case isOnlyAWait && (r.proposing || r.settings.Observe):
 		// No canary runs a config that is not enforced. What matters is what would come after the wait.
@@ -31,30 +39,39 @@ func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
 	return canaries
 }
 
-// startOnConfig notes that the node has begun to apply its config, or already runs it. It does not
-// stop halfway for a canary, and what the facts or the machine change later needs none.
-func (r *round) startOnConfig() {
-	r.store.Canary.Started = ""
+// givesHeadStart is for a layout that the facts, a label or an upgrade has brought. Unless a canary has that very layout,
+// nothing shows whether its own share of the change is still on its way. So it gets the time of one soak to begin.
+func (r *round) givesHeadStart(revision string, canaries rollout.Canaries) bool {
+	now, noticed := r.Host.Now(), &r.store.Canary.Noticed
+	if noticed.Revision != revision || noticed.Since.After(now) {
+		*noticed = state.Notice{Revision: revision, Since: now}
+	}
+	return len(canaries.Revisions) > 0 && !slices.Contains(canaries.Revisions, revision) && now.Sub(noticed.Since) < r.settings.Canary.Soak
+}
+
+// passCanaries notes that the node has begun to apply its config and its layout, or already runs them. It does not stop halfway for a canary.
+func (r *round) passCanaries(v view) {
+	r.store.Canary = state.Canary{Soak: r.store.Canary.Soak}
 	if r.settings.Canary != nil {
-		r.store.Canary.Started = r.settings.ID
+		r.store.Canary.Started, r.store.Canary.Revision = r.settings.ID, v.revision()
 	}
 }
 
-// soak times how long a canary has been healthy under its config, and reports whether that is long enough.
+// soak times how long a canary has been healthy under its config and its layout, and reports whether that is long enough.
 func (r *round) soak(last view, o *outcome.Outcome) bool {
 	canary, node, kubelet := r.settings.Canary, r.link.Node, last.snapshot.Kubelet.Running
 	if node == nil {
 		// Once the Node can be read again, it tells whether it was Ready meanwhile.
 		return false
 	}
-	isHealthy := o.Status.IsDone() && o.After.Confirmed && o.Handover.Step == "" && kube.IsReady(node) && kubelet != nil
+	isHealthy := o.Status.IsDone() && o.After.Confirmed && o.Handover.Step == "" && kube.IsReady(node) && kubelet != nil && !r.turn.AwaitsPods()
 	if canary == nil || !isHealthy || !canary.Matches(node.Labels) {
 		r.store.Canary.Soak = state.Soak{}
 		return false
 	}
 	now, soak := r.Host.Now(), &r.store.Canary.Soak
-	if soak.Config != r.settings.ID || soak.KubeletID != kubelet.ID || soak.Since.After(now) {
-		*soak = state.Soak{Config: r.settings.ID, KubeletID: kubelet.ID, Since: now}
+	if soak.Config != r.settings.ID || soak.Revision != o.Revision || soak.KubeletID != kubelet.ID || soak.Since.After(now) {
+		*soak = state.Soak{Config: r.settings.ID, Revision: o.Revision, KubeletID: kubelet.ID, Since: now}
 	}
 	// The Node may have been unready between two looks.
 	healthyFor := min(now.Sub(soak.Since), max(0, now.Sub(kube.ReadySince(node))))

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 )
@@ -21,15 +20,30 @@ type connection struct {
 
 // credentials never takes the kubeconfig of a saved host, which would lead to the
 // Node that the copy was taken from. The other two values are kubelet's, or "".
-func (a *Agent) credentials(c *config.Config, nodeName, kubeconfig string) kube.Credentials {
-	if !a.Host.Live || a.Host.InPod {
-		kubeconfig = ""
+func (r *round) credentials(nodeName, kubeconfig string) kube.Credentials {
+	c := kube.Credentials{
+		Kubeconfig: r.settings.Kubeconfig, InPod: r.Host.InPod, Hostname: r.Host.Hostname(),
+		NodeName: cmp.Or(r.settings.NodeName, strings.ToLower(strings.TrimSpace(nodeName))),
 	}
-	return kube.Credentials{
-		Kubeconfig: cmp.Or(c.Kubeconfig, kubeconfig), InPod: a.Host.InPod, Hostname: a.Host.Hostname(),
-		IsKubelets: kubeconfig != "" && (c.Kubeconfig == "" || c.Kubeconfig == kubeconfig),
-		NodeName:   cmp.Or(c.NodeName, strings.ToLower(strings.TrimSpace(nodeName))),
+	switch {
+	case !r.Host.Live || kubeconfig == "":
+	case !c.InPod && (c.Kubeconfig == "" || c.Kubeconfig == kubeconfig):
+		c.Kubeconfig, c.IsKubelets, c.Namespace = kubeconfig, true, r.leaseNamespace()
+	default:
+		c.Kubelets, c.Host = kubeconfig, r.Host
 	}
+	return c
+}
+
+// leaseNamespace is that of a turn which is still open, since the rollback guard may not have the settings.
+func (r *round) leaseNamespace() string {
+	if closed := r.store.Turn.Closure; closed != nil && closed.Namespace != "" {
+		return closed.Namespace
+	}
+	if slot := r.store.Turn.Slot; slot != nil {
+		return slot.Namespace
+	}
+	return r.settings.LeaseNamespace
 }
 
 // dial returns the way to the API server. It makes no call.
@@ -63,6 +77,6 @@ func (r *round) finder() distro.Finder {
 func (r *round) connect(nodeName, kubeconfig string) {
 	r.link = kube.Link{Fault: kube.ErrBooting}
 	if !r.booting {
-		r.link = r.dial(r.credentials(r.settings, nodeName, kubeconfig))
+		r.link = r.dial(r.credentials(nodeName, kubeconfig))
 	}
 }

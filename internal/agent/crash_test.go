@@ -206,7 +206,7 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 	time.Sleep(time.Second)
 
 	// The agent does not come back: only what it armed in systemd does.
-	r.mayLease = false
+	r.mayLease, r.cluster.HasLender = false, s.coordinated
 	if random.IntN(4) == 0 {
 		r.Memory.CutPower(func() bool { return random.IntN(2) == 0 })
 		r.systemd.PowerCycle()
@@ -226,7 +226,7 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 		check(r.t, r.agent().Guard(ctx, false))
 	}
 	r.wantWhole("after the guard", oldFiles, newFiles)
-	r.wantCordon(false)
+	r.wantClosed(false)
 	r.mayLease = s.coordinated
 
 	// When it does come back, it gets where it was going and leaves nothing behind.
@@ -238,7 +238,7 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 			r.t.Errorf("%s was left behind", name)
 		}
 	}
-	r.wantCordon(false)
+	r.wantClosed(false)
 	if s.splits && !s.fatal && !strings.Contains(r.cluster.Object.Annotations[nodeapi.ReservationAnnotation], `"default":"24Gi"`) {
 		r.t.Error("the Node does not show the split")
 	}

@@ -99,7 +99,7 @@ func (d *Daemon) Run(ctx context.Context) {
 		}
 		d.log(o)
 		d.Reporter.Reconciled(o, time.Since(start))
-		d.audit(o)
+		d.audit(ctx, r, o)
 		d.watchNode(ctx, nodeChanged)
 
 		delay := r.settings.Resync
@@ -109,8 +109,6 @@ func (d *Daemon) Run(ctx context.Context) {
 			delay = r.settings.Debounce
 		case r.isWaiting || o.Handover.ID != "":
 			delay, retries = min(delay, pollInterval), fresh
-		case r.turn != nil && !r.turn.Due().IsZero():
-			delay = min(delay, time.Until(r.turn.Due()))
 		case r.isBehind:
 			delay = d.Jitter(min(retries.Step(), delay/2))
 		default:
@@ -166,7 +164,7 @@ func (d *Daemon) round(ctx context.Context, atBoot bool) (*round, *outcome.Outco
 	in := d.readInput()
 	in.unattended, in.booting = true, atBoot
 	r, c := d.Agent.newRound(in), in.settings
-	// A round can wait out a restart of kubelet, a verification, the same again, and the restart of another part's service.
+	// A round can wait out a restart of kubelet, a verification, the same again, the restart of another part's service, and the pods.
 	d.deadline.Store(time.Now().Add(12*(c.VerifyTimeout+c.Settle) + 2*time.Minute).Unix())
 	defer d.deadline.Store(0)
 	if c.Observe {
@@ -264,10 +262,10 @@ func (d *Daemon) log(o *outcome.Outcome) {
 	d.logged = outcome.Outcome{Findings: o.Findings, Status: o.Status}
 }
 
-func (d *Daemon) audit(o *outcome.Outcome) {
+func (d *Daemon) audit(ctx context.Context, r *round, o *outcome.Outcome) {
 	if o.Layout != nil && (o.Restart != "" || len(o.Steps) > 0 || time.Since(d.audited) >= o.Settings.AuditInterval) {
 		d.audited = time.Now()
-		d.Reporter.Audited(d.Agent.Audit(o.Topology, o.Layout))
+		d.Reporter.Audited(r.audit(ctx, o.Topology, o.Layout))
 	}
 }
 

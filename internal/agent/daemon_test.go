@@ -29,6 +29,7 @@ type daemon struct {
 // settings say otherwise, only an event makes it look again.
 func (r *rig) startDaemon(a *agent.Agent, booted func()) *daemon {
 	ctx, cancel := context.WithCancel(r.t.Context())
+	r.spareTurns(a)
 	d := &daemon{t: r.t, results: make(chan *outcome.Outcome), resume: make(chan struct{})}
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -186,10 +187,6 @@ func TestDaemon(t *testing.T) {
 		r.Write(mainFile, strings.Replace(applied, `"1"`, `"2"`, 1))
 		d.await(nodeapi.KubeletDown, "kubelet-down")
 		r.wantFile(mainFile, strings.NewReplacer(`"1"`, `"2"`, `"9"`, `"8"`).Replace(applied))
-	})
-	test("staggers a restart that it cannot coordinate", func(_ *testing.T, r *rig) {
-		r.wantFinding(r.startDaemon(r.quickAgent("stagger=24h"), func() {}).await(nodeapi.Pending, "staggered"), "uncoordinated", "cannot take Leases")
-		r.wantFile(mainFile, original)
 	})
 }
 

@@ -32,6 +32,7 @@ func (noEvents) Wait(ctx context.Context, delay, _ time.Duration, _ <-chan struc
 func (r *rig) runDaemon(a *agent.Agent) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	a.Version = "v9"
+	r.spareTurns(a)
 	d := &agent.Daemon{Agent: a, Files: noEvents{}, Reporter: reporter{booted: func() {}, reconciled: func(*outcome.Outcome) {}}}
 	var running sync.WaitGroup
 	running.Go(func() { d.Run(ctx) })
@@ -40,6 +41,13 @@ func (r *rig) runDaemon(a *agent.Agent) (stop func()) {
 		cancel()
 		running.Wait()
 		check(r.t, d.SignOff(r.t.Context()))
+	}
+}
+
+// spareTurns lets a daemon that has only kubelet's credential go ahead, unless the test says how many nodes may.
+func (r *rig) spareTurns(a *agent.Agent) {
+	if given := a.Settings.Given; !r.mayLease && given["max-concurrent-restarts"] == "" {
+		given["max-concurrent-restarts"] = "0"
 	}
 }
 

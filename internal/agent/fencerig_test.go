@@ -121,7 +121,7 @@ func (r *rig) breaches(settings ...string) string {
 	a := r.agent(settings...)
 	topology, l, _ := a.Layout(r.t.Context())
 	var all []string
-	for _, b := range a.Audit(topology, l).Breaches {
+	for _, b := range a.Audit(r.t.Context(), topology, l).Breaches {
 		all = append(all, fmt.Sprintf("%s %.13s", b.Kind, b.Subject))
 	}
 	return strings.Join(all, "; ")

@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -74,7 +75,7 @@ func inWords(steps []plan.Step) []outcome.Step {
 		}
 		if step.Summary != "" {
 			all = append(all, outcome.Step{
-				Phase: step.Phase.String(), Summary: step.Summary, Writes: strings.Join(files, ", "), RestartsKubelet: step.Needs == plan.Cordon,
+				Phase: step.Phase.String(), Summary: step.Summary, Writes: strings.Join(files, ", "), RestartsKubelet: step.Needs == plan.Closure,
 			})
 		}
 	}
@@ -88,14 +89,14 @@ func (r *round) forecast(v view) *outcome.Outcome {
 	return o
 }
 
-// conclude lifts the cordon, and returns the outcome of a round that has acted.
+// conclude opens the Node again, and returns the outcome of a round that has acted.
 func (r *round) conclude(ctx context.Context, first opening, last view) *outcome.Outcome {
-	if stops := code.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsCordoned() && len(stops) > 0 {
-		// What shows only behind the cordon must not have the Node cordoned at every round.
-		r.memory.failures.Add(r.cordonedFor, 2, stops[0])
+	if stops := code.Join(r.found, last.plan.Findings).Errors(); r.mayEndTurn() && r.turn.IsClosed() && len(stops) > 0 {
+		// What shows only once the Node is closed must not have it closed at every round.
+		r.memory.failures.Add(r.closedFor, 2, stops[0])
 	}
 	if r.mayEndTurn() {
-		r.found = code.Join(r.found, r.turn.Uncordon(ctx))
+		r.found = code.Join(r.found, r.turn.Reopen(ctx), r.turn.Unready(last.revision()))
 	}
 	if step, isDue := last.plan.Next(nil, code.Stops(r.found...)); isDue && slices.ContainsFunc(r.taken, func(s plan.Step) bool { return s.ID == step.ID }) {
 		r.found = append(r.found, code.NoProgress.Warning("the agent has just taken this step, and the node already needs it again: "+cmp.Or(step.Summary, step.ID),
@@ -128,7 +129,7 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	news.Pools, news.IsReverted = confirmedPools(last, o), o.Change.Result == state.Reverted && r.store.Applied == nil && !r.standing().IsPublished
 	if r.mayAct() && r.settingsFault == nil && !r.revert {
 		if !o.Failed() && !last.goal.Unknown && len(last.plan.Steps) == 0 {
-			r.startOnConfig()
+			r.passCanaries(last)
 		}
 		news.Details.Soaked = r.soak(last, o)
 	}
@@ -137,9 +138,9 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	}
 	if r.mayEndTurn() {
 		if r.turn.HasFailed() && !r.rescue && isMended(last, o) {
-			r.turn.Record(nil)
+			r.turn.Mend(last.revision())
 		}
-		news.Turn = r.turn.Report(r.keepsTurn())
+		news.Turn = r.turn.Report(r.isTurnOpen())
 	}
 	if !r.mayAct() {
 		r.announce(ctx, o, news)
@@ -148,13 +149,13 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 		}
 		return o
 	}
-	// The end of the turn can wait minutes for pods, and status --local must not lag behind the Node
-	// meanwhile. If this fails, so does the save below, which says why.
+	// Status --local must not lag behind the Node. If this fails, so does the save below, which says why.
 	_ = r.saveOutcome(o)
 	r.announce(ctx, o, news)
 	if r.mayEndTurn() {
 		o.Findings = code.Join(o.Findings, r.endTurn(ctx))
 	}
+	r.tidyNode(ctx, last, o, news)
 	if err := r.saveOutcome(o); err != nil && !o.Failed() {
 		o.Findings = append(o.Findings, code.AsWarnings(state.WriteFailed(err))...)
 	}
@@ -164,6 +165,21 @@ func (r *round) finish(ctx context.Context, last view, o *outcome.Outcome) *outc
 	r.isBehind = r.isBehind || o.Status.State == nodeapi.Blocked || o.Status.State == nodeapi.Pending && !isLeft && !o.Status.FallsShort ||
 		o.Status.IsDone() && news.Pools == nil && r.link.Node != nil
 	return o
+}
+
+// tidyNode takes away what others have put on the Node for a change that is now over.
+func (r *round) tidyNode(ctx context.Context, last view, o *outcome.Outcome, news rollout.News) {
+	if r.link.Node == nil || last.goal.Unknown {
+		return
+	}
+	isOver := !o.Failed() && len(last.plan.Steps) == 0 && !r.keepsTurn()
+	err := r.spendAllowance(ctx, last.revision(), isOver, o.Warnings)
+	if err == nil && isOver && news.Pools != nil {
+		err = r.publisher().Admit(ctx)
+	}
+	if err != nil {
+		o.Findings, r.isBehind = code.Join(o.Findings, finding.List{kube.Behind(err)}), true
+	}
 }
 
 // isMended reports whether the input was changed so that the node's halt may end without a turn of its own.
@@ -187,11 +203,11 @@ func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
 
 // endTurn frees the slot or halts the rollout. The guard stays until nothing is left for it to do.
 func (r *round) endTurn(ctx context.Context) finding.List {
-	if err := r.turn.End(ctx, r.keepsTurn()); err != nil {
+	if err := r.turn.End(ctx, r.isTurnOpen()); err != nil {
 		r.isBehind = true
 		return finding.List{kube.Behind(err)}
 	}
-	if !r.turn.OwesUncordon() {
+	if !r.turn.OwesReopening() {
 		r.disarm()
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,13 +60,32 @@ func (r *round) standIn(ctx context.Context) error {
 		r.disarm()
 		return nil
 	}
-	if left := r.turn.Uncordon(ctx).Errors(); len(left) > 0 {
+	// A taint that the guard may not remove must not keep it from reporting a rollback.
+	closed := r.turn.Reopen(ctx).Errors()
+	if len(closed) > 0 && r.link.Node == nil {
+		return closed[0]
+	}
+	if r.turn.AwaitsPods() && !r.keepsTurn() && r.link.Node != nil {
+		if err := r.turn.CheckPods(ctx, r.appliedRevision(), time.Now()); err != nil {
+			return err
+		}
+	}
+	if err := r.reportTurn(ctx); err != nil {
+		return err
+	}
+	if left := slices.Concat(closed, r.endTurn(ctx)); len(left) > 0 {
 		return left[0]
 	}
+	return nil
+}
+
+// reportTurn puts the turn's result on the Node, for a guard that may not write to the slot.
+func (r *round) reportTurn(ctx context.Context) error {
 	o := &outcome.Outcome{Settings: r.settings, Restart: r.restart, Handover: nodeapi.Handover{Step: ptr.Deref(r.store.Outcome, state.Outcome{}).Handover}}
 	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
-	news, isShown := rollout.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.keepsTurn())}, true
+	news, isShown := rollout.News{Status: shown.Status, Details: shown.Details, Turn: r.turn.Report(r.isTurnOpen())}, true
 	news.Details.Stopped = !state.IsHeld(r.Host, state.DaemonLock)
+	unready := r.turn.Unready(r.appliedRevision())
 	switch failed := r.standing().Rollback; {
 	case failed != nil && (r.turn.HasFailed() || r.restart != ""):
 		o.Findings, o.Revision = finding.List{failed.Finding()}, failed.Revision
@@ -72,6 +93,12 @@ func (r *round) standIn(ctx context.Context) error {
 		if err := r.saveOutcome(o); err != nil {
 			r.Log.Warn("cannot record the rollback for status --local", "error", err)
 		}
+		r.noteGuardsResult(o)
+		news.Status = o.Status
+		isShown = r.announce(ctx, o, news)
+	case len(unready) > 0:
+		o.Findings, o.Revision = unready, r.appliedRevision()
+		o.Status = o.Judge()
 		r.noteGuardsResult(o)
 		news.Status = o.Status
 		isShown = r.announce(ctx, o, news)
@@ -88,9 +115,6 @@ func (r *round) standIn(ctx context.Context) error {
 	}
 	if !isShown && !apierrors.IsNotFound(r.link.Fault) {
 		return o.Findings[len(o.Findings)-1]
-	}
-	if left := r.endTurn(ctx); len(left) > 0 {
-		return left[0]
 	}
 	return nil
 }

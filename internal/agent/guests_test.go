@@ -206,6 +206,16 @@ func TestUnpinnedGuests(t *testing.T) {
 }
 
 func TestAuditOfGuests(t *testing.T) {
+	runFence(t, "a tenant's own OpenStack has none of Nova's", func(t *testing.T, f *fenceRig) {
+		f.mustApply("fence=pods")
+		f.runIn(fakenode.PodCgroup(string(f.addPod("ci", "1").UID)), "qemu-system-x86_64", "", "-name", "guest=instance-00000001")
+		if found := f.breaches("fence=pods"); found != "" {
+			t.Errorf("the breaches are %s", found)
+		}
+		if found := f.breaches("fence=pods", "nova-namespace=ns"); !strings.Contains(found, "guest-outside-pool") {
+			t.Errorf("in Nova's namespace, the breaches are %s", found)
+		}
+	})
 	runNova(t, "every thread counts", []form{unitByHand}, func(t *testing.T, n *novaRig) {
 		n.libvirt.Build(fakenode.Guest{Pins: []int{4, 5}})
 		n.buildFloating()
@@ -213,7 +223,7 @@ func TestAuditOfGuests(t *testing.T) {
 		floating := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(6, 13)})
 		topology, want, _ := n.agent(n.settings...).Layout(t.Context())
 		var got []string
-		for _, b := range n.agent(n.settings...).Audit(topology, want).Breaches {
+		for _, b := range n.agent(n.settings...).Audit(t.Context(), topology, want).Breaches {
 			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", strings.Fields(b.Message)[1]))
 		}
 		if want := []string{"guest-outside-pool 3 " + emulator.UUID(), "guest-floats-over-dedicated 13 " + floating.UUID()}; !slices.Equal(got, want) {

@@ -177,7 +177,7 @@ func TestAHandoverThatWaits(t *testing.T) {
 		n.wantFinding(n.edit(poolsLessDedicated), "waiting-for-controller", "Keystone does not answer")
 		n.wantSets(setsBoth)
 		n.wantHandover(nodeapi.StepDisable)
-		n.wantCordon(false)
+		n.wantClosed(false)
 		if fleet := new(rollout.Sightings).Summarize([]corev1.Node{n.cluster.Object}, slices.Collect(maps.Values(n.cluster.Server.Leases)), nil); len(fleet.Restarting) != 1 {
 			t.Errorf("the node does not hold a live slot: %+v", fleet)
 		}

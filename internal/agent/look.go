@@ -33,7 +33,7 @@ type view struct {
 	inputFindings finding.List
 	// awaitsKubelet says that nothing new is applied before a kubelet runs.
 	awaitsKubelet bool
-	// followsCanaries says that the node would start on a new config, but the canaries have it and go first.
+	// followsCanaries says that the node would start on a change, but the canaries have its config and go first.
 	followsCanaries bool
 	// kubeletIsUnseen says that one may run although none was found.
 	kubeletIsUnseen bool
@@ -98,7 +98,8 @@ func (r *round) lookAt(ctx context.Context, topology *cpupool.Topology, c *censu
 	}
 	s.Kubelet = kubeletfacts.Read(ctx, r.kubeletInput(s), found, undiscovered)
 	v = r.aim(v)
-	s.Want, s.Last = v.goal.Want, v.goal.Last
+	r.settings = r.allowed(v.revision())
+	s.Settings, s.Want, s.Last, v.goal.Overrides = r.settings, v.goal.Want, v.goal.Last, r.settings.Override
 
 	observed := make([]plan.Observed, len(r.parts))
 	for i, part := range r.parts {
@@ -131,7 +132,7 @@ func (r *round) aim(v view) view {
 		Demand:  func() ram.Demand { return r.demand(s) },
 		Applied: s.Applied, Machine: r.store.Machine, Derived: r.store.DerivedMemory, Profile: r.store.Node.Profile,
 	}
-	v.goal = plan.Goal{Last: layout.Last(in, r.standing().Isolation), Unknown: true, Overrides: r.settings.Override}
+	v.goal = plan.Goal{Last: layout.Last(in, r.standing().Isolation), Unknown: true}
 	found := k.Findings
 	switch {
 	case r.revert:

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -24,7 +26,23 @@ func (r *round) converge(ctx context.Context) (opening, view) {
 	for r.standing().Open == nil && r.advance(ctx, v) {
 		v = r.look(ctx)
 	}
+	if r.mayEndTurn() && r.turn.AwaitsPods() && !r.keepsTurn() && !r.revert {
+		r.checkPods(ctx, v)
+		v = r.look(ctx)
+	}
 	return first, v
+}
+
+// checkPods ends the turn's work. Verification has given a restart its time to settle, and any other step gets that here.
+func (r *round) checkPods(ctx context.Context, v view) {
+	r.found = append(r.found, code.Warnings(r.turn.Reopen(ctx))...)
+	showsAt := time.Now()
+	if len(r.taken) > 0 && r.taken[len(r.taken)-1].Needs != plan.Closure {
+		showsAt = showsAt.Add(r.settings.Settle)
+	}
+	if err := r.turn.CheckPods(ctx, v.revision(), showsAt); err != nil {
+		r.found, r.isBehind = append(r.found, kube.Behind(err)), true
+	}
 }
 
 // advance does the next thing that a view calls for, and reports whether to look again.
@@ -40,6 +58,7 @@ func (r *round) advance(ctx context.Context, v view) bool {
 	if isDue && step.Awaits != nil {
 		return r.await(ctx, step)
 	}
+	step.Needs = r.needOf(v, step)
 	if isDue && r.mayBegin(ctx, v, step) {
 		if !r.lacks(step.Needs) && v.hasCachedPods && step.Phase != plan.Repair {
 			// The wait is over. Only the pods as they are now may open a gate.
@@ -63,6 +82,17 @@ func (r *round) advance(ctx context.Context, v view) bool {
 	return true
 }
 
+// needOf gives every change of the layout a turn, whatever part makes it. Without a kubelet,
+// as at boot or before the node has joined, there are no pods to harm and no cluster to ask.
+func (r *round) needOf(v view, step plan.Step) plan.Need {
+	isChange := step.Phase != plan.Repair && (step.Summary != "" || v.changesLayout())
+	isInUse := !r.booting && (v.snapshot.Kubelet.Running != nil || v.kubeletIsUnseen)
+	if isChange && isInUse {
+		return max(step.Needs, plan.Turn)
+	}
+	return step.Needs
+}
+
 // await lets a command sit out a wait, up to a limit. The daemon ends its round, so
 // that it hears of new input meanwhile.
 func (r *round) await(ctx context.Context, step plan.Step) bool {
@@ -73,8 +103,8 @@ func (r *round) await(ctx context.Context, step plan.Step) bool {
 		}
 	}
 	if !r.unattended && time.Since(r.awaitedSince) < 4*(r.settings.VerifyTimeout+r.settings.Settle) {
-		// The wait can be long, and the cordon was for kubelet's restart alone.
-		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
+		// The wait can be long, and the Node was closed for kubelet's restart alone.
+		r.found = append(r.found, code.Warnings(r.turn.Reopen(ctx))...)
 		select {
 		case <-time.After(pollInterval):
 			return true
@@ -93,6 +123,9 @@ func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
 	} else if step.Needs > plan.Nothing {
 		err = cmp.Or(r.memory.failures.Pending(v.key(step)), r.turn.CheckNode(ctx))
 	}
+	if err == nil && r.mayAct() && r.lacks(step.Needs) && r.note(rollout.CheckMaintenance(r.link.Node, v.snapshot.Census)) {
+		return false
+	}
 	checked := []plan.Step{step}
 	if step.Needs == plan.Turn && r.Host.Live {
 		// A part gives up no CPUs for a later step that is already known to fail.
@@ -107,14 +140,14 @@ func (r *round) mayBegin(ctx context.Context, v view, step plan.Step) bool {
 }
 
 func (r *round) lacks(need plan.Need) bool {
-	return need >= plan.Turn && !r.turn.HasBegun() || need >= plan.Cordon && !r.turn.IsCordoned()
+	return need >= plan.Turn && !r.turn.HasBegun() || need >= plan.Closure && !r.turn.IsClosed()
 }
 
-// acquire gets what a step needs. The guard comes before the cordon, so that there
-// is never a cordon with nobody to lift it.
+// acquire gets what a step needs. The guard comes first, so that the Node
+// is never closed with nobody to open it.
 func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 	if !r.turn.HasBegun() {
-		found := r.turn.Begin(ctx, v.revision(), r.unattended)
+		found := r.turn.Begin(ctx)
 		r.found = code.Join(r.found, found)
 		if code.Stops(found...) || step.Needs == plan.Turn {
 			return r.turn.HasBegun()
@@ -123,15 +156,15 @@ func (r *round) acquire(ctx context.Context, v view, step plan.Step) bool {
 	k := v.snapshot.Kubelet
 	// The gates have dealt with a list that failed.
 	pods, _ := v.snapshot.Census.Pods().Get()
-	r.cordonedFor = v.key(step)
+	r.closedFor = v.key(step)
 	err := r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)
 	if !r.note(err) {
-		err = r.turn.Cordon(ctx, pods.Active(), k.PathFlag("kubeconfig"))
+		err = r.turn.Close(ctx, pods.Active(), k.PathFlag("kubeconfig"))
 	}
 	if r.note(err) {
 		r.memory.failures.Add(v.key(step), 0, err)
 	}
-	return r.turn.IsCordoned()
+	return r.turn.IsClosed()
 }
 
 // take runs a step, unless it has failed or been undone too often of late.
@@ -149,11 +182,14 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 		return
 	}
 
+	if step.Needs > plan.Nothing && step.Summary != "" && !r.revert && r.note(r.turn.NotePods(v.snapshot.Census)) {
+		return
+	}
 	r.begin(ctx, v, step)
 	err := step.Do(ctx)
-	if step.Needs == plan.Cordon && r.standing().Open == nil {
+	if step.Needs == plan.Closure && r.standing().Open == nil {
 		// If this fails, the end of the round tries again and says so.
-		r.found = append(r.found, code.Warnings(r.turn.Uncordon(ctx))...)
+		r.found = append(r.found, code.Warnings(r.turn.Reopen(ctx))...)
 	}
 	if r.note(err) {
 		// The state holds back a change that was rolled back, and a person may ask for it again at once.
@@ -177,10 +213,10 @@ func (r *round) take(ctx context.Context, v view, step plan.Step) {
 // begin tells of a step that is about to be taken. If that fails, the end of the round says more.
 func (r *round) begin(ctx context.Context, v view, step plan.Step) {
 	if step.Phase != plan.Repair {
-		r.startOnConfig()
+		r.passCanaries(v)
 		_ = r.store.Save()
 	}
-	if step.Needs == plan.Nothing {
+	if step.Needs == plan.Nothing || step.Summary == "" {
 		return
 	}
 	r.noteBeginning(v, step)
@@ -205,6 +241,9 @@ func (r *round) note(err error) bool {
 
 // key tells a step for one revision from the same step for another.
 func (v view) key(step plan.Step) string { return step.ID + " " + v.revision() }
+
+// changesLayout reports whether the view's goal is another layout than the last applied one.
+func (v view) changesLayout() bool { return v.goal.Want != nil && v.goal.Want.IsNew }
 
 // revision is that of the layout which the view is about, or "".
 func (v view) revision() string {

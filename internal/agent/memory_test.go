@@ -163,7 +163,7 @@ func TestAShrinkOfMemoryKillsNothing(t *testing.T) {
 		r.wantFinding(r.split(splitSmall), "memory-in-use")
 		r.wantStarts(0)
 		r.wantFile(mainFile, original)
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	runMemory(t, "use that cannot be measured opens no gate", func(_ *testing.T, r *rig) {
 		r.runPod("cache", ram.GiB)

@@ -130,7 +130,7 @@ func (n *novaRig) wantSets(want nodeapi.NovaCPUs) {
 // wantIdle checks that the node keeps nothing of a turn.
 func (n *novaRig) wantIdle() {
 	n.t.Helper()
-	n.wantCordon(false)
+	n.wantClosed(false)
 	n.wantEnabled()
 	if slots := n.cluster.Server.Leases; len(slots) > 0 {
 		n.t.Errorf("slots are left: %v", slots)

@@ -203,7 +203,7 @@ func TestAFailedPodListOpensNoGate(t *testing.T) {
 	run(t, "behind the cordon", func(_ *testing.T, r *rig) {
 		r.onCall("pods", func() error { return onlyIf(r.cluster.Object.Spec.Unschedulable, errDown) })
 		r.refuseTurn("pods-unknown")
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 }
 

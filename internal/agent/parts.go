@@ -78,9 +78,19 @@ func (r *round) newCensus(listPods func() ([]corev1.Pod, error)) *census.Census 
 }
 
 // Audit checks where everything on the node may run against a layout.
-func (a *Agent) Audit(t *cpupool.Topology, l *layout.Layout) *audit.Report {
-	// Without the record, every interrupt counts as movable.
-	store, _ := state.Open(a.Host)
+func (a *Agent) Audit(ctx context.Context, t *cpupool.Topology, l *layout.Layout) *audit.Report {
+	defer a.Systemd.Close()
+	r := a.newRound(a.readInput())
+	// Without the state, every interrupt counts as movable.
+	_ = r.readState()
+	r.connectAsRecorded(ctx)
+	r.link.ReadNode(ctx)
+	return r.audit(ctx, t, l)
+}
+
+// audit takes a census of its own, which tells Nova's pods from a tenant's as the gates do.
+func (r *round) audit(ctx context.Context, t *cpupool.Topology, l *layout.Layout) *audit.Report {
+	store, _ := state.Open(r.Host)
 	record, _ := state.OpenPart[irq.Record](store, irq.Part{}.Name())
-	return audit.Check(census.New(a.Host, nil), t, l, record.Refused())
+	return audit.Check(r.newCensus(func() ([]corev1.Pod, error) { return r.listPods(ctx, true) }), t, l, record.Refused())
 }

@@ -139,7 +139,7 @@ func TestReadmissionGates(t *testing.T) {
 		topology, err := cpupool.ReadTopology(fakenode.R.Sysfs())
 		check(t, err)
 		pools := cpupool.Pools{{Name: "vm", Role: cpupool.RoleVM, CPUs: topology.Online}}
-		if breaches := r.agent().Audit(topology, &layout.Layout{Online: cpupool.Layout{Pools: pools}}).Breaches; len(breaches) > 0 {
+		if breaches := r.agent().Audit(t.Context(), topology, &layout.Layout{Online: cpupool.Layout{Pools: pools}}).Breaches; len(breaches) > 0 {
 			t.Errorf("the audit finds %v", breaches)
 		}
 	})
@@ -265,13 +265,13 @@ func TestRollbackSparesPods(t *testing.T) {
 		r.wantFinding(r.apply("reserve=strict"), "rollback-waits", "ns/lost", "DiskPressure", "ns/left")
 		r.wantFile(mainFile, original)
 		r.wantState(nodeapi.RolledBack)
-		r.wantCordon(true)
+		r.wantClosed(true)
 		r.wantStarts(1)
 	}
 	finish := func(r *rig) {
 		check(r.t, r.agent().Guard(r.t.Context(), false))
 		r.wantWhole("in the end", original+"|")
-		r.wantCordon(false)
+		r.wantClosed(false)
 		r.wantFinding(r.apply("reserve=strict"), "rolled-back", "ns/lost")
 	}
 	run(t, "until the pressure ends", func(t *testing.T, r *rig) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
@@ -43,6 +45,9 @@ func (r *round) standing() plan.Standing {
 // keepsTurn reports whether the node's turn goes on after this round.
 func (r *round) keepsTurn() bool { return r.standing().KeepsTurn }
 
+// isTurnOpen reports whether the node's turn has no result yet.
+func (r *round) isTurnOpen() bool { return r.keepsTurn() || r.turn.AwaitsPods() }
+
 // mayAct reports whether the round may take steps. A record that cannot be read stops those, but never a rollback.
 func (r *round) mayAct() bool { return r.turn != nil && len(r.stateFaults) == 0 }
 
@@ -59,7 +64,7 @@ func (r *round) openState(ctx context.Context) bool {
 		r.stateFaults = append(r.stateFaults, code.StateInvalid.From(err, ""))
 		return false
 	}
-	r.turn = &rollout.Turn{Host: r.Host, Store: r.store, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log}
+	r.turn = &rollout.Turn{Host: r.Host, Store: r.store, Link: &r.link, Settings: r.settings, Memory: &r.memory.rollout, Log: r.Log, Unattended: r.unattended}
 	return true
 }
 
@@ -137,7 +142,11 @@ func (r *round) changeEnded(failed *state.Failure, isRestart bool) {
 		r.restart = outcome.RolledBack
 	}
 	// That one node works without the agent is no reason to end the halt that it has caused.
-	if failed != nil || !r.rescue {
-		r.turn.Record(failed)
+	if failed != nil {
+		r.turn.Fail(failed)
+	} else if !r.rescue {
+		r.turn.Mend(r.appliedRevision())
 	}
 }
+
+func (r *round) appliedRevision() string { return ptr.Deref(r.store.Applied, state.Applied{}).Revision }

@@ -89,7 +89,7 @@ func TestASideFileThatCannotBeUsed(t *testing.T) {
 		r.systemd.StopKubelet()
 		r.mayLease = false
 		check(t, r.agent().Guard(t.Context(), false))
-		r.wantCordon(false)
+		r.wantClosed(false)
 		r.wantFile(sideFiles+"irq.json", "{")
 		r.systemd.StartKubelet()
 		r.wantMemory(16 * ram.GiB)
@@ -106,7 +106,7 @@ func TestASideFileThatCannotBeUsed(t *testing.T) {
 		r.Write(sideFiles+"memory.json", "{")
 		r.wantFinding(r.apply(), "rolled-back", "memory.json is lost")
 		r.wantMemory(16 * ram.GiB)
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "canary.json stops nothing", func(t *testing.T, r *rig) {
 		n := r.restore("dd3152d/settled")
@@ -164,7 +164,7 @@ func TestADamagedRecord(t *testing.T) {
 		r.mayLease = false
 		check(t, r.agent().Guard(t.Context(), false))
 		r.wantRunning("15")
-		r.wantCordon(false)
+		r.wantClosed(false)
 		r.wantRecord(`"nova": 7`)
 		r.refuse("state-invalid", []string{`"nova"`, state.Path})
 	})

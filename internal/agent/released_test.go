@@ -197,7 +197,7 @@ func TestAnUpgradeDuringAChange(t *testing.T) {
 			}
 			n.again()
 			wantEnd(n)
-			r.wantCordon(false)
+			r.wantClosed(false)
 			r.wantMigrated()
 		})
 	}
@@ -220,7 +220,7 @@ func TestAnUpgradeDuringAChange(t *testing.T) {
 		r.wantFinding(r.apply(), "rolled-back")
 		r.wantRunning("6")
 		r.wantHalt()
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "dd3152d: the pods and the limits of its journal still count", func(_ *testing.T, r *rig) {
 		r.restore("dd3152d/open-journal")

@@ -146,7 +146,7 @@ func TestRescue(t *testing.T) {
 		pass(aRound)
 		r.wantRunning("15")
 		r.wantState(nodeapi.Paused)
-		r.wantCordon(false)
+		r.wantClosed(false)
 		if halt := r.cluster.Server.Halted(); !strings.Contains(halt, "rolled back") {
 			t.Errorf("the halt is %q", halt)
 		}

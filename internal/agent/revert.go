@@ -64,7 +64,7 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 	}
 
 	// The record of a slot is all that could free it later, so it outlives a failure to do so now.
-	r.turn.Record(nil)
+	r.turn.Forgive()
 	if err := r.turn.End(ctx, false); err != nil {
 		r.note(code.PublishFailed.Error("the host is reverted, but the node may still hold the Lease that keeps other nodes waiting: "+err.Error(), "Run revert again when the API server is back."))
 		o.Findings = code.Join(o.Findings, r.found)
@@ -72,6 +72,9 @@ func (r *round) uninstall(ctx context.Context) *outcome.Outcome {
 		return o
 	}
 	o.Status = nodeapi.Status{State: rollout.NoAgent, Reason: "reverted"}
+	if err := r.spendAllowance(ctx, "", true, nil); err != nil {
+		o.Findings = append(o.Findings, kube.Behind(err))
+	}
 	o.Findings = code.Join(o.Findings, r.publisher().Withdraw(ctx, o), r.erase(r.store.Erase))
 	return o
 }

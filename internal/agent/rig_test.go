@@ -94,7 +94,7 @@ func setUp(t *testing.T, h fakenode.Host, kubeletFlags ...string) *rig {
 
 // agent returns a new process of the agent, with settings as name=value.
 func (r *rig) agent(settings ...string) *agent.Agent {
-	given := map[string]string{"kubelet-version": "1.34", "kubelet-health-url": "fake", "settle": "1s", "verify-timeout": "3s", "stagger": "0s"}
+	given := map[string]string{"kubelet-version": "1.34", "kubelet-health-url": "fake", "settle": "1s", "verify-timeout": "3s"}
 	if r.optsOutOfFence && !strings.Contains(r.Read(config.DefaultPath), "fence") {
 		given["fence"] = "none"
 	}
@@ -210,10 +210,10 @@ func (r *rig) wantHandover(want nodeapi.HandoverStep) {
 	}
 }
 
-func (r *rig) wantCordon(want bool) {
+func (r *rig) wantClosed(want bool) {
 	r.t.Helper()
-	if node := r.cluster.Object; node.Spec.Unschedulable != want {
-		r.t.Errorf("unschedulable is %t, with the annotations %v", !want, node.Annotations)
+	if node := r.cluster.Object; r.cluster.IsClosed() != want {
+		r.t.Errorf("the Node has %+v, with the annotations %v", node.Spec, node.Annotations)
 	}
 }
 

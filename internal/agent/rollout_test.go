@@ -83,13 +83,18 @@ func (r *rig) killAfterRestart(settings ...string) {
 	r.heal()
 }
 
-// runGuard runs it with kubelet's credential, which is all that it has.
+// runGuard runs it with kubelet's credential, which is all that it has. Without a pod to borrow
+// from, it can only report on the Node, and fails for the taint that it has to leave.
 func (r *rig) runGuard() {
 	r.t.Helper()
 	mayLease := r.mayLease
 	r.mayLease = false
-	check(r.t, r.agent().Guard(r.t.Context(), false))
-	r.mayLease = mayLease
+	err := r.agent().Guard(r.t.Context(), false)
+	if r.mayLease = mayLease; r.cluster.HasLender || !kube.HasTaint(&r.cluster.Object, nodeapi.ChangingTaint) {
+		check(r.t, err)
+	} else if err == nil {
+		r.t.Error("the guard has ended, and the Node is still tainted")
+	}
 }
 
 func TestDeletingADeadNodeEndsNoHalt(t *testing.T) {
@@ -122,14 +127,13 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		})
 	}
 	forbidden := apierrors.NewForbidden(coordinationv1.Resource("leases"), "", errors.New("no such role"))
-	inFleet(t, "a credential that has had one waits out an outage, and a denial", func(_ *testing.T, r *rig) {
+	inFleet(t, "a credential that is not kubelet's waits out an outage", func(_ *testing.T, r *rig) {
 		r.mustApply()
 		r.Write(config.DefaultFacts, poolsWider)
 		r.cutAPI()
 		r.wantFinding(r.apply("override=pods-unknown"), "node-unknown", "connection refused")
 		r.wantFinding(r.apply("override=pods-unknown,node-unknown"), "waiting-for-slot", "maxConcurrentRestarts to 0")
-		r.onCall("list leases", func() error { return forbidden })
-		r.wantFinding(r.apply(), "waiting-for-slot", "cannot take Leases")
+		r.heal()
 		r.wantStarts(1)
 		r.mustApply("max-concurrent-restarts=0")
 		r.wantRunning("8")
@@ -139,11 +143,11 @@ func TestNoRestartWithoutASlot(t *testing.T) {
 		r.wantFinding(r.apply("override=pods-unknown"), "node-unknown")
 		r.wantStarts(0)
 	})
-	inFleet(t, "a pod's service account waits out even its first denial", func(t *testing.T, r *rig) {
+	inFleet(t, "a pod's service account waits out a denial", func(t *testing.T, r *rig) {
 		r.onCall("list leases", func() error { return forbidden })
 		a := r.agent()
 		a.Host.InPod, a.Settings.Given["kubeconfig"] = true, ""
-		r.wantFinding(a.Apply(t.Context(), false), "waiting-for-slot")
+		r.wantFinding(a.Apply(t.Context(), false), "cannot-take-turns")
 		r.wantStarts(0)
 	})
 	inFleet(t, "another credential on that node does not", func(_ *testing.T, r *rig) {
@@ -216,13 +220,13 @@ func TestASilentHolder(t *testing.T) {
 		next := r.neighbour()
 		r.killAfterRestart()
 		r.runGuard()
-		r.wantCordon(false)
 		r.apply("observe=true")
 		next.refuseTurn("waiting-for-slot")
 		next.must(waitOut(next))
 		next.wantRunning("6")
 		r.mustApply()
 		r.wantNoSlot()
+		r.wantClosed(false)
 	})
 	inFleet(t, "is not vouched for by its report of an earlier turn", func(_ *testing.T, r *rig) {
 		next := r.neighbour()
@@ -329,7 +333,7 @@ func TestCordon(t *testing.T) {
 			return nil
 		}))
 		r.refuseTurn("paused")
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "one that someone lifts stops the restart", func(_ *testing.T, r *rig) {
 		r.onCall("get", func() error { r.cluster.Object.Spec.Unschedulable = false; return nil })
@@ -345,13 +349,13 @@ func TestCordon(t *testing.T) {
 			return lose()
 		}
 		r.refuseTurn("cordon-failed")
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "a pod that ends by itself is no drain", func(_ *testing.T, r *rig) {
 		r.addPod("build", "1").Spec.RestartPolicy = corev1.RestartPolicyNever
 		r.onRestart(func() error { r.cluster.PodList = nil; return nil })
 		r.mustApply()
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "nor are the pods that the restart has failed, once they are deleted", func(_ *testing.T, r *rig) {
 		r.addPod("web", "1")
@@ -366,7 +370,7 @@ func TestCordon(t *testing.T) {
 			return nil
 		})
 		r.wantFinding(r.apply(), "rolled-back", "ns/web", "ns/db")
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	run(t, "a refusal that shows only behind it is tried less and less often", func(t *testing.T, r *rig) {
 		r.onCall("pods", func() error { return onlyIf(r.cluster.Object.Spec.Unschedulable, errDown) })
@@ -382,7 +386,7 @@ func TestCordon(t *testing.T) {
 	run(t, "it is lifted before Nova grows", func(_ *testing.T, r *rig) {
 		r.fault = func(_, name string) error {
 			if name == novaFile {
-				r.wantCordon(false)
+				r.wantClosed(false)
 			}
 			return nil
 		}
@@ -393,7 +397,7 @@ func TestCordon(t *testing.T) {
 		r.addPod("a", "1")
 		r.onRestart(func() error { r.cluster.PodList = nil; return nil })
 		r.mustApply()
-		r.wantCordon(false)
+		r.wantClosed(false)
 	})
 	remove := func(pod *corev1.Pod, reason string) {
 		pod.DeletionTimestamp = new(metav1.Now())
@@ -417,7 +421,7 @@ func TestCordon(t *testing.T) {
 				t.Errorf("the findings are %v, and the Events %v", o.Findings, r.cluster.Events)
 			}
 			r.mustApply()
-			r.wantCordon(c.stays)
+			r.wantClosed(c.stays)
 			r.wantAnnotation(nodeapi.CordonAnnotation, "")
 		})
 	}
@@ -430,7 +434,7 @@ func TestAnObserverBesideAnActor(t *testing.T) {
 			if r.apply("observe=true"); r.cluster.Patches != patches {
 				t.Error("it wrote to the Node")
 			}
-			r.wantCordon(true)
+			r.wantClosed(true)
 			return nil
 		})
 		r.mustApply()

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -35,11 +36,14 @@ type round struct {
 	// turn is nil in a round that only plans, and in one whose state cannot be written.
 	turn *rollout.Turn
 
+	// given are the settings without what the Node allows.
+	given *config.Config
+
 	versions map[string]kubeletcfg.Version
 	tried    map[string]bool
 	taken    []plan.Step
-	// cordonedFor is the key of the step for which the Node was last cordoned.
-	cordonedFor string
+	// closedFor is the key of the step for which the Node was last closed.
+	closedFor string
 	// found holds the findings of acting, as against those of planning.
 	found   finding.List
 	restart outcome.Restart
@@ -63,7 +67,7 @@ type round struct {
 }
 
 func (a *Agent) newRound(in input) *round {
-	return &round{Agent: a, input: in, versions: map[string]kubeletcfg.Version{}, tried: map[string]bool{}}
+	return &round{Agent: a, input: in, given: in.settings, versions: map[string]kubeletcfg.Version{}, tried: map[string]bool{}}
 }
 
 func (r *round) lookAgainIn(d time.Duration) { r.lookAgain = min(cmp.Or(r.lookAgain, d), d) }

@@ -20,8 +20,15 @@ const (
 	StatusAnnotation = Domain + "/status"
 )
 
-// CordonAnnotation marks a cordon as the agent's own, which it may lift.
-const CordonAnnotation = Domain + "/cordoned"
+// What keeps new pods off a Node. Both taints have the effect NoSchedule.
+const (
+	// ChangingTaint is on the Node while the agent restarts kubelet.
+	ChangingTaint = Domain + "/changing"
+	// JoiningTaint is one that kubelet may register with. The agent removes it once the node has its pools.
+	JoiningTaint = Domain + "/joining"
+	// CordonAnnotation marks a cordon as that of an agent which could not taint, and which it may lift.
+	CordonAnnotation = Domain + "/cordoned"
+)
 
 // Annotations that an operator writes.
 const (
@@ -30,7 +37,28 @@ const (
 	// RetryAnnotation asks for one more try of a change that was rolled back,
 	// each time that its value changes.
 	RetryAnnotation = Domain + "/retry"
+	// AllowAnnotation holds an Allowance as JSON. The agent removes it once it is spent.
+	AllowAnnotation = Domain + "/allow"
 )
+
+// Allowance lets one change of one node go ahead despite some findings.
+type Allowance struct {
+	// Revision is that of the change, as the node's Status has it.
+	Revision string   `json:"revision"`
+	Codes    []string `json:"codes"`
+}
+
+// ParseAllowance returns the zero Allowance for text that is none.
+func ParseAllowance(text string) Allowance {
+	var a Allowance
+	if json.Unmarshal([]byte(text), &a) != nil {
+		return Allowance{}
+	}
+	return a
+}
+
+// AgentName is that of the agent's service account, and the value of its pods' label app.kubernetes.io/name.
+const AgentName = "kubelet-cpu-agent"
 
 // The Leases that coordinate restarts.
 const (
@@ -82,7 +110,7 @@ type MemorySplit struct {
 }
 
 // Encode returns a value as its annotation holds it.
-func Encode[T Report | Pools | Reservation | NovaCPUs | NovaSettings | Answer](value T) string {
+func Encode[T Report | Pools | Reservation | NovaCPUs | NovaSettings | Answer | Allowance](value T) string {
 	data, _ := json.Marshal(value)
 	return string(data)
 }

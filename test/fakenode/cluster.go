@@ -21,6 +21,8 @@ import (
 type Cluster struct {
 	Server *Server
 	Object corev1.Node
+	// HasLender says that the Node has a pod whose token gives kubelet's credential a Coordinator's rights.
+	HasLender bool
 	// CachedLists counts the lists of pods that the cache could answer.
 	CachedLists int
 	PodList     []corev1.Pod
@@ -47,6 +49,19 @@ func (s *Server) AddNode(name string) *Cluster {
 
 // DeleteNode removes a Node, as the other nodes see it.
 func (s *Server) DeleteNode(name string) { delete(s.nodes, name) }
+
+// RegisterAgain is kubelet, whose Node was deleted.
+func (c *Cluster) RegisterAgain() {
+	c.Server.nodes[c.Object.Name] = c
+	c.Update(func(node *corev1.Node) {
+		node.Labels, node.Annotations, node.Spec = map[string]string{}, map[string]string{}, corev1.NodeSpec{}
+	})
+}
+
+// IsClosed reports whether the Node takes no new pods.
+func (c *Cluster) IsClosed() bool {
+	return c.Object.Spec.Unschedulable || len(c.Object.Spec.Taints) > 0
+}
 
 // Update is someone else's write to the Node, which a watch hears of.
 func (c *Cluster) Update(change func(*corev1.Node)) {
@@ -127,6 +142,13 @@ func (c *Cluster) CachedPods(ctx context.Context) ([]corev1.Pod, error) {
 
 // Patch implements kube.API.
 func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
+	if patch.Spec.Taints != nil && !c.HasLender {
+		return nil, c.forbid(ctx, "taint")
+	}
+	return c.patch(ctx, patch)
+}
+
+func (c *Cluster) patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
 	merge := func(into map[string]string, changes map[string]*string) {
 		for key, value := range changes {
 			delete(into, key)
@@ -143,6 +165,9 @@ func (c *Cluster) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, er
 		merge(c.Object.Labels, patch.Metadata.Labels)
 		if patch.Spec.Unschedulable != nil {
 			c.Object.Spec.Unschedulable = *patch.Spec.Unschedulable
+		}
+		if patch.Spec.Taints != nil {
+			c.Object.Spec.Taints = *patch.Spec.Taints
 		}
 		c.Object.ResourceVersion = c.Server.nextVersion()
 		c.Patches++
@@ -170,26 +195,41 @@ func (c *Cluster) forbid(ctx context.Context, name string) error {
 }
 
 // Slots implements kube.API.
-func (c *Cluster) Slots(ctx context.Context, _ string) ([]coordinationv1.Lease, error) {
+func (c *Cluster) Slots(ctx context.Context, namespace string) ([]coordinationv1.Lease, error) {
+	if c.HasLender {
+		return Coordinator{c}.Slots(ctx, namespace)
+	}
 	return nil, c.forbid(ctx, "list leases")
 }
 
 // PutSlot implements kube.API.
-func (c *Cluster) PutSlot(ctx context.Context, _ *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+func (c *Cluster) PutSlot(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	if c.HasLender {
+		return Coordinator{c}.PutSlot(ctx, lease)
+	}
 	return nil, c.forbid(ctx, "put lease")
 }
 
 // DeleteSlot implements kube.API.
-func (c *Cluster) DeleteSlot(ctx context.Context, _ *coordinationv1.Lease) error {
+func (c *Cluster) DeleteSlot(ctx context.Context, lease *coordinationv1.Lease) error {
+	if c.HasLender {
+		return Coordinator{c}.DeleteSlot(ctx, lease)
+	}
 	return c.forbid(ctx, "delete lease")
 }
 
 // NodeNamed implements kube.API.
-func (c *Cluster) NodeNamed(ctx context.Context, _ string) (*corev1.Node, error) {
+func (c *Cluster) NodeNamed(ctx context.Context, name string) (*corev1.Node, error) {
+	if c.HasLender {
+		return Coordinator{c}.NodeNamed(ctx, name)
+	}
 	return nil, c.forbid(ctx, "get other")
 }
 
 // CachedNodes implements kube.API.
-func (c *Cluster) CachedNodes(ctx context.Context, _ string) ([]corev1.Node, error) {
+func (c *Cluster) CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error) {
+	if c.HasLender {
+		return Coordinator{c}.CachedNodes(ctx, selector)
+	}
 	return nil, c.forbid(ctx, "list nodes")
 }

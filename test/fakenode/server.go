@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -55,8 +56,13 @@ var (
 )
 
 // Coordinator is a Cluster as the DaemonSet's credential sees it, which may take
-// Leases and read other Nodes.
+// Leases, read other Nodes and taint its own. A unit or a guard that borrows it sees the same.
 type Coordinator struct{ *Cluster }
+
+// Patch implements kube.API.
+func (c Coordinator) Patch(ctx context.Context, patch kube.Patch) (*corev1.Node, error) {
+	return c.patch(ctx, patch)
+}
 
 // Slots implements kube.API.
 func (c Coordinator) Slots(ctx context.Context, _ string) ([]coordinationv1.Lease, error) {

@@ -47,7 +47,7 @@ func Table[R any](t *testing.T, subject Subject[R], cases map[string]Case) {
 func describeSteps(steps []plan.Step) string {
 	var all []string
 	for _, step := range steps {
-		text := step.Phase.String() + map[plan.Need]string{plan.Turn: " in turn", plan.Cordon: " under cordon"}[step.Needs]
+		text := step.Phase.String() + map[plan.Need]string{plan.Turn: " in turn", plan.Closure: " while closed"}[step.Needs]
 		if !step.Takes.IsEmpty() {
 			text += " +" + step.Takes.String()
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -72,6 +71,8 @@ func (s schema) says(description string) schema {
 func configSchema() schema {
 	properties := fileOnlyKeys()
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) { properties[config.Key(f.Name)] = valueOf(f).says(describe(f)) })
+	// It is only a flag.
+	delete(properties, "override")
 	s := object(properties)
 	s.Dialect, s.Title = "http://json-schema.org/draft-07/schema#", "kubelet-cpu-agent config"
 	hasTwoSources := schema{Required: []string{"facts", "pools"}, Properties: keys{"facts": {Not: new(enum([]string{"off"}))}}}
@@ -92,8 +93,6 @@ func valueOf(f *pflag.Flag) schema {
 	switch f.Name {
 	case "fence":
 		return words(append(config.AllFences(), "none"))
-	case "override":
-		return words(code.Overridable())
 	case "kube-reserved":
 		return matching(`^[0-9]*\.?[0-9]+m?$`, "string", "number")
 	case "kubelet-version":

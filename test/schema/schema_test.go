@@ -126,7 +126,7 @@ func TestShippedConfigsPass(t *testing.T) {
 	}
 	configs["the rarer forms"] = `
 fence: pods, irq
-override: [fight]
+stagger: 30s
 kubeletVersion: 1.30
 kubeReserved: 0.5
 listen: off
@@ -155,7 +155,7 @@ func TestExamplesNameTheSchema(t *testing.T) {
 func TestSlipsFail(t *testing.T) {
 	for _, text := range []string{
 		"kubeReserve: 1", "kubeReserved: 1Gi", "reserve: static", "observe: maybe", "observe:", "role: compute", "kind: Config",
-		"settle: 10", "resync: 5 minutes", "maxRestartsPerHour: 0", "fence: [pod]", "fence: all", "override: [pool-overlap]",
+		"settle: 10", "resync: 5 minutes", "maxRestartsPerHour: 0", "fence: [pod]", "fence: all", "override: [fight]",
 		"facts: sysfs\npools: {default: rest}", "address: 192.0.2.1\naddressInterface: eth0",
 		"pools: [default]", "pools: {}", "pools: {default: all}", "pools: {vm: {core: 1}}", "pools: {vm: {cores: 0}}",
 		"pools: {vm: {percent: 120}}", "pools: {vm: {percent: 120%}}", "pools: {vm: {cores: 1, percent: 5}}", "pools: {vm: {cores: 1, per: socket}}",

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"errors"
-	"maps"
 	"strings"
 	"time"
 
@@ -49,6 +48,10 @@ func (w *world) misfortune() {
 		n.spoilSets()
 	case roll < 32:
 		n.disturbFences()
+	case roll < 36:
+		n.cordon()
+	case roll < 38:
+		n.remediate()
 	case roll < 55:
 		n.addGuest()
 	case roll < 62:
@@ -79,7 +82,7 @@ func (w *world) misfortune() {
 // ambush may strike a node at one of the next steps of its turn, which chance alone would seldom hit.
 func (n *node) ambush() {
 	if w := n.world; n.strike == nil && w.oneIn(4) {
-		n.stepsLeft, n.strike = w.random.IntN(pick(w, 20, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets)
+		n.stepsLeft, n.strike = w.random.IntN(pick(w, 20, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.remediate, n.cordon, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets)
 	}
 }
 
@@ -192,7 +195,7 @@ func (n *node) stripNode() {
 	n.world.tell(n.name, "strip", "")
 	n.cluster.Update(func(node *corev1.Node) {
 		clear(node.Labels)
-		maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return key != nodeapi.CordonAnnotation })
+		clear(node.Annotations)
 	})
 	n.labelCanary()
 }
@@ -232,6 +235,7 @@ func (n *node) heal() { n.cutOffUntil = time.Time{} }
 // attend does what a node's findings ask of an operator.
 func (n *node) attend() {
 	n.report()
+	n.cluster.HasLender = true
 	if !n.isUp || n.isChanging {
 		return
 	}

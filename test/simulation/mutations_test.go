@@ -22,7 +22,7 @@ type replacement struct{ file, old, new string }
 // which it must then find within the seeds that CI runs.
 func TestTheSimulationFindsFaults(t *testing.T) {
 	const arm = "r.guard().Arm(ctx, k.Unit, r.settings.VerifyTimeout)"
-	const cordon = `r.turn.Cordon(ctx, pods.Active(), k.PathFlag("kubeconfig"))`
+	const closure = `r.turn.Close(ctx, pods.Active(), k.PathFlag("kubeconfig"))`
 	const nova = "plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),"
 	for name, c := range map[string]struct {
 		edits  []replacement
@@ -30,15 +30,27 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 	}{
 		"a Node that cannot be read is taken for a cluster without slots": {[]replacement{
 			{"rollout/turn.go", "if l.Node != nil || ", "if true || "},
-			{"rollout/turn.go", "t.Link.Node == nil && !kube.IsAnswer(t.Link.Fault) && !t.mustCoordinate()", "t.Link.Node == nil"},
+			{"rollout/turn.go", "isAway && !t.mustCoordinate()", "isAway || t.Link.Node == nil"},
 		}, "without a slot|over the budget"},
 		"an expired slot is reused if its Node is Ready": {[]replacement{
 			{"rollout/slot.go", "case isReported && !report.Failed:", "case kube.IsReady(holder) && status.State != nodeapi.RolledBack:"},
 		}, "over the budget"},
-		"the Node is cordoned before the guard is armed": {[]replacement{
-			{"loop.go", "err := " + arm, "err := " + cordon},
-			{"loop.go", "err = " + cordon, "err = " + arm},
+		"the Node is closed before the guard is armed": {[]replacement{
+			{"loop.go", "err := " + arm, "err := " + closure},
+			{"loop.go", "err = " + closure, "err = " + arm},
 		}, "neither an agent nor a guard"},
+		"only a restart takes a turn": {[]replacement{
+			{"loop.go", "if isChange && isInUse {", "if isChange && isInUse && false {"},
+		}, "(layout|fence) (without a slot|in a rollout)"},
+		"a unit goes ahead without a turn": {[]replacement{
+			{"rollout/turn.go", "isTyped := !t.Unattended &&", "isTyped :="},
+		}, "without a slot|over the budget"},
+		"the slot of a deleted Node is free": {[]replacement{
+			{"rollout/slot.go", "if name == \"\" {\n\t\treturn free", "if holder == nil {\n\t\treturn free"},
+		}, "over the budget"},
+		"the Node is cordoned in place of a taint": {[]replacement{
+			{"rollout/close.go", "p.Taint(nodeapi.ChangingTaint)", "p.Cordon()"},
+		}, "cordon"},
 		"pods get a CPU that Nova still holds": {[]replacement{
 			{"part/nova/holds.go", "cpus := o.offered.all().Union(o.lingering())", "cpus := o.offered.all()"},
 		}, "promised twice"},
@@ -57,7 +69,7 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 			{"outcome/status.go", "case fallsShort:\n\t\tstatus = shortfall", "case fallsShort && false:\n\t\tstatus = shortfall"},
 		}, "it is Applied, and"},
 		"the turn ends in the middle of a handover": {[]replacement{
-			{"finish.go", "r.turn.End(ctx, r.keepsTurn())", "r.turn.End(ctx, false)"},
+			{"finish.go", "r.turn.End(ctx, r.isTurnOpen())", "r.turn.End(ctx, false)"},
 		}, "without a slot|over the budget"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -38,7 +38,8 @@ type node struct {
 	// settings are in its config, and coming are on their way there.
 	settings, coming settings
 
-	isUp bool
+	isUp     bool
+	bootedAt time.Time
 	// thisBoot ends with a power cut, by halt.
 	thisBoot   context.Context
 	halt       context.CancelFunc
@@ -58,6 +59,7 @@ type node struct {
 	fenceSide
 	memorySide
 	defaultsSide
+	turnSide
 	history
 }
 
@@ -74,6 +76,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.cluster = w.server.AddNode(n.name)
 	n.cluster.Before, n.cluster.After = n.beforeCall, n.afterCall
 	n.labelCanary()
+	n.chooseForm()
 	n.installNova()
 	n.chooseDefaults()
 	n.Write("/program", "")
@@ -127,6 +130,7 @@ func (n *node) configure(s settings) {
 	if s.invalid {
 		text += "kubeReserved: [\n"
 	}
+	n.configText = text
 	n.Write(config.DefaultPath, text)
 	n.filesChanged()
 }
@@ -145,7 +149,8 @@ func (n *node) status() nodeapi.Status { return nodeapi.ParseStatus(n.cluster.Ob
 func (n *node) boot() {
 	w := n.world
 	n.thisBoot, n.halt = context.WithCancel(w.ctx)
-	n.isUp = true
+	n.isUp, n.bootedAt = true, time.Now()
+	n.register()
 	n.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get("tlsCertFile").Value != "" }
 	if boot := n.thisBoot; n.Attach(nil).IsLink(bootUnitLink) {
 		n.guards++
@@ -168,13 +173,14 @@ func (n *node) boot() {
 	})
 }
 
-// newAgent returns a process that can do nothing once ctx has ended. Only the daemon's credential takes Leases.
+// newAgent returns a process that can do nothing once ctx has ended. Only a pod's daemon has a credential of its own.
 func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 	h := n.Attach(func(step, name string) error {
 		if ctx.Err() == nil {
 			n.step()
 		}
 		n.isStale = n.isStale || step == "rename" && name == state.Path
+		n.hasWrittenFence = n.hasWrittenFence || step == "rename" && name == podsDropIn
 		return ctx.Err()
 	})
 	log := slog.New(slog.DiscardHandler)
@@ -183,8 +189,10 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 	}
 	loader, api := &config.Loader{Host: h}, kube.API(n.cluster)
 	if isDaemon {
-		loader.Given, api = maps.Clone(n.flags), fakenode.Coordinator{Cluster: n.cluster}
-		loader.Given["kubeconfig"] = "/daemonset.conf"
+		loader.Given = maps.Clone(n.flags)
+	}
+	if isDaemon && !n.isUnit {
+		loader.Given["kubeconfig"], api = "/daemonset.conf", fakenode.Coordinator{Cluster: n.cluster}
 	}
 	a := agent.New(loader, log)
 	a.Program, a.Parser = "/program", &n.world.parser

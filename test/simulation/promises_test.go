@@ -8,7 +8,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
@@ -87,17 +86,19 @@ func (n *node) check() {
 	n.checkCPUs()
 	n.checkMemory()
 	n.checkFences()
-	if n.isUp && n.killDaemon == nil && n.guards == 0 && n.cluster.Object.Spec.Unschedulable {
-		n.world.fail(n.name, "it is cordoned, and neither an agent nor a guard is there to lift that")
-	}
+	n.followFence()
+	n.checkClosure()
 }
 
 func (n *node) followJournal() {
 	if n.isStale {
 		n.isStale = false
-		parts := n.state().Parts
-		n.followKubelet(parts.Kubelet)
-		n.followHandover(parts.Nova.Handover)
+		s := n.state()
+		if s.Applied != nil {
+			n.followRevision(s.Applied.Revision)
+		}
+		n.followKubelet(s.Parts.Kubelet)
+		n.followHandover(s.Parts.Nova.Handover)
 	}
 	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
 		n.hasFailed = false
@@ -164,20 +165,11 @@ func (n *node) sawKubeletTouched() {
 	}
 	w.tell(n.name, "restart", "")
 	n.isChanging = true
-	busy := w.busy()
-	// A node that has read the slots may take one for this long, whatever happens meanwhile.
-	const inFlight = 20 * time.Second
-	_, hasSlot := n.slot()
+	n.checkTurn("restarts kubelet")
 	onDisk, _ := n.systemd.OnDisk()
 	switch {
-	case len(busy) > w.budget:
-		w.fail(n.name, fmt.Sprintf("%v are changing or have rolled back, which is over the budget", busy))
-	case !hasSlot:
-		w.fail(n.name, "it restarts kubelet without a slot")
-	case !n.isMending && !n.hasFailed && !w.haltShown.IsZero() && n.slotTaken.Sub(w.haltShown) > inFlight:
-		w.fail(n.name, "it restarts kubelet in a rollout that has halted")
-	case !n.cluster.Object.Spec.Unschedulable:
-		w.fail(n.name, "it restarts kubelet without a cordon")
+	case !n.cluster.IsClosed():
+		w.fail(n.name, "it restarts kubelet while its Node takes new pods")
 	case n.flags["override"] == "" && onDisk.CPU().Allocatable(span(0, cpus-1)) < cpupool.Millicores(1000*n.jobs()):
 		w.fail(n.name, "it restarts kubelet with too little room for its pods")
 	}
@@ -220,8 +212,8 @@ func (n *node) lacks(s settings) string {
 		return "its handover has not ended"
 	case n.status().State != nodeapi.Applied || !strings.Contains(object.Annotations[nodeapi.ReservationAnnotation], fmt.Sprintf(`"defaultPool":"%d"`, s.forPods)):
 		return "the Node does not show the pools"
-	case object.Spec.Unschedulable || kube.HasOurCordon(&object):
-		return "it is cordoned"
+	case n.cluster.IsClosed():
+		return "it takes no pods"
 	case n.guards > 0 || n.Attach(nil).Exists(state.GuardProgram):
 		return "its guard is left"
 	}

@@ -21,10 +21,10 @@ type workload struct {
 	started int
 }
 
-// addPod is the scheduler, which fills a Node that is not cordoned.
+// addPod is the scheduler, which fills a Node that is neither cordoned nor tainted.
 func (n *node) addPod() {
 	w := n.world
-	if !n.isUp || n.systemd.Config == nil || n.cluster.Object.Spec.Unschedulable || !n.reachesAPI() || n.jobs() >= n.podCPUs.Size() {
+	if !n.isUp || n.systemd.Config == nil || n.cluster.IsClosed() || !n.reachesAPI() || n.jobs() >= n.podCPUs.Size() {
 		return
 	}
 	n.started++

@@ -6,6 +6,18 @@ labels:
 {{- end }}
 
 {{/*
+These two give "true" or nothing. After --reuse-values, a value that an earlier
+chart did not have is missing, so the templates allow for that.
+*/}}
+{{- define "kubelet-cpu-agent.hasController" -}}
+{{- if or .Values.controller.enabled (.Values.nova).namespace }}true{{ end }}
+{{- end }}
+
+{{- define "kubelet-cpu-agent.hasPolicies" -}}
+{{- if and .Values.agent.admissionPolicy (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
+{{/*
 The user's text with "observe" appended, which keeps its line numbers. It is
 read back, since appending to some YAML gives something else.
 */}}

@@ -8,6 +8,7 @@ metadata:
   {{- include "kubelet-cpu-agent.labels" "kubelet-cpu-agent" | nindent 2 }}
 data:
   {{- dict "config.yaml" (include "kubelet-cpu-agent.config" .Values.agent) | toYaml | nindent 2 }}
+  {{- include "kubelet-cpu-agent.checkConfig" . }}
   {{- with .Values.agent.proposed }}
   {{- dict "proposed.yaml" . | toYaml | nindent 2 }}
   {{- end }}

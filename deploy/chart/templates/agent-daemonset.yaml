@@ -5,13 +5,16 @@ imagePullPolicy: {{ .Values.imagePullPolicy }}
 env:
 - {name: KUBELET_CPU_AGENT_HOST_ROOT, value: /host}
 - {name: KUBELET_CPU_AGENT_CONFIG, value: /etc/kubelet-cpu-agent/config.yaml}
-- {name: KUBELET_CPU_AGENT_LISTEN, value: ":9858"}
+- {name: KUBELET_CPU_AGENT_PROBE_ADDRESS, value: "127.0.0.1:9859"}
 - name: KUBELET_CPU_AGENT_NODE_NAME
   valueFrom:
     fieldRef: {fieldPath: spec.nodeName}
 - name: KUBELET_CPU_AGENT_LEASE_NAMESPACE
   valueFrom:
     fieldRef: {fieldPath: metadata.namespace}
+{{- with (.Values.nova).namespace }}
+- {name: KUBELET_CPU_AGENT_NOVA_NAMESPACE, value: {{ quote . }}}
+{{- end }}
 resources: {{ toJson .Values.agent.resources }}
 securityContext:
   privileged: true
@@ -24,6 +27,14 @@ volumeMounts:
 
 {{- if .Values.agent.enabled }}
 # deploy/daemonset gives the reasons for these settings.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: kubelet-cpu-agent
+  {{- include "kubelet-cpu-agent.labels" "kubelet-cpu-agent" | nindent 2 }}
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -43,13 +54,12 @@ spec:
         app.kubernetes.io/name: kubelet-cpu-agent
     spec:
       serviceAccountName: kubelet-cpu-agent
-      priorityClassName: system-node-critical
+      priorityClassName: kubelet-cpu-agent
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
       nodeSelector: {{ toJson .Values.agent.nodeSelector }}
-      tolerations:
-      - operator: Exists
+      tolerations: {{ dig "tolerations" (list (dict "operator" "Exists")) .Values.agent | toJson }}
       hostNetwork: true
       hostPID: true
       {{- if .Values.agent.revert }}
@@ -74,11 +84,11 @@ spec:
         ports:
         - {name: metrics, containerPort: 9858}
         livenessProbe:
-          httpGet: {path: /healthz, port: metrics}
+          httpGet: {path: /healthz, host: 127.0.0.1, port: 9859}
           periodSeconds: 30
           timeoutSeconds: 10
         readinessProbe:
-          httpGet: {path: /readyz, port: metrics}
+          httpGet: {path: /readyz, host: 127.0.0.1, port: 9859}
           timeoutSeconds: 5
       {{- end }}
       volumes:

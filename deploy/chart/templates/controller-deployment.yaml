@@ -1,5 +1,13 @@
-{{- if .Values.controller.enabled }}
+{{- if include "kubelet-cpu-agent.hasController" . }}
 # deploy/controller gives the reasons for these settings.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: nova-workload-controller
+  {{- include "kubelet-cpu-agent.labels" "nova-workload-controller" | nindent 2 }}
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,7 +25,16 @@ spec:
         app.kubernetes.io/name: nova-workload-controller
     spec:
       serviceAccountName: nova-workload-controller
-      priorityClassName: system-cluster-critical
+      priorityClassName: nova-workload-controller
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - {key: pool.kubelet-cpu-agent.io/vm, operator: DoesNotExist}
+              - {key: pool.kubelet-cpu-agent.io/vm-shared, operator: DoesNotExist}
+              - {key: openstack-compute-node, operator: NotIn, values: [enabled]}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
@@ -28,7 +45,7 @@ spec:
       tolerations: {{ toJson . }}
       {{- end }}
       topologySpreadConstraints:
-      - maxSkew: 1
+      - maxSkew: 10
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
@@ -41,9 +58,18 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: controller
-        image: {{ quote .Values.controller.image }}
+        image: {{ .Values.controller.image | default .Values.agent.image | quote }}
         imagePullPolicy: {{ .Values.imagePullPolicy }}
-        args: [run, --namespace=$(POD_NAMESPACE)]
+        command: [nova-workload-controller]
+        args:
+        - run
+        - --namespace=$(POD_NAMESPACE)
+        {{- with (.Values.nova).namespace }}
+        - --nova-namespace={{ . }}
+        {{- end }}
+        {{- with (.Values.nova).cloudSecret }}
+        - --cloud-secret={{ . }}
+        {{- end }}
         env:
         - name: POD_NAMESPACE
           valueFrom:
@@ -88,4 +114,22 @@ spec:
   ports:
   - {name: webhook, port: 443, targetPort: webhook}
   - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: nova-workload-controller
+  namespace: {{ quote .Release.Namespace }}
+  {{- include "kubelet-cpu-agent.labels" "nova-workload-controller" | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: nova-workload-controller
+  policyTypes: [Ingress]
+  ingress:
+  - ports:
+    - {port: webhook}
+  - ports:
+    - {port: metrics}
+    from: {{ dig "metricsFrom" (list (dict "namespaceSelector" dict)) .Values.controller | toJson }}
 {{- end }}

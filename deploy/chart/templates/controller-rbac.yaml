@@ -1,4 +1,4 @@
-{{- if .Values.controller.enabled }}
+{{- if include "kubelet-cpu-agent.hasController" . }}
 # deploy/controller gives the reasons for these settings.
 apiVersion: v1
 kind: ServiceAccount

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 )
@@ -30,8 +31,11 @@ func (g guest) isShutOff() bool { return g.PID == 0 && !g.IsSuspended }
 // describe names the guest as Nova and as libvirt do, and says if it does not run.
 func (g guest) describe() string {
 	name := g.Name
+	if g.Title != "" {
+		name += ", " + strconv.Quote(g.Title)
+	}
 	if g.UUID != "" {
-		name = g.UUID + " (" + g.Name + ")"
+		name = g.UUID + " (" + name + ")"
 	}
 	switch {
 	case g.IsSuspended:

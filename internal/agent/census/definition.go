@@ -33,9 +33,9 @@ func DefinitionDirs() []string {
 
 // definition is the part of libvirt's domain XML that says where a guest runs, and with which memory.
 type definition struct {
-	Name string    `xml:"name"`
-	UUID string    `xml:"uuid"`
-	Nova *struct{} `xml:"metadata>instance"`
+	Name string        `xml:"name"`
+	UUID string        `xml:"uuid"`
+	Nova *novaMetadata `xml:"metadata>instance"`
 	VCPU struct {
 		Count int `xml:",chardata"`
 		pin
@@ -44,6 +44,19 @@ type definition struct {
 	EmulatorPin pin   `xml:"cputune>emulatorpin"`
 	IOPins      []pin `xml:"cputune>iothreadpin"`
 	memoryDefinition
+}
+
+type novaMetadata struct {
+	Name    string `xml:"name"`
+	Project string `xml:"owner>project"`
+}
+
+// title is cut short, since a tenant chooses the name.
+func (m *novaMetadata) title() string {
+	if m == nil || m.Name == "" {
+		return ""
+	}
+	return strings.TrimPrefix(fmt.Sprintf("%.40s/%.40s", m.Project, m.Name), "/")
 }
 
 type pin struct {
@@ -67,7 +80,7 @@ func (d definition) guest(lists host.CPULists) (*Guest, error) {
 	// The CPUs of the vcpu element hold for each thread that has no pin.
 	unpinned, emulator := cpusOf(d.VCPU.pin), cpusOf(d.EmulatorPin)
 	g := &Guest{
-		Name: d.Name, UUID: d.UUID, IsNovas: d.Nova != nil || strings.HasPrefix(d.Name, novaPrefix),
+		Name: d.Name, UUID: d.UUID, Title: d.Nova.title(), IsNovas: d.Nova != nil || strings.HasPrefix(d.Name, novaPrefix),
 		HasNUMA: d.NUMA != nil, Memory: d.memory(),
 	}
 	// Nova gives every pinned guest a NUMA topology.

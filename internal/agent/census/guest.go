@@ -15,6 +15,8 @@ import (
 type Guest struct {
 	// Name is libvirt's. UUID is also Nova's, and is "" if QEMU was given none.
 	Name, UUID string
+	// Title is the project and the name that its owner knows it by, if its definition has them.
+	Title string
 	// IsNovas says that Nova made it.
 	IsNovas bool
 	// PID is 0 for a guest that does not run, and InPod says that its process is in a pod.

@@ -108,7 +108,7 @@ usage, and 3 if plan --exit-code has found changes to make.`,
 		}
 		return nil
 	}
-	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.pause(), a.resume(), a.revert(), a.status(), a.explain(), a.audit(), a.guard())
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.allow(), a.pause(), a.resume(), a.revert(), a.status(), a.explain(), a.audit(), a.guard())
 	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()

@@ -123,7 +123,7 @@ func (a *app) audit() *cobra.Command {
 		if l == nil {
 			return exitFailed
 		}
-		found := ag.Audit(topology, l)
+		found := ag.Audit(ctx, topology, l)
 		return failIf(!found.Passes(), show(a, found, func(t report.Terminal) { t.Audit(found) }))
 	})
 }

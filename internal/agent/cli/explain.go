@@ -27,13 +27,21 @@ func (a *app) explain() *cobra.Command {
 		if len(args) == 0 {
 			return show(a, report.ExplainAll(), report.Terminal.Codes)
 		}
-		// People paste a code with what surrounds it in a reason or a finding.
-		c, isKnown := code.Named(strings.ToLower(strings.Trim(args[0], "[]: ")))
-		if !isKnown {
-			return failure{fmt.Errorf("this version has no finding with the code %.60q; explain without a code lists them all", args[0])}
+		c, err := codeNamed(args[0])
+		if err != nil {
+			return err
 		}
 		explanation := report.Explain(c)
 		return show(a, explanation, func(t report.Terminal) { t.Explanation(explanation) })
 	}
 	return cmd
+}
+
+func codeNamed(text string) (code.Code, error) {
+	// People paste a code with what surrounds it in a reason or a finding.
+	c, isKnown := code.Named(strings.ToLower(strings.Trim(text, "[]: ")))
+	if !isKnown {
+		return c, failure{fmt.Errorf("this version has no finding with the code %.60q; explain without a code lists them all", text)}
+	}
+	return c, nil
 }

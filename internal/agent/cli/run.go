@@ -2,23 +2,20 @@ package cli
 
 import (
 	"context"
-	"net"
-	"net/http"
 	"runtime/debug"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 const (
-	defaultListen = ":9858"
 	// signOffTime is well within the time that the unit gets to stop.
 	signOffTime = 3 * time.Second
 	// gcPercent is half of Go's default. An idle daemon has 2 MB in use, and the default lets that grow to 4.
@@ -33,23 +30,22 @@ func (a *app) run() *cobra.Command {
   sudo kubelet-cpu-agent run --observe --listen 127.0.0.1:9858`,
 	}
 	a.podsFlag(cmd)
+	probes := cmd.Flags().String("probe-address", a.Getenv(config.EnvName("probe-address")), "second `address` to serve on, for a pod's probes, whatever --listen says")
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		debug.SetGCPercent(gcPercent)
 		m := report.NewMetrics(a.Version)
-		daemon := &agent.Daemon{Agent: ag, Reporter: reporter{m}}
+		daemon := &agent.Daemon{Agent: ag}
+		metrics := &server{log: a.log, handler: m.Handler(daemon.Alive)}
+		listen := func(c *config.Config) { metrics.moveTo(ctx, listenAddress(c, ag.Host)) }
+		daemon.Reporter = reporter{m, listen}
 		ag.Applying = func(status nodeapi.Status) {
 			m.Applying()
 			notifyStatus(status)
 		}
 		// Bad settings are the daemon's to report, for which it needs the port.
 		settings, _ := ag.Settings.Load()
-		address := settings.Listen
-		if address == "" && ag.Host.Live {
-			address = defaultListen
-		}
-		if address != "" && address != "off" {
-			go a.serve(ctx, address, m.Handler(daemon.Alive))
-		}
+		listen(settings)
+		(&server{log: a.log, handler: metrics.handler}).moveTo(ctx, *probes)
 		go watchdog(ctx, daemon.Alive)
 		daemon.Run(ctx)
 		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), signOffTime)
@@ -62,12 +58,17 @@ func (a *app) run() *cobra.Command {
 }
 
 // reporter tells systemd, as well as Prometheus.
-type reporter struct{ *report.Metrics }
+type reporter struct {
+	*report.Metrics
+	// listen moves the metrics to where the settings now want them.
+	listen func(*config.Config)
+}
 
 func (reporter) Booted() { notify(systemd.SdNotifyReady) }
 
 func (r reporter) Reconciled(result *outcome.Outcome, took time.Duration) {
 	r.Metrics.Reconciled(result, took)
+	r.listen(result.Settings)
 	notifyStatus(result.Status)
 	if result.Acted() {
 		// Give back what the pod list took, rather than hold it until the next change.
@@ -95,22 +96,4 @@ func watchdog(ctx context.Context, alive func() bool) {
 			}
 		}
 	}
-}
-
-// serve keeps trying a port that is taken, which must not stop the agent's work.
-func (a *app) serve(ctx context.Context, address string, handler http.Handler) {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	isReported := false
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err == nil {
-			a.log.Info("serving metrics", "address", listener.Addr().String())
-			err = server.Serve(listener)
-		}
-		if !isReported && ctx.Err() == nil {
-			a.log.Error("cannot serve metrics, and will keep trying", "error", err)
-			isReported = true
-		}
-	}, 10*time.Second)
 }

@@ -56,7 +56,7 @@ func (a *app) status() *cobra.Command {
 	f.BoolVar(&s.proposed, "proposed", false, "group the nodes by what "+config.ProposalName+" would do to them")
 	f.StringVar(&s.kubeconfig, "kubeconfig", a.Getenv(config.EnvName("kubeconfig")), "kubeconfig `file` (default: as kubectl finds it)")
 	f.StringVarP(&s.selector, "selector", "l", "", "label `selector` for the Nodes")
-	f.StringVar(&s.namespace, "lease-namespace", cmp.Or(a.Getenv(config.EnvName("lease-namespace")), nodeapi.DefaultNamespace), "`namespace` of the Leases that coordinate restarts")
+	f.StringVar(&s.namespace, "lease-namespace", cmp.Or(a.Getenv(config.EnvName("lease-namespace")), nodeapi.DefaultNamespace), "`namespace` of the Leases with which nodes take turns")
 	f.BoolVar(&s.wait, "wait", false, "show progress until every agent is done, with the file of --config if that is given; exit with 1 if that cannot happen")
 	f.BoolVar(&s.observe, "observe", false, "with --wait and --config, whether the agents are to observe, where Helm or a flag says that (default: as in the file)")
 	f.DurationVar(&s.stableFor, "stable-for", 5*time.Second, "`time` that a result must last before --wait believes it")

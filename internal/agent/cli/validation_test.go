@@ -107,7 +107,6 @@ func TestWhatSomeNodeAccepts(t *testing.T) {
 		"memory: {platform: 33.3%, default: 33.3%, vm: 33.4%}":                                "",
 		"memory: {platform: 8Gi, default: 900Ti, vm: 0}\npools: {vm: {cores: 1}}":             "",
 		"memory: {platform: 8Gi, default: rest}\npools: {default: 0-3, vm: rest}":             "warning memory-split",
-		"reserve: strict\npools: {shared: {cores: 1}}\noverride: strict-fences-pool":          "warning strict-fences-pool",
 		"reserve: strict\n" + worker + "{cpuManagerPolicyOptions: {full-pcpus-only: 'true'}}": "",
 		"reserve: cpuset\n" + worker + "{systemReservedCgroup: /system.slice}":                "warning reserved-cgroup",
 		"fence: pods\n" + worker + "{cgroupDriver: cgroupfs}":                                 "",

@@ -34,7 +34,7 @@ func IsRoutine(found finding.List) bool {
 	return slices.ContainsFunc(found, func(f finding.Finding) bool { return lookUp(f.Code).Routine })
 }
 
-// Overridable returns the codes that the override setting takes, sorted.
+// Overridable returns the codes that allow and --override take, sorted.
 func Overridable() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(byName)), func(name string) bool { return !byName[name].Overridable })
 }

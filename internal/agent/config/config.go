@@ -81,7 +81,6 @@ type Config struct {
 
 	MaxConcurrentRestarts int
 	LeaseNamespace        string
-	Stagger               time.Duration
 
 	// Nova is nil, and NovaConfig "", to find out how nova-compute reads its settings.
 	Nova          *bool
@@ -144,9 +143,9 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.Var(value(&c.MaxRestartsPerHour, 6, atLeast(1)), "max-restarts-per-hour", "`number` of restarts in an hour after which changes wait")
 	f.Var(&codes{&c.Override}, "override", "go ahead despite the finding with this `code`; can be repeated")
 
-	f.Var(value(&c.MaxConcurrentRestarts, 1, atLeast(0)), "max-concurrent-restarts", "`number` of nodes that may restart kubelet at once; 0 for no coordination")
-	f.Var(value(&c.LeaseNamespace, nodeapi.DefaultNamespace, namespace), "lease-namespace", "`namespace` of the Leases that coordinate restarts")
-	f.Var(value(&c.Stagger, 30*time.Second, duration(0)), "stagger", "longest `time` by which the daemon delays a restart that it cannot coordinate with other nodes")
+	f.Var(value(&c.MaxConcurrentRestarts, 1, atLeast(0)), "max-concurrent-restarts", "`number` of nodes that may change at once; 0 for all of them")
+	f.Var(value(&c.LeaseNamespace, nodeapi.DefaultNamespace, namespace), "lease-namespace", "`namespace` of the Leases with which nodes take turns")
+	f.Var(value(new(time.Duration), 0, duration(0)), "stagger", "`time` that has no effect, and is accepted because stored configs have it")
 
 	f.Var(optionalBoolean(&c.Nova), "nova", "publish Nova's settings on the Node for its pod, or with false give Nova none (default: deliver them as nova-compute reads them)")
 	f.Var(value(&c.NovaConfig, "", novaPath), "nova-config", "write Nova's settings to this `file` (default: one in the directory that the host's nova-compute reads)")

@@ -22,7 +22,8 @@ const clean = `kubeReserved: 1500m
 reserve: cpuset
 nova: true
 maxRestartsPerHour: 3
-override: [fight, pods-unknown]
+fence: [pods, irq]
+stagger: 30s
 roles: {guests: vm}
 pools:
   platform: {cores: 2, per: machine}
@@ -32,7 +33,7 @@ pools:
 `
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
-	const want = "1500m cpuset true 3 [fight pods-unknown] map[guests:vm] " +
+	const want = "1500m cpuset true 3 pods,irq map[guests:vm] " +
 		"[{platform   false 2 0 true false} {guests   false 0 50 false false} {dpdk  2-3 false 0 0 false false} {default   false 0 0 false true}]"
 	for name, text := range map[string]string{
 		"clean": clean,
@@ -41,7 +42,7 @@ Kube_Reserved : " 1.5 "
 RESERVE: CpuSet   
 nova: "Yes"
 max-restarts-per-hour: "3"
-override: Fight, pods-unknown
+fence: Pods, irq
 Roles: {Guests: VM}
 settle:
 pools: {platform: {Cores: "2", per: Machine}, guests: {percent: 50%}, dpdk: [2, "3"], default: {cpus: Rest}}
@@ -49,7 +50,7 @@ pools: {platform: {Cores: "2", per: Machine}, guests: {percent: 50%}, dpdk: [2, 
 	} {
 		for how, save := range fakenode.Saves() {
 			c, err := load(t, save(text), nil)
-			if got := fmt.Sprintln(c.KubeReserved, c.Reserve, ptr.Deref(c.Nova, false), c.MaxRestartsPerHour, c.Override, c.Roles, c.Pools); err != nil || got != want+"\n" {
+			if got := fmt.Sprintln(c.KubeReserved, c.Reserve, ptr.Deref(c.Nova, false), c.MaxRestartsPerHour, c.Fences, c.Roles, c.Pools); err != nil || got != want+"\n" {
 				t.Errorf("%s, %s: %s%v", name, how, got, err)
 			}
 		}
@@ -68,7 +69,7 @@ func TestBadConfig(t *testing.T) {
 		"canary: {soak: 1m}":                         "it needs nodeLabels",
 		"canary: {nodeLabels: {a: 'b,c=d'}}":         "no Node can have such a label",
 		"canary: {nodeLabels: {a: b}, soak: 10}":     "want a time with its unit",
-		"override: all":                              "each by its name",
+		"override: [fight]":                          "allow CODE --node NODE",
 		"kubeReserved: 1,5":                          "not an amount of CPU",
 		"reserve: [count]":                           "want a single value",
 		"- a":                                        "want a mapping",

@@ -49,8 +49,9 @@ func (c *Config) parseFile(data []byte, flags *pflag.FlagSet) error {
 		"kubelet":    c.parseTemplates,
 	}
 	flags.VisitAll(func(flag *pflag.Flag) { keys[Key(flag.Name)] = scalar(flag.Value.Set) })
-	for _, list := range []string{"override", "fence"} {
-		keys[list] = oneOrMany(flags.Lookup(list).Value.Set)
+	keys["fence"] = oneOrMany(flags.Lookup("fence").Value.Set)
+	keys["override"] = func(*yaml.Node) error {
+		return errors.New("it would hold on every node for ever; remove it, and let one change go ahead with: kubelet-cpu-agent allow CODE --node NODE")
 	}
 	if err := keys.parse(docs[0]); err != nil {
 		return err

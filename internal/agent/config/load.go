@@ -129,9 +129,6 @@ func (l *Loader) build(data []byte) (*Config, error) {
 	if facts, given := l.Given["facts"]; given && !isOff(facts) {
 		c.Pools, c.Profiles = nil, nil
 	}
-	if _, given := l.Given["override"]; given {
-		c.Override = nil
-	}
 	if _, given := l.Given["fence"]; given {
 		c.Fences = nil
 	}

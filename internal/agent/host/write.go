@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"path/filepath"
 )
 
@@ -184,4 +185,12 @@ func (h *Host) RestoreSpare(name string, want []byte) error {
 // DropSpare removes all that the agent has left beside a file.
 func (h *Host) DropSpare(name string) error {
 	return h.change(name, func(local string) error { return h.unlink(beside(local, "old"), beside(local, "tmp")) })
+}
+
+// RemoveDirOf removes the directory of a drop-in that is gone, unless that is a link or holds someone else's.
+func (h *Host) RemoveDirOf(name string) {
+	// A write that was cut short leaves a file beside the drop-in.
+	if dir := path.Dir(name); h.DropSpare(name) == nil && !h.IsLink(dir) {
+		_ = h.Remove(dir)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	utilclock "k8s.io/utils/clock"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 const (
@@ -32,6 +35,11 @@ type Client struct {
 	rest  *rest.RESTClient
 	node  string
 	clock clock
+	// loan is set if rest has kubelet's credential, and kubelets may be if it has another.
+	loan     *loan
+	kubelets func(context.Context) (*rest.Config, error)
+	// listsAsKubelet says that rest may not list pods, and that kubelet's credential has.
+	listsAsKubelet bool
 }
 
 // NewClient returns a client for the named Node. It does not connect.
@@ -40,6 +48,11 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 }
 
 func newClient(config *rest.Config, node string, clock clock) (*Client, error) {
+	client, err := restClient(config, clock)
+	return &Client{rest: client, node: node, clock: clock}, err
+}
+
+func restClient(config *rest.Config, clock clock) (*rest.RESTClient, error) {
 	// The scheme is for errors alone; objects go through encoding/json.
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
@@ -48,8 +61,7 @@ func newClient(config *rest.Config, node string, clock clock) (*Client, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent, config.WarningHandler, config.QPS = "kubelet-cpu-agent", rest.NoWarnings{}, -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &politeTransport{next: next, clock: clock} })
-	client, err := rest.RESTClientFor(config)
-	return &Client{rest: client, node: node, clock: clock}, err
+	return rest.RESTClientFor(config)
 }
 
 // do sends a request, and decodes the answer. The timeout is for each try.
@@ -73,12 +85,14 @@ func do[T any](ctx context.Context, timeout time.Duration, request *rest.Request
 
 // Node returns the Node.
 func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
-	return c.NodeNamed(ctx, c.node)
+	return do[corev1.Node](ctx, callTimeout, c.rest.Get().Resource("nodes").Name(c.node))
 }
 
 // NodeNamed returns any Node.
 func (c *Client) NodeNamed(ctx context.Context, name string) (*corev1.Node, error) {
-	return do[corev1.Node](ctx, callTimeout, c.rest.Get().Resource("nodes").Name(name))
+	return asAgent(ctx, c, func(client *rest.RESTClient) (*corev1.Node, error) {
+		return do[corev1.Node](ctx, callTimeout, client.Get().Resource("nodes").Name(name))
+	})
 }
 
 // Nodes returns the Nodes that match a label selector.
@@ -88,7 +102,7 @@ func (c *Client) Nodes(ctx context.Context, selector string) ([]corev1.Node, err
 
 // AgentPods returns the agent's own pods, in any namespace.
 func (c *Client) AgentPods(ctx context.Context) ([]corev1.Pod, error) {
-	return listAll[corev1.Pod](ctx, c, "pods", "app.kubernetes.io/name=kubelet-cpu-agent")
+	return listAll[corev1.Pod](ctx, c, "pods", "app.kubernetes.io/name="+nodeapi.AgentName)
 }
 
 // page is one answer to a list.
@@ -115,7 +129,9 @@ func listAll[T any](ctx context.Context, c *Client, resource, selector string) (
 // CachedNodes is Nodes for a question that a whole fleet asks again and again. The API server
 // answers from its cache, which may be a moment behind, and spares etcd a read of every Node.
 func (c *Client) CachedNodes(ctx context.Context, selector string) ([]corev1.Node, error) {
-	list, err := do[corev1.NodeList](ctx, listTimeout, c.rest.Get().Resource("nodes").Param("labelSelector", selector).Param("resourceVersion", "0"))
+	list, err := asAgent(ctx, c, func(client *rest.RESTClient) (*corev1.NodeList, error) {
+		return do[corev1.NodeList](ctx, listTimeout, client.Get().Resource("nodes").Param("labelSelector", selector).Param("resourceVersion", "0"))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -123,14 +139,30 @@ func (c *Client) CachedNodes(ctx context.Context, selector string) ([]corev1.Nod
 }
 
 // Pods returns the pods that are bound to the Node.
-func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) { return c.pods(ctx, c.rest.Get()) }
+func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) { return c.pods(ctx, "") }
 
 // CachedPods is to Pods what CachedNodes is to Nodes.
 func (c *Client) CachedPods(ctx context.Context) ([]corev1.Pod, error) {
-	return c.pods(ctx, c.rest.Get().Param("resourceVersion", "0"))
+	return c.pods(ctx, "0")
 }
 
-func (c *Client) pods(ctx context.Context, get *rest.Request) ([]corev1.Pod, error) {
+func (c *Client) pods(ctx context.Context, version string) ([]corev1.Pod, error) {
+	if !c.listsAsKubelet {
+		pods, err := c.listPods(ctx, c.rest.Get().Param("resourceVersion", version))
+		if !apierrors.IsForbidden(err) || c.kubelets == nil {
+			return pods, err
+		}
+	}
+	var pods []corev1.Pod
+	kubelet, err := c.asKubelet(ctx)
+	if err == nil {
+		pods, err = c.listPods(ctx, kubelet.Get().Param("resourceVersion", version))
+	}
+	c.listsAsKubelet = err == nil
+	return pods, err
+}
+
+func (c *Client) listPods(ctx context.Context, get *rest.Request) ([]corev1.Pod, error) {
 	list, err := do[corev1.PodList](ctx, listTimeout, get.Resource("pods").Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", c.node).String()))
 	if err != nil {
 		return nil, err
@@ -144,7 +176,13 @@ func (c *Client) Patch(ctx context.Context, patch Patch) (*corev1.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return do[corev1.Node](ctx, callTimeout, c.rest.Patch(types.MergePatchType).Resource("nodes").Name(c.node).Body(body))
+	call := func(client *rest.RESTClient) (*corev1.Node, error) {
+		return do[corev1.Node](ctx, callTimeout, client.Patch(types.MergePatchType).Resource("nodes").Name(c.node).Body(body))
+	}
+	if patch.Spec.Taints != nil {
+		return asAgent(ctx, c, call)
+	}
+	return call(c.rest)
 }
 
 // Event records an Event on the Node, where kubelet records its own.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -10,6 +11,9 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // Credentials say how to reach the API server.
@@ -17,8 +21,13 @@ type Credentials struct {
 	// Kubeconfig is a local file; without one, InPod asks for the service account.
 	Kubeconfig string
 	InPod      bool
-	// IsKubelets says that Kubeconfig is the one that kubelet uses.
+	// IsKubelets says that Kubeconfig is the one that kubelet uses. The rights that it lacks
+	// are then borrowed from a pod in Namespace.
 	IsKubelets bool
+	Namespace  string
+	// Otherwise Kubelets may name that file on the Host, for a credential that may not list pods.
+	Kubelets string
+	Host     *host.Host
 	// NodeName is "" to take it from the certificate, or else from Hostname.
 	NodeName, Hostname string
 }
@@ -40,7 +49,15 @@ func Connect(c Credentials) (API, string, error) {
 		return nil, "", errors.New("the Node's name is not known; give it in the setting nodeName")
 	}
 	client, err := NewClient(config, name)
-	return client, name, err
+	if err != nil {
+		return nil, "", err
+	}
+	if c.IsKubelets {
+		client.loan = &loan{namespace: c.Namespace, anonymous: rest.AnonymousClientConfig(config)}
+	} else if c.Kubelets != "" {
+		client.kubelets = func(ctx context.Context) (*rest.Config, error) { return loadFromHost(ctx, c.Host, c.Kubelets) }
+	}
+	return client, name, nil
 }
 
 // loadKubeconfig reads the one file. It never falls back to the user's
@@ -50,6 +67,10 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return currentContext(file)
+}
+
+func currentContext(file *clientcmdapi.Config) (*rest.Config, error) {
 	return clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 }
 

@@ -16,7 +16,9 @@ func leases(request *rest.Request, namespace string) *rest.Request {
 
 // Slots returns the Leases that coordinate restarts.
 func (c *Client) Slots(ctx context.Context, namespace string) ([]coordinationv1.Lease, error) {
-	list, err := do[coordinationv1.LeaseList](ctx, callTimeout, leases(c.rest.Get(), namespace).Param("labelSelector", nodeapi.SlotLabel))
+	list, err := asAgent(ctx, c, func(client *rest.RESTClient) (*coordinationv1.LeaseList, error) {
+		return do[coordinationv1.LeaseList](ctx, callTimeout, leases(client.Get(), namespace).Param("labelSelector", nodeapi.SlotLabel))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -25,16 +27,20 @@ func (c *Client) Slots(ctx context.Context, namespace string) ([]coordinationv1.
 
 // PutSlot creates a Lease, or updates one if nobody has since it was read.
 func (c *Client) PutSlot(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	if lease.ResourceVersion == "" {
-		return send(ctx, leases(c.rest.Post(), lease.Namespace), lease)
-	}
-	return send(ctx, leases(c.rest.Put(), lease.Namespace).Name(lease.Name), lease)
+	return asAgent(ctx, c, func(client *rest.RESTClient) (*coordinationv1.Lease, error) {
+		if lease.ResourceVersion == "" {
+			return send(ctx, leases(client.Post(), lease.Namespace), lease)
+		}
+		return send(ctx, leases(client.Put(), lease.Namespace).Name(lease.Name), lease)
+	})
 }
 
 // DeleteSlot deletes a Lease, if nobody has changed it since it was read.
 func (c *Client) DeleteSlot(ctx context.Context, lease *coordinationv1.Lease) error {
-	_, err := send(ctx, leases(c.rest.Delete(), lease.Namespace).Name(lease.Name), &metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion},
+	_, err := asAgent(ctx, c, func(client *rest.RESTClient) (*metav1.DeleteOptions, error) {
+		return send(ctx, leases(client.Delete(), lease.Namespace).Name(lease.Name), &metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion},
+		})
 	})
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -68,6 +69,18 @@ func (l *Link) Patch(ctx context.Context, patch Patch) error {
 		l.Node = node
 	}
 	return err
+}
+
+// Edit reads the Node and patches it, again if kubelet or anyone else has written to it in between.
+func (l *Link) Edit(ctx context.Context, edit func(*Patch)) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if l.ReadNode(ctx) == nil {
+			return l.Fault
+		}
+		patch := NewPatch(l.Node)
+		edit(&patch)
+		return l.Patch(ctx, patch)
+	})
 }
 
 // Pods lists the Node's pods. It spares the wait if the Node could not be read either.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,8 @@ type Patch struct {
 	} `json:"metadata"`
 	Spec struct {
 		Unschedulable *bool `json:"unschedulable,omitempty"`
+		// Taints replace the whole list.
+		Taints *[]corev1.Taint `json:"taints,omitempty"`
 	} `json:"spec,omitzero"`
 
 	node *corev1.Node
@@ -50,12 +53,36 @@ func set(patch map[string]*string, current map[string]string, key, value string)
 	}
 }
 
+// IfUnchanged makes the patch fail if the Node has changed since it was read.
+func (p *Patch) IfUnchanged() { p.Metadata.ResourceVersion = p.node.ResourceVersion }
+
+// Taint keeps new pods off the Node, unless they tolerate the key.
+func (p *Patch) Taint(key string) {
+	if !HasTaint(p.node, key) {
+		p.IfUnchanged()
+		p.Spec.Taints = new(append(slices.Clone(p.node.Spec.Taints), corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule}))
+	}
+}
+
+// Untaint removes the taints with a key.
+func (p *Patch) Untaint(key string) {
+	if HasTaint(p.node, key) {
+		p.IfUnchanged()
+		p.Spec.Taints = new(slices.DeleteFunc(slices.Clone(p.node.Spec.Taints), func(t corev1.Taint) bool { return t.Key == key }))
+	}
+}
+
+// HasTaint reports whether there is a Node, and it has a taint with the key.
+func HasTaint(node *corev1.Node, key string) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
 // Cordon keeps new pods off the Node, and marks that as the agent's doing. Anyone
 // else's cordon stays theirs.
 func (p *Patch) Cordon() {
 	if !p.node.Spec.Unschedulable {
-		// The patch fails if someone else has cordoned the Node since it was read.
-		p.Metadata.ResourceVersion, p.Spec.Unschedulable = p.node.ResourceVersion, new(true)
+		p.IfUnchanged()
+		p.Spec.Unschedulable = new(true)
 		p.Annotate(nodeapi.CordonAnnotation, "true")
 	}
 }
@@ -67,7 +94,7 @@ func HasOurCordon(node *corev1.Node) bool {
 
 // IsEmpty reports whether the patch would change nothing.
 func (p *Patch) IsEmpty() bool {
-	return len(p.Metadata.Annotations)+len(p.Metadata.Labels) == 0 && p.Spec.Unschedulable == nil
+	return len(p.Metadata.Annotations)+len(p.Metadata.Labels) == 0 && p.Spec.Unschedulable == nil && p.Spec.Taints == nil
 }
 
 // Allocatable returns the Node's allocatable CPU.

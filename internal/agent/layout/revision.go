@@ -8,8 +8,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 )
 
-// label gives the layout its revision. That is only a name for people: one that is
-// as the last applied one keeps its name, and nothing is decided by comparing two.
+// label gives the layout its revision. One that is as the last applied one keeps its name,
+// which another version of the agent may have given. So only IsNew compares it with that one.
 func (l *Layout) label(applied *state.Applied) {
 	l.IsNew = applied == nil || applied.MemoryIsLost || describe(applied) != describe(&l.Record) || applied.Template != l.Record.Template
 	if !l.IsNew {

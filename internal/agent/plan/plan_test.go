@@ -77,7 +77,7 @@ func TestMake(t *testing.T) {
 		goal := plan.Goal{Want: want, Last: last}
 		pods := part{
 			claim:  plan.Claim{Tenant: layout.Pods, CPUs: one},
-			wanted: []plan.Step{{ID: "restart", Phase: plan.Restart, Needs: plan.Cordon, Takes: two, Frees: one}},
+			wanted: []plan.Step{{ID: "restart", Phase: plan.Restart, Needs: plan.Closure, Takes: two, Frees: one}},
 			last:   []plan.Step{{ID: "repair", Phase: plan.Repair}, {ID: "restart for the last", Phase: plan.Restart}},
 		}
 		guests := part{

@@ -55,10 +55,10 @@ type Need int
 // The needs.
 const (
 	Nothing Need = iota
-	// Turn is the node's turn in the rollout.
+	// Turn is the node's turn in the rollout. The loop also asks that for every other step that changes the layout.
 	Turn
-	// Cordon is a cordoned Node, and the rollback guard.
-	Cordon
+	// Closure is a Node that takes no new pods, and the rollback guard.
+	Closure
 )
 
 // ByHand follows the name in Step.Restarts if the agent does not make that restart.

@@ -26,7 +26,7 @@ func Explain(c code.Code) Explanation {
 		e.Effect += " As a warning it stops nothing, but the node is not Applied."
 	}
 	if c.Overridable {
-		e.Effect += " If you know better, you can override it."
+		e.Effect += " If you know better, let one change go ahead with: kubelet-cpu-agent allow " + c.Name + " --node NODE"
 	}
 	return e
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -119,6 +120,9 @@ func (t Terminal) Node(node rollout.NodeStatus) {
 		t.remark(yellow, "warning", remark)
 	}
 	for _, remark := range node.Obstacles {
+		if c, _ := code.Named(remark.Code); c.Overridable && !c.Routine {
+			remark.Remedy += fmt.Sprintf(" If you know better: kubelet-cpu-agent allow %s --node %s", c.Name, node.Name)
+		}
 		t.remark(red, "in the way", remark)
 	}
 }

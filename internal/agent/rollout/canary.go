@@ -16,10 +16,12 @@ import (
 
 // Canaries is what a config's canaries mean for this node.
 type Canaries struct {
-	// Findings say why it may not yet start on the config.
+	// Findings say why it may not yet start on its change.
 	Findings finding.List
 	// HaveConfig says that one of them reports that config. Nodes that still have an earlier one then wait too.
 	HaveConfig bool
+	// Revisions are those of their layouts. There are none if this node is a canary.
+	Revisions []string
 }
 
 // CheckCanaries looks at the canaries that a config names.
@@ -41,21 +43,22 @@ func CheckCanaries(ctx context.Context, link *kube.Link, c *config.Config) Canar
 			return Canaries{Findings: found}
 		}
 		all.Findings, all.HaveConfig = code.Join(all.Findings, found), all.HaveConfig || row.Config == c.ID
+		all.Revisions = append(all.Revisions, row.Revision)
 	}
 	return all
 }
 
 func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) ([]corev1.Node, error) {
 	if link.Node == nil {
-		return nil, fmt.Errorf("the config is new, and its canaries cannot be read: %w", link.Fault)
+		return nil, fmt.Errorf("the canaries go first, and cannot be read: %w", link.Fault)
 	}
 	nodes, err := link.API.CachedNodes(ctx, canary.NodeLabels.String())
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, code.CanaryMissing.Error("the config names canaries, and the agent's credential may not list Nodes",
-			"Give the agent a credential that may, as docs/unit-rollout.md shows, or remove canary from the config.")
+			"Let units take turns, as docs/install.md shows, or remove canary from the config.")
 	case err != nil:
-		return nil, fmt.Errorf("the config is new, and its canaries cannot be read: %w", err)
+		return nil, fmt.Errorf("the canaries go first, and cannot be read: %w", err)
 	case len(nodes) == 0:
 		return nil, code.CanaryMissing.Error("no Node has the canary's labels "+canary.NodeLabels.String(),
 			"Label a Node that runs the agent, or correct canary in the config.")
@@ -65,7 +68,7 @@ func listCanaries(ctx context.Context, link *kube.Link, canary *config.Canary) (
 
 func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.List {
 	failed := func(why string) finding.List {
-		return finding.List{code.CanaryFailed.Error(fmt.Sprintf("this node does not start on the new config, because the canary %s %s", node.Name, why),
+		return finding.List{code.CanaryFailed.Error(fmt.Sprintf("this node does not start on its change, because the canary %s %s", node.Name, why),
 			"Correct the config, or repair that node. kubelet-cpu-agent status shows its reason.")}
 	}
 	row = row.checked(node, signs{isAtWork: row.State == nodeapi.Applying})
@@ -83,7 +86,12 @@ func checkCanary(node *corev1.Node, row NodeStatus, c *config.Config) finding.Li
 	case row.State == nodeapi.RolledBack || row.State == nodeapi.Blocked || row.State == nodeapi.Paused:
 		return failed("is " + string(row.State))
 	}
+	return WaitForCanaries(c)
+}
+
+// WaitForCanaries is the finding of a node that does.
+func WaitForCanaries(c *config.Config) finding.List {
 	return finding.List{code.WaitingForCanary.Error(
-		fmt.Sprintf("the Nodes with the labels %s must first run the new config for %s", c.Canary.NodeLabels, c.Canary.Soak),
+		fmt.Sprintf("the Nodes with the labels %s go first, and must then be healthy for %s", c.Canary.NodeLabels, c.Canary.Soak),
 		"The daemon then goes ahead. They must have the very same config as this node, whose ID is "+c.ID+".")}
 }

@@ -20,7 +20,7 @@ const (
 	bootUnitLink = "/etc/systemd/system/multi-user.target.wants/" + bootUnit
 )
 
-// The unit reports ready once the files are back, and then stays to lift the cordon.
+// The unit reports ready once the files are back, and then stays to open the Node again.
 const bootUnitText = `# Written by kubelet-cpu-agent for the length of one change.
 [Unit]
 Description=Undo a change of kubelet's config that a reboot interrupted

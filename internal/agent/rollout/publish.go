@@ -122,7 +122,7 @@ func (p Publisher) SignOff(ctx context.Context) error {
 			return p.Link.Fault
 		}
 		patch := p.amendment(func(report *nodeapi.Report) { report.Stopped = true })
-		patch.Metadata.ResourceVersion = node.ResourceVersion
+		patch.IfUnchanged()
 		return p.Link.Patch(ctx, patch)
 	})
 }
@@ -186,4 +186,12 @@ func (p Publisher) Withdraw(ctx context.Context, o *outcome.Outcome) finding.Lis
 			"Run revert again when the API server is back."))
 	}
 	return found
+}
+
+// Admit lets pods onto a Node that has joined with the taint that keeps them off.
+func (p Publisher) Admit(ctx context.Context) error {
+	if !kube.HasTaint(p.Link.Node, nodeapi.JoiningTaint) {
+		return nil
+	}
+	return p.Link.Edit(ctx, func(patch *kube.Patch) { patch.Untaint(nodeapi.JoiningTaint) })
 }

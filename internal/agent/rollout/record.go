@@ -1,5 +1,5 @@
 // Package rollout lets only a few nodes change at a time, and halts all of them
-// once a change has gone wrong. A node's turn is its slot, its cordon and its
+// once a change has gone wrong. A node's turn is its slot, its closed Node and its
 // result. One record holds all three and is saved before each write to the API
 // server, so whoever comes next can end a turn whose agent has died.
 //
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,9 +23,6 @@ import (
 // Memory is what a process knows of the rollout from one round to the next.
 type Memory struct {
 	sightings Sightings
-	// revision is the change that has waited for its stagger since then.
-	revision string
-	since    time.Time
 }
 
 // Turn is the node's part in a rollout, for one round. Its user holds state.ChangeLock.
@@ -37,15 +33,13 @@ type Turn struct {
 	Settings *config.Config
 	Memory   *Memory
 	Log      *slog.Logger
+	// Unattended says that no person is asking.
+	Unattended bool
 
-	// begun and cordoned say how far this round has come.
-	begun, cordoned bool
-	haltedBy        string
-	stopRenewing    func()
-	// readyPods were Ready when the Node was cordoned.
-	readyPods map[types.UID]bool
-	// due is when a staggered change may begin.
-	due time.Time
+	// begun and closed say how far this round has come.
+	begun, closed bool
+	haltedBy      string
+	stopRenewing  func()
 }
 
 func (t *Turn) save() error {
@@ -55,40 +49,47 @@ func (t *Turn) save() error {
 	return nil
 }
 
-// Record notes how a change ended, for the store's next write; nil says that all is well and runs as wanted.
-// A turn in which nothing was touched records nothing.
-func (t *Turn) Record(failed *state.Failure) {
-	t.Store.Turn.Failure = ""
-	if failed == nil || !t.IsOpen() {
+// Fail notes a rollback, for the store's next write.
+func (t *Turn) Fail(failed *state.Failure) {
+	t.Forgive()
+	t.setReadyPods(nil)
+	if !t.IsOpen() {
 		return
 	}
 	t.Store.Turn.Failure = fmt.Sprintf("revision %s was rolled back: %.500s", failed.Revision, failed.Cause)
-	if cordon := t.Store.Turn.Cordon; cordon != nil {
+	if closure := t.Store.Turn.Closure; closure != nil {
 		// Their controllers delete the pods that the change has cost, which must not pass for a drain.
-		left := slices.DeleteFunc(slices.Clone(cordon.Pods), func(uid types.UID) bool { return slices.Contains(failed.LostPods, uid) })
-		t.Store.Turn.Cordon = &state.Cordon{Pods: left}
+		left := slices.DeleteFunc(slices.Clone(closure.Pods), func(uid types.UID) bool { return slices.Contains(failed.LostPods, uid) })
+		t.Store.Turn.Closure = &state.Closure{Namespace: closure.Namespace, Pods: left}
 	}
 }
 
-// IsOpen reports whether the node may have a slot or a cordon.
-func (t *Turn) IsOpen() bool { return t.HasSlot() || t.Store.Turn.Cordon != nil }
+// Mend notes that the node runs as a revision wants. That ends its halt, unless this very revision has cost pods their readiness.
+func (t *Turn) Mend(revision string) {
+	if !t.hasCostReadiness(revision) {
+		t.Forgive()
+	}
+}
+
+// Forgive ends the node's halt with the end of its turn.
+func (t *Turn) Forgive() { t.Store.Turn.Failure, t.Store.Turn.UnreadyUnder = "", "" }
+
+// IsOpen reports whether the node may have a slot or a closed Node.
+func (t *Turn) IsOpen() bool { return t.HasSlot() || t.Store.Turn.Closure != nil }
 
 // HasSlot reports whether the node may have a slot.
 func (t *Turn) HasSlot() bool { return t.Store.Turn.Slot != nil }
 
-// HasFailed reports whether the recorded result is a rollback.
+// HasFailed reports whether the recorded result halts the rollout.
 func (t *Turn) HasFailed() bool { return t.Store.Turn.Failure != "" }
 
 // Report returns the result of a turn whose slot is still there, or the zero value. On
 // the Node, it tells the others to halt, or that they may take the slot over.
 // A turn that is kept has no result yet, unless it has failed.
 func (t *Turn) Report(isKept bool) nodeapi.TurnReport {
-	// A turn of this round that has not failed still has pods to wait for.
+	// A turn of this round that has not failed is about to free its slot.
 	if !t.HasSlot() || t.Store.Turn.Slot.Turn == "" || (t.begun || isKept) && !t.HasFailed() {
 		return nodeapi.TurnReport{}
 	}
 	return nodeapi.TurnReport{ID: t.Store.Turn.Slot.Turn, Failed: t.HasFailed()}
 }
-
-// Due returns when a staggered change may begin, or the zero time.
-func (t *Turn) Due() time.Time { return t.due }

@@ -4,17 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
-	"slices"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -24,13 +18,13 @@ import (
 
 var errNoAccess = errors.New("the agent's credential cannot take Leases")
 
-// CheckNode returns a finding if the Node has lost its cordon, or could not be read and so
-// may be paused. Only a node that never coordinates may go on without its Node, and only
+// CheckNode returns a finding if the Node is no longer closed, or could not be read and so
+// may be paused. Only a node that need not coordinate may go on without its Node, and only
 // while no API server answers.
 func (t *Turn) CheckNode(ctx context.Context) error {
 	l := t.Link
-	if t.cordoned && l.Node != nil && !l.Node.Spec.Unschedulable {
-		return code.CordonFailed.Error("the agent did not restart kubelet, because the Node is not cordoned: someone has uncordoned it, or it could not be reached before",
+	if t.closed && l.Node != nil && !l.Node.Spec.Unschedulable && !kube.HasTaint(l.Node, nodeapi.ChangingTaint) {
+		return code.CordonFailed.Error("the agent did not restart kubelet, because the Node takes new pods: someone has opened it again, or it could not be reached before",
 			"The daemon tries again.")
 	}
 	if l.Node != nil || errors.Is(l.Fault, kube.ErrNoCredentials) || t.Settings.Override.Has(code.NodeUnknown) {
@@ -45,19 +39,13 @@ func (t *Turn) CheckNode(ctx context.Context) error {
 	if !isUp && !t.mustCoordinate() {
 		return nil
 	}
-	return code.NodeUnknown.Error("the Node cannot be read, so the agent cannot tell whether it is paused, and cannot cordon it: "+l.Fault.Error(),
+	return code.NodeUnknown.Error("the Node cannot be read, so the agent cannot tell whether it is paused, and cannot keep new pods off it: "+l.Fault.Error(),
 		"The daemon goes ahead once it can read the Node.")
 }
 
-// mustCoordinate holds for a first change too, since only kubelet's own credential is known to take no slots.
+// mustCoordinate spares only a person on the node, who has kubelet's credential.
 func (t *Turn) mustCoordinate() bool {
-	return t.Settings.MaxConcurrentRestarts > 0 && (t.hasCoordinated() || !t.Link.Credentials.IsKubelets)
-}
-
-// hasCoordinated holds for a pod's service account from the start, as that is made for the slots.
-func (t *Turn) hasCoordinated() bool {
-	c := t.Link.Credentials
-	return c.InPod && c.Kubeconfig == "" || slices.Contains(t.Store.Turn.Coordinators, c.Kubeconfig)
+	return t.Settings.MaxConcurrentRestarts > 0 && (t.Unattended || !t.Link.Credentials.IsKubelets)
 }
 
 // HasBegun reports whether it is the node's turn.
@@ -66,9 +54,8 @@ func (t *Turn) HasBegun() bool { return t.begun }
 // HaltedBy returns the node whose slot has halted the rollout when this one asked for its turn, or "".
 func (t *Turn) HaltedBy() string { return t.haltedBy }
 
-// Begin asks for the node's turn to apply a revision, which it has unless a finding
-// stops that. Unattended allows a wait where there are no slots to take.
-func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) finding.List {
+// Begin asks for the node's turn, which it has unless a finding stops that.
+func (t *Turn) Begin(ctx context.Context) finding.List {
 	if t.Settings.MaxConcurrentRestarts == 0 || errors.Is(t.Link.Fault, kube.ErrNoCredentials) {
 		t.begun = true
 		return nil
@@ -83,16 +70,28 @@ func (t *Turn) Begin(ctx context.Context, revision string, unattended bool) find
 	if f, isFinding := errors.AsType[finding.Finding](err); isFinding {
 		return finding.List{f}
 	}
+	isTyped := !t.Unattended && !t.Link.Credentials.InPod
+	isAway := t.Link.Node == nil && !kube.IsAnswer(t.Link.Fault)
 	switch {
 	case err == nil:
 		t.begun = true
 		return nil
-	case errors.Is(err, errNoAccess) && !t.hasCoordinated(), t.Link.Node == nil && !kube.IsAnswer(t.Link.Fault) && !t.mustCoordinate():
-		return t.stagger(revision, unattended, err)
+	case errors.Is(err, errNoAccess) && isTyped, isAway && !t.mustCoordinate():
+		t.begun = true
+		return finding.List{code.Uncoordinated.Warning("this change does not wait for other nodes: "+err.Error(), "Change a few nodes at a time. "+t.howToTakeTurns())}
+	case errors.Is(err, errNoAccess):
+		return finding.List{code.CannotTakeTurns.Error(err.Error(), t.howToTakeTurns()+" Or run apply on the node, or set maxConcurrentRestarts to 0 to let all nodes change at once.")}
 	}
 	// The rollout itself may be what took the API server down.
-	return finding.List{code.WaitingForSlot.Error("cannot reach the Leases that coordinate restarts: "+err.Error(),
-		"The daemon goes ahead once it can reach them. To restart regardless, set maxConcurrentRestarts to 0.")}
+	return finding.List{code.WaitingForSlot.Error("cannot reach the Leases with which nodes take turns: "+err.Error(),
+		"The daemon goes ahead once it can reach them. To go ahead regardless, set maxConcurrentRestarts to 0.")}
+}
+
+func (t *Turn) howToTakeTurns() string {
+	if t.Link.Credentials.IsKubelets {
+		return "To let units take turns, run once for the cluster: kubectl apply -k deploy/unit."
+	}
+	return "To let it take turns, give its credential the rights of deploy/daemonset/rbac.yaml, or remove the setting kubeconfig."
 }
 
 func (t *Turn) slots(namespace string) slots {
@@ -113,14 +112,12 @@ func (t *Turn) acquire(ctx context.Context) error {
 		return asNoAccess(err, s.namespace)
 	}
 	t.Memory.sightings.see(all)
-	if len(all) > 0 {
-		t.markCoordinator()
-	}
 	// A node that halted the rollout goes first with the input that mends it. The
 	// halt stays on its slot until that has worked.
 	slot := s.own(all)
 	if slot == nil {
-		t.Store.Turn.Slot, t.Store.Turn.Failure = nil, ""
+		t.Store.Turn.Slot = nil
+		t.Forgive()
 	} else if !t.HasSlot() {
 		t.Store.Turn.Failure = haltReason(slot)
 	}
@@ -134,7 +131,7 @@ func (t *Turn) acquire(ctx context.Context) error {
 	slot.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: &s.node, AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(slotDuration.Seconds())),
 	}
-	t.Store.Turn.Slot = &state.Slot{Namespace: s.namespace, Turn: turnID(slot)}
+	t.Store.Turn.Slot = &state.Slot{Namespace: s.namespace, Turn: turnID(slot), ReadyPods: t.readyPods()}
 	if err := t.save(); err != nil {
 		return err
 	}
@@ -145,7 +142,6 @@ func (t *Turn) acquire(ctx context.Context) error {
 	case err != nil:
 		return asNoAccess(err, s.namespace)
 	}
-	t.markCoordinator()
 	t.stopRenewing = s.keepRenewed(ctx)
 	return nil
 }
@@ -155,33 +151,6 @@ func asNoAccess(err error, namespace string) error {
 		return fmt.Errorf("%w in the namespace %s", errNoAccess, namespace)
 	}
 	return err
-}
-
-func (t *Turn) markCoordinator() {
-	if !t.hasCoordinated() {
-		t.Store.Turn.Coordinators = append(t.Store.Turn.Coordinators, t.Link.Credentials.Kubeconfig)
-	}
-}
-
-// stagger spreads changes that cannot be coordinated, by the Node's name.
-func (t *Turn) stagger(revision string, unattended bool, cause error) finding.List {
-	found := finding.List{code.Uncoordinated.Warning("restarts are not coordinated with other nodes: "+cause.Error(),
-		"Give the agent a credential that may take Leases, as the DaemonSet has, or change a few nodes at a time.")}
-	if m := t.Memory; unattended && t.Settings.Stagger > 0 {
-		if m.since.IsZero() || m.revision != revision {
-			m.revision, m.since = revision, time.Now()
-		}
-		hash := fnv.New64a()
-		hash.Write([]byte(t.Link.NodeName))
-		delay := time.Duration(hash.Sum64() % uint64(t.Settings.Stagger))
-		if time.Since(m.since) < delay {
-			t.due = m.since.Add(delay)
-			return append(found, code.Staggered.Error(
-				fmt.Sprintf("this node's restart is delayed by %s, so that the nodes do not all restart at once", delay.Round(time.Second)), "The daemon then goes ahead."))
-		}
-	}
-	t.begun = true
-	return found
 }
 
 // Resume goes on with a turn that an earlier round has kept, whatever the other nodes
@@ -214,9 +183,6 @@ func (t *Turn) StopRenewing() {
 // says. A credential that may not touch the slot leaves it to one that may.
 // With keep, the slot stays for a later round to Resume.
 func (t *Turn) End(ctx context.Context, keep bool) error {
-	if t.stopRenewing != nil && !t.HasFailed() && t.Link.API != nil {
-		t.awaitPods(ctx)
-	}
 	t.StopRenewing()
 	if t.HasSlot() && t.Link.API != nil && (!keep || t.HasFailed()) {
 		do := t.release(ctx)
@@ -232,7 +198,7 @@ func (t *Turn) End(ctx context.Context, keep bool) error {
 		}
 	}
 	if !t.IsOpen() {
-		t.Store.Turn.Failure = ""
+		t.Forgive()
 	}
 	return t.save()
 }
@@ -249,23 +215,5 @@ func (t *Turn) halt(ctx context.Context) func(*coordinationv1.Lease) error {
 		metav1.SetMetaDataAnnotation(&slot.ObjectMeta, nodeapi.HaltedAnnotation, t.Store.Turn.Failure)
 		_, err := t.Link.API.PutSlot(ctx, slot)
 		return err
-	}
-}
-
-// awaitPods holds the slot while pods are unready, as a restart of a kubelet
-// before 1.35 makes those with probes. One that stays so does not halt the rollout.
-func (t *Turn) awaitPods(ctx context.Context) {
-	if len(t.readyPods) == 0 {
-		return
-	}
-	lags := func(pod corev1.Pod) bool {
-		return t.readyPods[pod.UID] && census.IsActive(&pod) && pod.DeletionTimestamp == nil && !census.IsReady(&pod)
-	}
-	err := wait.PollUntilContextTimeout(ctx, 2*time.Second, t.Settings.VerifyTimeout, true, func(ctx context.Context) (bool, error) {
-		pods, err := t.Link.API.Pods(ctx)
-		return err == nil && !slices.ContainsFunc(pods, lags), nil
-	})
-	if err != nil {
-		t.Log.Warn("pods that were Ready before the restart are not yet Ready again; freeing the slot all the same")
 	}
 }

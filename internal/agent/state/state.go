@@ -111,6 +111,8 @@ type Node struct {
 	Paused  bool    `json:"paused,omitempty"`
 	// Retry is the value of the retry annotation.
 	Retry string `json:"retry,omitempty"`
+	// Allow is the value of the allow annotation.
+	Allow string `json:"allow,omitempty"`
 }
 
 // Machine is the topology of every CPU that was seen online while these were present.
@@ -137,30 +139,40 @@ type Outcome struct {
 
 // Canary is empty while the config names no canary.
 type Canary struct {
-	// Started is the ID of the config that the node has begun to apply, after which it waits for no canary.
-	Started string `json:"started,omitempty"`
+	// Started is the ID of the config, and Revision that of the layout, which the node has begun to apply.
+	// It waits for no canary with these.
+	Started  string `json:"started,omitempty"`
+	Revision string `json:"revision,omitempty"`
+	// Noticed is a layout that the facts or a label have brought since.
+	Noticed Notice `json:"noticed,omitzero"`
 	// Soak is set on a canary while it is healthy.
 	Soak Soak `json:"soak,omitzero"`
 }
 
-// Soak says since when one kubelet process has been healthy under one config, by the host's clock.
+// Notice says since when the node has wanted a layout, by the host's clock.
+type Notice struct {
+	Revision string    `json:"revision"`
+	Since    time.Time `json:"since"`
+}
+
+// Soak says since when one kubelet process has been healthy under one config and layout, by the host's clock.
 type Soak struct {
 	Config    string    `json:"config"`
+	Revision  string    `json:"revision,omitempty"`
 	KubeletID string    `json:"kubeletID"`
 	Since     time.Time `json:"since"`
 }
 
 // Turn is the node's part in a rollout.
 type Turn struct {
-	// Coordinators are the kubeconfigs that have used the slots. None of them goes
-	// ahead without one again, whatever the API server says.
-	Coordinators []string `json:"coordinators,omitempty"`
-	// Slot and Cordon are set for as long as the node may have one.
-	Slot   *Slot   `json:"slot,omitempty"`
-	Cordon *Cordon `json:"cordon,omitempty"`
-	// Failure is why the node's last change was rolled back. It halts the rollout,
+	// Slot and Closure are set for as long as the node may have one.
+	Slot    *Slot    `json:"slot,omitempty"`
+	Closure *Closure `json:"cordon,omitempty"`
+	// Failure is why the node's last change has failed. It halts the rollout,
 	// and stays until a change works or a person deletes the slot.
 	Failure string `json:"failure,omitempty"`
+	// UnreadyUnder is the revision of a change whose Failure is that pods have lost their readiness.
+	UnreadyUnder string `json:"unreadyUnder,omitempty"`
 	// NodeName and Kubeconfig lead the rollback guard to the Node, with kubelet's credential.
 	NodeName   string `json:"nodeName,omitempty"`
 	Kubeconfig string `json:"kubeconfig,omitempty"`
@@ -171,11 +183,15 @@ type Slot struct {
 	Namespace string `json:"namespace"`
 	// Turn tells this holding of the Lease from every other.
 	Turn string `json:"turn,omitempty"`
+	// ReadyPods were Ready before the turn's first step, and have yet to be seen so after its last.
+	ReadyPods []types.UID `json:"readyPods,omitempty"`
 }
 
-// Cordon is the agent's own.
-type Cordon struct {
-	// Pods are those that a drain would have evicted when the cordon began.
+// Closure is the agent's taint, or its cordon.
+type Closure struct {
+	// Namespace has the pods whose token can remove the taint.
+	Namespace string `json:"namespace,omitempty"`
+	// Pods are those that a drain would have evicted when it began.
 	Pods []types.UID `json:"pods,omitempty"`
 }
 

@@ -62,6 +62,8 @@ other objects from there.`,
 	flags := cmd.Flags()
 	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "kubeconfig `FILE` (default: as kubectl, else the pod's service account)")
 	flags.StringVar(&options.Namespace, "namespace", "kubelet-cpu-agent", "`NAME` of the namespace with the controller's Secret and Lease")
+	flags.StringVar(&options.NovaNamespace, "nova-namespace", "", "`NAME` of a namespace to opt in, and to give a default policy while it has none")
+	flags.StringVar(&options.CloudSecret, "cloud-secret", "", "`NAME` of the Secret there with which the default policy makes handovers unattended")
 	flags.StringVar(&webhookAddress, "webhook-address", ":9443", "`HOST:PORT` to serve the webhook on")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", ":8080", "`HOST:PORT` to serve /metrics on; 0 turns it off")
 	flags.StringVar(&options.HealthAddress, "health-address", ":8081", "`HOST:PORT` to serve /healthz and /readyz on; 0 turns them off")

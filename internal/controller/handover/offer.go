@@ -19,7 +19,7 @@ func OfferOf(oldestFirst []v1alpha1.NovaWorkloadPolicy) Offer {
 		return Offer{}
 	}
 	spec := oldestFirst[0].Spec
-	return Offer{Cloud: spec.Cloud, Restarts: spec.NovaRestart == v1alpha1.RestartAuto && spec.Cloud != nil && spec.NovaCPUSets}
+	return Offer{Cloud: spec.Cloud, Restarts: spec.NovaRestart.IsAuto() && spec.Cloud != nil && spec.NovaCPUSets}
 }
 
 // FirstAnswer returns what can be said to a Node without asking OpenStack, and whether

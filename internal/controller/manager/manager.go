@@ -28,6 +28,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/metrics"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/reconciler"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/responder"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/setup"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/webhook"
@@ -50,6 +51,8 @@ type Options struct {
 	Version string
 	// Namespace holds the controller's Secret and Lease.
 	Namespace string
+	// NovaNamespace, if it is not "", is opted in and gets a default policy, with CloudSecret if that is not "".
+	NovaNamespace, CloudSecret string
 
 	WebhookHost                   string
 	WebhookPort                   int
@@ -107,6 +110,9 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		mgr.AddReadyzCheck("view", func(*http.Request) error { return v.Ready() }),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
 	)
+	if err == nil && o.NovaNamespace != "" {
+		err = mgr.Add(setup.Keeper{View: v, Client: direct, Namespace: o.NovaNamespace, CloudSecret: o.CloudSecret})
+	}
 	if err != nil {
 		return err
 	}

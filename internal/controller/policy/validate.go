@@ -64,9 +64,9 @@ func validate(spec v1alpha1.Spec) error {
 
 func (f *faults) novaRestart(path string, spec v1alpha1.Spec) {
 	if spec.NovaRestart != "" {
-		f.oneOf(path, "value", string(spec.NovaRestart), string(v1alpha1.RestartNever), string(v1alpha1.RestartAuto))
+		f.oneOf(path, "value", string(spec.NovaRestart), string(v1alpha1.RestartNever), string(v1alpha1.RestartAuto), "never", "auto")
 	}
-	if spec.NovaRestart != v1alpha1.RestartAuto {
+	if !spec.NovaRestart.IsAuto() {
 		return
 	}
 	if spec.Cloud == nil {

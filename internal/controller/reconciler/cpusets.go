@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -37,8 +38,22 @@ func (p *pass) handOverCPUSets(ctx context.Context) {
 	}
 }
 
+func countWired(objects []view.Object) int {
+	count := 0
+	for _, o := range objects {
+		if ds, isDaemonSet := o.Object.(*appsv1.DaemonSet); isDaemonSet && handover.IsWired(&ds.Spec.Template.Spec) {
+			count++
+		}
+	}
+	return count
+}
+
 // listUnwired finds the nova-compute pods that take no notice of their Node's sets.
-func (p *pass) listUnwired(objects []view.Object) {
+func (p *pass) listUnwired(objects []view.Object, asked v1alpha1.Spec) {
+	remedy := "set novaCPUSets: true in the policy"
+	if asked.NovaCPUSets {
+		remedy = "unless its DaemonSet is being rolled out or status.workloads says that it waits, use kubectl rollout restart on that, and delete the pod if that does not replace it"
+	}
 	for _, pod := range p.pods {
 		if !workload.IsCompute(pod) || !pod.IsActive() || handover.IsWired(pod.Spec) {
 			continue
@@ -50,7 +65,7 @@ func (p *pass) listUnwired(objects []view.Object) {
 		if (node.HasCPUs() || node.Withdrawn) && !hasOwnSets {
 			p.status.ComputePods = append(p.status.ComputePods, v1alpha1.ComputePodStatus{
 				Name: pod.Name, Node: node.Name, State: v1alpha1.NotWired,
-				Message: "it does not take its Node's CPU sets, and may offer every CPU; once the policy has novaCPUSets: true, use kubectl rollout restart on its DaemonSet, and delete the pod if that does not replace it",
+				Message: "it does not take its Node's CPU sets, and may offer every CPU; " + remedy,
 			})
 		}
 	}

@@ -59,6 +59,10 @@ func (r Reconciler) Reconcile(ctx context.Context, namespace string) (reconcile.
 		return reconcile.Result{}, err
 	}
 	p := &pass{client: r.Client, cloud: r.Responder.Report(namespace)}
+	if len(resources) > 0 {
+		// The count guards the controller's removal, so a namespace that cannot be read keeps it.
+		p.status.Wired = resources[0].Status.Wired
+	}
 	objects, err := r.observe(ctx, p, namespace)
 	var ready metav1.Condition
 	switch {
@@ -102,13 +106,14 @@ func (r Reconciler) observe(ctx context.Context, p *pass, namespace string) ([]v
 func (p *pass) run(ctx context.Context, objects []view.Object, resources []v1alpha1.NovaWorkloadPolicy) metav1.Condition {
 	// A wired pod needs its sets whatever has become of the policy.
 	p.handOverCPUSets(ctx)
-	p.listUnwired(objects)
+	p.status.Wired = countWired(objects)
 	var err error
 	p.policy, err = policy.Acting(resources)
 	var asked v1alpha1.Spec
 	if p.policy != nil {
 		asked = p.policy.Spec
 	}
+	p.listUnwired(objects, asked)
 	p.status.Handovers = listHandovers(p.cluster.Fleet, p.pods, asked.NovaCPUSets)
 	if err != nil {
 		return notReady("Invalid", err.Error())

@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
 
@@ -82,7 +81,7 @@ func beyondValues(p policy.Policy) []string {
 	note("tolerations", len(p.Tolerations) > 0)
 	note("operatorOverrides", len(p.OperatorOverrides) > 0)
 	note("cloud", p.Cloud != nil)
-	note("novaRestart", p.NovaRestart == v1alpha1.RestartAuto)
+	note("novaRestart", p.NovaRestart.IsAuto())
 	for _, rule := range p.Pools {
 		note("tolerateTaints", len(rule.TolerateTaints) > 0)
 		note("requireNode", rule.RequireNode)

@@ -65,6 +65,7 @@ type Responder struct {
 	view   View
 	client client.Client
 	now    func() time.Time
+	limit  restartLimit
 
 	mu       sync.Mutex
 	memories map[string]memory

@@ -45,6 +45,10 @@ func (c consultation) restart(ctx context.Context, node fleet.Node) error {
 	if now, _ := c.view.Fleet().Node(node.Name); now.Handover != node.Handover || now.CPUs != node.CPUs || now.Memory != node.Memory {
 		return errors.New("the Node's handover has just changed")
 	}
+	if err := c.limit.check(node.Name, pod.UID, 1, c.now()); err != nil {
+		return err
+	}
+	c.limit.note(node.Name, pod.UID, c.now())
 	log.FromContext(ctx).Info("Deleting nova-compute, as its Node asks", "namespace", c.namespace, "pod", pod.Name, "node", node.Name)
 	return c.delete(ctx, pod)
 }
@@ -52,6 +56,9 @@ func (c consultation) restart(ctx context.Context, node fleet.Node) error {
 // rehearseRestart finds what would keep restart from deleting the Node's pod.
 func (c consultation) rehearseRestart(ctx context.Context, node fleet.Node) error {
 	for _, pod := range c.pods[node.Name] {
+		if err := c.limit.check(node.Name, pod.UID, restartsPerHandover, c.now()); err != nil {
+			return err
+		}
 		if err := c.checkReplacement(ctx, node, pod); err != nil {
 			return err
 		}

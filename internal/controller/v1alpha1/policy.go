@@ -42,7 +42,7 @@ type NovaWorkloadPolicyList struct {
 // Spec is what a policy asks for. A workload's own key beats a pool rule,
 // which beats the key "default".
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.novaRestart) || self.novaRestart != 'Auto' || (has(self.cloud) && has(self.novaCPUSets) && self.novaCPUSets)",message="novaRestart: Auto needs cloud and novaCPUSets: true; set both, or use Never"
+// +kubebuilder:validation:XValidation:rule="!has(self.novaRestart) || !(self.novaRestart in ['Auto', 'auto']) || (has(self.cloud) && has(self.novaCPUSets) && self.novaCPUSets)",message="novaRestart: Auto needs cloud and novaCPUSets: true; set both, or use Never"
 // +kubebuilder:validation:XValidation:rule="!has(self.novaMemory) || !self.novaMemory || (has(self.novaCPUSets) && self.novaCPUSets)",message="novaMemory needs novaCPUSets: true; set both, or neither"
 type Spec struct {
 	// PriorityClassName holds priority classes by workload key or "default".
@@ -111,8 +111,9 @@ const (
 )
 
 // NovaRestart says who restarts nova-compute when its CPU sets change.
+// The agent's config has the same key in lower case, so both spellings are taken.
 //
-// +kubebuilder:validation:Enum=Never;Auto
+// +kubebuilder:validation:Enum=Never;Auto;never;auto
 type NovaRestart string
 
 // The choices of who restarts nova-compute.
@@ -120,6 +121,9 @@ const (
 	RestartNever NovaRestart = "Never"
 	RestartAuto  NovaRestart = "Auto"
 )
+
+// IsAuto reports whether the controller restarts nova-compute.
+func (r NovaRestart) IsAuto() bool { return r == RestartAuto || r == "auto" }
 
 // Cloud says where an OpenStack administrator's credential is.
 type Cloud struct {

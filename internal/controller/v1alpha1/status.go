@@ -31,6 +31,9 @@ type Status struct {
 	// or memory settings than their Node's.
 	// +optional
 	NeedRestart int `json:"needRestart"`
+	// Wired counts the DaemonSets whose new pods start only while the controller runs.
+	// +optional
+	Wired int `json:"wired"`
 
 	// Workloads lists the workloads, pending ones first.
 	Workloads []WorkloadStatus `json:"workloads,omitempty"`

@@ -38,8 +38,9 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 		current, immediate = *p, p.Rollout == v1alpha1.Immediate
 	}
 
-	m := mutate(r.undo(w), w.Kind, current, c, h)
 	held, unchanged := Hold(old, w)
+	h.replacesPods = !unchanged
+	m := mutate(r.undo(w), w.Kind, current, c, h)
 	// A CronJob's template is only for Jobs to come, so changing it restarts nothing.
 	wouldRoll := unchanged && w.Kind != CronJob
 	if h.record.Memory && handover.HasLostMemoryFile(&held.Template.Spec) {

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/handover"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
@@ -42,4 +44,16 @@ func (m *mutation) wireCPUSets() {
 		return
 	}
 	m.record.CPUSets = true
+	m.tolerateAgent()
+}
+
+// tolerateAgent lets nova-compute onto a Node that the agent keeps other pods off. That alone replaces no pod.
+func (m *mutation) tolerateAgent() {
+	isNew := m.history.replacesPods || !handover.IsWired(&m.history.spec)
+	for _, key := range []string{nodeapi.ChangingTaint, nodeapi.JoiningTaint} {
+		t := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+		if isNew || indexOfMatch(m.history.spec.Tolerations, t) >= 0 {
+			m.tolerate(t)
+		}
+	}
 }

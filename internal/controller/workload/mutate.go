@@ -48,6 +48,8 @@ func Mutate(w Workload, p policy.Policy, c Cluster) Result {
 type history struct {
 	spec   corev1.PodSpec
 	record record
+	// replacesPods says that the write does so whatever the policy adds.
+	replacesPods bool
 	// opensNoTaintKeys asks for the template that an older controller would make.
 	opensNoTaintKeys bool
 	// keepsSpareTolerations and formerRoles ask for the template that was made while more

@@ -2,7 +2,6 @@ package fence
 
 import (
 	"fmt"
-	"path"
 
 	"k8s.io/utils/cpuset"
 
@@ -57,13 +56,8 @@ func (o *Observed) write(files []state.File) error {
 	return nil
 }
 
-// removeDirectories leaves one that holds someone else's drop-in.
 func (o *Observed) removeDirectories() {
-	h := o.Host
 	for _, unit := range o.unitsWithDropIn() {
-		// A write that was cut short leaves a file beside the drop-in.
-		if dir := path.Dir(dropInPath(unit)); h.DropSpare(dropInPath(unit)) == nil && !h.IsLink(dir) {
-			_ = h.Remove(dir)
-		}
+		o.Host.RemoveDirOf(dropInPath(unit))
 	}
 }

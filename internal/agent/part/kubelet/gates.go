@@ -116,7 +116,7 @@ func (o *Observed) checkPendingEdits(t *target) finding.List {
 		return nil
 	}
 	return finding.List{code.PendingEdits.Error(what+"; the restart would bring that into effect, and no rollback could take it back",
-		remedy+"; the daemon then goes ahead. If the edit is safe, override pending-edits.")}
+		remedy+"; the daemon then goes ahead. If the edit is safe, allow pending-edits.")}
 }
 
 // changedKeys names the keys in which a config differs from the running kubelet's, if

@@ -204,7 +204,7 @@ func (o *Observed) restartStep(t *target) plan.Step {
 	}
 	return plan.Step{
 		ID: "kubelet: restart", Summary: summary(t, "restart "+o.Kubelet.Unit, verify),
-		Phase: plan.Restart, Needs: plan.Cordon, Restarts: "kubelet", Changes: t.writes,
+		Phase: plan.Restart, Needs: plan.Closure, Restarts: "kubelet", Changes: t.writes,
 		Check: func(ctx context.Context) error {
 			return cmp.Or(o.runner.Preflight(ctx, j.Restart), o.checkMemoryAgain(t))
 		},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/utils/cpuset"
@@ -193,7 +194,11 @@ func describeWith(guests []guest, noteOf func(guest) string) string {
 		} else if g.PID == 0 {
 			notes = append(notes, "shut off")
 		}
-		name := fmt.Sprintf("%q", g.ID())
+		name := strconv.Quote(g.ID())
+		if g.Title != "" {
+			// Libvirt's name is the one in the table of audit.
+			notes = append(notes, fmt.Sprintf("%q, which is %q to libvirt", g.Title, g.Name))
+		}
 		if len(notes) > 0 {
 			name += " (" + strings.Join(notes, ", ") + ")"
 		}

@@ -201,9 +201,8 @@ func (o *Observed) write(files []state.File) error {
 		if err := o.Host.Swap(f.Path, f.Before, f.After); err != nil {
 			return state.WriteFailed(err)
 		}
-		if dir := path.Dir(f.Path); f.After == nil && o.Host.DropSpare(f.Path) == nil && !o.Host.IsLink(dir) {
-			// This fails if it holds someone else's drop-in.
-			_ = o.Host.Remove(dir)
+		if f.After == nil {
+			o.Host.RemoveDirOf(f.Path)
 		}
 	}
 	return nil

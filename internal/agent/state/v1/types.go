@@ -63,12 +63,11 @@ type canary struct {
 }
 
 type turn struct {
-	Coordinators []string `json:"coordinators,omitempty"`
-	Slot         *slot    `json:"slot,omitempty"`
-	Cordon       raw      `json:"cordon,omitempty"`
-	Failure      string   `json:"failure,omitempty"`
-	NodeName     string   `json:"nodeName,omitempty"`
-	Kubeconfig   string   `json:"kubeconfig,omitempty"`
+	Slot       *slot  `json:"slot,omitempty"`
+	Cordon     raw    `json:"cordon,omitempty"`
+	Failure    string `json:"failure,omitempty"`
+	NodeName   string `json:"nodeName,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty"`
 }
 
 type slot struct {
