@@ -234,7 +234,9 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 	r.agent(s.after...).Apply(ctx, true)
 	r.wantWhole("in the end", newFiles)
 	for name := range r.Files("/etc", "/var") {
-		if strings.Contains(name, "rollback") || strings.Contains(name, ".kubelet-cpu-agent.") {
+		// A checkpoint's copy is for people, so no change fails for it. Its helper file goes with the next copy, or with a revert.
+		isOfCopy := strings.HasPrefix(name, state.Dir) && strings.Contains(name, "_manager_state.old.")
+		if strings.Contains(name, "rollback") || strings.Contains(name, ".kubelet-cpu-agent.") && !isOfCopy {
 			r.t.Errorf("%s was left behind", name)
 		}
 	}

@@ -98,7 +98,7 @@ func TestFences(t *testing.T) {
 		f.cgroups.Write(path.Dir(fakenode.PodCgroup(string(f.cluster.PodList[0].UID))), layout.CPUs("4-5"))
 		f.Remove(podsDropIn)
 		f.Write(f.nic, allOfR)
-		if got := f.breaches(allFences); got != "pod-reaches-pool 00000000-0000; service-reaches-pool sshd.service; irq-reaches-pool IRQ 30 (eth0)" {
+		if got := f.breaches(allFences); got != "pod-reaches-pool ns/web; service-reaches-pool sshd.service; irq-reaches-pool IRQ 30 (eth0)" {
 			t.Errorf("the audit finds %s", got)
 		}
 		f.Write(config.DefaultFacts, "{")
@@ -222,7 +222,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 	runFence(t, "a poll thread that starts later is reported", func(t *testing.T, f *fenceRig) {
 		f.mustApply("fence=pods")
 		f.runPod("pmd-c07", "7")
-		if got := f.breaches("fence=pods"); got != "pin-overruled 00000001-0000" {
+		if got := f.breaches("fence=pods"); got != "pin-overruled ns/pmd-c07" {
 			t.Errorf("the audit finds %s", got)
 		}
 	})
@@ -306,7 +306,7 @@ func TestTheFenceAndTheStaticCPUManager(t *testing.T) {
 		f.refuse("fence-shares-pins", []string{podsOfR}, byCPUSet, "fence=pods")
 		f.mustApply(byCPUSet, "fence=pods", "override=fence-shares-pins")
 		f.wantFinding(f.mustApply(byCPUSet, "fence=pods"), "fence-shares-pins")
-		if got := f.breaches(byCPUSet, "fence=pods"); got != "pin-overruled 00000000-0000" {
+		if got := f.breaches(byCPUSet, "fence=pods"); got != "pin-overruled ns/web" {
 			t.Errorf("the audit finds %s", got)
 		}
 	})

@@ -193,7 +193,7 @@ func isMended(v view, o *outcome.Outcome) bool {
 func confirmedPools(v view, o *outcome.Outcome) *layout.Layout {
 	switch class := code.ClassOf(v.plan.Findings...); {
 	case o.Unfinished || class == code.Pause || v.awaitsKubelet:
-	case class == code.Note && v.goal.Want != nil && o.After.Confirmed:
+	case class == code.Note && v.goal.Want != nil && !v.changesLayout() && o.After.Confirmed:
 		return v.goal.Want
 	case v.goal.Last != nil && v.kubelet.Compare(v.goal.Last).Confirmed:
 		return v.goal.Last

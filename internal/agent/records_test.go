@@ -158,10 +158,10 @@ func TestALostRecordLoosensNothing(t *testing.T) {
 }
 
 func TestADamagedRecord(t *testing.T) {
-	inFleet(t, "of another part stops neither the guard's rollback nor the end of its cordon", func(t *testing.T, r *rig) {
+	inFleet(t, "of another part stops neither the guard's rollback nor the end of its taint", func(t *testing.T, r *rig) {
 		r.killAfterRestart(fatal)
 		r.setRecord("parts.nova", "7")
-		r.mayLease = false
+		r.mayLease, r.cluster.HasLender = false, true
 		check(t, r.agent().Guard(t.Context(), false))
 		r.wantRunning("15")
 		r.wantClosed(false)

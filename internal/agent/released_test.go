@@ -317,6 +317,8 @@ func TestAMigrationLosesNoValue(t *testing.T) {
 					continue
 				}
 				text = withoutUnusedSplits(text, r.Read(state.Path))
+				// This listed the credentials that had to take turns, which is now all of them.
+				text = regexp.MustCompile(`"coordinators": \[[^\]]*\]`).ReplaceAllString(text, "")
 				for _, pair := range regexp.MustCompile(`(?m)^\s*(?:"(\w+)": )?("(?:[^"\\]|\\.)+"|\d+|true),?$`).FindAllStringSubmatch(text, -1) {
 					key := strings.NewReplacer("slotNamespace", "namespace", "step", "handover").Replace(pair[1])
 					if !slices.Contains(ties, key) && !strings.Contains(migrated, strings.TrimPrefix(fmt.Sprintf("%q: %s", key, pair[2]), `"": `)) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
@@ -205,6 +206,8 @@ func TestANodeThatJoins(t *testing.T) {
 func TestAllow(t *testing.T) {
 	const narrow = `{"platform": "0,8", "default": "1,9", "vm": "2-7,10-15"}`
 	heldUp := func(r *rig) {
+		// A typed refusal leaves no trace on a host that has no state.
+		check(r.t, r.Attach(nil).MakeDir(state.Dir))
 		r.addPod("big", "7")
 		r.wantFinding(r.apply(), "pods-do-not-fit")
 		r.cluster.Object.Annotations[nodeapi.AllowAnnotation] = nodeapi.Encode(nodeapi.Allowance{Revision: r.report().Revision, Codes: []string{"pods-do-not-fit"}})

@@ -131,9 +131,10 @@ func TestEveryCodeIsExplained(t *testing.T) {
 }
 
 func TestEveryFlagShowsInSomeHelp(t *testing.T) {
-	help := run(t, "run", "--help") + run(t, "render", "--help")
+	help := run(t, "run", "--help") + run(t, "render", "--help") + run(t, "apply", "--help")
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
-		if !strings.Contains(help, " --"+f.Name+" ") {
+		// Stagger has no effect.
+		if f.Name != "stagger" && !strings.Contains(help, " --"+f.Name+" ") {
 			t.Errorf("--%s is in no help", f.Name)
 		}
 	})

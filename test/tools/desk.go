@@ -31,9 +31,10 @@ func NewDesk(t testing.TB) *Desk {
 	return d
 }
 
-// Install puts a program on the path under a name.
+// Install puts a program on the path under a name, in place of any that has it.
 func (d *Desk) Install(t testing.TB, name, program string) {
 	t.Helper()
+	_ = os.Remove(filepath.Join(d.bin, name))
 	if err := os.Symlink(program, filepath.Join(d.bin, name)); err != nil {
 		t.Fatal(err)
 	}

@@ -74,11 +74,11 @@ type subject struct {
 	name  string
 }
 
-// subjectOf reports false for a process that counts as neither. A guest
-// counts as a guest even when libvirt's pod or service is its parent.
+// subjectOf reports false for a process that counts as neither. A guest counts
+// as a guest even when libvirt's pod or service is its parent.
 func subjectOf(c *census.Census, p *census.Process) (subject, bool) {
 	// Its error is among those of the guests.
-	if g, _ := p.Guest().Get(); g != nil {
+	if g, _ := p.Guest().Get(); g != nil && !g.IsPods() {
 		return subject{}, false
 	}
 	switch {
@@ -100,6 +100,9 @@ func (s *sighting) addGuests(c *census.Census) {
 	all, err := c.Guests().Get()
 	s.unseen.guests.Add(err)
 	for _, found := range all {
+		if found.IsPods() {
+			continue
+		}
 		g := newGuest(found)
 		s.guests = append(s.guests, g)
 		for _, cpus := range g.reach {

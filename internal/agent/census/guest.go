@@ -48,6 +48,9 @@ func (g *Guest) place(cpus CPUList, isVCPU bool) {
 // ID returns what an operator gives to Nova or to libvirt to name the guest.
 func (g Guest) ID() string { return cmp.Or(g.UUID, g.Name) }
 
+// IsPods reports whether it is only a pod's own work, as under KubeVirt or in a CI job, and so belongs in the pods' pool.
+func (g Guest) IsPods() bool { return g.InPod && !g.IsNovas }
+
 // CPUs returns where any of its threads may run.
 func (g Guest) CPUs() cpuset.CPUSet { return Union(slices.Concat(g.VCPUs, g.Helpers)...) }
 

@@ -3,10 +3,12 @@ package kube
 import (
 	"context"
 	"errors"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
@@ -34,6 +36,9 @@ var (
 	ErrNoCredentials = errors.New("there is no kubeconfig to use; name one in the setting kubeconfig")
 	ErrBooting       = errors.New("the host is booting")
 )
+
+// Conflicts is how a write is tried again after someone else's.
+var Conflicts = wait.Backoff{Steps: 5, Duration: 10 * time.Millisecond, Factor: 2}
 
 // Link is the way to the API server, with what it last said of the Node.
 type Link struct {
@@ -73,7 +78,7 @@ func (l *Link) Patch(ctx context.Context, patch Patch) error {
 
 // Edit reads the Node and patches it, again if kubelet or anyone else has written to it in between.
 func (l *Link) Edit(ctx context.Context, edit func(*Patch)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retry.RetryOnConflict(Conflicts, func() error {
 		if l.ReadNode(ctx) == nil {
 			return l.Fault
 		}

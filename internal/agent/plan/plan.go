@@ -102,9 +102,8 @@ func Make(goal Goal, observed []Observed) Plan {
 	})
 	p.Stopped, p.Findings = append(p.Stopped, held...), append(p.Findings, waits...)
 
-	// A restart is repaired for too, so that its rollback lands on the last layout.
-	restarts := slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Needs == Closure })
-	if goal.Last != nil && class != code.Pause && (goal.Unknown || restarts || code.Stops(p.Findings...)) {
+	// New work is repaired for too: it may wait long for its turn, and a rollback must land on the last layout.
+	if goal.Last != nil && class != code.Pause && (goal.Unknown || p.HasNewWork() || code.Stops(p.Findings...)) {
 		repairs := upkeep(goal, parts, class >= code.Refuse)
 		repairs = slices.DeleteFunc(repairs, func(repair Step) bool {
 			return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.ID == repair.ID })

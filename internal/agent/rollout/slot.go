@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
@@ -32,9 +31,6 @@ const slotDuration = 2 * time.Minute
 const renewEvery = slotDuration / 6
 
 const wentSilent = " went silent during its turn, and has not reported that its change worked"
-
-// conflicts is how a write is tried again after someone else's.
-var conflicts = wait.Backoff{Steps: 5, Duration: 10 * time.Millisecond, Factor: 2}
 
 // Holder returns the Node that holds a slot.
 func Holder(slot *coordinationv1.Lease) string { return ptr.Deref(slot.Spec.HolderIdentity, "") }
@@ -224,7 +220,7 @@ func busy(limit int) finding.Finding {
 // withOwn calls do on the node's slot, and reports whether it has one. It has
 // none after a person has resumed the rollout.
 func (s slots) withOwn(ctx context.Context, do func(*coordinationv1.Lease) error) (found bool, err error) {
-	err = retry.RetryOnConflict(conflicts, func() error {
+	err = retry.RetryOnConflict(kube.Conflicts, func() error {
 		all, err := s.api.Slots(ctx, s.namespace)
 		own := s.own(all)
 		if found = own != nil; found {

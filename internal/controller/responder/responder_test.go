@@ -133,8 +133,14 @@ func TestRestart(t *testing.T) {
 		"no sets":                {func(w *world) { w.nodes[0].CPUs = nodeapi.NovaCPUs{} }, nodeapi.ServiceWaiting, "would not start"},
 		"a taint":                {func(w *world) { w.nodes[0].Taints = []corev1.Taint{{Key: "k", Effect: "NoSchedule"}} }, nodeapi.ServiceWaiting, "taint k:NoSchedule"},
 		"a soft taint":           {func(w *world) { w.nodes[0].Taints = []corev1.Taint{{Key: "k", Effect: "PreferNoSchedule"}} }, deleted, ""},
-		"no revision":            {func(w *world) { w.remove(&appsv1.ControllerRevision{}, "compute-hash") }, nodeapi.ServiceWaiting, "it is unknown whether"},
-		"not nova-compute":       {func(w *world) { w.editPod(func(p *corev1.Pod) { p.Labels["component"] = "other" }) }, nodeapi.ServiceWaiting, "does not belong to a nova-compute DaemonSet"},
+		"too many restarts":      {func(w *world) { w.noteRestarts(maxRestartsPerHour, time.Minute) }, nodeapi.ServiceWaiting, "restarted 12 times"},
+		"as many, long ago":      {func(w *world) { w.noteRestarts(maxRestartsPerHour, time.Hour) }, deleted, ""},
+		"too few left for a handover": {func(w *world) {
+			w.noteRestarts(maxRestartsPerHour-2, time.Minute)
+			w.step(nodeapi.StepDisable)
+		}, nodeapi.ServiceWaiting, "restarted 10 times"},
+		"no revision":      {func(w *world) { w.remove(&appsv1.ControllerRevision{}, "compute-hash") }, nodeapi.ServiceWaiting, "it is unknown whether"},
+		"not nova-compute": {func(w *world) { w.editPod(func(p *corev1.Pod) { p.Labels["component"] = "other" }) }, nodeapi.ServiceWaiting, "does not belong to a nova-compute DaemonSet"},
 		"no DaemonSet": {func(w *world) {
 			w.service().Status = "disabled"
 			w.remove(&appsv1.DaemonSet{}, "compute")

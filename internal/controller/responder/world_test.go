@@ -3,6 +3,7 @@ package responder
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -184,5 +185,12 @@ func (w *world) check(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
+	}
+}
+
+// noteRestarts has the controller remember that it replaced some pods of the first Node.
+func (w *world) noteRestarts(count int, ago time.Duration) {
+	for i := range count {
+		w.responder.limit.note(w.nodes[0].Name, types.UID(strconv.Itoa(i)), w.responder.now().Add(-ago))
 	}
 }

@@ -66,3 +66,19 @@ func TestALostMemoryFileIsRestoredAtOnce(t *testing.T) {
 	same(t, "lost", true, handover.HasLostMemoryFile(&stripped.Template.Spec))
 	same(t, "once the webhook is back", stored, admit(t, &stripped, stripped, p, vmCluster()))
 }
+
+func TestTheAgentsTaintsAreToleratedWithoutARollOfTheirOwn(t *testing.T) {
+	p, c := new(policyOf(t, "rollout: Immediate, "+withMemory)), vmCluster()
+	wired := admit(t, nil, nova(t, DaemonSet, "compute", snippets), p, c)
+	same(t, "tolerations", 2, len(wired.Template.Spec.Tolerations))
+
+	// This is what a released controller has stored.
+	released := wired.clone()
+	released.Template.Spec.Tolerations = nil
+	record{CPUSets: true, Memory: true, Immediate: true}.writeTo(&released)
+	same(t, "after an upgrade", released, admit(t, &released, released, p, c))
+
+	restarted := released.clone()
+	restarted.Template.Annotations = map[string]string{"restarted": "now"}
+	same(t, "with its next rollout", wired.Template.Spec.Tolerations, admit(t, &released, restarted, p, c).Template.Spec.Tolerations)
+}

@@ -21,7 +21,7 @@ const (
 
 	controllerOverlay = `resources: [../deploy/controller]
 images:
-- {name: ` + controller + `, newTag: ` + version + `}
+- {name: ` + controller + `, newName: ` + name + `, newTag: ` + version + `}
 `
 
 	// sampleCompute has the chart's labels and container name. It tolerates nothing itself.
@@ -43,7 +43,7 @@ spec:
 // controllerSite has the controller, and a Nova in the namespace of the examples.
 type controllerSite struct{ site }
 
-// testController runs the controller's image as deploy/controller has it. No agent runs:
+// testController runs the controller from the agent's image, as deploy/controller has it. No agent runs:
 // the test writes the Node's annotations.
 func testController(t *testing.T, n node) {
 	n.dist = buildDist(t)
@@ -94,8 +94,9 @@ func (s controllerSite) wantRunning(t *testing.T, dedicated string) {
 }
 
 func (s controllerSite) testReady(t *testing.T) {
-	s.ImportImage(t, s.artifact(t, controller+"_"+version+".oci.tar"))
+	s.ImportImage(t, s.artifact(t, name+"_"+version+".oci.tar"))
 	check(t, os.WriteFile(filepath.Join(s.dir, "kustomization.yaml"), []byte(controllerOverlay), 0o644))
+	s.Cluster.Kubectl(t, "", "apply", "-f", tools.Repo(t, "deploy/daemonset/namespace.yaml"))
 	s.Cluster.Kubectl(t, "", "apply", "--warnings-as-errors", "-k", s.dir)
 	lab.Eventually(t, func() string {
 		if ready := s.kubectl(t, "get", "deployment", controller, "-o", "jsonpath={.status.readyReplicas}"); ready != "2" {
@@ -132,7 +133,7 @@ func (s controllerSite) testReachable(t, owner *testing.T) {
 func (s controllerSite) testAdmitted(t *testing.T) {
 	const fields = "{.spec.template.spec.priorityClassName} {.spec.template.spec.tolerations[*].key} {..matchExpressions[*].key}"
 	equal(t, "the new DaemonSet", s.nova(t, sampleCompute, "apply", "-f-", "-o", "jsonpath="+fields),
-		"compute-critical node.example.com/compute "+nodeapi.PoolLabel("vm"))
+		strings.Join([]string{"compute-critical node.example.com/compute", nodeapi.ChangingTaint, nodeapi.JoiningTaint, nodeapi.PoolLabel("vm")}, " "))
 	s.wantRunning(t, "4-7")
 }
 

@@ -4,6 +4,8 @@ package fleet
 
 import (
 	"testing"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 const (
@@ -14,14 +16,16 @@ const (
 func (n node) debSteps() []step {
 	return []step{
 		{"installs and observes", n.testInstall},
-		{"enforces", func(t *testing.T) {
+		{"waits until it can take a turn", func(t *testing.T) {
 			n.Put(t, settings, []byte(enforce), 0o644)
-			n.await(t, "Applied 4")
+			n.await(t, "Blocked 8 cannot-take-turns")
 		}},
+		{"takes it with what the guide installs", n.testTurn},
 		{"an upgrade restarts only the agent", n.testUpgrade},
 		{"removal stops the agent and leaves kubelet working", n.testRemove},
 		{"uninstall", func(t *testing.T) {
 			n.Run(t, "dpkg --install "+deb+"; kubelet-cpu-agent revert; dpkg --purge "+name)
+			n.withdrawUnitsTurns(t)
 			n.wantPlain(t)
 		}},
 	}
@@ -39,6 +43,19 @@ func (n node) testInstall(t *testing.T) {
 	equal(t, "the unit", n.unit(t, "ActiveState"), "inactive")
 	n.Run(t, "systemctl enable --now "+name)
 	n.wantOnlyObserved(t, kubelet)
+}
+
+func (n node) testTurn(t *testing.T) {
+	desk := tools.NewDesk(t)
+	desk.Env = append(desk.Env, "KUBECONFIG="+n.Cluster.AdminKubeconfig())
+	desk.Run(t, tools.Commands(t, unitGuide, "", 2)[0])
+	n.await(t, "closed")
+	equal(t, "the slot's holder", n.Cluster.Kubectl(t, "", "-n", name, "get", "leases", "-o", "jsonpath={.items[*].spec.holderIdentity}"), n.Name)
+	if n.object(t).Spec.Unschedulable {
+		t.Error("the Node is cordoned")
+	}
+	n.await(t, "Applied 4")
+	n.Cluster.Kubectl(t, "", "-n", name, "wait", "--for=delete", "lease/"+name+"-slot-0", "--timeout=2m")
 }
 
 func (n node) testUpgrade(t *testing.T) {

@@ -89,6 +89,7 @@ func (n node) asUnit() form {
 		install: func(t *testing.T, config string) {
 			n.Put(t, deb, n.artifact(t, name+"_1.2.3_amd64.deb"), 0o644)
 			n.Run(t, "dpkg --install "+deb)
+			n.letUnitsTakeTurns(t)
 			edit(t, config)
 			n.Run(t, "systemctl enable --now "+name)
 		},
@@ -96,6 +97,7 @@ func (n node) asUnit() form {
 		command: func(t *testing.T, args ...string) string { return n.Run(t, name+" "+strings.Join(args, " ")) },
 		uninstall: func(t *testing.T) {
 			n.Run(t, fmt.Sprintf("systemctl disable --now %s; %[1]s revert; dpkg --purge %[1]s", name))
+			n.withdrawUnitsTurns(t)
 		},
 	}
 }
@@ -193,7 +195,7 @@ func (n node) awaitFences(t *testing.T, isolation, forPods, forOthers string) {
 		object := n.object(t)
 		status := nodeapi.ParseStatus(object.Annotations)
 		hasPools := isolation == "" || strings.Contains(object.Annotations[nodeapi.PoolsAnnotation], `"default","cpus":"`+forPods+`"`)
-		if status.Isolation != isolation || !hasPools || object.Spec.Unschedulable || status.State != nodeapi.Applied && status.State != "" {
+		if status.Isolation != isolation || !hasPools || isClosed(object) || status.State != nodeapi.Applied && status.State != "" {
 			return fmt.Sprintf("the Node has %+v", status)
 		}
 		return ""

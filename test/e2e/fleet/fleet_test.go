@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
@@ -95,11 +96,39 @@ func (n node) object(t *testing.T) *corev1.Node {
 func (n node) describe(t *testing.T) string {
 	t.Helper()
 	object := n.object(t)
-	if object.Spec.Unschedulable {
-		return "cordoned"
+	if isClosed(object) {
+		return "closed"
 	}
 	status := nodeapi.ParseStatus(object.Annotations)
 	return fmt.Sprint(status.State, " ", object.Status.Allocatable.Cpu(), " ", status.Reason)
+}
+
+func isClosed(object *corev1.Node) bool {
+	return object.Spec.Unschedulable || kube.HasTaint(object, nodeapi.ChangingTaint)
+}
+
+// letUnitsTakeTurns returns once the Node has the pod that they borrow from.
+func (n node) letUnitsTakeTurns(t *testing.T) {
+	t.Helper()
+	n.Cluster.Kubectl(t, "", "apply", "-f", tools.Repo(t, "deploy/daemonset/namespace.yaml"))
+	n.Cluster.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy/unit"))
+	n.awaitLender(t)
+}
+
+func (n node) awaitLender(t *testing.T) {
+	t.Helper()
+	lab.Eventually(t, func() string {
+		if n.Cluster.Kubectl(t, "", "-n", name, "get", "pods", "--field-selector", "spec.nodeName="+n.Name, "-o", "name") == "" {
+			return "the Node has no pod to borrow from"
+		}
+		return ""
+	})
+}
+
+func (n node) withdrawUnitsTurns(t *testing.T) {
+	t.Helper()
+	n.Cluster.Kubectl(t, "", "delete", "-k", tools.Repo(t, "deploy/unit"), "--ignore-not-found")
+	n.Cluster.Kubectl(t, "", "delete", "namespace", name, "--timeout=3m")
 }
 
 func (n node) await(t *testing.T, prefix string) {

@@ -15,6 +15,7 @@ import (
 const (
 	installGuide   = "docs/install.md"
 	changeGuide    = "docs/change-pools.md"
+	unitGuide      = "docs/unit-rollout.md"
 	uninstallGuide = "docs/uninstall.md"
 )
 
@@ -84,15 +85,26 @@ func (u newcomer) withHelm(t *testing.T) {
 	u.desk.Run(t, install[1])
 	u.wantFenced(t, "2", "4-5")
 	u.desk.Run(t, tools.Commands(t, installGuide, "Check the result", 1)...)
+
+	change := tools.Commands(t, changeGuide, "With Helm", 2)
+	wantIn(t, u.desk.Run(t, change[0]), "allocatable CPU from 2 to 4")
+	u.desk.Run(t, change[1])
+	u.wantFenced(t, "4", "2-5")
+
 	u.desk.Run(t, tools.Commands(t, uninstallGuide, "With Helm", 1)...)
 	u.wantPlain(t)
 }
 
 func (u newcomer) withUnit(t *testing.T) {
+	turns := tools.Commands(t, unitGuide, "", 2)
+	u.desk.Run(t, turns[0])
+	u.awaitLender(t)
 	for _, commands := range tools.Commands(t, installGuide, "As a systemd unit", 2) {
 		u.onNode(t, commands)
 	}
 	u.wantFenced(t, "2", "4-5")
 	u.onNode(t, tools.Commands(t, uninstallGuide, "The systemd unit", 1)[0])
+	u.desk.Run(t, turns[1])
+	u.withdrawUnitsTurns(t)
 	u.wantPlain(t)
 }

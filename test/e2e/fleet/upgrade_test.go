@@ -79,6 +79,7 @@ func units(_ *testing.T, n node, from release) (released, current form) {
 		n.Run(t, "systemctl enable --now "+name)
 	}
 	current.install = func(t *testing.T, _ string) {
+		n.letUnitsTakeTurns(t)
 		n.Put(t, deb, n.artifact(t, name+"_1.2.3_amd64.deb"), 0o644)
 		n.Run(t, "dpkg --force-confold --install "+deb+"; systemctl start "+name)
 	}

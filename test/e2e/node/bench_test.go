@@ -13,13 +13,13 @@ import (
 )
 
 // BenchmarkTimeToAllocatable times a saved fact against an edit and a restart by
-// hand. The agent has its default debounce and every guard. It staggers nothing,
+// hand. The agent has its default debounce and every guard. It takes no slot,
 // as it does not when it holds a Lease. The fences, the memory split and Nova's sets are on.
 func BenchmarkTimeToAllocatable(b *testing.B) {
 	opts := withAgent(b)
 	opts.NoIsolatedCPUs = true
 	n := bootFrom(b, opts)
-	n.Put(b, config.DefaultPath, []byte("maxRestartsPerHour: 100\nstagger: 0s\nnova: true\nfence: [pods, host, irq]\n"+splitFor(1500*ram.MiB)), 0o644)
+	n.Put(b, config.DefaultPath, []byte("maxRestartsPerHour: 100\nmaxConcurrentRestarts: 0\nnova: true\nfence: [pods, host, irq]\n"+splitFor(1500*ram.MiB)), 0o644)
 	n.awaitIsolation(b, "pods,host,irq")
 	n.awaitApplied(b, "4")
 	n.RunPod(b, "steady", "1")

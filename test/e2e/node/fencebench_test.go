@@ -68,7 +68,7 @@ func (n node) benchSwap(b *testing.B) {
 	facts := func(forPods, forGuests string) string {
 		return fmt.Sprintf(`echo '{"platform": "0-1", "default": "%s", "vm": "%s"}' >%s`, forPods, forGuests, config.DefaultFacts)
 	}
-	n.Put(b, config.DefaultPath, []byte("fence: [pods]\n"), 0o644)
+	n.Put(b, config.DefaultPath, []byte("maxConcurrentRestarts: 0\nfence: [pods]\n"), 0o644)
 	bestEffort := lab.Pod("besteffort", "0")
 	bestEffort.Spec.Containers[0].Resources = corev1.ResourceRequirements{}
 	for _, pod := range []*corev1.Pod{lab.GuaranteedPod("guaranteed", "100m"), lab.Pod("burstable", "100m"), bestEffort} {

@@ -26,8 +26,8 @@ const (
 	unitFile         = "systemd/kubelet-cpu-agent.service"
 	installedProgram = "/usr/local/bin/kubelet-cpu-agent"
 	installedUnit    = "/etc/systemd/system/kubelet-cpu-agent.service"
-	// The tests restart kubelet more often than an operator would.
-	settings = "maxRestartsPerHour: 100\nstagger: 0s\nresync: 10s\n"
+	// The tests restart kubelet more often than an operator would. Those of the package fleet take turns.
+	settings = "maxRestartsPerHour: 100\nmaxConcurrentRestarts: 0\nresync: 10s\n"
 	unfenced = "fence: []\n"
 
 	fourForPods = `{"platform": {"set": [0, 1], "list": "0-1"}, "caas_default": {"set": [2, 3, 4, 5], "list": "2-5"}, "vm": {"set": [6, 7], "list": "6-7"}}`

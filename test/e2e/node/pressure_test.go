@@ -4,6 +4,7 @@ package node
 
 import (
 	"fmt"
+	"os/exec"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
 // softEviction has kubelet report DiskPressure once fillDisk has run. Within the
@@ -72,10 +74,14 @@ func testPressure(t *testing.T, n node) {
 		n.wantStarts(t, 2)
 		n.wantUndisturbed(t, pod)
 	})
-	step(t, "with the wait overridden, a pod that kubelet fails is named", func(t *testing.T) {
+	step(t, "with the wait allowed, a pod that kubelet fails is named", func(t *testing.T) {
 		n.fillDisk(t)
-		n.Put(t, config.DefaultPath, []byte(settings+"override: [node-pressure]\n"), 0o644)
 		n.Put(t, config.DefaultFacts, []byte(fourForPods), 0o644)
+		n.await(t, nodeapi.Pending, "node-pressure", "2")
+		allow := exec.CommandContext(t.Context(), tools.Build(t, "./cmd/kubelet-cpu-agent"), "allow", "node-pressure", "--node", n.Name, "--kubeconfig", n.Cluster.AdminKubeconfig())
+		if out, err := allow.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
 		n.awaitRejected(t, "steady", "DiskPressure")
 		n.await(t, nodeapi.RolledBack, "default/steady", "2")
 		n.freeDisk(t)

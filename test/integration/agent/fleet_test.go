@@ -78,7 +78,7 @@ func (r *fleet) start(name string) {
 		return nil
 	}
 	a := agent.New(&config.Loader{Host: h.Attach(nil), Given: map[string]string{
-		"kubeconfig": r.AdminKubeconfig(), "node-name": name, "kubelet-health-url": "fake", "settle": "0s", "resync": "15s", "stagger": "24h",
+		"kubeconfig": r.AdminKubeconfig(), "node-name": name, "kubelet-health-url": "fake", "settle": "0s", "resync": "15s",
 	}}, slog.New(slog.DiscardHandler))
 	a.Systemd, a.Program, a.Version = systemd, h.Path("/program"), "v9"
 	a.Healthy = func(context.Context, string) error {

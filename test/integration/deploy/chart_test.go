@@ -51,6 +51,7 @@ func template(t *testing.T, helm string, args ...string) (string, error) {
 func (all objects) withoutToolsMarks() objects {
 	// Helm leaves the namespace to its user.
 	delete(all, "Namespace//"+agent)
+	delete(all, "ConfigMap/"+agent+"/"+controller+"-uninstall")
 	for _, o := range all {
 		unstructured.RemoveNestedField(o.Object, "metadata", "labels")
 		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", "helm.sh/resource-policy")
@@ -63,16 +64,24 @@ func (all objects) withoutToolsMarks() objects {
 }
 
 func TestChartMatchesKustomize(t *testing.T) {
-	site := t.TempDir()
-	check(t, os.CopyFS(filepath.Join(site, "daemonset"), os.DirFS(tools.Repo(t, "deploy/daemonset"))))
-	write(t, site, "kustomization.yaml", "resources: [daemonset]\ncomponents: [daemonset/revert]\n")
+	overlay := func(components string) string {
+		site := t.TempDir()
+		check(t, os.CopyFS(filepath.Join(site, "deploy"), os.DirFS(tools.Repo(t, "deploy"))))
+		write(t, site, "kustomization.yaml", "resources: [deploy/daemonset]\ncomponents: "+components)
+		return site
+	}
+	const forNova = "\nconfigMapGenerator: [{name: nova, literals: [namespace=cloud, cloudSecret=admin]}]\n"
+	const withController = "controller.enabled=true,controller.image=" + controller
 	daemonset, nova := tools.Repo(t, "deploy/daemonset"), tools.Repo(t, "deploy/controller")
 
 	for values, dirs := range map[string][]string{
 		"agent.enabled=true":                          {daemonset},
-		"agent.revert=true":                           {site},
-		"controller.enabled=true":                     {daemonset, nova},
-		"controller.enabled=true,agent.enabled=false": {nova},
+		"agent.revert=true":                           {overlay("[deploy/daemonset/revert]")},
+		withController:                                {daemonset, nova},
+		withController + ",agent.enabled=false":       {nova},
+		"nova.namespace=cloud":                        {overlay("[deploy/nova]" + forNova)},
+		"nova.namespace=cloud,nova.cloudSecret=admin": {overlay("[deploy/nova, deploy/nova/unattended]" + forNova)},
+		"monitoring.enabled=true":                     {daemonset, tools.Repo(t, "deploy/monitoring")},
 	} {
 		want := objects{}
 		for _, dir := range dirs {
@@ -86,18 +95,15 @@ func TestChartMatchesKustomize(t *testing.T) {
 	}
 }
 
-// Whichever is applied second replaces the other's labels.
-func TestBothKustomizationsHaveOneNamespace(t *testing.T) {
-	const key = "Namespace//" + agent
-	equal(t, key, kustomize(t, tools.Repo(t, "deploy/controller"))[key], kustomize(t, tools.Repo(t, "deploy/daemonset"))[key])
-}
-
 func TestChartKeepsText(t *testing.T) {
 	for _, config := range []string{
 		read(t, tools.Repo(t, "examples/profiles.yaml")),
 		read(t, tools.Repo(t, "examples/whole-file.yaml")),
 		"---\n# {{ fail \"no\" }} é \t \nkubeletVersion: 1.30\npools: {z: 010, a: rest}\nkubelet: {worker: {x: null}}\n",
 		"reserve: cpuset\r\nnova: true\r\n",
+		"Kube_Reserved: ' 1.5 '\nRESERVE: CpuSet\nnova: 'Yes'\nmax-restarts-per-hour: '3'\nsettle:\nresync: 5 M\nstagger: 0s\nmemory: off\nlisten: off\nfence: Pods, irq\n" +
+			"roles: {Guests: VM_Shared}\npools: {platform: {Cores: '2', per: Machine}, guests: {percent: 50%}, dpdk: [2, '3'], default: {cpus: Rest}}\n",
+		"fence: []\noverride: []\nhugePages: {dpdk: [{size: 1Gi, perNode: 0}], default: {size: 2Mi, perNode: 1000000}}\nmemory: {platform: 10%, default: rest, vm: 0}\n",
 	} {
 		for _, helm := range []string{"helm3", "helm4"} {
 			file := write(t, t.TempDir(), "config", config)
@@ -113,13 +119,25 @@ func TestChartKeepsText(t *testing.T) {
 
 func TestChartRefuses(t *testing.T) {
 	for want, args := range map[string][]string{
-		"observ":                {"--set", "agent.observ=false"},
-		"boolean":               {"--set-string", "agent.observe=false"},
-		"string":                {"--set", "agent.config.reserve=cpuset"},
-		"set agent.observe":     {"--set", "agent.config=observe: false"},
-		"one YAML mapping":      {"--set", "agent.config=nova: true\n---\nreserve: cpuset"},
-		"in block style":        {"--set-literal", `agent.config={"nova": true}`},
-		"needs Kubernetes 1.30": {"--kube-version", "1.29.4"},
+		"observ":                     {"--set", "agent.observ=false"},
+		"boolean":                    {"--set-string", "agent.observe=false"},
+		"string":                     {"--set", "agent.config.reserve=cpuset"},
+		"set agent.observe":          {"--set", "agent.config=observe: false"},
+		"one YAML mapping":           {"--set", "agent.config=nova: true\n---\nreserve: cpuset"},
+		"in block style":             {"--set-literal", `agent.config={"nova": true}`},
+		"no key poolz":               {"--set-literal", "agent.config=poolz: 1"},
+		"no key pools.vm.core;":      {"--set-literal", "agent.config=pools: {vm: {core: 1}}"},
+		"pools cannot be a list":     {"--set-literal", "agent.config=pools: [default]"},
+		"whole number of at least 1": {"--set-literal", "agent.config=pools: {vm: {cores: 0}}"},
+		"reserve must be one of":     {"--set-literal", "agent.config=reserve: static"},
+		"fence must be one of":       {"--set-literal", "agent.config=fence: [pod]"},
+		"true or false":              {"--set-literal", "agent.config=nova: maybe"},
+		"time with its unit":         {"--set-literal", "agent.config=settle: 10"},
+		"a needs the key nodeLabels": {"--set-literal", "agent.config=profiles: {a: {pools: {default: rest}}}"},
+		"allow CODE":                 {"--set-literal", "agent.config=override: [fight]"},
+		"another novaNamespace":      {"--set-literal", "agent.config=novaNamespace: a", "--set", "nova.namespace=b"},
+		"needs nova.namespace":       {"--set", "nova.cloudSecret=a"},
+		"needs Kubernetes 1.30":      {"--kube-version", "1.29.4"},
 	} {
 		for _, helm := range []string{"helm3", "helm4"} {
 			_, err := template(t, helm, args...)
@@ -157,5 +175,17 @@ func (c cluster) testHelm(program string) func(*testing.T) {
 		helm("uninstall", agent)
 		// This fails unless the uninstall has kept it.
 		c.Kubectl(t, "", "delete", "crd", "novaworkloadpolicies.kubelet-cpu-agent.io")
+	}
+}
+
+// With --reuse-values, Helm gives the templates the released chart's defaults in place of their own.
+func TestChartTakesTheReleasedValues(t *testing.T) {
+	const lacking = "nova=null,monitoring=null,agent.tolerations=null,controller.metricsFrom=null,controller.enabled=true"
+	for _, helm := range []string{"helm3", "helm4"} {
+		want, err := template(t, helm, "--set", "controller.enabled=true")
+		check(t, err)
+		got, err := template(t, helm, "--set", lacking)
+		check(t, err)
+		equal(t, "the manifests", got, want)
 	}
 }

@@ -76,8 +76,9 @@ func (c cluster) testPolicy(t *testing.T) {
 		_, secrets := pod.CoreV1().Secrets(agent).List(t.Context(), metav1.ListOptions{})
 		_, heartbeats := pod.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(t.Context(), metav1.ListOptions{})
 		_, nodeStatus := pod.CoreV1().Nodes().PatchStatus(t.Context(), "mine", []byte("{}"))
+		_, pods := pod.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
 		for _, err := range []error{
-			secrets, heartbeats, nodeStatus,
+			pods, secrets, heartbeats, nodeStatus,
 			pod.CoreV1().Nodes().Delete(t.Context(), "mine", metav1.DeleteOptions{}),
 			pod.CoreV1().ConfigMaps(agent).Delete(t.Context(), agent, metav1.DeleteOptions{}),
 		} {
@@ -97,6 +98,14 @@ func (c cluster) testNodeRules(t *testing.T, pod kubernetes.Interface) {
 		return fmt.Sprintf(`{"spec": {"unschedulable": %t}, "metadata": {"annotations": {%q: %s}}}`, on, nodeapi.CordonAnnotation, mark)
 	}
 	label := func(key, value string) string { return fmt.Sprintf(`{"metadata": {"labels": {%q: %s}}}`, key, value) }
+	const foreign, joining, changing = "example.com/anything:NoExecute", nodeapi.JoiningTaint + ":NoSchedule", nodeapi.ChangingTaint + ":NoSchedule"
+	taints := func(all ...string) string {
+		for i, taint := range all {
+			key, effect, _ := strings.Cut(taint, ":")
+			all[i] = fmt.Sprintf(`{"key": %q, "effect": %q}`, key, effect)
+		}
+		return `{"spec": {"taints": [` + strings.Join(all, ",") + `]}}`
+	}
 	operator := c.Client()
 	// Each row finds the Node as the rows before it have left it.
 	for _, row := range []struct {
@@ -119,10 +128,22 @@ func (c cluster) testNodeRules(t *testing.T, pod kubernetes.Interface) {
 		{pod, label("node-role.kubernetes.io/control-plane", `""`), "pool labels"},
 		{pod, `{"metadata": {"labels": null}}`, "pool labels"},
 
-		{pod, `{"spec": {"taints": null}}`, "labels and the cordon"},
-		{pod, `{"spec": {"providerID": "x"}}`, "labels and the cordon"},
-		{pod, `{"metadata": {"finalizers": ["example.com/x"]}}`, "labels and the cordon"},
-		{pod, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "x"}]}}`, "labels and the cordon"},
+		{pod, annotate(nodeapi.AllowAnnotation, `"{}"`), "own annotations"},
+		{operator, annotate(nodeapi.AllowAnnotation, `"{}"`), allowed},
+		{pod, annotate(nodeapi.AllowAnnotation, `"{ }"`), "own annotations"},
+		{pod, annotate(nodeapi.AllowAnnotation, "null"), allowed},
+
+		{operator, taints(foreign, joining), allowed},
+		{pod, taints(foreign, joining, changing), allowed},
+		{pod, taints(foreign), allowed},
+		{pod, taints(), "its own taint"},
+		{pod, taints(foreign, joining), "its own taint"},
+		{pod, taints(foreign, nodeapi.ChangingTaint+":NoExecute"), "its own taint"},
+		{pod, taints(foreign, "example.com/more:NoSchedule"), "its own taint"},
+
+		{pod, `{"spec": {"providerID": "x"}}`, "its taints and the cordon"},
+		{pod, `{"metadata": {"finalizers": ["example.com/x"]}}`, "its taints and the cordon"},
+		{pod, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "x"}]}}`, "its taints and the cordon"},
 
 		{pod, cordon(true, "null"), "must mark its cordon"},
 		{pod, cordon(false, `"true"`), "only a cordon that it makes"},

@@ -56,6 +56,11 @@ plugins:
 	}
 	t.Run("policy", c.testPolicy)
 	t.Run("Prometheus", c.testPrometheus)
+	t.Run("removing the controller leaves the agent", func(t *testing.T) {
+		c.Kubectl(t, "", "delete", "-k", tools.Repo(t, "deploy/controller"))
+		c.Kubectl(t, "", "get", "-k", tools.Repo(t, "deploy/daemonset"))
+		c.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy/controller"))
+	})
 	t.Run("removing the agent leaves the controller", func(t *testing.T) {
 		c.Kubectl(t, "", "delete", "-k", tools.Repo(t, "deploy/daemonset"), "-l", "app.kubernetes.io/name="+agent)
 		left := c.Kubectl(t, "", "get", "-k", tools.Repo(t, "deploy/daemonset"), "--ignore-not-found", "-o", "name")
@@ -81,12 +86,12 @@ func (c cluster) addNode(t *testing.T, name, address string) {
 	t.Cleanup(func() { c.Kubectl(t, "", "delete", "node", name) })
 }
 
-// podKubeconfig has the token that kubelet would give the DaemonSet's pod on a Node.
-func (c cluster) podKubeconfig(t *testing.T, node string) string {
+// bindPod does the scheduler's part for the pod of a DaemonSet.
+func (c cluster) bindPod(t *testing.T, daemonSet, node string) corev1.Pod {
 	t.Helper()
 	var pod corev1.Pod
 	eventually(t, func() error {
-		pods, err := c.Client().CoreV1().Pods(agent).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + agent})
+		pods, err := c.Client().CoreV1().Pods(agent).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + daemonSet})
 		check(t, err)
 		for _, pod = range pods.Items {
 			if pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0] == node {
@@ -97,9 +102,20 @@ func (c cluster) podKubeconfig(t *testing.T, node string) string {
 	})
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: node}}
 	check(t, c.Client().CoreV1().Pods(agent).Bind(t.Context(), binding, metav1.CreateOptions{}))
+	return pod
+}
+
+// podKubeconfig has the token that kubelet would give the DaemonSet's pod on a Node.
+func (c cluster) podKubeconfig(t *testing.T, node string) string {
+	t.Helper()
+	return c.kubeconfigOf(t, c.bindPod(t, agent, node))
+}
+
+func (c cluster) kubeconfigOf(t *testing.T, pod corev1.Pod) string {
+	t.Helper()
 	token := c.Kubectl(t, "", "-n", agent, "create", "token", pod.Spec.ServiceAccountName, "--bound-object-kind=Pod", "--bound-object-name="+pod.Name)
 
-	path := c.ServiceAccountKubeconfig(t, agent, agent)
+	path := c.ServiceAccountKubeconfig(t, agent, pod.Spec.ServiceAccountName)
 	config, err := clientcmd.LoadFromFile(path)
 	check(t, err)
 	config.AuthInfos[config.CurrentContext].Token = strings.TrimSpace(token)

@@ -4,61 +4,39 @@ package deploy_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	nodeagent "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/controlplane"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-// The blocks of commands in docs/unit-rollout.md, in their order.
-const (
-	installRights = iota
-	makeRequest
-	signRequest
-	makeKubeconfig
-	installKubeconfig
-	withdrawRights
-	guideSteps
-)
-
-// guide runs the page's commands in one directory, which stands for the workstation and the node.
-type guide struct {
-	cluster
-	dir    string
-	host   fakenode.Host
-	blocks []string
-}
-
+// TestUnitRollout runs the commands of the guide for units, and an agent that has only kubelet's credential.
 func TestUnitRollout(t *testing.T) {
-	c := cluster{controlplane.Start(t, controlplane.Options{})}
-	c.startSigner(t)
+	c := cluster{controlplane.Start(t, controlplane.Options{ControllerManager: true})}
 	c.addNode(t, "mine", "127.0.0.1")
 	c.addNode(t, "other", "127.0.0.1")
-	g := c.openGuide(t)
-	for step := range withdrawRights {
-		check(t, g.follow(t, step, "mine"))
-	}
-	unit := connect(t, g.host.Path("/etc/kubelet-cpu-agent/kubeconfig"))
+	blocks := tools.Commands(t, "docs/unit-rollout.md", "", 2)
+	c.follow(t, blocks[0])
+	pod := c.bindPod(t, agent+"-unit", "mine")
+	unit := connect(t, c.kubeconfigOf(t, pod))
 	eventually(t, func() error {
 		if err := patchNode(t, unit, "other", "{}"); !apierrors.IsInvalid(err) {
 			return fmt.Errorf("the policy is not in force: %w", err)
@@ -66,98 +44,81 @@ func TestUnitRollout(t *testing.T) {
 		return nil
 	})
 
-	t.Run("an agent takes a slot", g.testAgent)
+	t.Run("an agent takes a slot and taints", func(t *testing.T) { c.testUnit(t, "mine", "mine false "+nodeapi.ChangingTaint) })
+	t.Run("without the pod, apply goes ahead and cordons", func(t *testing.T) { c.testUnit(t, "other", " true ") })
 	t.Run("Node", func(t *testing.T) { c.testNodeRules(t, unit) })
 	t.Run("Leases", func(t *testing.T) { c.testLeaseRules(t, unit) })
 	t.Run("other rights", func(t *testing.T) { c.testUnitRights(t, unit) })
-	t.Run("kubelet's identity would not do", c.testKubeletTakesNoSlot)
-	t.Run("a request for another identity is not signed", func(t *testing.T) {
-		check(t, os.Link(filepath.Join(g.dir, "mine.csr"), filepath.Join(g.dir, "other.csr")))
-		if g.follow(t, signRequest, "other") == nil {
-			t.Error("the commands succeeded")
-		}
-		equal(t, "requests", c.Kubectl(t, "", "get", "csr", "-o", "name"), "")
-	})
-	t.Run("withdrawing the rights leaves the DaemonSet's", func(t *testing.T) {
-		c.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy/daemonset"))
-		check(t, g.follow(t, withdrawRights, ""))
-		c.Kubectl(t, "", "get", "-k", tools.Repo(t, "deploy/daemonset"))
+	t.Run("a loan ends with its pod", func(t *testing.T) {
+		api, _, err := kube.Connect(kube.Credentials{Kubeconfig: c.NodeKubeconfig(t, "mine"), IsKubelets: true, Namespace: agent})
+		check(t, err)
+		check(t, errorOf(api.Slots(t.Context(), agent)))
+		c.Kubectl(t, "", "-n", agent, "delete", "pod", pod.Name, "--force")
 		eventually(t, func() error {
-			if _, err := unit.CoreV1().Nodes().Get(t.Context(), "mine", metav1.GetOptions{}); !apierrors.IsForbidden(err) {
-				return errors.New("the certificate can still read its Node")
+			if _, err := api.Slots(t.Context(), agent); !apierrors.IsForbidden(err) {
+				return fmt.Errorf("without the pod: %w", err)
 			}
 			return nil
 		})
+		c.bindPod(t, agent+"-unit", "mine")
+		eventually(t, func() error { return errorOf(api.Slots(t.Context(), agent)) })
+	})
+	t.Run("kubelet's identity would not do", c.testKubeletTakesNoSlot)
+	t.Run("withdrawing the rights leaves the DaemonSet's", func(t *testing.T) {
+		c.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy/daemonset"))
+		c.follow(t, blocks[1])
+		c.Kubectl(t, "", "get", "-k", tools.Repo(t, "deploy/daemonset"))
 	})
 }
 
-// startSigner runs the real signing controller, with an authority that the API server then trusts too.
-func (c cluster) startSigner(t *testing.T) {
-	dir := t.TempDir()
-	cert, key := filepath.Join(dir, "signer.crt"), filepath.Join(dir, "signer.key")
-	run(t, tools.Path(t, "openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=signer", "-keyout", key, "-out", cert)
-	// The API server reads its --client-ca-file again when that changes.
-	write(t, filepath.Dir(c.AdminKubeconfig()), "ca.crt", string(c.CA())+read(t, cert))
-	process.Start(t, tools.Path(t, "kube-controller-manager"), "--controllers=certificatesigningrequest-signing-controller",
-		"--cluster-signing-cert-file="+cert, "--cluster-signing-key-file="+key,
-		"--kubeconfig="+c.AdminKubeconfig(), "--leader-elect=false", "--secure-port=0")
-}
-
-func (c cluster) openGuide(t *testing.T) guide {
-	g := guide{cluster: c, dir: t.TempDir(), host: fakenode.NewHost(t, fakenode.R)}
-	g.host.Write(config.DefaultPath, "pools: {platform: {cores: 1}, vm: {cores: 1}}\n")
-	check(t, os.Symlink(tools.Repo(t, "deploy"), filepath.Join(g.dir, "deploy")))
-	check(t, os.Symlink(tools.Path(t, "kubectl"), filepath.Join(g.dir, "kubectl")))
-	for _, block := range tools.Commands(t, "docs/unit-rollout.md", "", guideSteps) {
-		g.blocks = append(g.blocks, strings.ReplaceAll(block, "/etc/kubelet-cpu-agent", g.host.Path("/etc/kubelet-cpu-agent")))
-	}
-	return g
-}
-
-func (g guide) follow(t *testing.T, step int, node string) error {
-	cmd := exec.CommandContext(t.Context(), "sh", "-ec", g.blocks[step])
-	cmd.Dir = g.dir
-	cmd.Env = append(os.Environ(), "NODE="+node, "PATH="+g.dir+":"+os.Getenv("PATH"), "KUBECONFIG="+g.AdminKubeconfig(), "KUBECACHEDIR="+g.dir)
+// follow runs a guide's commands in the repository.
+func (c cluster) follow(t *testing.T, commands string) {
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", commands)
+	cmd.Dir = tools.Repo(t)
+	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(tools.Path(t, "kubectl"))+":"+os.Getenv("PATH"), "KUBECONFIG="+c.AdminKubeconfig(), "KUBECACHEDIR="+t.TempDir())
 	_, err := try(cmd)
-	return err
+	check(t, err)
 }
 
-// testAgent runs the real agent with the config that the guide has left. Systemd and kubelet are fakes.
-func (g guide) testAgent(t *testing.T) {
-	g.host.Write("/etc/hostname", "mine\n")
-	g.host.Write("/program", "the agent's binary")
-	g.host.Write(fakenode.KubeletConfig, kubeletcfg.Header)
-	systemd := fakenode.NewSystemd(g.host, "kubelet.service")
+// testUnit runs the real agent, and wants the slot's holder, the cordon and the agent's taint during the restart. Systemd and kubelet are fakes.
+func (c cluster) testUnit(t *testing.T, name, want string) {
+	files := fakenode.NewLiveHost(t, fakenode.R)
+	files.Write(config.DefaultPath, "fence: []\npools: {platform: {cores: 1}, vm: {cores: 1}}\n")
+	files.Write("/program", "the agent's binary")
+	files.Write(fakenode.KubeletConfig, kubeletcfg.Header)
+	systemd := fakenode.NewSystemd(files, "kubelet.service", "--kubeconfig="+c.NodeKubeconfig(t, name))
 	systemd.Report = func(s fakenode.Status) {
-		status := fmt.Sprintf(`{"status": {"capacity": {"cpu": %q}, "allocatable": {"cpu": %q}}}`, s.Capacity, s.Allocatable)
-		_, err := g.Client().CoreV1().Nodes().Patch(t.Context(), "mine", types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
-		check(t, err)
+		status := fmt.Sprintf(`{"status": {"capacity": {"cpu": %q}, "allocatable": {"cpu": %q}, "nodeInfo": {"bootID": %q},
+			"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`, s.Capacity, s.Allocatable, s.BootID, s.Time.Format(time.RFC3339))
+		check(t, errorOf(c.Client().CoreV1().Nodes().PatchStatus(t.Context(), name, []byte(status))))
 	}
 	systemd.StartKubelet()
-	holders := func() string {
-		return g.Kubectl(t, "", "-n", agent, "get", "leases", "-o", "jsonpath={.items[*].spec.holderIdentity}")
+	describe := func() string {
+		node, err := c.Client().CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
+		check(t, err)
+		text := fmt.Sprint(c.Kubectl(t, "", "-n", agent, "get", "leases", "-o", "jsonpath={.items[*].spec.holderIdentity}"), " ", node.Spec.Unschedulable, " ")
+		if kube.HasTaint(node, nodeapi.ChangingTaint) {
+			text += nodeapi.ChangingTaint
+		}
+		return text
 	}
 	var duringRestart string
 	systemd.Before = func(_ context.Context, call string) error {
 		if call == "restart" {
-			duringRestart = holders() + " " + g.Kubectl(t, "", "get", "node", "mine", "-o", "jsonpath={.spec.unschedulable}")
+			duringRestart = describe()
 		}
 		return nil
 	}
-	a := nodeagent.New(&config.Loader{Host: g.host.Attach(nil), Given: map[string]string{"settle": "0s"}}, slog.New(slog.DiscardHandler))
-	a.Systemd, a.Program = systemd, g.host.Path("/program")
+	given := map[string]string{"settle": "0s", "kubelet-version": "1.34", "kubelet-health-url": "fake"}
+	a := nodeagent.New(&config.Loader{Host: files.Attach(nil), Given: given}, slog.New(slog.DiscardHandler))
+	a.Systemd, a.Program, a.Healthy = systemd, "/program", func(context.Context, string) error { return nil }
 
 	result := a.Apply(t.Context(), false)
-	if result.Failed() || result.Findings.Has("uncoordinated") || result.Findings.Has("publish-failed") {
-		t.Fatal(result.Findings)
+	if result.Status.State != nodeapi.Applied || result.Findings.Has("publish-failed") {
+		t.Fatal(result.Status, result.Findings)
 	}
-	equal(t, "the slot's holder and the cordon during the restart", duringRestart, "mine true")
-	equal(t, "the holders afterwards", holders(), "")
-	node, err := g.Client().CoreV1().Nodes().Get(t.Context(), "mine", metav1.GetOptions{})
-	check(t, err)
-	equal(t, "the state", nodeapi.ParseStatus(node.Annotations).State, nodeapi.Applied)
-	equal(t, "the cordon afterwards", node.Spec.Unschedulable, false)
-	contains(t, g.Kubectl(t, "", "get", "events", "-o", "jsonpath={.items[*].involvedObject.name}"), "mine")
+	equal(t, "during the restart", duringRestart, want)
+	equal(t, "afterwards", describe(), " false ")
 }
 
 func (c cluster) testUnitRights(t *testing.T, unit kubernetes.Interface) {
@@ -169,10 +130,9 @@ func (c cluster) testUnitRights(t *testing.T, unit kubernetes.Interface) {
 	verdict(t, "an Event about another Node", errorOf(core.Events("default").Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: "other"}, InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: "other"},
 	}, metav1.CreateOptions{})), "only about its own Node")
-	nameless := connect(t, c.UserKubeconfig(t, "mine", "cpu-agent:nodes"))
-	verdict(t, "a member with another kind of name", patchNode(t, nameless, "mine", status), "must be for the user")
 
 	for request, err := range map[string]error{
+		"list pods":            errorOf(core.Pods("").List(ctx, all)),
 		"list Secrets":         errorOf(core.Secrets(agent).List(ctx, all)),
 		"list ConfigMaps":      errorOf(core.ConfigMaps(agent).List(ctx, all)),
 		"list heartbeats":      errorOf(unit.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, all)),

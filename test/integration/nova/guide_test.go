@@ -3,12 +3,14 @@
 package nova_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +28,9 @@ const novaGuide = "docs/nova.md"
 type reader struct {
 	*agentNode
 	desk *tools.Desk
+	// controller runs with the flags of the Deployment, and novaChart is a directory.
+	controller *replica
+	novaChart  string
 	// provider is the UUID of the host in Placement, once the reader has looked it up.
 	provider string
 }
@@ -33,63 +38,124 @@ type reader struct {
 // TestGuide runs the guide's commands as they are written, with only the words in capitals filled in.
 // The agent and the controller run beside the cluster, whose pods have no kubelet to start them.
 func TestGuide(t *testing.T) {
-	r := newReader(t)
-	install := tools.Commands(t, novaGuide, "From an installed chart to PCPU", 4)
-	move := tools.Commands(t, novaGuide, "Move a core", 3)
+	for _, helm := range []string{"helm3", "helm4"} {
+		t.Run(helm, func(t *testing.T) {
+			r := newReader(t, helm)
+			r.install(t)
+			r.moveCore(t)
+			r.uninstall(t)
+		})
+	}
+}
 
-	t.Log("From an installed chart to PCPU")
-	r.ship(t, forNova)
-	r.awaitStep(t, nodeapi.StepAwaitRestart)
-	contains(t, r.run(t, install[0]), `{"cpuDedicatedSet":"4-9","cpuSharedSet":"10-13"}`)
-	r.space.Kubectl(t, "", "wait", "--for=condition=Established", "crd/novaworkloadpolicies.kubelet-cpu-agent.io")
-	r.space.startController(t)
-	r.run(t, install[1])
-	r.space.awaitPolicy(t)
-	r.run(t, install[2])
+func (r *reader) install(t *testing.T) {
+	install := tools.Commands(t, novaGuide, "Install beside Nova", 3)
+	helmInstall, observe, _ := strings.Cut(install[0], "\nkubelet-cpu-agent ")
+	templates, pid := r.space.templates(t), r.PID()
+	r.configure(t, forNova)
+	r.run(t, helmInstall)
+	r.playKubelet(t)
+	r.startAgent()
+	contains(t, r.run(t, "kubelet-cpu-agent "+observe), "1 Observing")
+	r.space.awaitReason(t, "default", "InEffect")
+	equal(t, "Nova's workloads while the agents observe", templates, r.space.templates(t))
+	equal(t, "nova-compute's process", pid, r.PID())
+	for _, pod := range r.pods(t, home, name) {
+		equal(t, "the controller's Node", "control-plane", pod.Spec.NodeName)
+	}
+
+	contains(t, r.run(t, install[1]), "1 Applied")
 	r.awaitDone(t, forNova)
-	r.space.awaitReason(t, "nova", "InEffect")
-	lookUp, _, _ := strings.Cut(install[3], "\n")
+	r.space.awaitReason(t, "default", "InEffect")
+	equal(t, "the pods' CPUs", forNova.pods, r.podsReach())
+	lookUp, _, _ := strings.Cut(install[2], "\n")
 	r.provider = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}`).FindString(r.run(t, lookUp))
-	equal(t, "PCPU and VCPU", "6 4", totalsIn(r.run(t, install[3])))
+	equal(t, "PCPU and VCPU", "6 4", totalsIn(r.run(t, install[2])))
+}
 
-	t.Log("Move a core by hand")
+func (r *reader) moveCore(t *testing.T) {
+	move := tools.Commands(t, novaGuide, "Move a core", 3)
+	t.Log("by hand")
 	r.ship(t, forPods)
 	r.awaitStep(t, nodeapi.StepAwaitRestart)
 	r.run(t, move[2])
 	r.awaitDone(t, forPods)
-	equal(t, "PCPU and VCPU", "4 2", totalsIn(r.run(t, install[3])))
 
-	t.Log("Move it back unattended")
-	r.run(t, move[0])
+	t.Log("and back unattended")
+	grant, wait, _ := strings.Cut(move[0], "\nkubectl -n openstack wait")
+	r.run(t, grant)
+	r.playKubelet(t)
+	r.run(t, "kubectl -n openstack wait"+wait)
 	r.ship(t, forNova)
 	r.awaitStep(t, nodeapi.StepVerify)
 	contains(t, r.run(t, move[1]), "1 Applied")
 	r.awaitDone(t, forNova)
-
-	t.Log("Uninstall safely")
-	r.run(t, tools.Commands(t, novaGuide, "Uninstall safely", 1)[0])
-	contains(t, r.run(t, "cat cpu-sets.yaml"), "cpu_dedicated_set: 4-9", "name: "+r.node)
 }
 
-// newReader installs what the guide assumes: this project's chart without the controller, and Nova.
-func newReader(t *testing.T) *reader {
+func (r *reader) uninstall(t *testing.T) {
+	const release = " kubelet-cpu-agent -n kubelet-cpu-agent"
+	t.Log("too early")
+	contains(t, r.run(t, "! helm upgrade"+release+" deploy/chart --reuse-values --set nova.namespace=,nova.cloudSecret=\n"), "keep nova.namespace")
+	contains(t, r.run(t, "! kubectl delete -k deploy/controller --dry-run=server\n"), "would not start without it")
+	contains(t, r.run(t, "! helm uninstall"+release+"\n"), "would not start without it")
+	r.run(t, "helm rollback"+release+" $(helm list -n kubelet-cpu-agent --uninstalling | awk 'NR == 2 { print $3 }')\n")
+	r.restartCompute(t, forNova)
+
+	t.Log("as the guide says")
+	r.run(t, strings.Join(tools.Commands(t, novaGuide, "Uninstall safely", 2), ""))
+	r.space.awaitReason(t, "leaving", "InEffect")
+	overrides := r.run(t, "cat cpu-sets.yaml")
+	contains(t, overrides, "name: "+r.node)
+	r.upgradeNova(t, "[compute]\n"+strings.ReplaceAll(strings.Join(regexp.MustCompile(`cpu_\w+_set: .*\n`).FindAllString(overrides, -1), ""), ":", " ="))
+	eventually(t, "wired DaemonSets", "0", func() string { return r.space.field(t, "nwp/leaving", ".status.wired") })
+	r.awaitRunning(t, forNova.sets)
+
+	revert, rest, _ := strings.Cut(tools.Commands(t, "docs/uninstall.md", "With Helm", 1)[0], "\n")
+	r.run(t, revert)
+	r.kill()
+	r.running.Wait()
+	// The reverting pod stands in place of the daemon's.
+	for _, pod := range r.pods(t, home, home) {
+		r.space.Kubectl(t, "", "-n", home, "delete", "pod", pod.Name, "--force", "--ignore-not-found")
+	}
+	if o := r.newAgent(t.Context(), r.podKubeconfig(t)).Revert(t.Context()); o.Failed() {
+		t.Fatal(o.Findings)
+	}
+	// No kubelet makes that pod Ready, or ends the pods of a namespace that is deleted.
+	_, rest, _ = strings.Cut(rest, "\n")
+	r.run(t, strings.Replace(rest, "delete namespace", "delete --wait=false namespace", 1))
+	r.controller.Stop()
+	r.restartCompute(t, forNova)
+}
+
+// newReader installs what the guide assumes, which is Nova: the real chart's workloads if the corpus is there.
+func newReader(t *testing.T, helm string) *reader {
 	s, cloud := startSuite(t, controlplane.Options{Scheduler: true, ControllerManager: true}), novalab.Start(t)
-	r := &reader{desk: tools.NewDesk(t)}
+	r := &reader{desk: tools.NewDesk(t), novaChart: t.TempDir()}
 	r.desk.Env = append(r.desk.Env, "KUBECONFIG="+s.AdminKubeconfig(), "OS_CLOUD="+novalab.CloudName, "XDG_CACHE_HOME="+t.TempDir())
+	r.desk.Install(t, "helm", tools.Path(t, helm))
 	r.desk.Install(t, "openstack", tools.Path(t, "openstack"))
 	r.desk.Install(t, home, tools.Build(t, "./cmd/"+home))
 	r.desk.Install(t, name, tools.Build(t, "./cmd/"+name))
 	r.save(t, "clouds.yaml", cloud.CloudsYAML())
 	r.save(t, "ca.crt", string(s.CA()))
-	r.desk.Run(t, "helm install kubelet-cpu-agent deploy/chart -n kubelet-cpu-agent --create-namespace --set agent.observe=false --set agent.config='nova: false'\n",
-		"kubectl create namespace openstack\n")
+	r.desk.Run(t, "kubectl create namespace openstack\n", "kubectl -n openstack create serviceaccount nova-compute\n")
 
 	f := &fleet{site: &site{cloud: cloud, space: &space{s, "openstack"}, root: t}, stops: make(chan stop)}
 	r.agentNode = f.addAgentNode(t, "compute-1", false)
+	r.usesDefaults = true
+	r.systemd.UseCgroups(allCPUs, false)
+	r.showPodsMemory()
 	f.Kubectl(t, "", "label", "node", r.node, corev1.LabelHostname+"="+r.node)
-	check(t, client.IgnoreAlreadyExists(f.client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: f.meta("default")})))
-	f.apply(t, daemonSet("nova", "compute"))
-	f.kubectl(t, "label", "ds/nova-compute", "application=nova", "component=compute")
+	f.addNode(t, "control-plane", func(node *corev1.Node) {
+		node.Labels = map[string]string{corev1.LabelHostname: node.Name}
+		node.Spec.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
+	})
+	check(t, os.CopyFS(r.novaChart, os.DirFS(chart)))
+	if manifests, err := os.ReadFile(tools.Repo(t, "..", "shared", "corpus", "nova", "default.yaml")); err == nil {
+		check(t, os.WriteFile(filepath.Join(r.novaChart, "templates", "workloads.yaml"), manifests, 0o600))
+	}
+	r.desk.Run(t, "helm install nova "+r.novaChart+" -n openstack --no-hooks\n")
 	eventually(t, "nova-compute runs", true, func() bool { return r.PID() != 0 })
 	go func() {
 		for {
@@ -101,8 +167,60 @@ func newReader(t *testing.T) *reader {
 			}
 		}
 	}()
-	r.startAgent()
 	return r
+}
+
+// upgradeNova does what the chart does for a host's overrides: it replaces the DaemonSet by one whose nova.conf has more.
+func (r *reader) upgradeNova(t *testing.T, conf string) {
+	t.Helper()
+	file := filepath.Join(r.novaChart, "templates", "workloads.yaml")
+	check(t, os.Remove(file))
+	ds := strings.Replace(daemonSet("nova", "compute"), "{name: nova-compute}", "{name: nova-compute-of-one-host}", 1)
+	ds = strings.Replace(ds, "{metadata: {", fmt.Sprintf("{metadata: {annotations: {%s: %q}, ", overridesAnnotation, conf), 1)
+	check(t, os.WriteFile(file, []byte(ds), 0o600))
+	r.desk.Run(t, "helm upgrade nova "+r.novaChart+" -n openstack --no-hooks\n")
+}
+
+// playKubelet starts the controller as its Deployment now says, and from the first time on brings the agent's ConfigMap to the node.
+func (r *reader) playKubelet(t *testing.T) {
+	t.Helper()
+	r.space.Kubectl(t, "", "wait", "--for=condition=Established", "crd/novaworkloadpolicies.kubelet-cpu-agent.io")
+	if r.controller != nil {
+		r.controller.Terminate()
+	} else {
+		go r.mountConfig(t.Context())
+	}
+	flags := r.space.Kubectl(t, "", "-n", home, "get", "deployment", name, "-o", "jsonpath={.spec.template.spec.containers[0].args[2:]}")
+	r.controller = new(r.space.startController(t, strings.Fields(flags)...))
+}
+
+func (r *reader) mountConfig(ctx context.Context) {
+	for last := ""; ctx.Err() == nil; time.Sleep(kubeletPace) {
+		var files corev1.ConfigMap
+		if r.space.client.Get(ctx, client.ObjectKey{Namespace: home, Name: home}, &files) == nil && files.Data["config.yaml"] != last {
+			last = files.Data["config.yaml"]
+			r.files.WriteAtOnce(config.DefaultPath, last)
+		}
+	}
+}
+
+func (r *reader) pods(t *testing.T, namespace, program string) []corev1.Pod {
+	t.Helper()
+	var list corev1.PodList
+	check(t, r.space.client.List(t.Context(), &list, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/name": program}))
+	if len(list.Items) == 0 {
+		t.Fatalf("%s has no pod", program)
+	}
+	return list.Items
+}
+
+// restartCompute proves that a new pod starts, with these sets.
+func (r *reader) restartCompute(t *testing.T, want split) {
+	t.Helper()
+	old := r.PID()
+	r.space.kubectl(t, "delete", "pod", "-l", "application=nova,component=compute")
+	eventually(t, "a new nova-compute", true, func() bool { return r.PID() != 0 && r.PID() != old })
+	r.awaitRunning(t, want.sets)
 }
 
 func (r *reader) save(t *testing.T, file, text string) {
@@ -110,17 +228,20 @@ func (r *reader) save(t *testing.T, file, text string) {
 	check(t, os.WriteFile(filepath.Join(r.desk.Clone, file), []byte(text), 0o600))
 }
 
-// ship edits the config, and does kubelet's part of bringing it to the node.
+func (r *reader) configure(t *testing.T, to split) {
+	t.Helper()
+	r.save(t, "config.yaml", fmt.Sprintf("pools: {platform: '0-1', default: '%s', vm: '%s', vm-shared: '%s'}\n", to.pods, to.sets.Dedicated, to.sets.Shared))
+}
+
 func (r *reader) ship(t *testing.T, to split) {
 	t.Helper()
-	text := fmt.Sprintf("nova: true\nsettle: 1s\npools: {platform: '0-1', default: '%s', vm: '%s', vm-shared: '%s'}\n", to.pods, to.sets.Dedicated, to.sets.Shared)
-	r.save(t, "config.yaml", text)
-	r.files.WriteAtOnce(config.DefaultPath, text)
+	r.configure(t, to)
+	r.run(t, "helm upgrade kubelet-cpu-agent deploy/chart -n kubelet-cpu-agent --reuse-values --set-file agent.config=config.yaml\n")
 }
 
 func (r *reader) run(t *testing.T, commands string) string {
 	t.Helper()
-	filled := strings.NewReplacer("REGISTRY", "registry.example.com", "TAG", "v1", "NODE", r.node, "HYPERVISOR", r.node, "HOST", r.node, "UUID", r.provider)
+	filled := strings.NewReplacer("NODE", r.node, "HYPERVISOR", r.node, "HOST", r.node, "UUID", r.provider)
 	return r.desk.Run(t, filled.Replace(commands))
 }
 

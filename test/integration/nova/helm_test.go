@@ -65,7 +65,7 @@ func testHelmUpgrades(version string) func(*testing.T, *space) {
 		if err := install.Wait(); err != nil {
 			t.Fatalf("helm install: %v\n%s", err, &output)
 		}
-		equal(t, "tolerations", "own compute", tolerations(n.daemonSet(t, "nova-compute").Spec.Template.Spec))
+		equal(t, "tolerations", "own compute changing joining", tolerations(n.daemonSet(t, "nova-compute").Spec.Template.Spec))
 		equal(t, "class over the chart's", "platform", n.field(t, "deploy/nova-api-osapi", ".spec.template.spec.priorityClassName"))
 		eventually(t, "revisions", 2, func() int { return n.revisions(t) })
 

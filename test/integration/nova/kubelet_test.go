@@ -24,6 +24,8 @@ import (
 const (
 	kubeletPace  = 100 * time.Millisecond
 	crashBackoff = time.Second
+	// overridesAnnotation stands for the Secret in which the chart gives one host more of nova.conf.
+	overridesAnnotation = "example.com/nova.conf"
 	// novaConf has the chart's ratio. This release of Nova defaults to 1.5.
 	novaConf = "[DEFAULT]\nram_allocation_ratio = 1.0\n"
 )
@@ -115,7 +117,7 @@ func chartCommand(pod corev1.Pod) novalab.Command {
 	for _, file := range []string{"/etc/nova/nova.conf", "/tmp/pod-shared/nova-console.conf", "/tmp/pod-shared/nova-libvirt.conf", "/tmp/pod-shared/nova-compute-fqdn.conf", "/tmp/pod-shared/nova-hypervisor.conf"} {
 		command.Argv, command.Files[file] = append(command.Argv, "--config-file", file), "[DEFAULT]\n"
 	}
-	command.Files["/etc/nova/nova.conf"] = novaConf
+	command.Files["/etc/nova/nova.conf"] = novaConf + pod.Annotations[overridesAnnotation]
 	if slices.ContainsFunc(compute.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "nova-etc-snippets" }) {
 		command.Argv, command.Files[confDir+"/keystone.conf"] = append(command.Argv, "--config-dir", confDir), "[DEFAULT]\n"
 	}

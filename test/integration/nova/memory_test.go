@@ -199,7 +199,6 @@ func testLostFile(t *testing.T, c computeNode, controller replica) {
 	eventually(t, "sources once the controller is back", installed, sources)
 
 	t.Log("The example's admission policy refuses such an upgrade.")
-	n.Kubectl(t, n.example(t, "keep-cpu-sets.yaml"), "apply", "-f-")
 	controller.Stop()
 	eventually(t, "a write without the file refused", true, func() bool {
 		ds := n.daemonSet(t, "nova-compute")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,7 +80,9 @@ func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode 
 	files.Write(fakenode.KubeletConfig, kubeletcfg.Header)
 	n.systemd.Report = func(s fakenode.Status) { n.report(t, s) }
 	n.systemd.StartKubelet()
-	n.kubeconfig = n.podKubeconfig(t)
+	kubelets, err := os.ReadFile(f.NodeKubeconfig(t, node))
+	check(t, err)
+	files.Write("/etc/kubernetes/kubelet.conf", string(kubelets))
 	t.Cleanup(n.running.Wait)
 	return n
 }
@@ -174,6 +177,9 @@ func (n *agentNode) newAgent(ctx context.Context, kubeconfig string) *agent.Agen
 }
 
 func (n *agentNode) startAgent() {
+	if n.kubeconfig == "" {
+		n.kubeconfig = n.podKubeconfig(n.fleet.root)
+	}
 	var ctx context.Context
 	ctx, n.kill = context.WithCancel(n.fleet.root.Context())
 	d := &agent.Daemon{Agent: n.newAgent(ctx, n.kubeconfig), Reporter: poller{}, Files: poller{}}

@@ -83,6 +83,7 @@ type suite struct {
 func install(t testing.TB, options controlplane.Options) *suite {
 	t.Helper()
 	s := startSuite(t, options)
+	s.Kubectl(t, "", "apply", "-f", tools.Repo(t, "deploy", "daemonset", "namespace.yaml"))
 	s.Kubectl(t, "", "apply", "--warnings-as-errors", "-k", tools.Repo(t, "deploy", "controller"))
 	s.Kubectl(t, "", "wait", "--for=condition=Established", "crd/novaworkloadpolicies.kubelet-cpu-agent.io")
 	s.Kubectl(t, "", "apply", "-f", tools.Repo(t, "examples", "nova", "classes.yaml"))
@@ -112,19 +113,19 @@ type replica struct {
 }
 
 // startController runs a replica as the shipped service account, and returns once it is ready.
-func (s *suite) startController(t testing.TB) replica {
+func (s *suite) startController(t testing.TB, flags ...string) replica {
 	t.Helper()
-	r := s.launchController(t, s.ServiceAccountKubeconfig(t, home, name))
+	r := s.launchController(t, s.ServiceAccountKubeconfig(t, home, name), flags...)
 	s.awaitServing(t, r)
 	return r
 }
 
-func (s *suite) launchController(t testing.TB, kubeconfig string) replica {
+func (s *suite) launchController(t testing.TB, kubeconfig string, flags ...string) replica {
 	t.Helper()
 	address := func() string { return "127.0.0.1:" + strconv.Itoa(process.FreePort(t)) }
 	r := replica{webhook: address(), metrics: address(), health: address()}
-	r.Process = process.Start(t, tools.Build(t, "./cmd/"+name), "run", "--kubeconfig", kubeconfig,
-		"--webhook-address", r.webhook, "--metrics-address", r.metrics, "--health-address", r.health)
+	r.Process = process.Start(t, tools.Build(t, "./cmd/"+name), append([]string{"run", "--kubeconfig", kubeconfig,
+		"--webhook-address", r.webhook, "--metrics-address", r.metrics, "--health-address", r.health}, flags...)...)
 	return r
 }
 

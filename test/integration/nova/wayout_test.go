@@ -63,7 +63,6 @@ func testLateTaint(t *testing.T, n *space) {
 // checkReplaceIsRefused needs a wired DaemonSet, and no controller.
 func (n *space) checkReplaceIsRefused(t *testing.T) {
 	t.Helper()
-	n.Kubectl(t, n.example(t, "keep-cpu-sets.yaml"), "apply", "-f-")
 	replace := func(manifest string) string {
 		cmd := exec.CommandContext(t.Context(), tools.Path(t, "kubectl"), "--kubeconfig", n.AdminKubeconfig(), "--cache-dir", t.TempDir(),
 			"replace", "-f-", "--dry-run=server", "--namespace", n.namespace)

@@ -45,7 +45,7 @@ func strictBeside(cpus string, hidden ...string) func(*partrig.Node) {
 }
 
 func TestPlan(t *testing.T) {
-	const toPools, toWider = "restart while closed -0,4-8,12-15", "restart under cordon +4,12 -0,5-8,13-15"
+	const toPools, toWider = "restart while closed -0,4-8,12-15", "restart while closed +4,12 -0,5-8,13-15"
 	partrig.Table(t, subject, map[string]partrig.Case{
 		"kubelet gets its first keys": {IsFresh: true, Steps: toPools},
 		"it runs with them":           {},

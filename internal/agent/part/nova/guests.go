@@ -55,7 +55,7 @@ func (o *Observed) classifyGuests() ([]guest, error) {
 	var guests []guest
 	for _, g := range all {
 		// Any other virtual machine in a pod runs on that pod's CPUs.
-		if g.IsNovas || !g.InPod {
+		if !g.IsPods() {
 			guests = append(guests, o.classify(g, known, online))
 		}
 	}
