@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
@@ -68,7 +69,7 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	}
 	steps := slices.Concat(v.plan.Steps, v.plan.Stopped)
 	p := nodeapi.Proposal{Config: c.ID, Effect: effectOf(steps, changes), Restarts: restartsIn(steps)}
-	if code.Stops(v.plan.Findings...) && !awaitsOwnRestart(v.plan) {
+	if code.Stops(v.plan.Findings...) && awaitedRestart(v.plan) == "" {
 		p = stoppedProposal(c.ID, v.plan.Findings)
 	} else if v.awaitsKubelet {
 		p = stoppedProposal(c.ID, finding.List{code.KubeletUnsettled.Error("no kubelet runs, so nothing shows what the config would do", "Start kubelet.")})
@@ -79,13 +80,18 @@ func (a *Agent) propose(ctx context.Context, file config.Proposal, known finding
 	return p
 }
 
-// awaitsOwnRestart reports whether a plan only waits for a restart that one of its own steps makes due, and so is in order.
-func awaitsOwnRestart(p plan.Plan) bool {
+// awaitedRestart returns the restart that a plan waits for, if one of its own steps makes that due and nothing else is in the way.
+// Such a plan is in order. Otherwise it returns "".
+func awaitedRestart(p plan.Plan) string {
 	isOtherObstacle := func(f finding.Finding) bool {
 		c, _ := code.Named(f.Code)
 		return !c.EndsWithRestart
 	}
-	return len(restartsIn(p.Steps)) > 0 && !slices.ContainsFunc(p.Findings.Errors(), isOtherObstacle)
+	i := slices.IndexFunc(p.Steps, func(s plan.Step) bool { return s.Phase == plan.Shrink && s.Restarts != "" })
+	if obstacles := p.Findings.Errors(); i < 0 || len(obstacles) == 0 || slices.ContainsFunc(obstacles, isOtherObstacle) {
+		return ""
+	}
+	return strings.TrimSuffix(p.Steps[i].Restarts, plan.ByHand)
 }
 
 func restartsIn(steps []plan.Step) []string {

@@ -113,7 +113,7 @@ func (r *round) reconcile(ctx context.Context) *outcome.Outcome {
 func (r *round) observe(ctx context.Context) *outcome.Outcome {
 	v := r.preview(ctx)
 	o := r.forecast(v)
-	o.Status = o.Foresee(v.awaitsKubelet)
+	o.Status = o.Foresee(v.awaitsKubelet, awaitedRestart(v.plan))
 	shown := nodeapi.ParseReport(ptr.Deref(r.link.Node, corev1.Node{}).Annotations)
 	standing := r.standing()
 	showsRollback := standing.HasFailed && shown.State == nodeapi.RolledBack
@@ -121,6 +121,9 @@ func (r *round) observe(ctx context.Context) *outcome.Outcome {
 		r.speaksForNode = true
 		news := r.news(ctx, o)
 		news.Turn, news.Handover = shown.Turn, &nodeapi.Handover{}
+		if awaitedRestart(v.plan) != "" {
+			news.Details.Obstacles = nil
+		}
 		r.publish(ctx, o, news)
 	}
 	return o

@@ -54,14 +54,16 @@ func (o *Outcome) judgePlan() nodeapi.Status {
 	return status
 }
 
-// Foresee returns the status of an agent that only observes: what it would do.
-// Waiting says that it would apply nothing new before a kubelet runs.
-func (o *Outcome) Foresee(waiting bool) nodeapi.Status { return o.withKubelet(o.foreseePlan(waiting)) }
+// Foresee returns the status of an agent that only observes: what it would do. AwaitsKubelet says that it would apply
+// nothing new before a kubelet runs, and restart names a program whose restart its steps make due, if nothing else is in the way.
+func (o *Outcome) Foresee(awaitsKubelet bool, restart string) nodeapi.Status {
+	return o.withKubelet(o.foreseePlan(awaitsKubelet, restart))
+}
 
-func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
+func (o *Outcome) foreseePlan(awaitsKubelet bool, restart string) nodeapi.Status {
 	status := o.judgePlan()
 	status.State, status.FallsShort = nodeapi.Observing, false
-	if o.Failed() {
+	if o.Failed() && restart == "" {
 		status.Reason = "would refuse: " + status.Reason
 		if code.ClassOf(o.Findings...) == code.Wait && len(o.Steps) > 0 {
 			status.Reason = fmt.Sprintf("would %.600s; and then wait: %s", o.describeSteps(), o.judgePlan().Reason)
@@ -70,9 +72,11 @@ func (o *Outcome) foreseePlan(waiting bool) nodeapi.Status {
 	}
 	shortfall, fallsShort := code.Shortfall(o.Warnings)
 	switch {
+	case o.Failed():
+		status.Reason = fmt.Sprintf("would %.850s; and go on once %s has been restarted", o.describeSteps(), restart)
 	case len(o.Steps) > 0:
 		status.Reason = fmt.Sprintf("would %.900s", o.describeSteps())
-	case waiting:
+	case awaitsKubelet:
 		status.Reason = "would wait for kubelet to run"
 	case fallsShort:
 		status.Reason = "can change nothing more: " + shortfall.Reason

@@ -269,7 +269,7 @@ func (o *Observed) checkComputes() finding.List {
 				"Stop nova-compute on this node, and take its pod off the Node."))
 		case o.fileName == "" && !c.Config.IsFromEnv(novaconf.DedicatedSet):
 			found = append(found, code.CPUsPromisedTwice.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
-				"Set novaCPUSets: true in the NovaWorkloadPolicy, and roll nova-compute's DaemonSet."))
+				wireSets))
 		case !o.isAutomatic():
 			what := "CPU sets than the pools give"
 			if c.isKnown && c.sets.hasSameCPUs(o.offered) {

@@ -224,7 +224,9 @@ func (o *Observed) unwired() []compute {
 	return slices.DeleteFunc(slices.Clone(o.computes), o.getsMemory)
 }
 
-const wireMemory = "Set novaCPUSets: true in the NovaWorkloadPolicy, without novaMemory: false, and roll nova-compute's DaemonSet."
+// wireSets is the remedy for a pod that does not read its Node's settings.
+const wireSets = "With the chart's nova.namespace, the controller mends that once every compute node has published its sets. " +
+	"A policy of your own needs novaCPUSets: true and no novaMemory: false, and then a rollout of nova-compute's DaemonSet."
 
 func (o *Observed) explainMemory(to layout.Tenant, share ram.Bytes) finding.Finding {
 	why, remedy := "nova-compute may still offer it", "The agent lowers Nova's share. Then restart nova-compute, and the daemon goes ahead."

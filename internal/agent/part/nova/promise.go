@@ -103,7 +103,7 @@ func (o *Observed) checkShare(want *layout.Layout) finding.List {
 		if overriding := o.overriding(c.Config, wanted); len(overriding) > 0 {
 			remedy = fmt.Sprintf("Remove %s from %s, which overrides the agent's file, and restart nova-compute.", overriding[0].Key, c.Config.Get(overriding[0]).Source)
 		} else if c.InPod && o.annotates {
-			remedy = wireMemory
+			remedy = wireSets
 		}
 		return finding.List{code.MemoryPromisedTwice.Warning(
 			fmt.Sprintf("nova-compute does not get the agent's memory settings, and may offer guests more than their %s: %s", want.Memory.VM, o.nameOf(c)), remedy)}
