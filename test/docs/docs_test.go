@@ -80,6 +80,10 @@ func TestSettings(t *testing.T) {
 	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"canary", "hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
 		key := config.Key(f.Name)
+		if key == "override" {
+			// It is only a flag.
+			return
+		}
 		if keys = append(keys, key); f.DefValue != "" && rows[key] != "`"+f.DefValue+"`" {
 			t.Errorf("%s defaults to %s, and the manual says %s", key, f.DefValue, rows[key])
 		}

@@ -157,7 +157,9 @@ func (n *node) kill() {
 	}
 }
 
-func (n *node) cutPower() {
+func (n *node) cutPower() { n.cutPowerFor(20 * time.Second) }
+
+func (n *node) cutPowerFor(atLeast time.Duration) {
 	w := n.world
 	if !n.isUp {
 		return
@@ -171,7 +173,7 @@ func (n *node) cutPower() {
 	n.systemd.PowerCycle()
 	n.bootDevices()
 	n.bootMemory()
-	w.after(20*time.Second+w.upTo(3*time.Minute), n.boot)
+	w.after(atLeast+w.upTo(3*time.Minute), n.boot)
 }
 
 func (n *node) cutOff() {

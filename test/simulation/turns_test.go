@@ -48,7 +48,7 @@ func (n *node) setCordon(on bool) {
 
 // remediate is a health check, which deletes the Node of a machine that has died.
 func (n *node) remediate() {
-	if n.cutPower(); !n.isDeleted {
+	if n.cutPowerFor(5 * time.Minute); !n.isDeleted {
 		n.world.tell(n.name, "Node deleted", "")
 		n.isDeleted, n.isCordoned = true, false
 		n.world.server.DeleteNode(n.name)
