@@ -1,11 +1,3 @@
-# The highest priority that preempts nobody.
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: nova-workload-controller
-value: 1000000000
-preemptionPolicy: Never
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -102,21 +94,3 @@ spec:
   ports:
   - {name: webhook, port: 443, targetPort: webhook}
   - {name: metrics, port: 8080, targetPort: metrics}
----
-# The API server calls the webhook from addresses that differ between clusters. Only pods get the metrics.
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: nova-workload-controller
-  namespace: kubelet-cpu-agent
-spec:
-  podSelector:
-    matchLabels:
-      app.kubernetes.io/name: nova-workload-controller
-  policyTypes: [Ingress]
-  ingress:
-  - ports:
-    - {port: webhook}
-  - ports:
-    - {port: metrics}
-    from: [{namespaceSelector: {}}]

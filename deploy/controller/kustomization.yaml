@@ -8,8 +8,10 @@ labels:
 resources:
 - kubelet-cpu-agent.io_novaworkloadpolicies.yaml
 - rbac.yaml
+- priority.yaml
 - deployment.yaml
 - webhook.yaml
+- network.yaml
 - keep-cpu-sets.yaml
 # No image is published. The agent's has the controller too, so name that in an overlay:
 # images:

@@ -7,6 +7,7 @@ resources:
 - namespace.yaml
 - rbac.yaml
 - policy.yaml
+- priority.yaml
 - daemonset.yaml
 configMapGenerator:
 - name: kubelet-cpu-agent

@@ -96,7 +96,7 @@ func (r *fleet) testBadConfig() {
 
 	// The canary alone holds the rest back, even when someone lifts the halt.
 	r.Kubectl(r.t, "", "delete", "leases", "--all", "--namespace", nodeapi.DefaultNamespace)
-	r.await(fleetSize-1, "Pending canary-failed: this node does not start on the new config, because the canary "+canaryNode+" is RolledBack")
+	r.await(fleetSize-1, "Pending canary-failed: this node does not start on its change, because the canary "+canaryNode+" is RolledBack")
 	status, _ := r.status()
 	isRolledBack := func(n rollout.NodeStatus) bool { return n.Name == canaryNode && n.State == nodeapi.RolledBack }
 	hasMoved := func(n rollout.NodeStatus) bool { return n.Allocatable != "6" }

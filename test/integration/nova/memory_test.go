@@ -193,17 +193,19 @@ func testLostFile(t *testing.T, c computeNode, controller replica) {
 
 	controller.Stop()
 	n.Kubectl(t, "", "delete", "lease", name, "--namespace", home)
-	run(t, n.helm(t, "helm3", "upgrade", "nova", chart, "--no-hooks"))
-	equal(t, "file lost", true, handover.HasLostMemoryFile(new(n.daemonSet(t, "nova-compute").Spec.Template.Spec)))
-	controller = n.startController(t)
-	eventually(t, "sources once the controller is back", installed, sources)
-
-	t.Log("The example's admission policy refuses such an upgrade.")
-	controller.Stop()
-	eventually(t, "a write without the file refused", true, func() bool {
+	isRefused := func() bool {
 		ds := n.daemonSet(t, "nova-compute")
 		ds.Spec.Template.Spec.Volumes[0].Projected.Sources = ds.Spec.Template.Spec.Volumes[0].Projected.Sources[:1]
 		return strings.Contains(fmt.Sprint(n.client.Update(t.Context(), &ds, client.DryRunAll)), "without its memory settings")
-	})
+	}
+	eventually(t, "a write without the file refused", true, isRefused)
 	n.kubectl(t, "label", "ds/nova-compute", "other=writes-pass")
+
+	t.Log("Without the admission policy, the controller restores the file.")
+	n.Kubectl(t, "", "delete", "-f", tools.Repo(t, "deploy", "controller", "keep-cpu-sets.yaml"))
+	eventually(t, "a write without the file refused", false, isRefused)
+	run(t, n.helm(t, "helm3", "upgrade", "nova", chart, "--no-hooks"))
+	equal(t, "file lost", true, handover.HasLostMemoryFile(new(n.daemonSet(t, "nova-compute").Spec.Template.Spec)))
+	n.startController(t)
+	eventually(t, "sources once the controller is back", installed, sources)
 }

@@ -171,7 +171,7 @@ func (f *fleet) testBuildUnderWay(t *testing.T) {
 	f.follow(t, nil, shows(build.Guest.UUID+" is being built"))
 	check(t, build.Release(t.Context()))
 	f.follow(t, nil, func(nodes []corev1.Node) bool {
-		return shows(`pinned to: "`+build.Guest.UUID+`" (CPUs 8-9)`)(nodes) && !n.service(t).IsDisabled
+		return shows(`pinned to: "`+build.Guest.UUID+`" (CPUs 8-9, `)(nodes) && !n.service(t).IsDisabled
 	})
 	equal(t, "nova-compute's PID", pid, n.PID())
 

@@ -197,7 +197,7 @@ func describeWith(guests []guest, noteOf func(guest) string) string {
 		name := strconv.Quote(g.ID())
 		if g.Title != "" {
 			// Libvirt's name is the one in the table of audit.
-			notes = append(notes, fmt.Sprintf("%q, which is %q to libvirt", g.Title, g.Name))
+			notes = append(notes, fmt.Sprintf("named %q, libvirt's %s", g.Title, g.Name))
 		}
 		if len(notes) > 0 {
 			name += " (" + strings.Join(notes, ", ") + ")"
