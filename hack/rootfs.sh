@@ -1,13 +1,21 @@
 #!/usr/bin/env bash
-# Builds the lab's disk and kernel in CACHE/lab, unless this version of the
+# Builds the lab's disks and kernels in CACHE/lab/SUITE, unless this version of the
 # script has already done so. They hold only Debian: test/lab adds kubelet and
 # all configuration at each start. Needs root, for debootstrap.
 set -euo pipefail
 
+if [ $# != 1 ]; then
+	[ $# != 0 ] || set -- bookworm trixie
+	for suite; do "$0" "$suite"; done
+	exit
+fi
+
+suite=$1
 cache=${KUBELET_CPU_AGENT_TOOLS:-$HOME/.cache/kubelet-cpu-agent}
-out=$cache/lab
+out=$cache/lab/$suite
 stamp=$(sha256sum <"$0")
-packages=systemd,systemd-sysv,dbus,irqbalance,kmod,containerd,runc,iproute2,iptables,procps,curl,jq,less,nano
+packages='systemd systemd-sysv dbus irqbalance kmod containerd runc iproute2 iptables procps curl jq less nano'
+packages+=' libvirt-daemon-system libvirt-clients qemu-system-x86 systemd-container'
 PATH=$PATH:/usr/sbin:/sbin
 
 [ "$(cat "$out/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
@@ -25,14 +33,22 @@ chmod 755 "$root"
 
 # Its own mount namespace keeps debootstrap's mounts off this machine.
 unshare --mount --propagation private "$cache/bin/debootstrap" --arch=amd64 --variant=minbase \
-	--include="$packages" bookworm "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$out/debootstrap.log" 2>&1 ||
-	{ tail "$out/debootstrap.log" >&2 && exit 1; }
+	"$suite" "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$out/build.log" 2>&1 ||
+	{ tail "$out/build.log" >&2 && exit 1; }
+
+# The policy keeps the packages from starting their services on this machine.
+printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$root/usr/sbin/policy-rc.d"
+DEBIAN_FRONTEND=noninteractive unshare --mount --propagation private chroot "$root" sh -ec "
+	mount -t proc proc /proc
+	apt-get update -qq
+	apt-get install -qq --no-install-recommends -o APT::Sandbox::User=root -o Dpkg::Options::=--force-unsafe-io $packages" >>"$out/build.log" 2>&1 ||
+	{ tail "$out/build.log" >&2 && exit 1; }
+rm "$root/usr/sbin/policy-rc.d"
 
 # The cloud kernel has NVMe and ext4 built in. Unpacking it, where installing
 # would build an initramfs and pull in udev, saves time here and at every boot.
 kernel=$(unshare --mount --propagation private chroot "$root" sh -ec '
 	cd /var/cache/apt/archives && rm -f ./*.deb
-	apt-get update -qq >&2
 	package=$(apt-cache depends linux-image-cloud-amd64 | awk "/Depends/ { print \$2; exit }")
 	apt-get download -qq -o APT::Sandbox::User=root "$package" >&2
 	dpkg-deb --fsys-tarfile ./*.deb | tar -x --keep-directory-symlink -C /
@@ -45,8 +61,8 @@ mv "$root/boot/vmlinuz-$kernel" "$out/vmlinuz"
 rm "$root/etc/hostname"
 : >"$root/etc/resolv.conf"
 rm -f "$root/etc/apt/sources.list" "$root"/etc/systemd/system/timers.target.wants/*
-# A test starts it where it wants it.
-rm "$root/etc/systemd/system/multi-user.target.wants/irqbalance.service"
+# A test starts these where it wants them.
+rm -f "$root"/etc/systemd/system/*.wants/{irqbalance,libvirt,virt}*
 
 cat >"$root/sbin/lab-init" <<'INIT'
 #!/bin/sh -e

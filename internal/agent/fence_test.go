@@ -20,7 +20,7 @@ import (
 
 func TestFences(t *testing.T) {
 	runFence(t, "they go on, follow the pools and come off, with no restart", func(t *testing.T, f *fenceRig) {
-		if planned := f.agent(allFences).Plan(t.Context()); len(planned.Changes()) != 3 || len(planned.Steps) != 3 {
+		if planned := f.agent(allFences).Plan(t.Context()); len(planned.Changes()) != 4 || len(planned.Steps) != 3 {
 			t.Errorf("the plan has %v and %v", planned.Changes(), planned.Steps)
 		}
 		f.wantNoTrace()
@@ -177,7 +177,7 @@ func TestAFenceHarmsNothing(t *testing.T) {
 	})
 	runFence(t, "a guest in a service", func(_ *testing.T, f *fenceRig) {
 		f.runIn("/system.slice/libvirtd.service", "qemu-kvm", "", "-name", "guest=instance-1", "-uuid", "the-uuid")
-		f.refuse("fence-covers-guest", []string{"the-uuid (in libvirtd.service)", "machine.slice"}, "fence=host")
+		f.refuse("fence-covers-guest", []string{`"the-uuid" (in libvirtd.service, `, "machine.slice"}, "fence=host")
 	})
 	runFence(t, "a libvirtd that would start guests in its own pod", func(_ *testing.T, f *fenceRig) {
 		mounts := fmt.Sprintf("/proc/%d/mountinfo", f.runPod("libvirtd", ""))

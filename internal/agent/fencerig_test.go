@@ -102,7 +102,7 @@ func (f *fenceRig) wantNoTrace() {
 			f.t.Errorf("%s keeps AllowedCPUs=%s", unit, cpus)
 		}
 	}
-	for _, dir := range []string{"kubepods-.slice.d", "system.slice.d", "user.slice.d"} {
+	for _, dir := range []string{"kubepods-.slice.d", "system.slice.d", "user.slice.d", "init.scope.d"} {
 		if f.Attach(nil).Exists("/etc/systemd/system/" + dir) {
 			f.t.Errorf("%s is left", dir)
 		}

@@ -26,11 +26,11 @@ func TestPinnedGuests(t *testing.T) {
 		dir   string
 		want  string
 	}{
-		"one that runs":          {fakenode.Guest{Pins: []int{4, 5}}, "", "(CPUs 4)"},
-		"one that is shut off":   {fakenode.Guest{Pins: []int{12}, IsOff: true}, "", "(CPUs 12, shut off)"},
-		"one in Kolla's volume":  {fakenode.Guest{Pins: []int{4}, IsOff: true}, "/var/lib/docker/volumes/nova_libvirt_qemu/_data", "(CPUs 4, shut off)"},
-		"an isolated emulator":   {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4)}, "", "(CPUs 4)"},
-		"the same when shut off": {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4), IsOff: true}, "", "(CPUs 4, shut off)"},
+		"one that runs":          {fakenode.Guest{Pins: []int{4, 5}}, "", "(CPUs 4, libvirt"},
+		"one that is shut off":   {fakenode.Guest{Pins: []int{12}, IsOff: true}, "", "(CPUs 12, shut off, libvirt"},
+		"one in Kolla's volume":  {fakenode.Guest{Pins: []int{4}, IsOff: true}, "/var/lib/docker/volumes/nova_libvirt_qemu/_data", "(CPUs 4, shut off, libvirt"},
+		"an isolated emulator":   {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4)}, "", "(CPUs 4, libvirt"},
+		"the same when shut off": {fakenode.Guest{Pins: []int{5}, Emulator: cpuset.New(4), IsOff: true}, "", "(CPUs 4, shut off, libvirt"},
 	} {
 		runNova(t, name+" keeps its CPU", byHand, func(_ *testing.T, n *novaRig) {
 			n.libvirt.Dir = cmp.Or(c.dir, n.libvirt.Dir)
@@ -44,6 +44,25 @@ func TestPinnedGuests(t *testing.T) {
 		n.must(n.again())
 		n.Write(config.DefaultFacts, poolsLessDedicated)
 		n.refuse("guests-unknown", []string{"instance-1.xml"}, n.settings...)
+	})
+	runNova(t, "so may definitions that are nowhere to be found", byHand, func(_ *testing.T, n *novaRig) {
+		n.Remove("/etc/libvirt")
+		n.Write(config.DefaultFacts, poolsLessDedicated)
+		n.refuse("guests-unknown", []string{"found no directory", "Start libvirt"}, n.settings...)
+	})
+	runNova(t, "a mixed guest is in order where Nova has put it", byHand, func(t *testing.T, n *novaRig) {
+		n.libvirt.Build(fakenode.Guest{Pins: []int{4}, Emulator: cpuset.New(4, 6, 7, 14, 15)})
+		if result := n.must(n.again()); result.Findings.Has("guest-floating") {
+			t.Error(result.Findings)
+		}
+	})
+	runNova(t, "one from before the sets holds nothing up, also if libvirt keeps it off the isolated CPUs", byHand, func(t *testing.T, n *novaRig) {
+		n.Write("/sys/devices/system/cpu/isolated", "5,13\n")
+		n.libvirt.Build(fakenode.Guest{Floats: layout.CPUs("0-4,6-12,14-15")})
+		n.Write(config.DefaultFacts, `{"platform": "0,8", "default": "1-2,9-10", "vm": "3-5,11-13", "vm-shared": "6-7,14-15"}`)
+		if planned := n.agent(n.settings...).Plan(t.Context()); len(planned.Findings.Errors()) > 0 {
+			t.Error(planned.Findings)
+		}
 	})
 	runNova(t, "one that slips in before the restart gets its CPU back, and no restart is due", byHand, func(t *testing.T, n *novaRig) {
 		// Pods do not want the CPUs, so the new pools count as applied at once.
@@ -224,7 +243,7 @@ func TestAuditOfGuests(t *testing.T) {
 		topology, want, _ := n.agent(n.settings...).Layout(t.Context())
 		var got []string
 		for _, b := range n.agent(n.settings...).Audit(t.Context(), topology, want).Breaches {
-			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", strings.Fields(b.Message)[1]))
+			got = append(got, fmt.Sprint(b.Kind, " ", b.CPUs, " ", b.Subject))
 		}
 		if want := []string{"guest-outside-pool 3 " + emulator.UUID(), "guest-floats-over-dedicated 13 " + floating.UUID()}; !slices.Equal(got, want) {
 			t.Errorf("the breaches are %q, want %q", got, want)

@@ -9,9 +9,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -52,6 +55,35 @@ func TestInterrupts(t *testing.T) {
 			t.Errorf("a second run has %v and %v, and the audit %s", again.Steps, again.Findings, f.breaches(irqFence))
 		}
 	})
+	runIRQ(t, "each stays on its device's NUMA node, if that has CPUs inside", func(_ *testing.T, f *fenceRig) {
+		f.AddNUMANode()
+		f.Write(config.DefaultFacts, `{"platform": "0,4,8,12", "default": "1-3,9-11", "vm": "5-7,13-15"}`)
+		for number, c := range map[int]struct{ cpus, want string }{31: {"5", "4,12"}, 32: {allOfR, "4,12"}, 33: {"0-1,5", "0-1"}, 34: {"0", "0"}} {
+			file := f.AddInterrupt(number, "eth1", c.cpus)
+			f.Write(path.Dir(file)+"/node", "1\n")
+			f.mustApply(irqFence)
+			f.wantAffinity(file, c.want)
+		}
+	})
+	runIRQ(t, "a full vector table is no refusal", func(t *testing.T, f *fenceRig) {
+		queue, full := f.AddInterrupt(31, "eth1", "3-4"), 3
+		f.Memory.Refuses = func(name string) error {
+			if name != queue || full == 0 {
+				return nil
+			}
+			full--
+			return syscall.ENOSPC
+		}
+		f.wantFinding(f.apply(irqFence), "fence-failed", "IRQ 31 (eth1)", "no space left")
+		f.wantIsolation("")
+		f.mustApply(irqFence)
+		f.wantAffinity(queue, hostOfR)
+		if again := f.mustApply(irqFence); len(again.Steps) > 0 {
+			t.Errorf("a later run has %v", again.Steps)
+		}
+		f.mustApply()
+		f.wantAffinity(queue, "3-4")
+	})
 	runIRQ(t, "a read-only /proc/irq is no refusal of the kernel's", func(_ *testing.T, f *fenceRig) {
 		f.fault = func(_, name string) error {
 			if strings.HasPrefix(name, "/proc/irq") {
@@ -68,14 +100,35 @@ func TestIRQBalance(t *testing.T) {
 	start := func(f *fenceRig, pid int, environment ...string) {
 		f.Spawn(fakenode.Process{PID: pid, Cgroup: "/system.slice/irqbalance.service", Argv: []string{"/usr/sbin/irqbalance"}, Env: environment})
 	}
-	runIRQ(t, "each process is told once, and keeps its own ban", func(t *testing.T, f *fenceRig) {
-		var told []string
+	// listen stands for the socket. Hear returns the ban that irqbalance has from its next scan on.
+	listen := func(f *fenceRig, hear func(socket, ban string) string) {
+		var banned string
+		var scan time.Time
 		f.equip = func(a *agent.Agent) {
-			a.TellIRQBalance = func(_ context.Context, socket, command string) error {
-				told = append(told, path.Base(socket)+": "+command)
-				return nil
+			a.TellIRQBalance = func(_ context.Context, socket, command string) (string, error) {
+				if ban, isBan := strings.CutPrefix(command, "settings cpus "); isBan {
+					banned, scan = hear(socket, ban), time.Now().Add(10*time.Second)
+				}
+				if time.Now().Before(scan) {
+					return "SLEEP 10 BANNED 00000000", nil
+				}
+				return "SLEEP 10 BANNED " + cpupool.FormatMask(layout.CPUs(banned)), nil
 			}
 		}
+	}
+	runIRQ(t, "one that loses a part of its ban is found out, whatever its variable says", func(_ *testing.T, f *fenceRig) {
+		listen(f, func(_, _ string) string { return "4-7" })
+		start(f, 500, "IRQBALANCE_BANNED_CPULIST=4-7,12-15")
+		f.Write("/run/irqbalance/irqbalance500.sock", "")
+		f.wantFinding(f.apply(irqFence), "fence-failed", `told to keep off CPUs 4-7,12-15, and keeps off "4-7"`)
+		f.wantIsolation("")
+	})
+	runIRQ(t, "each process is told once, and keeps its own ban", func(t *testing.T, f *fenceRig) {
+		var told []string
+		listen(f, func(socket, ban string) string {
+			told = append(told, path.Base(socket)+": settings cpus "+ban)
+			return ban
+		})
 		for i, ban := range []string{"IRQBALANCE_BANNED_CPULIST=0", "IRQBALANCE_BANNED_CPUS=00000100"} {
 			pid := 500 + i
 			f.Kill(pid - 1)
@@ -92,7 +145,7 @@ func TestIRQBalance(t *testing.T) {
 	})
 	runIRQ(t, "one without a socket needs its setting", func(_ *testing.T, f *fenceRig) {
 		start(f, 500)
-		f.refuse("irqbalance-unreachable", []string{"IRQBALANCE_BANNED_CPULIST=4-7,12-15"}, irqFence)
+		f.refuse("irqbalance-unreachable", []string{"IRQBALANCE_BANNED_CPUS=f0f0"}, irqFence)
 		start(f, 500, "IRQBALANCE_BANNED_CPULIST=4-7,12-15")
 		f.mustApply(irqFence)
 		f.wantAffinity(f.nic, hostOfR)

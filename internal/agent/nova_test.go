@@ -25,12 +25,14 @@ func novaText(dedicated string) string {
 }
 
 func (r *rig) startNova(env ...string) {
+	r.InstallLibvirt()
 	r.Spawn(fakenode.Process{PID: 600, UID: 42424, Cgroup: "/system.slice/nova-compute.service", Argv: []string{"python3", "/usr/bin/nova-compute"}, Env: env})
 	time.Sleep(time.Second)
 }
 
 // startUnwiredPod is a nova-compute that nothing hands its sets to.
 func (r *rig) startUnwiredPod() {
+	r.InstallLibvirt()
 	r.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup("cccccccc-0000-0000-0000-000000000000"), Argv: []string{"nova-compute"}})
 	time.Sleep(time.Second)
 }
@@ -127,6 +129,7 @@ func TestNova(t *testing.T) {
 	run(t, "a container's copy of the file counts, unless it changed long after the start", func(_ *testing.T, r *rig) {
 		start := func(pid int, copyAfter time.Duration) {
 			r.Kill(pid - 1)
+			r.InstallLibvirt()
 			r.Spawn(fakenode.Process{PID: pid, Cgroup: "/system.slice/docker-1.scope", Argv: []string{"nova-compute"}})
 			time.Sleep(copyAfter)
 			r.Write(fmt.Sprintf("/proc/%d/root/etc/nova/nova.conf.d/copy.conf", pid), r.Read(novaFile))
@@ -204,6 +207,7 @@ func TestNovasOwnConfig(t *testing.T) {
 		run(t, name, func(_ *testing.T, r *rig) {
 			r.Write(c.file, c.text)
 			if c.args != nil {
+				r.InstallLibvirt()
 				r.Spawn(fakenode.Process{PID: 600, Cgroup: "/system.slice/nova-compute.service", Argv: append([]string{"nova-compute"}, c.args...)})
 			}
 			if c.want == "" {
@@ -221,6 +225,7 @@ func TestNovasOwnConfig(t *testing.T) {
 	run(t, "a pod's files are read inside the pod", func(_ *testing.T, r *rig) {
 		pod := r.addPod("nova-compute", "1")
 		pod.Namespace = nodeapi.DefaultNovaNamespace
+		r.InstallLibvirt()
 		r.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup(string(pod.UID)), Argv: []string{"nova-compute", "--config-file", "/etc/nova/nova.conf"}})
 		r.Write("/proc/600/root/etc/nova/nova.conf", "[DEFAULT]\nvcpu_pin_set = 4-7\n")
 		r.refuse("nova-conflict", []string{"vcpu_pin_set"}, "nova=true")

@@ -125,7 +125,7 @@ func TestGuestsKeepTheirMemory(t *testing.T) {
 		n.libvirt.Build(fakenode.Guest{Pins: []int{4}, Memory: 16 * ram.GiB})
 		off := n.libvirt.Build(fakenode.Guest{Pins: []int{5}, Memory: 20 * ram.GiB, IsOff: true})
 		n.Write(config.DefaultPath, splitLarge)
-		n.refuse("guests-do-not-fit", []string{"36Gi of ordinary memory", "leave them 32Gi", off.UUID() + `" (20Gi, shut off)`}, n.settings...)
+		n.refuse("guests-do-not-fit", []string{"36Gi of ordinary memory", "leave them 32Gi", off.UUID() + `" (20Gi, shut off, `}, n.settings...)
 		n.libvirt.Delete(off)
 		n.must(n.again())
 	})

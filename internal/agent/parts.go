@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kthread"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
@@ -37,6 +38,7 @@ func BuiltInParts(a *Agent) []plan.Registered {
 		plan.Register(&kubelet.Part{Systemd: a.Systemd, Healthy: a.Healthy}),
 		plan.Register(fence.Part{Fence: config.FencePods, Systemd: cgroups}),
 		plan.Register(fence.Part{Fence: config.FenceHost, Systemd: cgroups}),
+		plan.Register(&kthread.Part{}),
 		plan.Register(irq.Part{Tell: a.TellIRQBalance}),
 		plan.Register(podlimit.Part{Systemd: cgroups}),
 		plan.Register(&vswitch.Part{}),
@@ -61,7 +63,7 @@ type Reach struct {
 	Healthy func(ctx context.Context, url string) error
 	Libvirt nova.Libvirt
 	// TellIRQBalance sends a command to its socket.
-	TellIRQBalance func(ctx context.Context, socket, command string) error
+	TellIRQBalance func(ctx context.Context, socket, command string) (answer string, err error)
 }
 
 func realReach(systemd Systemd) Reach {
@@ -77,7 +79,7 @@ func (r *round) newCensus(listPods func() ([]corev1.Pod, error)) *census.Census 
 	return c
 }
 
-// Audit checks where everything on the node may run against a layout.
+// Audit checks where everything on the node may run against a layout, or for a mere guess against what the node runs with.
 func (a *Agent) Audit(ctx context.Context, t *cpupool.Topology, l *layout.Layout) *audit.Report {
 	defer a.Systemd.Close()
 	r := a.newRound(a.readInput())
@@ -92,5 +94,11 @@ func (a *Agent) Audit(ctx context.Context, t *cpupool.Topology, l *layout.Layout
 func (r *round) audit(ctx context.Context, t *cpupool.Topology, l *layout.Layout) *audit.Report {
 	store, _ := state.Open(r.Host)
 	record, _ := state.OpenPart[irq.Record](store, irq.Part{}.Name())
-	return audit.Check(r.newCensus(func() ([]corev1.Pod, error) { return r.listPods(ctx, true) }), t, l, record.Refused())
+	if l.Record.Guessed && store.Applied == nil {
+		l = nil
+	}
+	return audit.Check(audit.Input{
+		Host: r.Host, Census: r.newCensus(func() ([]corev1.Pod, error) { return r.listPods(ctx, true) }),
+		Topology: t, Layout: l, Refused: record.Refused(), LeavesNovaAlone: r.settings.LeavesNovaAlone(),
+	})
 }

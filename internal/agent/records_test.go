@@ -120,7 +120,7 @@ func TestALostRecordLoosensNothing(t *testing.T) {
 	for _, file := range []string{"state.json", "turn.json", "nova.json", "fence.json", "irq.json", "memory.json", "canary.json"} {
 		for name, input := range map[string]string{"the same pools": poolsBoth, "pools that are refused": "{"} {
 			run(t, "without "+file+", and with "+name, func(t *testing.T, r *rig) {
-				n := r.restore("dd3152d/settled")
+				n := r.restoreAtRest("dd3152d/settled")
 				r.Remove(sideFiles + file)
 				r.Write(config.DefaultFacts, input)
 				before := r.Files("/etc", "/var/lib/kubelet")

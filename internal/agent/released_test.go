@@ -62,10 +62,29 @@ var atRest = map[string]nodeapi.State{
 	"dd3152d/rolled-back": nodeapi.RolledBack, "dd3152d/unverified": nodeapi.Pending,
 }
 
+const initDropIn = "/etc/systemd/system/init.scope.d/90-kubelet-cpu-agent.conf"
+
+// restoreAtRest is restore with PID 1's drop-in, which no release wrote, on a node that has the host fence.
+func (r *rig) restoreAtRest(name string) restored {
+	n := r.restore(name)
+	if services := r.Read("/etc/systemd/system/system.slice.d/90-kubelet-cpu-agent.conf"); services != "" {
+		r.Write(initDropIn, strings.Replace(services, "[Slice]", "[Scope]", 1))
+	}
+	return n
+}
+
 func TestAnUpgradeAtRest(t *testing.T) {
+	run(t, "the host fence gains only PID 1's drop-in", func(t *testing.T, r *rig) {
+		n := r.restore("dd3152d/settled")
+		if changes := r.must(n.again()).Changes(); len(changes) != 1 || changes[0].Path != initDropIn {
+			t.Errorf("it has changed %v", changes)
+		}
+		r.wantStarts(0)
+		r.wantState(nodeapi.Applied)
+	})
 	for name, want := range atRest {
 		run(t, name+": nothing is restarted or retried", func(t *testing.T, r *rig) {
-			n := r.restore(name)
+			n := r.restoreAtRest(name)
 			slots, status := fmt.Sprint(r.cluster.Server.Leases), r.report().Status
 			r.fault = func(step, name string) error {
 				if !strings.HasPrefix(name, state.Dir) {
@@ -88,7 +107,7 @@ func TestAnUpgradeAtRest(t *testing.T) {
 			}
 		})
 		run(t, name+": plan and observing write nothing", func(t *testing.T, r *rig) {
-			n := r.restore(name)
+			n := r.restoreAtRest(name)
 			r.fault = func(step, name string) error { t.Errorf("%s of %s", step, name); return nil }
 			if o := r.agent(n.settings...).Plan(t.Context()); len(o.Steps) > 0 {
 				t.Errorf("it would %v", o.Steps)

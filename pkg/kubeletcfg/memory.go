@@ -107,6 +107,17 @@ func (c *Config) LimitsPods() bool {
 	return c.enforcedEntries() == nil || c.enforced("pods") != ""
 }
 
+// ReservedCgroups returns the cgroups on which kubelet enforces a reservation, by the keys that name them.
+func (c *Config) ReservedCgroups() map[Key]string {
+	cgroups := map[Key]string{}
+	for _, owner := range []string{"system", "kube"} {
+		if key := Key(owner + "ReservedCgroup"); c.enforced(owner+"-reserved") != "" {
+			cgroups[key] = c.Get(key).Value
+		}
+	}
+	return cgroups
+}
+
 // LimitsSystem reports whether kubelet limits the memory of systemReservedCgroup to its reservation.
 func (c *Config) LimitsSystem() bool { return c.enforced("system-reserved") == "system-reserved" }
 

@@ -59,6 +59,7 @@ func (c *Cgroups) Boot() {
 	c.Host.Remove("/sys/fs/cgroup")
 	c.Host.Write("/sys/fs/cgroup/cgroup.controllers", "cpuset cpu memory\n")
 	c.Host.Write("/proc/sys/kernel/osrelease", map[bool]string{true: "5.15.0-1-generic\n", false: "6.8.0\n"}[c.erasesPins])
+	c.Host.Write("/sys/fs/cgroup/cgroup.procs", "")
 	c.asked, c.threads, c.Properties = map[string]cpuset.CPUSet{"/": c.all}, map[int]*thread{}, map[string]cpuset.CPUSet{}
 	c.seesDropIns = c.Host.exists(podsDropIns)
 	c.start("/system.slice")
@@ -111,6 +112,9 @@ func (c *Cgroups) Run(p Process) {
 	c.threads[p.PID] = &thread{Process: p, chosen: layout.CPUs(p.CPUs), whole: c.Effective(p.Cgroup)}
 	c.Host.Spawn(p)
 	c.showThread(c.threads[p.PID])
+	if p.Cgroup == "/" {
+		c.Host.Write("/sys/fs/cgroup/cgroup.procs", fmt.Sprintln(c.Host.Read("/sys/fs/cgroup/cgroup.procs"), p.PID))
+	}
 }
 
 // End ends a process, and removes its cgroup with the slice above it.
@@ -197,6 +201,9 @@ func (c *Cgroups) Pin(tid int, cpus cpuset.CPUSet) error {
 	t := c.threads[tid]
 	if t == nil {
 		return syscall.ESRCH
+	}
+	if t.Flags&Bound != 0 {
+		return syscall.EINVAL
 	}
 	t.chosen = cpus
 	c.showThread(t)

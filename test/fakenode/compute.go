@@ -125,6 +125,7 @@ func (c *Compute) run(sets nodeapi.NovaCPUs, memory nodeapi.NovaMemory, ticks in
 	if c.LacksMemoryFile {
 		memory = nodeapi.NovaMemory{}
 	}
+	c.Host.InstallLibvirt()
 	p := Process{PID: c.PID(), Ticks: ticks, Cgroup: "/system.slice/" + ComputeUnit, Argv: []string{"python3", "/usr/bin/nova-compute"}}
 	if c.File == "" {
 		if c.Pod() == nil {

@@ -49,7 +49,13 @@ type Libvirt struct {
 }
 
 // NewLibvirt returns a libvirt without guests.
-func NewLibvirt(h Host) *Libvirt { return &Libvirt{Host: h, Dir: "/etc/libvirt/qemu"} }
+func NewLibvirt(h Host) *Libvirt {
+	h.InstallLibvirt()
+	return &Libvirt{Host: h, Dir: "/etc/libvirt/qemu"}
+}
+
+// InstallLibvirt gives the host the directory of libvirt's definitions.
+func (h Host) InstallLibvirt() { h.Write("/etc/libvirt/qemu/networks/default.xml", "<network/>\n") }
 
 // PID returns that of its process while it runs.
 func (g *Guest) PID() int { return 10000 + 10*g.number }
@@ -88,7 +94,7 @@ func (l *Libvirt) Update(g *Guest) {
 	l.Host.Write(l.Dir+"/"+g.Name()+".xml", fmt.Sprintf("<domain><name>%s</name><uuid>%s</uuid>%s</domain>\n", g.Name(), g.UUID(), tuning))
 	l.Host.Kill(g.PID())
 	if !g.IsOff {
-		l.Host.Spawn(Process{PID: g.PID(), Cgroup: "/machine.slice/guest.scope", Argv: []string{"qemu-kvm", "-name", "guest=" + g.Name(), "-uuid", g.UUID()}, Threads: threads})
+		l.Host.Spawn(Process{PID: g.PID(), Cgroup: "/machine.slice/machine-qemu-" + g.Name() + ".scope", Argv: []string{"qemu-kvm", "-name", "guest=" + g.Name(), "-uuid", g.UUID()}, Threads: threads})
 	}
 }
 

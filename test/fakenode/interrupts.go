@@ -30,3 +30,10 @@ func (h Host) Affinity(file string) cpuset.CPUSet {
 	h.must(err)
 	return a.CPUs()
 }
+
+// AddNUMANode makes the upper cores of Node R, CPUs 4-7 and 12-15, a NUMA node of their own.
+func (h Host) AddNUMANode() {
+	h.Write("/sys/devices/system/node/online", "0-1\n")
+	h.Write("/sys/devices/system/node/node0/cpulist", "0-3,8-11\n")
+	h.Write("/sys/devices/system/node/node1/cpulist", "4-7,12-15\n")
+}

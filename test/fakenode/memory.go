@@ -188,8 +188,10 @@ func (m *Memory) Create(name string, content io.Reader, _ string, perm fs.FileMo
 // Overwrite implements host.Disk.
 func (m *Memory) Overwrite(name, text string) error {
 	return m.withTarget("open", name, func(n *inode) error {
-		if m.Refuses != nil && m.Refuses(name) != nil {
-			return &fs.PathError{Op: "write", Path: name, Err: m.Refuses(name)}
+		if m.Refuses != nil {
+			if err := m.Refuses(name); err != nil {
+				return &fs.PathError{Op: "write", Path: name, Err: err}
+			}
 		}
 		n.data = text
 		return nil

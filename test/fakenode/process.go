@@ -21,7 +21,12 @@ type Process struct {
 	Threads map[string]string
 	// Ticks is the start time, in hundredths of a second since boot; 0 means now.
 	Ticks int
+	// Flags are the kernel's, such as KernelThread.
+	Flags int
 }
+
+// The flags of a thread of the kernel, and of one whose CPUs cannot be changed.
+const KernelThread, Bound = 0x00200000, 0x04000000
 
 // PodCgroup returns the cgroup of a container in the pod with this UID.
 func PodCgroup(uid string) string {
@@ -32,9 +37,13 @@ func PodCgroup(uid string) string {
 func (h Host) Spawn(p Process) {
 	dir, name := fmt.Sprintf("/proc/%d/", p.PID), fmt.Sprintf("%.15s", filepath.Base(p.Argv[0]))
 	h.Write(dir+"cmdline", strings.Join(p.Argv, "\x00")+"\x00")
+	if p.Flags&KernelThread != 0 {
+		name = p.Argv[0]
+		h.Write(dir+"cmdline", "")
+	}
 	h.Write(dir+"environ", strings.Join(p.Env, "\x00"))
 	h.Write(dir+"comm", name+"\n")
-	h.Write(dir+"stat", fmt.Sprintf("%d (%s) S%s %d 0\n", p.PID, name, strings.Repeat(" 0", 18), cmp.Or(p.Ticks, h.clock.ticks())))
+	h.Write(dir+"stat", fmt.Sprintf("%d (%s) S 0 0 0 0 0 %d%s %d 0\n", p.PID, name, p.Flags, strings.Repeat(" 0", 12), cmp.Or(p.Ticks, h.clock.ticks())))
 	h.Write(dir+"status", p.status(name, p.CPUs))
 	tid := p.PID
 	for thread, cpus := range p.Threads {

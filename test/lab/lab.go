@@ -30,6 +30,12 @@ const NodeIP = "10.96.0.15"
 // DefaultKubelet is the control plane's version.
 const DefaultKubelet = "1.34.3"
 
+// The releases of Debian that the lab has. The first has Linux 6.1 and systemd 252, and the second 6.12 and 257.
+const (
+	Debian12 = "bookworm"
+	Debian13 = "trixie"
+)
+
 const (
 	nodeName = "lab"
 	// Emulation on a busy machine is slow; this only bounds a hang.
@@ -50,6 +56,8 @@ type Options struct {
 	// Kubelet is a version that hack/tools.sh has installed, or "" for
 	// DefaultKubelet. The control plane's version does not follow it.
 	Kubelet string
+	// Debian is a release that hack/rootfs.sh has built, or "" for Debian12.
+	Debian string
 	// Files, by absolute path, add to the guest's own or replace them.
 	Files map[string]File
 	// Enable names units to enable, as their [Install] sections say.

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,7 +34,8 @@ const powerCycle = `while setpriv --pdeathsig KILL "$@"; do :; done`
 
 func startVM(t testing.TB, opts Options, seed, pidFile string) *process.Process {
 	t.Helper()
-	if _, err := os.Stat(tools.Cache(t, "lab", "stamp")); err != nil {
+	image := tools.Cache(t, "lab", cmp.Or(opts.Debian, Debian12))
+	if _, err := os.Stat(filepath.Join(image, "stamp")); err != nil {
 		tools.Missing(t, "the lab's disk is not built: run hack/tools.sh lab && hack/rootfs.sh")
 	}
 	// QEMU's gateway leads to this namespace's loopback. Giving it the address of
@@ -54,8 +56,8 @@ func startVM(t testing.TB, opts Options, seed, pidFile string) *process.Process 
 		"-m", "3G",
 		"-object", "memory-backend-ram,id=m0,size=1536M", "-numa", "node,nodeid=0,cpus=0-3,memdev=m0",
 		"-object", "memory-backend-ram,id=m1,size=1536M", "-numa", "node,nodeid=1,cpus=4-7,memdev=m1",
-		"-kernel", tools.Cache(t, "lab", "vmlinuz"), "-append", args,
-		"-drive", drive("root", copyDisk(t)),
+		"-kernel", filepath.Join(image, "vmlinuz"), "-append", args,
+		"-drive", drive("root", copyDisk(t, image)),
 		"-drive", drive("seed", seed),
 		"-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=seed",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
@@ -76,11 +78,11 @@ func pressReset(pidFile string) error {
 }
 
 // copyDisk returns a disk that outlasts one QEMU, as a snapshot would not.
-func copyDisk(t testing.TB) string {
+func copyDisk(t testing.TB, image string) string {
 	t.Helper()
 	disk := filepath.Join(t.TempDir(), "root.img")
 	// Nine tenths of the image are holes, which cp keeps.
-	if out, err := exec.Command("cp", "--reflink=auto", tools.Cache(t, "lab", "root.img"), disk).CombinedOutput(); err != nil {
+	if out, err := exec.Command("cp", "--reflink=auto", filepath.Join(image, "root.img"), disk).CombinedOutput(); err != nil {
 		t.Fatalf("copy the lab's disk: %v\n%s", err, out)
 	}
 	return disk

@@ -76,7 +76,7 @@ func (r *rig[R]) wantOnlyReads(isRevert bool) {
 	}
 }
 
-// configuration returns what a part may change: files, interrupts, and where the cgroups run.
+// configuration returns what a part may change: files, interrupts, and where the cgroups and the kernel's threads run.
 func (r *rig[R]) configuration() map[string]string {
 	files := r.Files("/etc", fakenode.KubeletConfig, "/proc/irq", census.WorkAffinityFile, "/sys/fs/cgroup")
 	for name, text := range files {
@@ -84,6 +84,9 @@ func (r *rig[R]) configuration() map[string]string {
 		if files[name] = strings.TrimSpace(text); name == config.DefaultFacts || path.Base(name) == "cpuset.cpus" {
 			delete(files, name)
 		}
+	}
+	for _, pid := range strings.Fields(r.Read("/sys/fs/cgroup/cgroup.procs")) {
+		files[pid] = r.Read("/proc/" + pid + "/status")
 	}
 	return files
 }

@@ -1,118 +1,126 @@
-// Package audit compares where tasks may really run with the pools. It sees a node only through a census.
+// Package audit compares where tasks may really run with the pools, and with each other.
 package audit
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
+
+	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// Kind says what sort of breach it is.
-type Kind string
-
-// The kinds of breach.
-const (
-	PodReachesPool      Kind = "pod-reaches-pool"
-	GuestOutsidePool    Kind = "guest-outside-pool"
-	GuestFloatsOverPins Kind = "guest-floats-over-dedicated"
-	DPDKNotIsolated     Kind = "dpdk-not-isolated"
-	ServiceReachesPool  Kind = "service-reaches-pool"
-	IRQReachesPool      Kind = "irq-reaches-pool"
-	PinOverruled        Kind = "pin-overruled"
-)
-
-// Kinds lists every kind.
-var Kinds = []Kind{PodReachesPool, GuestOutsidePool, GuestFloatsOverPins, DPDKNotIsolated, ServiceReachesPool, IRQReachesPool, PinOverruled}
-
-// Breach is something that can use CPUs that are not meant for it.
-type Breach struct {
-	Kind Kind `json:"kind"`
-	// Pool is "" for CPUs that are in none.
-	Pool string `json:"pool"`
-	CPUs string `json:"cpus"`
-	// Subject is the pod, the guest, the service or the interrupt.
-	Subject string `json:"subject,omitempty"`
-	Message string `json:"message"`
-	Remedy  string `json:"remedy"`
+// Input is a node to audit.
+type Input struct {
+	Host     *host.Host
+	Census   *census.Census
+	Topology *cpupool.Topology
+	// Layout is nil if nobody has chosen one.
+	Layout *layout.Layout
+	// Refused holds the files of the interrupts that the kernel has refused to move.
+	Refused map[string]bool
+	// LeavesNovaAlone says that the site has chosen to let a Nova without sets share all CPUs.
+	LeavesNovaAlone bool
 }
 
-// Pool lists what may run on one pool's CPUs.
-type Pool struct {
-	Name   string       `json:"name"`
-	Role   cpupool.Role `json:"role"`
-	CPUs   string       `json:"cpus"`
-	Pods   []string     `json:"pods"`
-	Guests []string     `json:"guests"`
-	// Services include logins and PID 1, and Interrupts unbound kernel work.
-	Services   []string `json:"services"`
-	Interrupts []string `json:"interrupts"`
+// auditor is one audit under way.
+type auditor struct {
+	Input
+	*sighting
+	report *Report
+	pools  cpupool.Pools
+	fences config.Fences
 }
 
-// Report is the result of an audit.
-type Report struct {
-	Pools    []Pool   `json:"pools"`
-	Breaches []Breach `json:"breaches"`
-	Unseen   []Unseen `json:"unseen"`
-}
-
-// Passes reports whether the audit has seen everything, and found no breach.
-func (r *Report) Passes() bool { return len(r.Breaches) == 0 && len(r.Unseen) == 0 }
-
-// Check audits a node against a layout. Refused holds the files of the interrupts that the kernel has refused to move.
-func Check(c *census.Census, t *cpupool.Topology, l *layout.Layout, refused map[string]bool) *Report {
-	seen := sight(c, t.Online, l.Fences, refused)
-	r := &Report{Breaches: []Breach{}, Unseen: seen.unseen.list()}
-	unpooled := t.Online
-	for _, pool := range l.Online.Pools {
+// Check audits a node.
+func Check(in Input) *Report {
+	a := &auditor{Input: in, sighting: sight(in), report: &Report{IsAsFound: in.Layout == nil, Breaches: []Breach{}, Notes: []Breach{}}}
+	if in.Layout != nil {
+		a.pools, a.fences = in.Layout.Online.Pools, in.Layout.Fences
+	} else {
+		a.pools = a.foundPools()
+	}
+	unpooled := in.Topology.Online
+	for _, pool := range a.pools {
 		unpooled = unpooled.Difference(pool.CPUs)
-		cpus := newArea(pool.CPUs)
-		r.Pools = append(r.Pools, Pool{
-			Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(), Pods: cpus.touchedBy(seen.pods), Guests: cpus.touchedBy(seen.guestsByName),
-			Services: cpus.touchedBy(seen.services), Interrupts: cpus.touchedBy(seen.interrupts),
-		})
-		r.intruders(seen, pool, cpus, l.Fences)
-		if pool.Role != cpupool.RoleVM && pool.Role != cpupool.RoleVMShared {
-			r.strayGuests(seen.guests, pool.Name, cpus)
+		a.checkPool(pool)
+	}
+	a.checkStrayGuests("", newArea(unpooled))
+	a.checkSharedPins()
+	a.checkPollThreads()
+	a.checkOverruled()
+	a.checkNova()
+	a.checkHost()
+	a.report.Unseen, a.report.Occupants = a.unseen.list(), a.list(in.Topology.Present)
+	return a.report
+}
+
+func (a *auditor) breach(b Breach) { a.report.Breaches = append(a.report.Breaches, b) }
+
+func (a *auditor) note(b Breach) { a.report.Notes = append(a.report.Notes, b) }
+
+func (a *auditor) guestsCPUs() cpuset.CPUSet {
+	return a.pools.CPUs(cpupool.RoleVM).Union(a.pools.CPUs(cpupool.RoleVMShared))
+}
+
+// foundPools returns those that the node runs with: Nova's sets, or without any the guests' pins, and the CPUs of
+// the poll threads. Each gets only what the ones before have left, so that an overlap shows as a breach.
+func (a *auditor) foundPools() cpupool.Pools {
+	dedicated := a.nova.dedicated
+	if a.nova.all().IsEmpty() {
+		dedicated = a.pinnedCPUs()
+	}
+	var pools cpupool.Pools
+	rest := a.Topology.Online
+	for _, pool := range []cpupool.Pool{
+		{Role: cpupool.RoleVM, CPUs: dedicated}, {Role: cpupool.RoleVMShared, CPUs: a.nova.shared},
+		{Role: cpupool.RoleVM, Name: "vcpu_pin_set", CPUs: a.nova.legacy},
+		{Role: cpupool.RoleDPDK, CPUs: a.polledCPUs()}, {Role: cpupool.RoleDefault, Name: "rest", CPUs: rest},
+	} {
+		pool.Name, pool.CPUs = cmp.Or(pool.Name, string(pool.Role)), pool.CPUs.Intersection(rest)
+		if rest = rest.Difference(pool.CPUs); !pool.CPUs.IsEmpty() {
+			pools = append(pools, pool)
 		}
-		if pool.Role == cpupool.RoleVM {
-			r.floatingGuests(seen.guests, pool.Name, cpus)
+	}
+	return pools
+}
+
+func (a *auditor) checkPool(pool cpupool.Pool) {
+	cpus := newArea(pool.CPUs)
+	there := func(class Class) []string { return cpus.touchedBy(a.reaches(class, (*occupant).whole)) }
+	a.report.Pools = append(a.report.Pools, Pool{
+		Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(),
+		Pods: there(Pod), Guests: there(Guest), Services: there(Service), KernelThreads: there(KernelThread), Interrupts: there(Interrupt),
+	})
+	isolated := pool.CPUs.Intersection(a.Topology.Isolated)
+	switch pool.Role {
+	case cpupool.RoleVM:
+		a.checkIntruders(pool, cpus)
+		// The older option has one set for pinned and for floating guests.
+		if !pool.CPUs.IsSubsetOf(a.nova.legacy) {
+			a.checkFloatingGuests(pool.Name, cpus)
 		}
-		if busy := pool.CPUs.Difference(t.Isolated); pool.Role == cpupool.RoleDPDK && !busy.IsEmpty() {
-			r.Breaches = append(r.Breaches, Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
+	case cpupool.RoleVMShared:
+		a.checkIntruders(pool, cpus)
+		a.checkPinsOnShared(pool)
+		if !isolated.IsEmpty() && pool.CPUs.Size() > 1 {
+			a.breach(Breach{SharedIsolated, pool.Name, isolated.String(), "",
+				fmt.Sprintf("the kernel isolates CPUs %s of pool %q, and so balances no floating guest's threads over them", isolated, pool.Name),
+				"Take them out of isolcpus on the kernel's command line and reboot, or give the pool other CPUs."})
+		}
+	case cpupool.RoleDPDK:
+		a.checkIntruders(pool, cpus)
+		a.checkStrayGuests(pool.Name, cpus)
+		if busy := pool.CPUs.Difference(isolated); !busy.IsEmpty() {
+			a.breach(Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
 				fmt.Sprintf("the kernel does not isolate CPUs %s of pool %q", busy, pool.Name),
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
-	}
-	r.strayGuests(seen.guests, "", newArea(unpooled))
-	r.Breaches = append(r.Breaches, seen.overruled.breaches...)
-	return r
-}
-
-// intruders finds what can run on a pool of the guests' or of DPDK's. Services and interrupts count only under their fence.
-func (r *Report) intruders(seen *sighting, pool cpupool.Pool, inPool area, fences config.Fences) {
-	if !slices.Contains([]cpupool.Role{cpupool.RoleVM, cpupool.RoleVMShared, cpupool.RoleDPDK}, pool.Role) {
-		return
-	}
-	report := func(kind Kind, all reaches, noun, remedy string) {
-		for _, name := range inPool.touchedBy(all) {
-			cpus := inPool.reachedBy(all[name])
-			r.Breaches = append(r.Breaches, Breach{kind, pool.Name, cpus, name, fmt.Sprintf("%s%s can run on CPUs %s of pool %q", noun, name, cpus, pool.Name), remedy})
-		}
-	}
-	const notInEffect = "The fence is not in effect. Run plan to see why, and apply to put it on."
-	if fences.Has(config.FencePods) {
-		report(PodReachesPool, seen.pods, "pod ", notInEffect)
-	} else if pool.Role != cpupool.RoleVMShared {
-		report(PodReachesPool, seen.pods, "pod ", "Set fence: [pods], which keeps pods inside the default pool. On cgroup v1, set reserve: strict.")
-	}
-	if fences.Has(config.FenceHost) {
-		report(ServiceReachesPool, seen.fencedServices, "", notInEffect)
-	}
-	if fences.Has(config.FenceIRQ) {
-		report(IRQReachesPool, seen.movableInterrupts, "", notInEffect)
+	default:
+		a.checkStrayGuests(pool.Name, cpus)
 	}
 }

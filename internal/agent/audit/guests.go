@@ -2,10 +2,13 @@ package audit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
+
+	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 // guest is a guest with the CPUs that it runs on, or would come back on.
@@ -26,33 +29,34 @@ func newGuest(found census.Guest) guest {
 	return g
 }
 
-func (g guest) isShutOff() bool { return g.PID == 0 && !g.IsSuspended }
-
-// describe names the guest as Nova and as libvirt do, and says if it does not run.
-func (g guest) describe() string {
-	name := g.Name
-	if g.Title != "" {
-		name += ", " + strconv.Quote(g.Title)
+// pins returns the CPUs to which one of its virtual CPUs is tied.
+func (g guest) pins() []int {
+	var pins []int
+	for _, l := range g.VCPUs {
+		if l.CPUs.Size() == 1 && !g.IsUnpinned {
+			pins = append(pins, l.CPUs.List()...)
+		}
 	}
-	if g.UUID != "" {
-		name = g.UUID + " (" + name + ")"
-	}
-	switch {
-	case g.IsSuspended:
-		return name + ", which is suspended,"
-	case g.isShutOff():
-		return name + ", which is shut off,"
-	}
-	return name
+	return pins
 }
 
-// strayGuests finds guests on CPUs that are not Nova's. Pool is "" for those in none.
-func (r *Report) strayGuests(guests []guest, pool string, cpus area) {
+func (s *sighting) pinnedCPUs() cpuset.CPUSet {
+	var pins []int
+	for _, g := range s.guests {
+		pins = append(pins, g.pins()...)
+	}
+	return cpuset.New(pins...)
+}
+
+func (g guest) isShutOff() bool { return g.PID == 0 && !g.IsSuspended }
+
+// checkStrayGuests finds guests on CPUs that are not Nova's. Pool is "" for those in none.
+func (a *auditor) checkStrayGuests(pool string, cpus area) {
 	where := "which are in no pool"
 	if pool != "" {
 		where = fmt.Sprintf("which are in pool %q", pool)
 	}
-	for _, g := range guests {
+	for _, g := range a.guests {
 		stray := cpus.reachedBy(g.reach)
 		if stray == "" {
 			continue
@@ -61,21 +65,58 @@ func (r *Report) strayGuests(guests []guest, pool string, cpus area) {
 		if g.isShutOff() {
 			verb, remedy = "is pinned to", "Migrate, shelve or delete the guest. It keeps its CPUs while it is shut off, and would start on them."
 		}
-		r.Breaches = append(r.Breaches, Breach{GuestOutsidePool, pool, stray, g.Name,
-			fmt.Sprintf("guest %s %s CPUs %s, %s", g.describe(), verb, stray, where), remedy})
+		a.breach(Breach{GuestOutsidePool, pool, stray, g.ID(),
+			fmt.Sprintf("guest %s %s CPUs %s, %s", g.Describe(), verb, stray, where), remedy})
 	}
 }
 
-// floatingGuests finds Nova's unpinned guests on a pool whose CPUs it gives to pinned ones.
-func (r *Report) floatingGuests(guests []guest, pool string, cpus area) {
-	for _, g := range guests {
+// checkFloatingGuests finds Nova's unpinned guests on a pool whose CPUs it gives to pinned ones.
+func (a *auditor) checkFloatingGuests(pool string, cpus area) {
+	for _, g := range a.guests {
 		if !g.IsNovas {
 			continue
 		}
 		if over := cpus.floatedOverBy(g.reach); over != "" {
-			r.Breaches = append(r.Breaches, Breach{GuestFloatsOverPins, pool, over, g.Name,
-				fmt.Sprintf("guest %s is not pinned, and can run on the dedicated CPUs %s of pool %q", g.describe(), over, pool),
+			a.breach(Breach{GuestFloatsOverPins, pool, over, g.ID(),
+				fmt.Sprintf("guest %s is not pinned, and can run on the dedicated CPUs %s of pool %q", g.Describe(), over, pool),
 				"Give Nova a vm-shared pool, and then hard-reboot or migrate the guest."})
+		}
+	}
+}
+
+// checkPinsOnShared finds pinned guests among the floating ones. Where a NUMA node has only one shared CPU, those look pinned too.
+func (a *auditor) checkPinsOnShared(pool cpupool.Pool) {
+	telling := pool.CPUs
+	for _, cpus := range a.Topology.Nodes {
+		if shared := cpus.Intersection(pool.CPUs); shared.Size() == 1 {
+			telling = telling.Difference(shared)
+		}
+	}
+	for _, g := range a.guests {
+		if pins := cpuset.New(slices.DeleteFunc(g.pins(), func(cpu int) bool { return !telling.Contains(cpu) })...); !pins.IsEmpty() {
+			a.breach(Breach{GuestPinnedToShared, pool.Name, pins.String(), g.ID(),
+				fmt.Sprintf("guest %s is pinned to CPUs %s of pool %q, where floating guests run too", g.Describe(), pins, pool.Name),
+				"Migrate the guest, so that Nova gives it dedicated CPUs."})
+		}
+	}
+}
+
+// checkSharedPins finds guests that are pinned to the CPU of an earlier one.
+func (a *auditor) checkSharedPins() {
+	shared, holders := a.pools.CPUs(cpupool.RoleVMShared), map[int]int{}
+	for i, g := range a.guests {
+		contested := map[int][]int{}
+		for _, cpu := range g.pins() {
+			if holder, isHeld := holders[cpu]; !isHeld {
+				holders[cpu] = i
+			} else if a.guests[holder].ID() != g.ID() && !shared.Contains(cpu) {
+				contested[holder] = append(contested[holder], cpu)
+			}
+		}
+		for _, holder := range slices.Sorted(maps.Keys(contested)) {
+			cpus := cpuset.New(contested[holder]...).String()
+			a.breach(Breach{GuestsShareCPU, "", cpus, g.ID(), fmt.Sprintf("guests %s and %s are both pinned to CPUs %s", g.Describe(), a.guests[holder].Describe(), cpus),
+				"Migrate one of them without its pins, as a cold migration does."})
 		}
 	}
 }

@@ -2,98 +2,87 @@ package audit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 )
 
 // sighting is a census, sorted by the names that a report gives.
 type sighting struct {
-	guests                                   []guest
-	pods, guestsByName, services, interrupts reaches
-	// fencedServices and movableInterrupts are those that a fence answers for.
-	fencedServices, movableInterrupts reaches
-	overruled                         *overruled
-	unseen                            *gaps
+	occupants map[subject]*occupant
+	guests    []guest
+	polls     []poll
+	// processes are those of pods and services, with the occupant that each belongs to.
+	processes []process
+	nova      novaSets
+	unseen    gaps
 }
 
-func sight(c *census.Census, online cpuset.CPUSet, fences config.Fences, refused map[string]bool) *sighting {
-	s := &sighting{
-		pods: reaches{}, guestsByName: reaches{}, services: reaches{}, interrupts: reaches{},
-		fencedServices: reaches{}, movableInterrupts: reaches{}, overruled: newOverruled(), unseen: &gaps{},
-	}
-	s.addProcesses(c, online, fences)
-	s.addGuests(c)
-	s.addInterrupts(c, refused)
-	return s
-}
-
-func (s *sighting) addProcesses(c *census.Census, online cpuset.CPUSet, fences config.Fences) {
-	processes, err := c.Processes().Get()
-	s.unseen.processes.Add(err)
-	spansAll, isEverywhere := census.PerList(online.IsSubsetOf), map[subject]bool{}
-	for _, p := range processes {
-		who, counts := subjectOf(c, p)
-		isFenced := who.isBehind(fences)
-		// Outside a fence, more threads say nothing new about what can already run everywhere.
-		if !counts || !isFenced && isEverywhere[who] {
-			continue
-		}
-		threads, err := p.Threads().Get()
-		s.unseen.threads.Add(err)
-		for _, t := range threads {
-			s.addThread(who, t.CPUList)
-			isEverywhere[who] = isEverywhere[who] || spansAll(t.CPUList)
-		}
-		if isFenced && len(threads) > 0 {
-			asked, err := c.Asked(p.Group).Get()
-			s.unseen.cgroups.Add(err)
-			s.overruled.check(who.name, asked, threads)
-		}
-	}
-}
-
-func (s *sighting) addThread(who subject, cpus census.CPUList) {
-	if who.owner == census.Container {
-		s.pods.add(who.name, cpus)
-		return
-	}
-	s.services.add(who.name, cpus)
-	if who.owner == census.HostService {
-		s.fencedServices.add(who.name, cpus)
-	}
-}
-
-// subject is a pod or a service.
+// subject is the key of an occupant.
 type subject struct {
-	owner census.Owner
+	class Class
 	name  string
 }
 
-// subjectOf reports false for a process that counts as neither. A guest counts
-// as a guest even when libvirt's pod or service is its parent.
-func subjectOf(c *census.Census, p *census.Process) (subject, bool) {
-	// Its error is among those of the guests.
-	if g, _ := p.Guest().Get(); g != nil && !g.IsPods() {
-		return subject{}, false
-	}
-	switch {
-	case p.Owner == census.Container && p.PodUID == "":
-		return subject{p.Owner, fmt.Sprintf("of PID %d", p.PID)}, true
-	case p.Owner == census.Container:
-		return subject{p.Owner, cmp.Or(c.KnownPodName(p.PodUID), p.PodUID)}, true
-	case p.Owner == census.HostService, p.Owner == census.OtherService:
-		return subject{p.Owner, p.OwnerName()}, true
-	}
-	return subject{}, false
+type occupant struct {
+	threads int
+	// all is where it may run. Of that, free is where its threads may that are judged by the pools alone.
+	all, free reach
 }
 
-func (s subject) isBehind(fences config.Fences) bool {
-	return s.owner == census.Container && fences.Has(config.FencePods) || s.owner == census.HostService && fences.Has(config.FenceHost)
+func (o *occupant) whole() reach      { return o.all }
+func (o *occupant) answerable() reach { return o.free }
+
+type process struct {
+	*census.Process
+	owner subject
+}
+
+func sight(in Input) *sighting {
+	s := &sighting{occupants: map[subject]*occupant{}}
+	s.addGuests(in.Census)
+	s.addProcesses(in.Census)
+	s.addInterrupts(in.Census, in.Refused)
+	s.addNova(in)
+	return s
+}
+
+func (s *sighting) add(who subject, cpus census.CPUList, isAnswerable bool) *occupant {
+	o := s.occupants[who]
+	if o == nil {
+		o = &occupant{all: reach{}, free: reach{}}
+		s.occupants[who] = o
+	}
+	if o.all[cpus.List] = cpus; isAnswerable {
+		o.free[cpus.List] = cpus
+	}
+	return o
+}
+
+// reaches returns one reach of each occupant of a class.
+func (s *sighting) reaches(class Class, reachOf func(*occupant) reach) reaches {
+	all := reaches{}
+	for who, o := range s.occupants {
+		if who.class == class {
+			all[who.name] = reachOf(o)
+		}
+	}
+	return all
+}
+
+// list returns the occupants, by class and name.
+func (s *sighting) list(present cpuset.CPUSet) []Occupant {
+	all, machine := make([]Occupant, 0, len(s.occupants)), newArea(present)
+	for who, o := range s.occupants {
+		all = append(all, Occupant{Class: who.class, Name: who.name, CPUs: machine.reachedBy(o.all), Threads: o.threads})
+	}
+	slices.SortFunc(all, func(a, b Occupant) int { return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name)) })
+	return all
 }
 
 func (s *sighting) addGuests(c *census.Census) {
@@ -106,10 +95,76 @@ func (s *sighting) addGuests(c *census.Census) {
 		g := newGuest(found)
 		s.guests = append(s.guests, g)
 		for _, cpus := range g.reach {
-			s.guestsByName.add(g.Name, cpus)
+			s.add(subject{Guest, g.ID()}, cpus, false)
 		}
 	}
 	slices.SortStableFunc(s.guests, func(a, b guest) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (s *sighting) addProcesses(c *census.Census) {
+	processes, err := c.Processes().Get()
+	if len(processes) == 0 && err == nil {
+		err = errors.New("the saved host has none under /proc")
+	}
+	s.unseen.processes.Add(err)
+	hidden, err := c.HiddenTops().Get()
+	s.unseen.cgroups.Add(err)
+	for _, top := range hidden {
+		s.unseen.processes.Add(fmt.Errorf("the cgroup %s has some that /proc does not show", top))
+	}
+	guestIn := map[string]string{}
+	for _, p := range processes {
+		if g, _ := p.Guest().Get(); g != nil && p.Owner == census.Machine {
+			guestIn[census.GuestCgroupOf(p.Group)] = g.ID()
+		}
+	}
+	for _, p := range processes {
+		s.addProcess(p, s.subjectOf(c, p, guestIn))
+	}
+}
+
+func (s *sighting) addProcess(p *census.Process, who subject) {
+	threads, err := p.Threads().Get()
+	s.unseen.threads.Add(err)
+	// Libvirt goes where its guests are, and no fence can keep it from that.
+	isLibvirt := who.class == Service && p.IsLibvirt()
+	for _, t := range threads {
+		isJudged := !isLibvirt
+		if who.class != Guest && census.IsPollThread(t) {
+			s.polls = append(s.polls, poll{t, process{p, who}})
+			isJudged = who.class == Pod || t.CPUs.Size() > 1
+		}
+		s.add(who, t.CPUList, isJudged).threads++
+	}
+	if len(threads) > 0 && (who.class == Pod || who.class == Service) {
+		s.processes = append(s.processes, process{p, who})
+	}
+}
+
+// subjectOf counts a guest as a guest even when libvirt's pod or service is its parent. GuestIn holds the guests by their own cgroups.
+func (s *sighting) subjectOf(c *census.Census, p *census.Process, guestIn map[string]string) subject {
+	// Its error is among those of the guests.
+	if g, _ := p.Guest().Get(); g != nil && !g.IsPods() {
+		return subject{Guest, g.ID()}
+	}
+	mobility, err := p.Mobility().Get()
+	s.unseen.threads.Add(err)
+	switch {
+	case mobility == census.Bound:
+		return subject{Fixture, "the kernel's bound threads"}
+	case mobility == census.Movable:
+		return subject{KernelThread, p.Name}
+	case p.Owner == census.RuntimeHelper:
+		return subject{Fixture, "the pods' sandboxes"}
+	case p.Owner == census.Machine:
+		group := census.GuestCgroupOf(p.Group)
+		return subject{Guest, cmp.Or(guestIn[group], path.Base(group))}
+	case p.Owner == census.Container && p.PodUID == "":
+		return subject{Pod, fmt.Sprintf("of PID %d", p.PID)}
+	case p.Owner == census.Container:
+		return subject{Pod, cmp.Or(c.KnownPodName(p.PodUID), p.PodUID)}
+	}
+	return subject{Service, p.OwnerName()}
 }
 
 // addInterrupts takes an interrupt for movable unless the kernel has refused it, or it is a guest's.
@@ -119,13 +174,11 @@ func (s *sighting) addInterrupts(c *census.Census, refused map[string]bool) {
 	for _, irq := range all {
 		isGuests, err := irq.IsGuests().Get()
 		s.unseen.interrupts.Add(err)
-		name, cpus := irq.Name(), irq.CPUList
-		if refused[irq.File] || isGuests {
+		cpus, isMovable := irq.CPUList, !refused[irq.File] && !isGuests
+		if !isMovable {
 			cpus, err = irq.Effective().Get()
 			s.unseen.interrupts.Add(err)
-		} else {
-			s.movableInterrupts.add(name, cpus)
 		}
-		s.interrupts.add(name, cpus)
+		s.add(subject{Interrupt, irq.Name()}, cpus, isMovable)
 	}
 }

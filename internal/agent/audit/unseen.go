@@ -4,14 +4,14 @@ import "github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 
 // Unseen is something that the audit could not read, so that it may have missed a breach.
 type Unseen struct {
-	// What is processes, threads, cgroups, guests or interrupts.
+	// What is processes, threads, cgroups, guests, interrupts or settings.
 	What string `json:"what"`
 	// Error names the first such file, and counts the others.
 	Error string `json:"error"`
 }
 
 // gaps collects the errors of a census.
-type gaps struct{ processes, threads, cgroups, guests, interrupts host.Faults }
+type gaps struct{ processes, threads, cgroups, guests, interrupts, settings host.Faults }
 
 func (g *gaps) list() []Unseen {
 	all := []Unseen{}
@@ -25,5 +25,6 @@ func (g *gaps) list() []Unseen {
 	add("cgroups", g.cgroups.Err())
 	add("guests", g.guests.Err())
 	add("interrupts", g.interrupts.Err())
+	add("settings", g.settings.Err())
 	return all
 }

@@ -24,6 +24,7 @@ type Census struct {
 	byPID        map[int]Seen[*Process]
 	podProcesses Seen[map[string][]*Process]
 	guests       Seen[[]Guest]
+	homes        Seen[[]Home]
 	interrupts   Seen[[]*Interrupt]
 
 	pods  Seen[Pods]
@@ -31,6 +32,7 @@ type Census struct {
 	// loggedNames are the pods' names by UID, as their log directories have them.
 	loggedNames map[string]string
 
+	tops      Seen[[]string]
 	effective map[string]Seen[Cpuset]
 	asked     map[string]Seen[CPUList]
 	slices    map[string]Seen[[]string]

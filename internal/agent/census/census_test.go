@@ -211,13 +211,16 @@ func TestOwners(t *testing.T) {
 		{fakenode.PodCgroup(webUID), "pause", census.RuntimeHelper, "shop/web"},
 		{"/kubepods/burstable/pod" + webUID + "/1", "conmon", census.RuntimeHelper, "shop/web"},
 		{"/system.slice/containerd.service/kubepods-pod" + webUID + ".slice", "web", census.Container, "shop/web"},
-		{"/system.slice/cron.service", "pause", census.HostService, "cron.service"},
-		{"/../../system.slice/cron.service", "cron", census.HostService, "cron.service"},
-		{"/user.slice/user-0.slice/session-1.scope", "bash", census.HostService, "session-1.scope"},
-		{"/init.scope", "systemd", census.HostService, "init.scope"},
-		{"/pinned.slice/ovs.service", "ovs-vswitchd", census.OtherService, "ovs.service"},
-		{"/machine.slice/guest.scope", "qemu-kvm", census.Other, "guest.scope"},
-		{"/", "kthreadd", census.Other, "/"},
+		{"/system.slice/cron.service", "pause", census.Service, "cron.service"},
+		{"/../../system.slice/cron.service", "cron", census.Service, "cron.service"},
+		{"/user.slice/user-0.slice/session-1.scope", "bash", census.Service, "session-1.scope"},
+		{"/init.scope", "systemd", census.Service, "init.scope"},
+		{"/pinned.slice/ovs.service", "ovs-vswitchd", census.Service, "ovs.service"},
+		{"/osh-openvswitch", "ovs-vswitchd", census.Service, "osh-openvswitch"},
+		{"/machine.slice/libpod-1.scope", "ovn-controller", census.Service, "libpod-1.scope"},
+		{`/machine.slice/machine-qemu\x2d1.scope/libvirt/emulator`, "swtpm", census.Machine, "emulator"},
+		{"/machine/qemu-1-a.libvirt-qemu/emulator", "qemu-kvm", census.Machine, "emulator"},
+		{"/", "kthreadd", census.Root, "kthreadd"},
 	} {
 		h := fakenode.NewLiveHost(t, fakenode.R)
 		h.Write("/var/log/pods/shop_web_"+webUID+"/0.log", "")

@@ -13,13 +13,46 @@ const cgroupMount = "/sys/fs/cgroup"
 // PodsSlice is the slice that kubelet's systemd driver puts all pods under.
 const PodsSlice = "/kubepods.slice"
 
-// HostCgroups returns the cgroups of the host's own processes: services, logins and PID 1.
-func HostCgroups() []string { return []string{"/system.slice", "/user.slice", "/init.scope"} }
+// PinnedSlice is for services that choose their own CPUs. No fence encloses it.
+const PinnedSlice = "/pinned.slice"
 
-// IsHostCgroup reports whether a cgroup is, or lies beneath, one of Hosts.
-func IsHostCgroup(group string) bool {
-	return slices.ContainsFunc(HostCgroups(), func(top string) bool { return CgroupContains(top, group) })
+// TopOf returns the top-level cgroup that a cgroup is, or lies beneath. That of the root is the root.
+func TopOf(group string) string {
+	top, _, _ := strings.Cut(strings.TrimPrefix(group, "/"), "/")
+	return "/" + top
 }
+
+// GuestCgroupOf returns the cgroup that libvirt has made for one guest, with systemd's help or without, if a cgroup lies in one. Otherwise it returns "".
+func GuestCgroupOf(group string) string {
+	for ; len(group) > 1; group = path.Dir(group) {
+		if name := path.Base(group); strings.HasPrefix(name, "machine-qemu") || strings.HasSuffix(name, ".libvirt-qemu") {
+			return group
+		}
+	}
+	return ""
+}
+
+// readTops returns the top-level cgroups, but for those that the kernel shows to be empty.
+func readTops(h *host.Host) ([]string, error) {
+	var faults host.Faults
+	if _, isV2 := Controllers(h); !isV2 {
+		return nil, nil
+	}
+	names, err := h.Subdirectories(cgroupMount)
+	faults.Add(err)
+	var tops []string
+	for _, name := range names {
+		events, _, err := h.ReadValue(path.Join(cgroupMount, name, "cgroup.events"))
+		faults.Add(err)
+		if !strings.Contains(events, "populated 0") {
+			tops = append(tops, "/"+name)
+		}
+	}
+	return tops, faults.Err()
+}
+
+// CpusetFile returns the file that says which CPUs a cgroup is set to.
+func CpusetFile(group string) string { return path.Join(cgroupMount, group, "cpuset.cpus") }
 
 // CgroupContains reports whether a cgroup is top, or lies beneath it.
 func CgroupContains(top, group string) bool { return group == top || strings.HasPrefix(group, top+"/") }

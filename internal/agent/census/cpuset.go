@@ -18,7 +18,7 @@ type Cpuset struct {
 
 // readAsked returns the CPUs that a cgroup is set to. They are none if it takes its parent's, or does not exist.
 func readAsked(h *host.Host, group string, lists host.CPULists) (host.CPUList, error) {
-	asked, err := readCpuset(h, path.Join(cgroupMount, group, "cpuset.cpus"), lists)
+	asked, err := readCpuset(h, CpusetFile(group), lists)
 	return asked.CPUList, err
 }
 

@@ -12,25 +12,6 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
-// libvirtHome is where one installation of libvirt keeps its guests, shut-off ones too.
-type libvirtHome struct{ definitions, saved string }
-
-var libvirtHomes = []libvirtHome{
-	{"/etc/libvirt/qemu", "/var/lib/libvirt/qemu/save"},
-	// Kolla's volumes, under Docker and under Podman.
-	{"/var/lib/docker/volumes/nova_libvirt_qemu/_data", "/var/lib/docker/volumes/libvirtd/_data/qemu/save"},
-	{"/var/lib/containers/storage/volumes/nova_libvirt_qemu/_data", "/var/lib/containers/storage/volumes/libvirtd/_data/qemu/save"},
-}
-
-// DefinitionDirs returns the directories that may hold libvirt's definitions of guests.
-func DefinitionDirs() []string {
-	var dirs []string
-	for _, home := range libvirtHomes {
-		dirs = append(dirs, home.definitions)
-	}
-	return dirs
-}
-
 // definition is the part of libvirt's domain XML that says where a guest runs, and with which memory.
 type definition struct {
 	Name string        `xml:"name"`
@@ -102,23 +83,20 @@ func (d definition) guest(lists host.CPULists) (*Guest, error) {
 }
 
 // readDefined returns the guests that libvirt has a definition of. Beside an error, it returns those that could be read.
-func readDefined(h *host.Host, lists host.CPULists) ([]Guest, error) {
+func readDefined(homes []Home, lists host.CPULists) ([]Guest, error) {
 	var guests []Guest
 	var faults host.Faults
-	for _, home := range libvirtHomes {
-		entries, err := h.List(home.definitions)
-		// Anyone may plan, and a host that runs containers need not have Kolla.
-		if err != nil && (home == libvirtHomes[0] || h.Exists(home.definitions)) {
-			faults.Add(err)
-		}
+	for _, home := range homes {
+		entries, err := home.files.List(home.definitions)
+		faults.Add(err)
 		for _, entry := range entries {
 			if path.Ext(entry.Name()) != ".xml" {
 				continue
 			}
-			g, err := readDefinition(h, path.Join(home.definitions, entry.Name()), lists)
+			g, err := readDefinition(home.files, path.Join(home.definitions, entry.Name()), lists)
 			faults.Add(err)
 			if g != nil {
-				g.IsSuspended = h.Exists(path.Join(home.saved, g.Name+".save"))
+				g.IsSuspended = home.files.Exists(path.Join(home.saved, g.Name+".save"))
 				guests = append(guests, *g)
 			}
 		}

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/utils/cpuset"
-
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
 // Guest is a virtual machine, as its process shows it, or libvirt's definition, or both.
@@ -57,40 +56,23 @@ func (g Guest) CPUs() cpuset.CPUSet { return Union(slices.Concat(g.VCPUs, g.Help
 // novaPrefix begins the names of Nova's guests, unless a site has changed the template.
 const novaPrefix = "instance-"
 
-// readRunning returns the guest that a process of this name runs, or nil. It asks for the
-// threads only if there is one. Beside their error, the guest has those that could be read.
-func readRunning(p host.Process, program string, readThreads func() ([]host.Thread, error)) (*Guest, error) {
-	if !strings.HasPrefix(program, "qemu-system") && program != "qemu-kvm" && program != "kvm" {
-		return nil, nil
+// Describe names the guest for people: as Nova does, and then with some notes and its other names.
+func (g Guest) Describe(notes ...string) string {
+	if g.IsSuspended {
+		notes = append(notes, "suspended")
+	} else if g.PID == 0 {
+		notes = append(notes, "shut off")
 	}
-	argv, err := p.ReadArgv()
-	if len(argv) == 0 {
-		// The kernel has threads named kvm too.
-		return nil, err
+	if g.Title != "" {
+		notes = append(notes, fmt.Sprintf("named %q", g.Title))
 	}
-	name, _, _ := strings.Cut(strings.TrimPrefix(after(argv, "-name"), "guest="), ",")
-	// The copies let go of a command line of many kilobytes.
-	name, uuid := strings.Clone(name), strings.Clone(after(argv, "-uuid"))
-	g := &Guest{Name: cmp.Or(name, fmt.Sprintf("PID %d", p.PID)), UUID: uuid, PID: p.PID, InPod: p.InPod}
-	g.Memory = memoryOfProcess(argv)
-	g.IsNovas = strings.HasPrefix(name, novaPrefix) || strings.Contains(after(argv, "-smbios"), "product=OpenStack")
-
-	threads, err := readThreads()
-	// libvirt has QEMU name them "CPU 0/KVM". Without names, any thread may be one.
-	isVCPU := func(t host.Thread) bool { return strings.HasPrefix(t.Name, "CPU ") }
-	named := slices.ContainsFunc(threads, isVCPU)
-	for _, t := range threads {
-		g.place(t.CPUList, !named || isVCPU(t))
+	if g.Name != g.ID() {
+		notes = append(notes, "libvirt's "+g.Name)
 	}
-	return g, err
-}
-
-// after returns the argument of one of QEMU's options, or "".
-func after(argv []string, option string) string {
-	if i := slices.Index(argv, option); i >= 0 && i+1 < len(argv) {
-		return argv[i+1]
+	if len(notes) == 0 {
+		return strconv.Quote(g.ID())
 	}
-	return ""
+	return fmt.Sprintf("%q (%s)", g.ID(), strings.Join(notes, ", "))
 }
 
 // mergeGuests returns each guest once, the defined ones first. It leaves its arguments as they are.

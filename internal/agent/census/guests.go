@@ -9,7 +9,9 @@ import (
 func (c *Census) Guests() Seen[[]Guest] {
 	return once(&c.guests, func() ([]Guest, error) {
 		var faults host.Faults
-		defined, err := readDefined(c.host, c.lists)
+		homes, err := c.Homes().Get()
+		faults.Add(err)
+		defined, err := readDefined(homes, c.lists)
 		faults.Add(err)
 		processes, err := c.Processes().Get()
 		faults.Add(err)
@@ -34,7 +36,7 @@ func (p *Process) Guest() Seen[*Guest] {
 		if p.nameFault != nil {
 			return nil, p.nameFault
 		}
-		g, err := readRunning(p.Process, p.Name, func() ([]Thread, error) { return p.Threads().Get() })
+		g, err := p.readRunning()
 		if g != nil && g.IsNovas && p.IsTenants() {
 			// It is that of an OpenStack in the pod, as a CI job runs one.
 			g.IsNovas = false
@@ -46,11 +48,8 @@ func (p *Process) Guest() Seen[*Guest] {
 // TrapsGuests reports whether the process is a libvirt that would start Nova's guests in its own cgroup.
 func (p *Process) TrapsGuests() Seen[bool] {
 	return once(&p.trapsGuests, func() (bool, error) {
-		if p.Name != "libvirtd" && p.Name != "virtqemud" {
+		if !p.IsLibvirt() {
 			return false, p.nameFault
-		}
-		if p.IsTenants() {
-			return false, nil
 		}
 		mounts, err := p.ReadMounts()
 		return trapsChildren(mounts), err

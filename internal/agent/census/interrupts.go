@@ -2,6 +2,8 @@ package census
 
 import (
 	"fmt"
+	"path"
+	"strconv"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
@@ -61,4 +63,14 @@ func (i *Interrupt) Name() string {
 // does not tell, and beside an error, those are all that it may be sent to.
 func (i *Interrupt) Effective() Seen[CPUList] {
 	return once(&i.effective, func() (CPUList, error) { return i.Affinity().ReadEffective(i.census.host, i.census.lists) })
+}
+
+// Node returns the NUMA node of the interrupt's device, or -1 if the kernel does not tell.
+func (i *Interrupt) Node() int {
+	text, _ := i.census.host.Get(path.Dir(i.File) + "/node")
+	node, err := strconv.Atoi(text)
+	if err != nil {
+		return -1
+	}
+	return node
 }

@@ -7,21 +7,22 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
-// Owner says whose a process is. A guest's process has one too: that of the place where it runs.
+// Owner says whose a process is.
 type Owner int
 
 // The owners.
 const (
-	// Other is all the rest, such as the kernel's threads and the scopes in machine.slice.
-	Other Owner = iota
+	// Service is all that runs on the host itself: a service, a login, PID 1, or whatever else has a cgroup there.
+	Service Owner = iota
 	// Container is a process of one of a pod's containers.
 	Container
 	// RuntimeHelper is a pod's sandbox, or the monitor of a container. It sleeps, and kubelet never confines it.
 	RuntimeHelper
-	// HostService is a service, a login or PID 1, beneath the slices of the host's fence.
-	HostService
-	// OtherService is a service in any other slice.
-	OtherService
+	// Machine is a process in a cgroup that libvirt has made for one guest: its QEMU, or a helper such as swtpm.
+	// A QEMU that runs elsewhere has the owner of that place.
+	Machine
+	// Root is a process in no cgroup but the root, as the kernel's threads are.
+	Root
 )
 
 // Thread is one task of a process. Its List is the key of its CPUs.
@@ -41,6 +42,7 @@ type Process struct {
 	nameFault   error
 	threads     Seen[[]Thread]
 	guest       Seen[*Guest]
+	isLibvirt   Seen[bool]
 	trapsGuests Seen[bool]
 }
 
@@ -82,18 +84,21 @@ func (p *Process) findOwner() Owner {
 		return RuntimeHelper
 	case p.InPod:
 		return Container
-	case IsHostCgroup(p.Group):
-		return HostService
-	case p.Unit != "":
-		return OtherService
+	case GuestCgroupOf(p.Group) != "":
+		return Machine
+	case TopOf(p.Group) == "/":
+		return Root
 	}
-	return Other
+	return Service
 }
 
-// OwnerName names for people the pod, the service or else the cgroup that the process belongs to.
+// OwnerName names for people the pod, the service or else the cgroup that the process belongs to, and in the root cgroup itself.
 func (p *Process) OwnerName() string {
 	if p.PodUID != "" {
 		return p.census.PodName(p.PodUID)
+	}
+	if p.Owner == Root {
+		return p.Name
 	}
 	return cmp.Or(p.Unit, path.Base(p.Group))
 }

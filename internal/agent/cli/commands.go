@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
@@ -109,22 +110,39 @@ func (a *app) render() *cobra.Command {
 func (a *app) audit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
-		Short: "Check that pods, guests and services run only on their own pools",
-		Long: "Show what may run on each pool's CPUs. Exit with 1 if a pod can reach a vm or dpdk\n" +
-			"CPU, a guest can run outside Nova's pools, the kernel does not isolate a dpdk\n" +
-			"CPU, a fence that is asked for does not hold, or something could not be read.",
-		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit -o json",
+		Short: "Check that no CPU is shared by those who should each have their own",
+		Long: "Show what may run on each pool's CPUs, and check Nova's sets, guests, poll threads,\n" +
+			"pods, services and interrupts against the pools and each other. Without pools, it\n" +
+			"takes those that the node runs with. Exit with 1 on a breach, or if something could\n" +
+			"not be read.",
+		Example: "  sudo kubelet-cpu-agent audit\n  sudo kubelet-cpu-agent audit --cpu 12\n  sudo kubelet-cpu-agent audit -o json",
 	}
+	cpu := cmd.Flags().Int("cpu", 0, "list all that may run on the CPU with this `NUMBER`")
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		topology, l, faults := ag.Layout(ctx)
-		if l == nil || l.Record.Guessed {
-			a.terminal(a.Stderr).Findings(faults)
-		}
 		if l == nil {
+			a.terminal(a.Stderr).Findings(faults)
 			return exitFailed
 		}
+		isForOneCPU := cmd.Flags().Changed("cpu")
+		if isForOneCPU && !topology.Present.Contains(*cpu) {
+			return fmt.Errorf("--cpu is %d, and the node has CPUs %s", *cpu, topology.Present)
+		}
 		found := ag.Audit(ctx, topology, l)
-		return failIf(!found.Passes(), show(a, found, func(t report.Terminal) { t.Audit(found) }))
+		if l.Record.Guessed && !found.IsAsFound {
+			a.terminal(a.Stderr).Findings(faults)
+		}
+		if isForOneCPU {
+			found.Occupants = found.On(*cpu)
+		}
+		return failIf(!found.Passes(), show(a, found, func(t report.Terminal) {
+			if isForOneCPU {
+				t.Occupants(found.Occupants)
+			} else {
+				t.AuditedPools(found)
+			}
+			t.Verdict(found)
+		}))
 	})
 }
 

@@ -7,6 +7,11 @@ var (
 		Meaning: "The pools have CPUs for guests, and the pods cannot be fenced off them. The finding says what is in the way.",
 		Advice:  "Remove what is in the way, as the finding says. To accept the risk, set fence: [].",
 	})
+	FenceOpen = fences.add(Code{
+		Name: "fence-open", Class: Note, Shortfall: true,
+		Meaning: "The host fence has a gap: a cgroup that it cannot enclose, a later drop-in that widens it, or a kubelet that opens it at each start.",
+		Advice:  "Close the gap as the finding says. To accept it, leave host out of the fence setting.",
+	})
 	FenceUnsupported = fences.add(Code{
 		Name: "fence-unsupported", Class: Refuse,
 		Meaning: "The host has cgroup v1, or kubelet does not put pods into slices under kubepods.slice. The mode strict still works there.",
@@ -29,7 +34,7 @@ var (
 	})
 	FenceBreaksUnit = fences.add(Code{
 		Name: "fence-breaks-unit", Class: Refuse, Overridable: true,
-		Meaning: "A service, running or stopped, has CPUAffinity or AllowedCPUs outside the fence.",
+		Meaning: "A service, running or stopped, names CPUs outside the fence in its unit.",
 		Advice:  "Give the service a slice of its own, with Slice=pinned.slice in a drop-in, or change its CPUs.",
 	})
 	FenceSharesPins = fences.add(Code{
@@ -59,7 +64,7 @@ var (
 	})
 	IRQBalanceUnreachable = fences.add(Code{
 		Name: "irqbalance-unreachable", Class: Refuse,
-		Meaning: "Irqbalance would move interrupts back, and has no socket. The finding gives the setting for it.",
+		Meaning: "Irqbalance would move interrupts back, and cannot be told through its socket. The finding gives the setting for it.",
 		Advice:  "Give irqbalance that setting and restart it, or stop it.",
 	})
 )

@@ -134,6 +134,11 @@ func (p Process) read(name string) string {
 // ReadName returns the kernel's short name for the process.
 func (p Process) ReadName() (string, error) {
 	name, err := p.readFile("comm")
+	if name == "" && err == nil && !p.host.Live {
+		// A sosreport has only the status.
+		name, err = p.readFile("status")
+		name = strings.Clone(statusField(name, "Name"))
+	}
 	return strings.TrimSpace(name), err
 }
 
@@ -216,15 +221,24 @@ func (p Process) Program() string {
 // Files returns the file system as the process sees it, which in a container is not
 // the host's. It is nil for a pod's process whose root cannot be reached.
 func (p Process) Files() *Host {
-	if _, err := p.host.Disk.Stat(p.path("root")); err == nil {
+	files, _ := p.ReadFiles()
+	return files
+}
+
+// ReadFiles is Files, and says why the process's own root cannot be reached. A saved host need not have that.
+func (p Process) ReadFiles() (*Host, error) {
+	_, err := p.host.Disk.Stat(p.path("root"))
+	switch {
+	case err == nil:
 		inside := *p.host
 		inside.Root = p.path("root")
-		return &inside
+		return &inside, nil
+	case p.InPod:
+		return nil, err
+	case isGone(err):
+		return p.host, nil
 	}
-	if p.InPod {
-		return nil
-	}
-	return p.host
+	return p.host, err
 }
 
 // IsRoot checks the real and the effective user, which a setuid program parts.
@@ -233,16 +247,32 @@ func (p Process) IsRoot() bool {
 	return len(ids) >= 2 && ids[0] == "0" && ids[1] == "0"
 }
 
+// The places of two numbers in a process's stat, counted from the field after its name.
+const statFlags, statStart = 6, 19
+
+// readStat returns one of those numbers, or 0 once the process is gone.
+func (p Process) readStat(place int) (int64, error) {
+	stat, err := p.readFile("stat")
+	// The name may hold spaces and brackets.
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= place {
+		return 0, err
+	}
+	number, _ := strconv.ParseInt(fields[place], 10, 64)
+	return number, nil
+}
+
 // startTicks returns the start time since boot, in hundredths of a second.
 func (p Process) startTicks() int64 {
-	stat := p.read("stat")
-	// The second field is the name, which may hold spaces and brackets.
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 20 {
-		return 0
-	}
-	ticks, _ := strconv.ParseInt(fields[19], 10, 64)
+	ticks, _ := p.readStat(statStart)
 	return ticks
+}
+
+// ReadKernelFlags reports whether it is a thread of the kernel, and whether the kernel forbids a change of its CPUs.
+func (p Process) ReadKernelFlags() (isKernels, isBound bool, err error) {
+	const kernelThread, noSetAffinity = 0x00200000, 0x04000000
+	flags, err := p.readStat(statFlags)
+	return flags&kernelThread != 0, flags&noSetAffinity != 0, err
 }
 
 // ID tells this process from every other that the host ever ran.

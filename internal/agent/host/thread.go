@@ -14,6 +14,9 @@ type Thread struct {
 	CPUList
 }
 
+// IsIOWorker reports whether io_uring has started it. The kernel chooses the CPUs of such a thread, so they are no pin.
+func (t Thread) IsIOWorker() bool { return strings.HasPrefix(t.Name, "iou-wrk-") }
+
 // ReadThreads returns the process's tasks, without those that have ended.
 // Beside an error, it returns those that could be read.
 func (p Process) ReadThreads(lists CPULists) ([]Thread, error) {
@@ -26,6 +29,7 @@ func (p Process) ReadThreads(lists CPULists) ([]Thread, error) {
 	if len(tids) == 0 {
 		// A saved host may have only the main thread.
 		tids, file = []int{p.PID}, func(int) string { return "status" }
+		faults.Add(p.checkSavedThreads())
 	}
 	threads := make([]Thread, 0, len(tids))
 	for _, tid := range tids {
@@ -36,6 +40,17 @@ func (p Process) ReadThreads(lists CPULists) ([]Thread, error) {
 		}
 	}
 	return threads, faults.Err()
+}
+
+// checkSavedThreads finds a process of a saved host that had more threads than the main one.
+func (p Process) checkSavedThreads() error {
+	if p.host.Live {
+		return nil
+	}
+	if count, _ := strconv.Atoi(statusField(p.read("status"), "Threads")); count > 1 {
+		return fmt.Errorf("%s was not saved, and the process had %d threads", p.path("task"), count)
+	}
+	return nil
 }
 
 // readThread returns a thread without CPUs for one that has ended.

@@ -4,40 +4,61 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Audit prints what may run on each pool, then the breaches, and last what could not be seen.
-func (t Terminal) Audit(r *audit.Report) {
+// AuditedPools prints what may run on each pool.
+func (t Terminal) AuditedPools(r *audit.Report) {
+	if r.IsAsFound {
+		t.line(plain, "Nobody has chosen pools, so these are the ones that the node runs with.")
+		t.gap()
+	}
 	rows := [][]string{{"POOL", "ROLE", "CPUS", "MAY RUN THERE"}}
 	for _, pool := range r.Pools {
-		there := some(pool.Pods, "pod") + "; " + some(pool.Guests, "guest")
-		if len(pool.Services) > 0 {
-			there += "; " + some(pool.Services, "service")
-		}
-		if len(pool.Interrupts) > 0 {
-			there += "; " + some(pool.Interrupts, "interrupt")
+		there := some(pool.Pods, audit.Pod) + "; " + some(pool.Guests, audit.Guest)
+		for _, others := range []struct {
+			names []string
+			class audit.Class
+		}{{pool.Services, audit.Service}, {pool.KernelThreads, audit.KernelThread}, {pool.Interrupts, audit.Interrupt}} {
+			if len(others.names) > 0 {
+				there += "; " + some(others.names, others.class)
+			}
 		}
 		rows = append(rows, []string{pool.Name, string(pool.Role), pool.CPUs, there})
 	}
 	for _, line := range table(rows) {
 		t.line(plain, line)
 	}
+}
+
+// Occupants prints each on a line.
+func (t Terminal) Occupants(all []audit.Occupant) {
+	rows := [][]string{{"CLASS", "NAME", "THREADS", "CPUS"}}
+	for _, o := range all {
+		rows = append(rows, []string{string(o.Class), o.Name, strconv.Itoa(o.Threads), o.CPUs})
+	}
+	for _, line := range table(rows) {
+		t.line(plain, line)
+	}
+}
+
+// Verdict prints an audit's notes, then its breaches, and last what could not be seen.
+func (t Terminal) Verdict(r *audit.Report) {
 	t.gap()
-	switch {
-	case r.Passes():
+	t.Findings(append(code.AsWarnings(breachFindings(r.Notes)...), breachFindings(r.Breaches)...))
+	if r.Passes() {
 		t.line(green, "No breach.")
-	case len(r.Breaches) > 0:
-		t.Findings(breachFindings(r.Breaches))
 	}
 	for _, u := range r.Unseen {
 		t.line(red, "Could not see all "+u.What+": "+u.Error)
 	}
 	if len(r.Unseen) > 0 {
-		t.line(plain, "    A breach may be hidden there. Run audit as root. If a file is damaged, restore it, or move it away.")
+		t.line(plain, "    A breach may be hidden there. Run audit as root, on the node itself. If a file is damaged, restore it, or move it away.")
 	}
 }
 
@@ -106,7 +127,8 @@ func describeEqual(breaches []audit.Breach) []string {
 	return []string{breaches[0].Message, line}
 }
 
-func some(names []string, noun string) string {
+func some(names []string, class audit.Class) string {
+	noun := string(class)
 	if len(names) == 0 || len(names) > 3 {
 		return count(len(names), noun)
 	}

@@ -24,9 +24,8 @@ func TestAuditGroupsEqualBreaches(t *testing.T) {
 	add(2, "c", "vm", "4", "Fence it.")
 	add(6, "d", "dpdk", "4-7", "Fence it.")
 	var out strings.Builder
-	report.Terminal{Out: &out}.Audit(r)
-	const want = `POOL  ROLE  CPUS  MAY RUN THERE
-
+	report.Terminal{Out: &out}.Verdict(r)
+	const want = `
 error [pod-reaches-pool] a0 is on 4-7
     the same goes for 999 others: a1, a2, a3, a4, a5, a6, a7, a8, a9, a10 and 989 more, which -o json lists
     c0 is on 4
@@ -49,7 +48,7 @@ func TestAuditTellsOnlyTheLargestOfManyGroups(t *testing.T) {
 		r.Breaches = append(r.Breaches, audit.Breach{Kind: audit.IRQReachesPool, Pool: "vm", CPUs: cpus, Message: fmt.Sprint("IRQ ", i), Remedy: "Fence it."})
 	}
 	var out strings.Builder
-	report.Terminal{Out: &out}.Audit(r)
+	report.Terminal{Out: &out}.Verdict(r)
 	const first, last = "] IRQ 99\n    IRQ 100\n    IRQ 101\n    IRQ 0\n", "IRQ 18\n    and 80 more on other CPUs, which -o json lists\n    Fence it.\n"
 	if !strings.Contains(out.String(), first) || !strings.HasSuffix(out.String(), last) {
 		t.Errorf("got:\n%s", &out)

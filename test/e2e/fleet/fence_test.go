@@ -25,13 +25,14 @@ StandardOutput=append:/var/log/sampler.log
 [Install]
 WantedBy=multi-user.target
 `
-	// pinnedUnit stands for a service that has chosen a CPU inside the fence, and guestUnit for a guest.
+	// pinnedUnit stands for a service that has chosen a CPU inside the fence.
 	pinnedUnit = "[Service]\nExecStart=/bin/sleep infinity\nCPUAffinity=1\n[Install]\nWantedBy=multi-user.target\n"
-	guestUnit  = "[Service]\nExecStart=/bin/sleep infinity\nCPUAffinity=7\nSlice=machine.slice\n[Install]\nWantedBy=multi-user.target\n"
+	inOwnSlice = "[Service]\nSlice=runtime.slice\n"
 
 	allFences = "[pods, host, irq]"
-	// affinities prints what the irq fence changes.
-	affinities = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask"
+	// affinities prints what the irq fence changes, and where two of the kernel's threads run.
+	affinities = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask; " +
+		"for pid in $(pgrep -x 'ksmd|kswapd1'); do taskset -pc $pid; done"
 )
 
 // form is one way to run the agent.
@@ -43,24 +44,30 @@ type form struct {
 }
 
 func fenced(fences, forPods, forGuests string) string {
-	return fmt.Sprintf("%ssettle: 3s\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nfence: %s\npools: {platform: '0-1', default: '%s', vm: '%s'}\n",
+	return fmt.Sprintf("%ssettle: 3s\nmemory: off\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nfence: %s\npools: {platform: '0-1', default: '%s', vm: '%s'}\n",
 		enforce, fences, forPods, forGuests)
 }
 
-// TestFences boots once for each kubelet. Only the later one opens kubepods.slice at each start.
+// TestFences runs on a compute node of each release, with real guests, irqbalance, and kubelet and the runtime in a slice of their own.
+// Only the earlier kernel erases pins, and only the later kubelet opens kubepods.slice at each start.
 func TestFences(t *testing.T) {
 	dist := buildDist(t)
-	for _, kubelet := range []string{"1.29.4", lab.DefaultKubelet} {
-		t.Run(kubelet, func(t *testing.T) {
+	for _, opts := range []lab.Options{{Debian: lab.Debian12, Kubelet: "1.29.4"}, {Debian: lab.Debian13}} {
+		t.Run(opts.Debian, func(t *testing.T) {
 			sampler, err := os.ReadFile(tools.Build(t, "./test/e2e/fleet/sampler"))
 			check(t, err)
-			n := node{dist: dist, Node: lab.Start(t, lab.Options{Kubelet: kubelet, NoIsolatedCPUs: true, Enable: []string{"sampler", "pinned", "guest"}, Files: map[string]lab.File{
-				"/usr/local/bin/sampler":              {Data: sampler, Mode: 0o755},
-				"/etc/systemd/system/sampler.service": {Data: []byte(samplerUnit)},
-				"/etc/systemd/system/pinned.service":  {Data: []byte(pinnedUnit)},
-				"/etc/systemd/system/guest.service":   {Data: []byte(guestUnit)},
-			}})}
+			opts.NoIsolatedCPUs, opts.Enable = true, []string{"sampler", "pinned", "irqbalance"}
+			opts.Files = map[string]lab.File{
+				"/usr/local/bin/sampler":                              {Data: sampler, Mode: 0o755},
+				"/etc/systemd/system/sampler.service":                 {Data: []byte(samplerUnit)},
+				"/etc/systemd/system/pinned.service":                  {Data: []byte(pinnedUnit)},
+				"/etc/systemd/system/containerd.service.d/slice.conf": {Data: []byte(inOwnSlice)},
+				"/etc/systemd/system/kubelet.service.d/slice.conf":    {Data: []byte(inOwnSlice)},
+			}
+			n := node{dist: dist, Node: lab.Start(t, opts)}
 			n.original = n.Run(t, "cat "+kubeletConfig)
+			n.DefineGuest(t, 6)
+			n.StartGuest(t, 7)
 			for _, pod := range busyPods() {
 				n.StartPod(t, pod)
 			}
@@ -125,9 +132,10 @@ func (n node) fenceSteps(f form) []step {
 	return []step{
 		{"the fences go on", func(t *testing.T) {
 			containers = n.containers(t)
+			n.Run(t, "systemctl start irqbalance")
 			f.install(t, fenced(allFences, "2-5", "6-7"))
 			n.awaitFences(t, "pods,host,irq", "2-5", "0-5")
-			n.Run(t, ": >/var/log/sampler.log; touch /etc/sampler-on")
+			n.Run(t, ": >/var/log/sampler.log; touch /etc/sampler-on /run/sampler-on")
 		}},
 		{"the pool shrinks", func(t *testing.T) {
 			f.edit(t, fenced(allFences, "2-3", "4-7"))
@@ -152,7 +160,13 @@ func (n node) fenceSteps(f form) []step {
 			n.Reboot(t)
 			n.AwaitScript(t, "[ $("+lab.BusyPIDs+" | wc -l) = 3 ]")
 			n.awaitFences(t, "pods,host,irq", "4-5", "0-1,4-5")
+			n.Run(t, "touch /run/sampler-on")
 			f.command(t, "audit")
+			onGuestsCPU := f.command(t, "audit", "--cpu", "7")
+			t.Log(onGuestsCPU)
+			if !strings.Contains(onGuestsCPU, "00000000-0000-4000-8000-000000000007") || strings.Contains(onGuestsCPU, "service") {
+				t.Error("that is not the guest alone")
+			}
 			n.Run(t, "rm /etc/sampler-on")
 			samples := n.Run(t, "grep -c ^sample /var/log/sampler.log")
 			t.Logf("the sampler has looked %s times", samples)
@@ -163,7 +177,7 @@ func (n node) fenceSteps(f form) []step {
 			f.edit(t, fenced("[]", "4-5", "2-3,6-7"))
 			n.awaitFences(t, "", "0-7", "0-7")
 			n.wantNoFence(t)
-			interrupts = n.Run(t, affinities)
+			interrupts = n.Run(t, "systemctl stop irqbalance; "+affinities)
 			n.Run(t, "touch /etc/sampler-on")
 			n.AwaitScript(t, "grep -q ^breach /var/log/sampler.log")
 			n.Run(t, "rm /etc/sampler-on")
@@ -200,21 +214,22 @@ func (n node) awaitFences(t *testing.T, isolation, forPods, forOthers string) {
 		}
 		return ""
 	})
-	// After a boot, the Node still has the last boot's word, and PID 1 is fenced only once the agent runs.
-	n.AwaitScript(t, "grep -x 'Cpus_allowed_list:."+forOthers+"' /proc/1/status")
+	// After a boot, the Node still has the last boot's word, and the kernel's settings come only once the agent runs.
+	n.AwaitScript(t, "grep -x 'Cpus_allowed_list:."+forOthers+"' /proc/$(pgrep -x ksmd)/status")
 	equal(t, "the CPUs of pods", n.CPUsOf(t, lab.BusyPIDs), forPods)
-	equal(t, "the CPUs of kubelet", n.CPUsOf(t, lab.MainPID("kubelet")), forOthers)
-	equal(t, "the pins", n.CPUsOf(t, lab.MainPID("pinned guest")), "1 7")
+	equal(t, "the CPUs of PID 1, kubelet and the runtime", n.CPUsOf(t, "echo 1; "+lab.MainPID("kubelet containerd")), forOthers)
+	n.AwaitScript(t, "virsh list --name | grep instance")
+	equal(t, "the pins", n.CPUsOf(t, lab.MainPID("pinned")+"; "+lab.GuestThreads), "1 7")
 	if isolation != "" {
-		n.AwaitScript(t, "[ $(cat /proc/irq/*/virtio0-input.0/../smp_affinity_list) = "+forOthers+" ]")
+		n.AwaitScript(t, "nic=$(cat /proc/irq/*/virtio0-input.0/../smp_affinity); [ $((0x$nic & ~0x$(taskset -p 1 | sed 's/.* //'))) = 0 ]")
 	}
 }
 
 func (n node) wantNoFence(t *testing.T) {
 	t.Helper()
-	equal(t, "drop-ins", n.Run(t, "find /etc/systemd/system -name '*.slice.d'"), "")
+	equal(t, "drop-ins", n.Run(t, "find /etc/systemd/system -name '*.slice.d' -o -name '*.scope.d'"), "")
 	const show = "systemctl show --property AllowedCPUs --value "
-	equal(t, "AllowedCPUs of the host's units", n.Run(t, show+"system.slice user.slice init.scope | xargs"), "")
+	equal(t, "AllowedCPUs of the host's units", n.Run(t, show+"system.slice user.slice init.scope runtime.slice | xargs"), "")
 	equal(t, "AllowedCPUs of pods' slices", n.Run(t, show+"'kubepods-*.slice' | grep . | sort -u"), "0-7")
 	equal(t, "systemd's complaints", n.Run(t, "journalctl -b _PID=1 -o cat | grep '^kubepods.*cpuset' | head"), "")
 }

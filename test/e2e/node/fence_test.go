@@ -73,7 +73,7 @@ func testFenceHazards(t *testing.T, n node) {
 		wantContains(t, n.Run(t, "systemctl cat kubepods-probe.slice 2>&1"), "AllowedCPUs=2-5")
 		n.Run(t, "systemctl daemon-reload")
 	})
-	step(t, "a poll thread inside is reported, and one that leaves its cgroup is not", func(t *testing.T) {
+	step(t, "a poll thread inside is reported, and a pod that leaves its cgroup goes by the new one's name", func(t *testing.T) {
 		n.StartPod(t, scriptPod("ovs", "printf pmd-c06 >/proc/self/comm; taskset -pc 6 1; sleep 1d & wait"))
 		out, _ := n.Try("kubelet-cpu-agent audit")
 		wantContains(t, out, "pin-overruled", `"pmd-c06" of default/ovs`)
@@ -85,7 +85,7 @@ func testFenceHazards(t *testing.T, n node) {
 		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 		n.StartPod(t, pod)
 		n.wantCPUs(t, "pgrep -xf 'sleep 777777'", "6")
-		t.Log(n.Run(t, "kubelet-cpu-agent audit"))
+		wantContains(t, n.Run(t, "! kubelet-cpu-agent audit"), `dpdk can run on CPUs 6 of pool "vm"`)
 		n.deletePod(t, "dpdk")
 		n.Run(t, "! pgrep -xf 'sleep 777777'")
 	})
@@ -98,6 +98,7 @@ func testFenceHazards(t *testing.T, n node) {
 		n.Run(t, "systemctl start switch")
 		n.wantCPUs(t, lab.MainPID("switch"), "6")
 		n.wantCPUs(t, lab.MainPID("kubelet containerd"), "0-5")
+		n.Run(t, "systemctl stop switch")
 	})
 	step(t, "drift is repaired, whether or not systemd knows of it", func(t *testing.T) {
 		n.Run(t, "echo 0-7 >/sys/fs/cgroup/system.slice/cpuset.cpus; systemctl set-property kubepods-burstable.slice AllowedCPUs=2-7")

@@ -221,9 +221,8 @@ func TestRollout(t *testing.T) {
 	t.Log("a killed holder is replaced once its guard has reported that it did no harm")
 	r.configure(1, smaller+"kubeReserved: 1")
 	first := r.killNextHolder()
-	if err := r.guards[first](); err != nil {
-		t.Fatal(err)
-	}
+	// This fleet has no pods from which a guard could borrow rights, so it can only report, and leaves the taint.
+	r.wantIn(fmt.Sprint(r.guards[first]()), "is not allowed to modify taints", "keeps trying")
 	r.expire(first)
 	second := r.killNextHolder()
 

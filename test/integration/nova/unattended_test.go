@@ -231,7 +231,7 @@ func (f *fleet) testMemory(n *agentNode) func(*testing.T) {
 		big := n.boot(t, novalab.Flavor{MemoryMiB: 4096})
 		check(t, big.Stop(t.Context()))
 		f.only(n).edit(shares(forPods, "8Gi", 768))
-		f.follow(t, nil, shows(big.UUID+`" (4Gi, shut off)`))
+		f.follow(t, nil, shows(big.UUID+`" (4Gi, shut off, `))
 		check(t, big.Delete(t.Context()))
 		f.only(n).move(t, shares(forPods, "8Gi", 768), nil)
 		wantShares("6044Mi", 4096+512)

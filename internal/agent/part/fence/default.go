@@ -11,9 +11,9 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Retry lets a default fence be tried again.
+// Retry lets a default fence be tried again, and the slices that were spared.
 func (Part) Retry(record Record) Record {
-	record.KeptOff = ""
+	record.KeptOff, record.Spared = "", nil
 	return record
 }
 

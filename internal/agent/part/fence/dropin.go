@@ -1,37 +1,55 @@
 package fence
 
 import (
+	"cmp"
 	"fmt"
+	"path"
+	"slices"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 // everyPodSlice has a dash at the end of its name, so systemd applies its drop-ins to both
 // QoS slices and to each pod's, also to those that kubelet makes later.
 const everyPodSlice = "kubepods-.slice"
 
+const unitDir, dropInName = "/etc/systemd/system", "90-kubelet-cpu-agent.conf"
+
+// unitsWithDropIn has system.slice last, so that its drop-in is there for as long as any other is.
 func (o *Observed) unitsWithDropIn() []string {
 	if o.isForPods() {
 		return []string{everyPodSlice}
 	}
-	return []string{"system.slice", "user.slice"}
+	var units []string
+	for _, group := range slices.Backward(o.hostGroups()) {
+		units = append(units, path.Base(group))
+	}
+	return units
 }
 
-func dropInPath(unit string) string {
-	return "/etc/systemd/system/" + unit + ".d/90-kubelet-cpu-agent.conf"
+func (o *Observed) readDropIns() {
+	o.dropIns = map[string][]byte{}
+	for _, unit := range o.unitsWithDropIn() {
+		data, err := o.Host.Read(dropInPath(unit))
+		o.dropIns[unit], o.unreadable = data, cmp.Or(o.unreadable, err)
+	}
 }
+
+func dropInPath(unit string) string { return path.Join(unitDir, unit+".d", dropInName) }
 
 // dropIn has an empty assignment first, because several lines add up.
-func dropIn(cpus cpuset.CPUSet) []byte {
-	return fmt.Appendf(nil, "# Written by kubelet-cpu-agent. Change its pools, or its fence setting, instead.\n[Slice]\nAllowedCPUs=\nAllowedCPUs=%s\n", cpus)
+func dropIn(unit string, cpus cpuset.CPUSet) []byte {
+	return fmt.Appendf(nil, "# Written by kubelet-cpu-agent. Change its pools, or its fence setting, instead.\n[%s]\nAllowedCPUs=\nAllowedCPUs=%s\n",
+		systemd.SectionOf(unit), cpus)
 }
 
 // writes returns the drop-ins that are not those of a fence.
 func (o *Observed) writes(cpus cpuset.CPUSet) []state.File {
-	return o.changes(func(unit string) []byte { return dropIn(o.allowed(unit, cpus)) })
+	return o.changes(func(unit string) []byte { return dropIn(unit, o.allowed(unit, cpus)) })
 }
 
 // removals returns the drop-ins that exist.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/utils/cpuset"
 
@@ -28,7 +27,7 @@ func (o *Observed) encloses(p *census.Process) bool {
 	if o.isForPods() {
 		return census.CgroupContains(census.PodsSlice, p.Group) && p.Owner != census.RuntimeHelper
 	}
-	return census.IsHostCgroup(p.Group)
+	return slices.Contains(o.hostGroups(), census.TopOf(p.Group))
 }
 
 func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
@@ -36,8 +35,7 @@ func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
 	processes, err := o.Census.Processes().Get()
 	in.unseen.Add(err)
 	isInside := census.PerList(func(reach cpuset.CPUSet) bool { return reach.IsSubsetOf(cpus) })
-	inherited := o.inherited()
-	isPinned := census.PerPair(func(affinity, reach cpuset.CPUSet) bool { return o.isPinnedOutside(affinity, reach, inherited, cpus) })
+	isPinned := o.pinTest(cpus)
 	named := map[string]bool{}
 	for _, p := range processes {
 		reach := o.reach(p.Group)
@@ -47,12 +45,12 @@ func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
 		guest, err := guestOf(p)
 		in.unseen.Add(err)
 		if guest != "" {
-			in.guests = append(in.guests, fmt.Sprintf("%s (in %s)", guest, p.OwnerName()))
+			in.guests = append(in.guests, guest)
 			continue
 		}
 		threads, err := p.Threads().Get()
 		in.unseen.Add(err)
-		if i := slices.IndexFunc(threads, func(t census.Thread) bool { return isPinned(t.CPUList, reach) }); i >= 0 && !named[p.OwnerName()] {
+		if i := slices.IndexFunc(threads, func(t census.Thread) bool { return isPinned(t, reach) }); i >= 0 && !named[p.OwnerName()] {
 			named[p.OwnerName()] = true
 			in.pinned = append(in.pinned, fmt.Sprintf("%s (thread %q on CPUs %s)", p.OwnerName(), threads[i].Name, threads[i].CPUs))
 		}
@@ -60,25 +58,15 @@ func (o *Observed) readInmates(cpus cpuset.CPUSet) *inmates {
 	return in
 }
 
-// inherited returns the affinity of PID 1, which others get from it without asking. Without it, they all count as pinned.
-func (o *Observed) inherited() cpuset.CPUSet {
-	if first, _ := o.Census.Process(1).Get(); first != nil {
-		if threads, _ := first.Threads().Get(); len(threads) > 0 {
-			return threads[0].CPUs
-		}
-	}
-	return cpuset.New()
-}
-
 // guestOf names the guest of Nova's that a process runs, or those that it would start in its own cgroup, or is "".
 func guestOf(p *census.Process) (string, error) {
 	guest, err := p.Guest().Get()
 	if guest != nil && guest.IsNovas {
-		return guest.ID(), err
+		return guest.Describe("in " + p.OwnerName()), err
 	}
 	traps, unseenMounts := p.TrapsGuests().Get()
 	if traps {
-		return "any that " + p.Name + " starts", err
+		return fmt.Sprintf("any that %s starts (in %s)", p.Name, p.OwnerName()), err
 	}
 	return "", cmp.Or(err, unseenMounts)
 }
@@ -120,49 +108,16 @@ func (o *Observed) refuseThreads(pinned []string, cpus cpuset.CPUSet) finding.Li
 
 const moveServiceOut = "Give each such service a slice of its own, with Slice=pinned.slice in a drop-in, and restart it. Or pin it inside the fence."
 
-// isPinnedOutside tells a thread that has chosen CPUs from one that merely may run on them.
-func (o *Observed) isPinnedOutside(affinity, reach, inherited, cpus cpuset.CPUSet) bool {
-	unpinned := reach
-	if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && overlap(reach, checkpoint.Shared()) {
-		unpinned = reach.Intersection(checkpoint.Shared())
-	}
-	switch {
-	case affinity.IsSubsetOf(cpus), o.spans(affinity, unpinned):
-		return false
-	case affinity.Equals(inherited.Intersection(reach)):
-		return !overlap(affinity, cpus)
-	}
-	return true
-}
-
-// spans reports whether an affinity has all of some CPUs, but for those that the kernel isolates from the start.
-func (o *Observed) spans(affinity, cpus cpuset.CPUSet) bool {
-	if ordinary := cpus.Difference(o.Topology.Isolated); !ordinary.IsEmpty() {
-		cpus = ordinary
-	}
-	return cpus.IsSubsetOf(affinity)
-}
-
 // checkServices covers stopped services too: one whose CPUAffinity lies outside the fence fails at its next start.
 func (o *Observed) checkServices(cpus cpuset.CPUSet) finding.List {
 	if o.isForPods() {
 		return nil
 	}
-	services, err := systemd.Placements(o.Host)
+	pinned, err := o.servicesOutside(cpus, func(s systemd.Placement) bool {
+		return slices.Contains(o.hostGroups(), s.Top()) && !o.reach(s.Top()).CPUs.IsSubsetOf(cpus)
+	})
 	if err != nil {
 		return finding.List{code.FenceBreaksUnit.Error("cannot tell whether a service is pinned outside the fence: "+err.Error(), "Correct that file.")}
-	}
-	var pinned []string
-	for _, s := range services {
-		top, _, _ := strings.Cut(strings.TrimSuffix(cmp.Or(s.Slice, "system"), ".slice"), "-")
-		if group := "/" + top + ".slice"; !census.IsHostCgroup(group) || o.reach(group).CPUs.IsSubsetOf(cpus) {
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(s.CPUs)) {
-			if asked := s.CPUs[key].Intersection(o.Topology.Present); !asked.IsSubsetOf(cpus) && !o.spans(asked, o.Topology.Online) {
-				pinned = append(pinned, fmt.Sprintf("%s (%s=%s)", s.Unit, key, s.CPUs[key]))
-			}
-		}
 	}
 	if len(pinned) == 0 {
 		return nil

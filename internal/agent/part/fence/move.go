@@ -25,7 +25,7 @@ const (
 
 // move never reloads systemd, which would bring everyone's pending edits into effect.
 func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
-	record := Record{CPUs: cpus.String(), IsMoving: true, Before: o.before}
+	record := Record{CPUs: cpus.String(), IsMoving: true, Before: o.before, Members: o.members, Spared: o.beyond.spared}
 	err := o.change(record, o.writes(cpus), func(pins []pinned) error {
 		// In this order, each pod either starts inside or is there to be set.
 		overridden := o.checkFuturePod(ctx, cpus)
@@ -50,7 +50,7 @@ func (o *Observed) lift(ctx context.Context) error {
 		if err := o.confine(ctx, o.Topology.Present, pins); err != nil || o.isForPods() {
 			return err
 		}
-		for _, group := range census.HostCgroups() {
+		for _, group := range o.hostGroups() {
 			if _, isConfined := o.before[path.Base(group)]; isConfined {
 				continue
 			}

@@ -69,36 +69,41 @@ type Observed struct {
 	unseen error
 	// fenced is what a slice would start with now.
 	fenced census.CPUList
-	watch  []string
+
+	// members are the top-level slices that the host fence encloses besides its usual ones, and beyond is what it leaves out.
+	members []string
+	beyond  beyond
 }
 
 // Observe implements plan.Part.
 func (p Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
-	o := &Observed{Snapshot: s, name: p.Fence, tx: tx, record: tx.Record(), dropIns: map[string][]byte{}}
+	o := &Observed{Snapshot: s, name: p.Fence, tx: tx, record: tx.Record()}
+	o.members, o.beyond.spared = o.record.Members, o.record.Spared
 	if !s.Booting {
 		o.systemd = p.Systemd
 	}
 	o.askSystemd = sync.OnceValue(func() error { return o.checkSystemd(ctx) })
-	for _, unit := range o.unitsWithDropIn() {
-		data, err := s.Host.Read(dropInPath(unit))
-		o.dropIns[unit], o.unreadable = data, cmp.Or(o.unreadable, err)
+	o.readDropIns()
+	if !o.hasTraces() && !o.isWantedBy(s.Want) {
+		return o, o.record
 	}
-	if o.hasTraces() || o.isWantedBy(s.Want) {
-		o.readCgroups()
+	if !o.isForPods() {
+		o.findMembers()
+	}
+	o.readCgroups()
+	if !o.isForPods() && o.isWantedBy(s.Want) {
+		o.lookBeyond(s.Want.Inside(o.name, s.Topology))
 	}
 	return o, o.record
 }
 
 func (o *Observed) readCgroups() {
-	for _, unit := range o.unitsWithDropIn() {
-		o.watch = append(o.watch, dropInPath(unit))
-	}
 	var unseenSlices, unseenCeiling, unseenBefore error
 	o.kernel, o.before, o.fenced = readKernel(o.Host), o.record.Before, o.Census.ListOf(o.Topology.Online)
 	o.slices, unseenSlices = o.readSlices(o.Census)
 	o.ceiling, unseenCeiling = o.readCeiling()
 	if !o.hasTraces() && !o.isForPods() {
-		o.before, unseenBefore = o.readBefore()
+		o.before, unseenBefore = o.readBefore(slices.Collect(maps.Keys(o.slices)))
 	}
 	if o.isOn() {
 		o.fenced = o.Census.ListOf(layout.CPUs(o.record.CPUs).Intersection(o.Topology.Online))
@@ -108,7 +113,19 @@ func (o *Observed) readCgroups() {
 
 // Status implements plan.Observed.
 func (o *Observed) Status() plan.Status {
-	status := plan.Status{Watch: o.watch}
+	var status plan.Status
+	if o.slices == nil {
+		return status
+	}
+	for _, unit := range o.unitsWithDropIn() {
+		status.Watch = append(status.Watch, dropInPath(unit))
+	}
+	if !o.isForPods() && o.isOn() {
+		// Whoever opens a slice, as kubelet may at its start, wakes the daemon.
+		for _, group := range o.hostGroups() {
+			status.Watch = append(status.Watch, census.CpusetFile(group))
+		}
+	}
 	if o.isInEffect() {
 		status.Isolation = config.Fences{o.name}
 	}
@@ -132,7 +149,7 @@ func (o *Observed) groups(c *census.Census) ([]string, error) {
 	if o.isForPods() {
 		return c.Slices(census.PodsSlice).Get()
 	}
-	return census.HostCgroups(), nil
+	return o.hostGroups(), nil
 }
 
 func (o *Observed) readSlices(c *census.Census) (map[string]census.CPUList, error) {
@@ -161,9 +178,9 @@ func (o *Observed) readCeiling() (cpuset.CPUSet, error) {
 }
 
 // readBefore finds the units that someone else has confined. The fence never widens those.
-func (o *Observed) readBefore() (before map[string]string, unseen error) {
+func (o *Observed) readBefore(groups []string) (before map[string]string, unseen error) {
 	before = map[string]string{}
-	for group := range o.slices {
+	for _, group := range groups {
 		asked, err := o.Census.Asked(group).Get()
 		if !asked.CPUs.IsEmpty() && !o.Topology.Online.IsSubsetOf(asked.CPUs) {
 			before[path.Base(group)] = asked.CPUs.String()

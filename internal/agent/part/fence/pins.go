@@ -84,6 +84,9 @@ func (o *Observed) pinsOf(c *census.Census, process *census.Process, known map[i
 	id := sync.OnceValue(process.ID)
 	threads, err := process.Threads().Get()
 	for _, t := range threads {
+		if t.IsIOWorker() {
+			continue
+		}
 		was, isKnown := known[t.ID]
 		hasAll := t.List == whole.List || t.CPUs.Equals(whole.CPUs)
 		isErased := o.record.Kept.MayBeErased && hasAll

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/cpuset"
 
@@ -19,7 +20,7 @@ import (
 func (o *Observed) Holds() plan.Claim {
 	claim := plan.Claim{Tenant: layout.Pods, Why: o.explain}
 	if o.isOn() {
-		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(o.effective()), o.unseen
+		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(o.widened().effective()), o.unseen
 	}
 	return claim
 }
@@ -56,16 +57,21 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	case o.isWantedBy(want) && want.FencesAreDefault && !o.isOn():
 		p = o.planByDefault(want, rivals)
 	case o.isWantedBy(want):
-		p = o.planFence(want, rivals)
+		// A repair does not wait for the turn that it takes for a slice to join.
+		if p = o.planFence(want, rivals); len(o.beyond.joining) > 0 && !slices.ContainsFunc(p.Steps, isRepair) {
+			p = o.widened().planFence(want, rivals)
+		}
 	case o.hasTraces() && (o.systemd != nil || o.isOn() || len(o.removals()) > 0):
 		p.Steps = []plan.Step{o.liftStep()}
 	}
 	// A fence whose record is lost is lifted only for a layout that is wanted.
 	if o.record.exists() {
-		p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+		p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), isRepair)
 	}
 	return p
 }
+
+func isRepair(s plan.Step) bool { return s.Phase == plan.Repair }
 
 // aim returns the CPUs that the fence can have now, on its way to a layout.
 func (o *Observed) aim(want *layout.Layout, rivals plan.Rivals) cpuset.CPUSet {
@@ -76,7 +82,7 @@ func (o *Observed) aim(want *layout.Layout, rivals plan.Rivals) cpuset.CPUSet {
 	case o.isOn() && o.awaitsKubelet(want):
 		return has
 	}
-	return cpus.Difference(want.Withheld(rivals.Busy(cpus.Difference(has))))
+	return want.Available(cpus, rivals.Busy(cpus.Difference(has)))
 }
 
 // awaitsKubelet keeps pods from being squeezed into a pool that kubelet does not know of yet.
@@ -91,7 +97,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 	if refusals := slices.Concat(o.checkSupport(want), o.checkRoom(cpus)); len(refusals) > 0 {
 		return plan.Proposal{Findings: refusals}
 	}
-	p := plan.Proposal{Findings: o.checkPending(want, cpus)}
+	p := plan.Proposal{Findings: slices.Concat(o.checkPending(want, cpus), o.checkGaps(cpus))}
 	if o.unseen != nil {
 		p.Findings = append(p.Findings, o.cannotSee())
 	}
@@ -99,7 +105,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 		return p
 	}
 	p.Findings = append(p.Findings, o.checkSharing(cpus)...)
-	isInPlace := o.isOn() && o.record.CPUs == cpus.String()
+	isInPlace := o.isOn() && o.record.CPUs == cpus.String() && len(o.members) == len(o.record.Members)
 	if isInPlace && (o.isInEffect() || o.systemd == nil && len(o.writes(cpus)) == 0) {
 		return p
 	}
@@ -146,9 +152,12 @@ func (o *Observed) checkRoom(cpus cpuset.CPUSet) finding.List {
 
 func (o *Observed) moveStep(cpus cpuset.CPUSet) plan.Step {
 	step := plan.Step{
-		ID: fmt.Sprintf("fence: %s to %s", o.name, cpus), Summary: fmt.Sprintf("fence %s into CPUs %s", o.subject(), cpus), Phase: plan.Grow,
+		ID: fmt.Sprintf("fence: %s to %s%s", o.name, cpus, strings.Join(o.members, "")), Summary: fmt.Sprintf("fence %s into CPUs %s", o.subject(), cpus), Phase: plan.Grow,
 		Frees: o.Topology.Present.Difference(cpus), Changes: o.writes(cpus),
 		Check: o.checkSystemd, Do: func(ctx context.Context) error { return o.move(ctx, cpus) },
+	}
+	if len(o.members) > 0 {
+		step.Summary += ", with " + strings.ReplaceAll(code.Enumerate(o.members), "/", "")
 	}
 	// Pods that could run anywhere are crowded onto all of a new fence.
 	if o.isOn() || o.isForPods() {

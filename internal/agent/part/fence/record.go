@@ -8,6 +8,10 @@ type Record struct {
 	IsLifting bool `json:"isLifting,omitempty"`
 	// Before holds the CPUs of each unit that someone else had already confined.
 	Before map[string]string `json:"before,omitempty"`
+	// Members are the top-level slices that the host fence encloses besides its usual ones. Spared are those
+	// in which something was found to be pinned outside, and which would look like any other while that starts.
+	Members []string `json:"members,omitempty"`
+	Spared  []string `json:"spared,omitempty"`
 	// KeptOff says whom the default fence would have harmed.
 	KeptOff string   `json:"keptOff,omitempty"`
 	Kept    KeptPins `json:"-"`

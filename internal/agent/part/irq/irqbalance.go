@@ -4,15 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net"
-	"os"
 	"path"
 	"slices"
-	"time"
 
-	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
@@ -65,7 +60,8 @@ func (o *Observed) listeners() census.Seen[[]*census.Process] {
 }
 
 func (o *Observed) findBalancers(among func() census.Seen[[]*census.Process]) ([]balancer, error) {
-	if !o.Host.Live {
+	// It can take longer to answer than kubelet may be kept waiting, and moves nothing in its first seconds.
+	if !o.Host.Live || o.Booting {
 		return nil, nil
 	}
 	candidates, unseen := among().Get()
@@ -90,18 +86,31 @@ func (o *Observed) ownBan(environment map[string]string) cpuset.CPUSet {
 	return o.Topology.Isolated.Union(layout.CPUs(tickless))
 }
 
-// banFor returns what a balancer is to be told under a fence, or "" if its own ban will do.
+// banFor returns what a balancer is to be told under a fence, or "" if its own ban will do. Version 1.7
+// does not know one of its two variables, so one that can be told is not trusted to have read them.
 func (o *Observed) banFor(b balancer, fence cpuset.CPUSet) string {
-	if o.outside(fence).IsSubsetOf(b.banned) {
+	ban := b.banned.Union(o.outside(fence))
+	if o.outside(fence).IsEmpty() || ban.Equals(b.banned) && !b.canBeTold(ban.String()) {
 		return ""
 	}
-	return b.banned.Union(o.outside(fence)).String()
+	return ban.String()
+}
+
+const (
+	banCommand = "settings cpus "
+	// longestCommand is what irqbalance reads of one, with its terminator.
+	longestCommand = 500
+)
+
+func (b balancer) canBeTold(ban string) bool {
+	return b.socket != "" && len(banCommand+ban) < longestCommand
 }
 
 // untold returns the balancers that can be given the ban for a fence, and lack it.
 func (o *Observed) untold(fence cpuset.CPUSet) []balancer {
 	return slices.DeleteFunc(slices.Clone(o.balancers), func(b balancer) bool {
-		return b.socket == "" || o.record.Steered.Bans[b.id] == o.banFor(b, fence)
+		ban := o.banFor(b, fence)
+		return !b.canBeTold(ban) || o.record.Steered.Bans[b.id] == ban
 	})
 }
 
@@ -112,9 +121,13 @@ func (o *Observed) checkBalancers(fence cpuset.CPUSet) finding.List {
 		case ban != "" && o.Topology.Online.IsSubsetOf(layout.CPUs(ban)):
 			return finding.List{code.FenceConflict.Error(fmt.Sprintf("irqbalance is kept off CPUs %s, which leaves it none inside the fence %s", b.banned, fence),
 				"Correct IRQBALANCE_BANNED_CPULIST in its settings, and restart it.")}
-		case ban != "" && b.socket == "":
-			return finding.List{code.IRQBalanceUnreachable.Error("irqbalance would move interrupts back, and has no socket in "+socketDir+" through which to stop that",
-				"Set IRQBALANCE_BANNED_CPULIST="+ban+" in /etc/default/irqbalance or /etc/sysconfig/irqbalance, remove IRQBALANCE_BANNED_CPUS, and restart it.")}
+		case ban != "" && !b.canBeTold(ban):
+			why := "has no socket in " + socketDir + " through which to stop that"
+			if b.socket != "" {
+				why = "its socket does not take so long a list of CPUs"
+			}
+			return finding.List{code.IRQBalanceUnreachable.Error("irqbalance would move interrupts back, and "+why,
+				"Set IRQBALANCE_BANNED_CPUS="+cpupool.FormatMask(layout.CPUs(ban))+" in /etc/default/irqbalance or /etc/sysconfig/irqbalance, and restart it.")}
 		}
 	}
 	if o.unseen != nil {
@@ -128,7 +141,7 @@ func (o *Observed) ban(ctx context.Context, fence cpuset.CPUSet) (bans map[strin
 	bans = map[string]string{}
 	for _, b := range o.balancers {
 		ban := o.banFor(b, fence)
-		if b.socket == "" || o.Topology.Online.IsSubsetOf(layout.CPUs(ban)) {
+		if !b.canBeTold(ban) || o.Topology.Online.IsSubsetOf(layout.CPUs(ban)) {
 			continue
 		}
 		if o.record.Steered.Bans[b.id] != ban {
@@ -151,36 +164,4 @@ func (o *Observed) unban(ctx context.Context) error {
 		}
 	}
 	return failure
-}
-
-// tell gives a balancer a ban, or with "" its own again.
-func (o *Observed) tell(ctx context.Context, b balancer, ban string) error {
-	socket, err := o.Host.Path(b.socket)
-	if err == nil {
-		err = o.part.Tell(ctx, socket, "settings cpus "+cmp.Or(ban, "NULL"))
-	}
-	if err != nil {
-		return failed("cannot reach irqbalance: "+err.Error(), "Restart irqbalance, or stop it. The daemon tries again.")
-	}
-	return nil
-}
-
-// Tell sends one command to irqbalance, which accepts it only with root's credentials attached.
-func Tell(ctx context.Context, socket, command string) error {
-	const timeout = 5 * time.Second
-	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "unix", socket)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
-		return err
-	}
-	credentials := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())})
-	if _, _, err := conn.(*net.UnixConn).WriteMsgUnix([]byte(command), credentials, nil); err != nil {
-		return err
-	}
-	// It answers nothing, and hangs up once it has acted.
-	_, err = io.Copy(io.Discard, conn)
-	return err
 }

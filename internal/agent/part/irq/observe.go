@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/utils/cpuset"
 
@@ -21,7 +22,7 @@ import (
 type Part struct {
 	plan.Repeatable[Record]
 	// Tell sends a command to irqbalance's socket.
-	Tell func(ctx context.Context, socket, command string) error
+	Tell func(ctx context.Context, socket, command string) (answer string, err error)
 }
 
 // Name implements plan.Part.
@@ -60,6 +61,10 @@ type setting struct {
 	original string
 	// refused is the last value that the kernel did not take, or "".
 	refused string
+	// spilled is the value that its CPUs had no room for, or "". It has more CPUs of the fence instead.
+	spilled string
+	// node returns the NUMA node of its device, or -1.
+	node func() int
 }
 
 // Observe implements plan.Part.
@@ -111,7 +116,7 @@ func (o *Observed) isOn() bool { return o.record.CPUs != "" }
 
 // recall takes any value that the agent has not written for the setting's new original.
 func (o *Observed) recall(a *census.Interrupt) setting {
-	s, now := setting{Interrupt: a, original: a.List}, a.List
+	s, now := setting{Interrupt: a, original: a.List, node: sync.OnceValue(a.Node)}, a.List
 	was, isKnown := o.record.Steered.Affinities[a.File]
 	if !isKnown && a.Affinity().IsInterrupt() {
 		// A new device has its value from the default.
@@ -122,6 +127,12 @@ func (o *Observed) recall(a *census.Interrupt) setting {
 	}
 	if isKnown && was.IsRefused && now == was.Found {
 		s.refused = was.Written
+	}
+	if isKnown && now == was.Written {
+		s.spilled = was.Spilled
+		if was.Node != nil {
+			s.node = func() int { return *was.Node }
+		}
 	}
 	return s
 }
@@ -144,22 +155,39 @@ func (o *Observed) outside(fence cpuset.CPUSet) cpuset.CPUSet {
 	return o.Topology.Present.Difference(fence)
 }
 
-// under returns, by their original values, what the settings are to be under a fence:
-// what it leaves of their CPUs, or else its own.
-func (o *Observed) under(fence cpuset.CPUSet) map[string]string {
-	outside, refuge := o.outside(fence), o.refuge(fence).String()
-	wanted := map[string]string{}
-	for _, s := range o.settings {
-		if _, isKnown := wanted[s.original]; isKnown {
-			continue
-		}
-		original := layout.CPUs(s.original)
-		wanted[s.original] = refuge
-		if rest := original.Difference(outside); rest.Equals(original) || !rest.Intersection(o.Topology.Online).IsEmpty() {
-			wanted[s.original] = rest.String()
-		}
+// under returns a function that says what a setting is to be under a fence. It works once on each original value and NUMA node.
+func (o *Observed) under(fence cpuset.CPUSet) func(setting) string {
+	type origin struct {
+		cpus string
+		node int
 	}
-	return wanted
+	outside, isInside, wanted := o.outside(fence), map[string]bool{}, map[origin]string{}
+	return func(s setting) string {
+		if _, isKnown := isInside[s.original]; !isKnown {
+			isInside[s.original] = layout.CPUs(s.original).Intersection(outside).IsEmpty()
+		}
+		if isInside[s.original] {
+			return s.original
+		}
+		from := origin{s.original, s.node()}
+		if _, isKnown := wanted[from]; !isKnown {
+			wanted[from] = o.confine(layout.CPUs(s.original), fence, o.Topology.Nodes[from.node]).String()
+		}
+		return wanted[from]
+	}
+}
+
+// confine returns what a fence leaves of some CPUs, or else its own. Of those it prefers the ones
+// that are near the device, since the kernel would pick among them without regard to NUMA nodes.
+func (o *Observed) confine(original, fence, near cpuset.CPUSet) cpuset.CPUSet {
+	cpus := original.Difference(o.outside(fence))
+	if cpus.Intersection(o.Topology.Online).IsEmpty() {
+		cpus = o.refuge(fence)
+	}
+	if local := cpus.Intersection(near); !local.IsSubsetOf(o.Topology.Isolated) {
+		return local
+	}
+	return cpus
 }
 
 // refuge returns the CPUs for a setting that a fence leaves none of its own.
@@ -172,9 +200,10 @@ func (o *Observed) refuge(fence cpuset.CPUSet) cpuset.CPUSet {
 
 // astray returns the settings that are to be written for a fence.
 func (o *Observed) astray(fence cpuset.CPUSet) []setting {
-	wanted := o.under(fence)
+	wanted, refuge := o.under(fence), o.refuge(fence).String()
 	return slices.DeleteFunc(slices.Clone(o.settings), func(s setting) bool {
-		return s.List == wanted[s.original] || s.refused == wanted[s.original]
+		want := wanted(s)
+		return s.List == want || s.refused == want || s.spilled == want && s.List == refuge
 	})
 }
 

@@ -64,7 +64,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 	whole, has := want.Inside(config.FenceIRQ, o.Topology), layout.CPUs(o.record.CPUs)
 	fence := whole
 	if o.isOn() {
-		fence = whole.Difference(want.Withheld(rivals.Busy(whole.Difference(has))))
+		fence = want.Available(whole, rivals.Busy(whole.Difference(has)))
 	}
 	if fence.Intersection(o.Topology.Online).IsEmpty() {
 		return plan.Proposal{Findings: finding.List{code.FenceConflict.Error("the pools leave interrupts no online CPU", "Change the pools, or leave irq out of the fence setting.")}}

@@ -23,6 +23,10 @@ type Affinity struct {
 	Written  string `json:"written"`
 	// IsRefused says that the kernel did not take Written.
 	IsRefused bool `json:"isRefused,omitempty"`
+	// Spilled is a value that the kernel had no room for. Written has more CPUs instead.
+	Spilled string `json:"spilled,omitempty"`
+	// Node is the NUMA node of the device, if that was needed.
+	Node *int `json:"node,omitempty"`
 }
 
 // OfThisBoot implements state.Perishable.

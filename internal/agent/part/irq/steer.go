@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
+	"syscall"
 
 	"k8s.io/utils/cpuset"
 
@@ -52,44 +54,57 @@ func (o *Observed) lift(ctx context.Context) error {
 // intend returns what is about to be written. It has every setting, so that one which it lacks is known to be new.
 func (o *Observed) intend(fence cpuset.CPUSet) Steered {
 	intended := Steered{Affinities: map[string]Affinity{}, Bans: o.record.Steered.Bans}
-	wanted := o.under(fence)
+	wanted, refuge := o.under(fence), o.refuge(fence).String()
 	for _, s := range o.settings {
-		want := wanted[s.original]
-		intended.Affinities[s.File] = Affinity{Original: s.original, Found: s.List, Written: want, IsRefused: s.refused == want}
+		want := wanted(s)
+		a := Affinity{Original: s.original, Found: s.List, Written: want, IsRefused: s.refused == want}
+		if s.spilled == want && s.List == refuge {
+			a.Written, a.Spilled = refuge, want
+		}
+		if want != s.original {
+			a.Node = new(s.node())
+		}
+		intended.Affinities[s.File] = a
 	}
 	return intended
 }
 
 // write goes on past a setting that fails, and returns what the kernel has made of each.
 func (o *Observed) write(fence cpuset.CPUSet, intended map[string]Affinity) (written map[string]Affinity, failure error) {
-	written = maps.Clone(intended)
+	written, refuge := maps.Clone(intended), o.refuge(fence).String()
 	for _, s := range o.astray(fence) {
 		record := intended[s.File]
-		want := census.Affinity{File: s.File, List: record.Written}
-		err := want.Write(o.Host)
+		err := census.Affinity{File: s.File, List: record.Written}.Write(o.Host)
+		if isKernelsAnswer(err) && !isFinal(err) && record.Written != refuge {
+			record.Spilled, record.Written = record.Written, refuge
+			err = census.Affinity{File: s.File, List: refuge}.Write(o.Host)
+		}
 		now, exists, unseen := census.ReadAffinity(o.Host, s.File)
-		if unseen != nil {
+		switch {
+		case unseen != nil:
 			failure = plan.Unseen("where an interrupt runs now", unseen)
-		}
-		if !exists {
-			continue
-		}
-		if err != nil && !isRefusal(err) {
+		case !exists:
+		case err == nil || isKernelsAnswer(err) && isFinal(err):
+			record.Found, record.IsRefused = now.List, now.List != record.Written
+			written[s.File] = record
+		case isKernelsAnswer(err):
+			failure = failed(fmt.Sprintf("the kernel does not take CPUs %s for %s now: %s", refuge, s.Name(), err),
+				"Those CPUs may have no interrupt vector left. Give the host more CPUs, or its devices fewer queues. The daemon tries again.")
+		default:
 			failure = failed(err.Error(), "Run the agent as root, with this version's systemd unit, which may write to /proc/irq.")
-			continue
 		}
-		record.Found, record.IsRefused = now.List, now != want
-		written[s.File] = record
 	}
 	return written, failure
 }
 
-// isRefusal tells the kernel's answer to a value from a file that cannot be opened. It gives EIO or EPERM for an
-// interrupt that it manages itself, and ENOSPC when the CPUs have no vector left.
-func isRefusal(err error) bool {
+// isKernelsAnswer tells a value that was not taken from a file that cannot be opened.
+func isKernelsAnswer(err error) bool {
 	call, ok := errors.AsType[*fs.PathError](err)
 	return ok && call.Op == "write"
 }
+
+// isFinal reports whether the kernel manages the interrupt itself. Its other answers, such as that the CPUs have no vector left, can change.
+func isFinal(err error) bool { return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EPERM) }
 
 func failed(cause, remedy string) error {
 	return code.FenceFailed.Error("interrupts are not where they should be: "+cause, remedy)

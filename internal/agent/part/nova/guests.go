@@ -1,12 +1,10 @@
 package nova
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
-	"strings"
 
 	"k8s.io/utils/cpuset"
 
@@ -41,6 +39,10 @@ func (o *Observed) guestFault() error {
 
 func (o *Observed) classifyGuests() ([]guest, error) {
 	all, err := o.Census.Guests().Get()
+	o.part.homes, _ = o.Census.Homes().Get()
+	if len(o.part.homes) == 0 && len(o.computes) > 0 && o.Host.Live {
+		err = cmp.Or(err, census.ErrNoHome)
+	}
 	known := o.offered.union(setsOf(layout.Recorded(o.Applied)))
 	for _, c := range o.computes {
 		known = known.union(c.sets)
@@ -91,8 +93,11 @@ func (o *Observed) classify(found census.Guest, known sets, online func(census.C
 		switch isPinned := !g.pins.IsEmpty(); {
 		case isPinned && (isPin(l.CPUs) || l.CPUs.IsSubsetOf(g.pins)):
 			g.pins = g.pins.Union(l.CPUs)
-		case isPinned && online(l).CPUs.Size() == o.Topology.Online.Size():
+		case isPinned && o.isEverywhere(online(l)):
 			// The kernel adds threads of its own to a guest, which libvirt does not confine.
+		case isPinned && overlap(l.CPUs, g.pins):
+			// The emulator of a mixed guest runs on its pins and on the shared CPUs.
+			floats = append(floats, online(o.Census.ListOf(l.CPUs.Difference(g.pins))))
 		default:
 			floats = append(floats, online(l))
 		}
@@ -140,8 +145,12 @@ func (o *Observed) floatingOutside(cpus cpuset.CPUSet) []guest {
 }
 
 // isUnconfined reports a guest from before Nova had sets, which floats over every CPU.
-func (o *Observed) isUnconfined(g guest) bool {
-	return g.floats.CPUs.Size() == o.Topology.Online.Size()
+func (o *Observed) isUnconfined(g guest) bool { return o.isEverywhere(g.floats) }
+
+// isEverywhere reports whether some online CPUs are all of them. A newer libvirt leaves the isolated ones out of that.
+func (o *Observed) isEverywhere(l census.CPUList) bool {
+	missing := o.Topology.Online.Size() - l.CPUs.Size()
+	return missing == 0 || missing == o.Topology.Isolated.Size() && !overlap(l.CPUs, o.Topology.Isolated)
 }
 
 // heldBy returns the CPUs that floating guests keep from pods.
@@ -185,24 +194,11 @@ func describe(guests []guest, cpusOf func(guest) cpuset.CPUSet) string {
 func describeWith(guests []guest, noteOf func(guest) string) string {
 	var names []string
 	for _, g := range guests {
-		var notes []string
 		if note := noteOf(g); note != "" {
-			notes = append(notes, note)
+			names = append(names, g.Describe(note))
+		} else {
+			names = append(names, g.Describe())
 		}
-		if g.IsSuspended {
-			notes = append(notes, "suspended")
-		} else if g.PID == 0 {
-			notes = append(notes, "shut off")
-		}
-		name := strconv.Quote(g.ID())
-		if g.Title != "" {
-			// Libvirt's name is the one in the table of audit.
-			notes = append(notes, fmt.Sprintf("named %q, libvirt's %s", g.Title, g.Name))
-		}
-		if len(notes) > 0 {
-			name += " (" + strings.Join(notes, ", ") + ")"
-		}
-		names = append(names, name)
 	}
 	return code.Enumerate(names)
 }
@@ -236,6 +232,9 @@ func (o *Observed) checkPins(want *layout.Layout) finding.List {
 func (o *Observed) guestsUnknown(what string) finding.Finding {
 	unknown := code.GuestsUnknown.Error("the agent cannot tell "+what+" the guests have: "+o.guestFault().Error(),
 		"Run the agent as root. If the file is damaged, restore it, or move it away.")
+	if errors.Is(o.guestFault(), census.ErrNoHome) {
+		unknown.Remedy = "Start libvirt. If it keeps its definitions in a place of its own, make /etc/libvirt/qemu a link to that."
+	}
 	if o.ReadOnly && errors.Is(o.guestFault(), fs.ErrPermission) {
 		// Anyone may plan, and only root may read libvirt's files.
 		unknown.Severity = finding.SeverityWarning

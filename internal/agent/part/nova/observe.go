@@ -30,6 +30,8 @@ type Part struct {
 	steady, late stopwatch
 	// calm is the fingerprint of the last look that found nothing to do, and every guest in its place.
 	calm string
+	// homes are where libvirt kept its guests when those were last read.
+	homes []census.Home
 	// withoutWiredPod is the time of kubelet's directory of pods when those were last listed, and none was wired.
 	withoutWiredPod time.Time
 }
@@ -180,6 +182,9 @@ func (o *Observed) fingerprint() string {
 		if info, err := o.Host.Stat(dir); err == nil {
 			text += fmt.Sprint(" ", info.ModTime().UnixNano())
 		}
+	}
+	for _, home := range o.part.homes {
+		text += fmt.Sprint(" ", home.Changed().UnixNano())
 	}
 	return text
 }

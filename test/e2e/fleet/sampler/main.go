@@ -1,5 +1,5 @@
-// Sampler runs inside the lab's node. Ten times a second, while a marker file exists, it compares
-// the CPUs of every thread of every pod with those that Nova is offered, and prints what it finds.
+// Sampler runs inside the lab's node. While a marker file exists, it compares the CPUs of every
+// thread with those that Nova is offered, and prints what it finds. It shares no code with the agent.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,8 +16,11 @@ import (
 )
 
 const (
-	marker   = "/etc/sampler-on"
-	novaFile = "/etc/nova/nova.conf.d/90-cpu-pools.conf"
+	marker = "/etc/sampler-on"
+	// kernelMarker adds the kernel's threads. It is lost at a boot, as their fence is until the agent runs.
+	kernelMarker = "/run/sampler-on"
+	novaFile     = "/etc/nova/nova.conf.d/90-cpu-pools.conf"
+	root         = "/sys/fs/cgroup"
 )
 
 var (
@@ -25,12 +29,13 @@ var (
 )
 
 func main() {
-	for range time.Tick(100 * time.Millisecond) {
-		if _, err := os.Stat(marker); err != nil {
+	// Pauses, and no ticker, leave the emulator time for the rest.
+	for ; ; time.Sleep(500 * time.Millisecond) {
+		if !exists(marker) {
 			continue
 		}
 		before := list(novaFile, dedicated)
-		threads := podThreads()
+		threads := foreignThreads()
 		// A CPU that changes sides during the sample proves nothing.
 		forGuests := before.Intersection(list(novaFile, dedicated))
 		if len(threads) > 0 && !forGuests.IsEmpty() {
@@ -44,20 +49,42 @@ func main() {
 	}
 }
 
-// podThreads does not rely on the agent's code, which is under test.
-func podThreads() map[string]cpuset.CPUSet {
+// foreignThreads returns all but the guests' own, and those that the kernel lets nobody move.
+func foreignThreads() map[string]cpuset.CPUSet {
 	threads := map[string]cpuset.CPUSet{}
-	_ = filepath.WalkDir("/sys/fs/cgroup/kubepods.slice", func(dir string, e fs.DirEntry, err error) error {
-		if err != nil || !e.IsDir() {
+	_ = filepath.WalkDir(root, func(dir string, e fs.DirEntry, err error) error {
+		if err != nil || !e.IsDir() || dir == root && !exists(kernelMarker) {
 			return nil
+		}
+		if strings.HasPrefix(e.Name(), "machine-qemu") {
+			return fs.SkipDir
 		}
 		ids, _ := os.ReadFile(dir + "/cgroup.threads")
 		for id := range strings.FieldsSeq(string(ids)) {
+			if dir == root && isBound(id) {
+				continue
+			}
 			threads[id+" in "+dir] = list("/proc/"+id+"/status", allowed)
 		}
 		return nil
 	})
 	return threads
+}
+
+func isBound(id string) bool {
+	const noSetAffinity = 1 << 26
+	stat, _ := os.ReadFile("/proc/" + id + "/stat")
+	fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
+	if len(fields) < 7 {
+		return true
+	}
+	flags, _ := strconv.Atoi(fields[6])
+	return flags&noSetAffinity != 0
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil
 }
 
 func list(file string, line *regexp.Regexp) cpuset.CPUSet {

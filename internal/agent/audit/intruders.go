@@ -1,0 +1,66 @@
+package audit
+
+import (
+	"fmt"
+	"maps"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+)
+
+const notInEffect = "The fence is not in effect. Run plan to see why, and apply to put it on."
+
+// checkIntruders finds what can run on a pool of the guests' or of DPDK's. What belongs to the host counts only
+// under its fence, unless it has chosen the guests' CPUs.
+func (a *auditor) checkIntruders(pool cpupool.Pool, inPool area) {
+	report := func(kind Kind, all reaches, noun, remedy string) {
+		for _, name := range inPool.touchedBy(all) {
+			cpus := inPool.reachedBy(all[name])
+			a.breach(Breach{kind, pool.Name, cpus, name, fmt.Sprintf("%s%s can run on CPUs %s of pool %q", noun, name, cpus, pool.Name), remedy})
+		}
+	}
+	pods, services := a.reaches(Pod, (*occupant).answerable), a.reaches(Service, (*occupant).answerable)
+	if pool.Role == cpupool.RoleDPDK {
+		// These are what the pool is for.
+		for _, poll := range a.polls {
+			if poll.isPinned() && poll.CPUs.IsSubsetOf(pool.CPUs) {
+				delete(pods, poll.process.owner.name)
+				delete(services, poll.process.owner.name)
+			}
+		}
+		users := within(services, pool.CPUs)
+		maps.DeleteFunc(services, func(name string, _ reach) bool { return users[name] != nil })
+	}
+	if a.fences.Has(config.FencePods) {
+		report(PodReachesPool, pods, "pod ", notInEffect+" If it is on, restart the pod: its io_uring workers may have kept their earlier CPUs.")
+	} else if pool.Role != cpupool.RoleVMShared {
+		report(PodReachesPool, pods, "pod ", "Set fence: [pods], which keeps pods inside the default pool. On cgroup v1, set reserve: strict.")
+	}
+	if a.fences.Has(config.FenceHost) {
+		report(ServiceReachesPool, services, "",
+			"Run plan, which says where the fence does not hold. What runs in pinned.slice or machine.slice needs a CPUAffinity of its own.")
+		report(ServiceReachesPool, a.reaches(KernelThread, (*occupant).answerable), "the kernel's thread ", notInEffect)
+	} else if pool.Role != cpupool.RoleDPDK {
+		report(ServiceReachesPool, within(services, a.guestsCPUs()), "", "It is pinned to the guests' CPUs. Pin it elsewhere, or give its CPUs a pool of their own.")
+	}
+	if a.fences.Has(config.FenceIRQ) {
+		report(IRQReachesPool, a.reaches(Interrupt, (*occupant).answerable), "", notInEffect)
+	}
+}
+
+// within returns those threads of some things which run nowhere but on these CPUs.
+func within(all reaches, cpus cpuset.CPUSet) reaches {
+	isWithin := census.PerList(func(own cpuset.CPUSet) bool { return own.IsSubsetOf(cpus) })
+	some := reaches{}
+	for name, r := range all {
+		for _, l := range r {
+			if isWithin(l) {
+				some.add(name, l)
+			}
+		}
+	}
+	return some
+}
