@@ -46,8 +46,15 @@ func (a *auditor) checkIntruders(pool cpupool.Pool, inPool area) {
 	} else if pool.Role != cpupool.RoleDPDK {
 		report(ServiceReachesPool, within(services, a.guestsCPUs()), "", "It is pinned to the guests' CPUs. Pin it elsewhere, or give its CPUs a pool of their own.")
 	}
+	interrupts := a.reaches(Interrupt, (*occupant).answerable)
 	if a.fences.Has(config.FenceIRQ) {
-		report(IRQReachesPool, a.reaches(Interrupt, (*occupant).answerable), "", notInEffect)
+		report(IRQReachesPool, interrupts, "", notInEffect)
+	} else if pool.Role != cpupool.RoleVMShared {
+		aimed := within(interrupts, pool.CPUs)
+		for _, name := range inPool.touchedBy(aimed) {
+			cpus := inPool.reachedBy(aimed[name])
+			a.note(Breach{IRQOnPool, pool.Name, cpus, name, fmt.Sprintf("%s is sent to CPUs %s of pool %q", name, cpus, pool.Name), "Add irq to the fence setting."})
+		}
 	}
 }
 

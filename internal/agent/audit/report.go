@@ -35,6 +35,7 @@ var Kinds = []Kind{
 const (
 	AffinityIsolated Kind = "affinity-isolated"
 	FewHostCPUs      Kind = "few-host-cpus"
+	IRQOnPool        Kind = "irq-on-pool"
 	SlowGovernor     Kind = "slow-governor"
 	OldNovaOption    Kind = "old-nova-option"
 	PollThreadShares Kind = "poll-thread-shares"

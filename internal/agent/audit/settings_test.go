@@ -45,6 +45,7 @@ func TestANodeThatWasNeverManaged(t *testing.T) {
 		"a poll thread has a CPU":          {change: threads(map[string]string{"pmd-c15": "15", "main": "0"}), isolated: cpuset.New(15)},
 		"it shares that with its program":  {change: threads(map[string]string{"pmd-c15": "15", "main": "0-15"}), isolated: cpuset.New(15), want: "poll-thread-shares 15"},
 		"it spins in Nova's shared set":    {change: threads(map[string]string{"pmd-c12": "12"}), want: "poll-thread-misplaced! 12"},
+		"an interrupt is sent to a guest":  {change: func(h fakenode.Host) { h.AddInterrupt(8, "eth1", "5") }, want: "irq-on-pool 5"},
 		"the shared set is isolated":       {isolated: cpuset.New(13, 14), want: "shared-isolated! 13-14"},
 		"systemd's affinity is too wide":   {change: file("/etc/systemd/system.conf", "[Manager]\nCPUAffinity=0-3 4\n"), want: "affinity-reaches-pool! 4"},
 		"it has an isolated CPU":           {change: file("/proc/cmdline", "systemd.cpu_affinity=0-3"), isolated: cpuset.New(3), want: "affinity-isolated 3"},
