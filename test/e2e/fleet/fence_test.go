@@ -29,6 +29,9 @@ WantedBy=multi-user.target
 	pinnedUnit = "[Service]\nExecStart=/bin/sleep infinity\nCPUAffinity=1\n[Install]\nWantedBy=multi-user.target\n"
 	inOwnSlice = "[Service]\nSlice=runtime.slice\n"
 
+	// The lab has no Nova, and computeUnit stands for its process.
+	computeUnit = "[Service]\nExecStart=/usr/bin/nova-compute\n[Install]\nWantedBy=multi-user.target\n"
+
 	allFences = "[pods, host, irq]"
 	// affinities prints what the irq fence changes, and where two of the kernel's threads run.
 	affinities = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask; " +
@@ -44,7 +47,7 @@ type form struct {
 }
 
 func fenced(fences, forPods, forGuests string) string {
-	return fmt.Sprintf("%ssettle: 3s\nmemory: off\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nfence: %s\npools: {platform: '0-1', default: '%s', vm: '%s'}\n",
+	return fmt.Sprintf("%ssettle: 3s\nmemory: off\nnovaRestart: auto\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nfence: %s\npools: {platform: '0-1', default: '%s', vm: '%s'}\n",
 		enforce, fences, forPods, forGuests)
 }
 
@@ -56,8 +59,11 @@ func TestFences(t *testing.T) {
 		t.Run(opts.Debian, func(t *testing.T) {
 			sampler, err := os.ReadFile(tools.Build(t, "./test/e2e/fleet/sampler"))
 			check(t, err)
-			opts.NoIsolatedCPUs, opts.Enable = true, []string{"sampler", "pinned", "irqbalance"}
+			opts.NoIsolatedCPUs, opts.Enable = true, []string{"sampler", "pinned", "irqbalance", "nova-compute"}
 			opts.Files = map[string]lab.File{
+				"/usr/bin/nova-compute":                               {Data: []byte("#!/bin/sh\nsleep infinity & wait\n"), Mode: 0o755},
+				"/etc/nova/nova.conf":                                 {Data: []byte("[compute]\ncpu_dedicated_set = 6-7\n")},
+				"/etc/systemd/system/nova-compute.service":            {Data: []byte(computeUnit)},
 				"/usr/local/bin/sampler":                              {Data: sampler, Mode: 0o755},
 				"/etc/systemd/system/sampler.service":                 {Data: []byte(samplerUnit)},
 				"/etc/systemd/system/pinned.service":                  {Data: []byte(pinnedUnit)},
