@@ -19,6 +19,22 @@ import (
 )
 
 func TestFences(t *testing.T) {
+	runFence(t, "what an older systemd keeps of a pod is removed once that has ended, in silence", func(t *testing.T, f *fenceRig) {
+		f.mustApply("fence=pods")
+		const control = "/run/systemd/system.control/"
+		f.runIn("/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1.slice/a.scope", "web", "")
+		for _, unit := range []string{"kubepods-burstable-pod1", "kubepods-burstable-pod2", "kubepods-besteffort", "a-pod"} {
+			f.Write(control+unit+".slice.d/50-MemoryMax.conf", "[Slice]\n")
+		}
+		events := len(f.cluster.Events)
+		result := f.mustApply("fence=pods")
+		if left := f.Files(control); len(left) != 3 || f.Attach(nil).Exists(control+"kubepods-burstable-pod2.slice.d") {
+			t.Errorf("%v is left", left)
+		}
+		if len(result.Steps) > 0 || len(f.cluster.Events) > events {
+			t.Errorf("it has told of %v and %v", result.Steps, f.cluster.Events[events:])
+		}
+	})
 	runFence(t, "they go on, follow the pools and come off, with no restart", func(t *testing.T, f *fenceRig) {
 		if planned := f.agent(allFences).Plan(t.Context()); len(planned.Changes()) != 4 || len(planned.Steps) != 3 {
 			t.Errorf("the plan has %v and %v", planned.Changes(), planned.Steps)

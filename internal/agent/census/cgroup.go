@@ -93,14 +93,19 @@ func cgroupOf(p host.Process) string {
 	for CgroupContains("/..", group) {
 		group, isRelative = strings.TrimPrefix(group, "/.."), true
 	}
-	first, _, _ := strings.Cut(strings.TrimPrefix(group, "/"), "/")
-	name, isSlice := strings.CutSuffix(first, ".slice")
-	if !isRelative || !isSlice {
+	first := TopOf(group)
+	if !isRelative || path.Ext(first) != ".slice" {
 		return group
 	}
-	for i := len(name) - 1; i > 0; i-- {
-		if name[i] == '-' {
-			group = "/" + name[:i] + ".slice" + group
+	return SliceCgroup(path.Base(first)) + strings.TrimPrefix(group, first)
+}
+
+// SliceCgroup returns the cgroup of a slice: a-b.slice lies in a.slice.
+func SliceCgroup(slice string) string {
+	group := "/" + slice
+	for i := len(slice) - 1; i > 0; i-- {
+		if slice[i] == '-' {
+			group = "/" + slice[:i] + ".slice" + group
 		}
 	}
 	return group

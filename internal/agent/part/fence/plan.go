@@ -64,6 +64,7 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	case o.hasTraces() && (o.systemd != nil || o.isOn() || len(o.removals()) > 0):
 		p.Steps = []plan.Step{o.liftStep()}
 	}
+	p.Steps = append(o.sweep(), p.Steps...)
 	// A fence whose record is lost is lifted only for a layout that is wanted.
 	if o.record.exists() {
 		p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), isRepair)
