@@ -66,12 +66,12 @@ rm -f "$root"/etc/systemd/system/*.wants/{irqbalance,libvirt,virt}*
 
 cat >"$root/sbin/lab-init" <<'INIT'
 #!/bin/sh -e
-# The second disk is a tar archive of the files for this run. It is unpacked at
+# A tar archive of the files for this run follows the file system. It is unpacked at
 # the first boot only, so that a reboot keeps what a test has changed.
 export PATH=/usr/sbin:/usr/bin
-[ -e /dev/nvme0n2 ] || mount -t devtmpfs devtmpfs /dev
+[ -e /dev/nvme0n1 ] || mount -t devtmpfs devtmpfs /dev
 if [ ! -e /var/lib/lab-seeded ]; then
-	tar -x --blocking-factor=2048 --keep-directory-symlink -C / -f /dev/nvme0n2
+	dd if=/dev/nvme0n1 bs=1M skip=6144 status=none | tar -x --keep-directory-symlink -C /
 	sh -e /var/lib/lab-first-boot
 	: >/var/lib/lab-seeded
 fi

@@ -86,7 +86,7 @@ func Start(t testing.TB, opts Options) *Node {
 	})}
 	n.Cluster.Route(fmt.Sprintf("%s:%d", NodeIP, kubeletPort), fmt.Sprintf("127.0.0.1:%d", kubeletPort))
 	n.pidFile = filepath.Join(t.TempDir(), "qemu.pid")
-	n.vm = startVM(t, opts, writeSeed(t, n.Cluster, opts), n.pidFile)
+	n.vm = startVM(t, opts, makeSeed(t, n.Cluster, opts), n.pidFile)
 	n.awaitBoot(t, "")
 	t.Cleanup(func() {
 		if t.Failed() {

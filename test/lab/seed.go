@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,8 +17,8 @@ import (
 //go:embed guest
 var guestFiles embed.FS
 
-// writeSeed writes the archive that the guest unpacks before systemd first starts.
-func writeSeed(t testing.TB, cluster *controlplane.Cluster, opts Options) string {
+// makeSeed returns the archive that the guest unpacks before systemd first starts.
+func makeSeed(t testing.TB, cluster *controlplane.Cluster, opts Options) []byte {
 	t.Helper()
 	const clientCertificate = "/var/lib/kubelet/pki/kubelet-client-first.pem"
 	cert, key := cluster.ClientCertificate(t, "system:node:"+nodeName, "system:nodes")
@@ -54,11 +53,7 @@ func writeSeed(t testing.TB, cluster *controlplane.Cluster, opts Options) string
 		a.symlink("/etc/systemd/system/"+unit, "/dev/null")
 	}
 
-	path := filepath.Join(t.TempDir(), "seed.tar")
-	if err := os.WriteFile(path, a.close(), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return a.close()
 }
 
 func staticFiles(t testing.TB) map[string]File {

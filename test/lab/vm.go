@@ -2,6 +2,7 @@ package lab
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -32,7 +33,7 @@ const kernelArgs = "root=/dev/nvme0n1 rw rootwait init=/sbin/lab-init console=tt
 // of the guest, or at pressReset. QEMU dies with the shell.
 const powerCycle = `while setpriv --pdeathsig KILL "$@"; do :; done`
 
-func startVM(t testing.TB, opts Options, seed, pidFile string) *process.Process {
+func startVM(t testing.TB, opts Options, seed []byte, pidFile string) *process.Process {
 	t.Helper()
 	image := tools.Cache(t, "lab", cmp.Or(opts.Debian, Debian12))
 	if _, err := os.Stat(filepath.Join(image, "stamp")); err != nil {
@@ -57,9 +58,8 @@ func startVM(t testing.TB, opts Options, seed, pidFile string) *process.Process 
 		"-object", "memory-backend-ram,id=m0,size=1536M", "-numa", "node,nodeid=0,cpus=0-3,memdev=m0",
 		"-object", "memory-backend-ram,id=m1,size=1536M", "-numa", "node,nodeid=1,cpus=4-7,memdev=m1",
 		"-kernel", filepath.Join(image, "vmlinuz"), "-append", args,
-		"-drive", drive("root", copyDisk(t, image)),
-		"-drive", drive("seed", seed),
-		"-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=seed",
+		// With two disks, a newer kernel numbers them in any order.
+		"-drive", drive("root", makeDisk(t, image, seed)), "-device", "nvme,serial=lab,drive=root",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 	)
 }
@@ -77,13 +77,21 @@ func pressReset(pidFile string) error {
 	return syscall.Kill(pid, syscall.SIGTERM)
 }
 
-// copyDisk returns a disk that outlasts one QEMU, as a snapshot would not.
-func copyDisk(t testing.TB, image string) string {
+// makeDisk returns a copy of an image with the seed at its end. It outlasts one QEMU, as a snapshot would not.
+func makeDisk(t testing.TB, image string, seed []byte) string {
 	t.Helper()
 	disk := filepath.Join(t.TempDir(), "root.img")
 	// Nine tenths of the image are holes, which cp keeps.
 	if out, err := exec.Command("cp", "--reflink=auto", filepath.Join(image, "root.img"), disk).CombinedOutput(); err != nil {
 		t.Fatalf("copy the lab's disk: %v\n%s", err, out)
+	}
+	file, err := os.OpenFile(disk, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = file.Write(seed)
+	if err := errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
 	}
 	return disk
 }
