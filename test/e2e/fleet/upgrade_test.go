@@ -176,7 +176,8 @@ func (u *upgrade) awaitNoGuard(t *testing.T) {
 }
 
 func (u *upgrade) replaceQuietly(t *testing.T) {
-	written := "stat -c '%n %i %z' " + kubeletConfig + " $(find /etc/nova /etc/systemd/system -name '90-*.conf' | sort)"
+	// The host fence gains PID 1's drop-in, which no release wrote.
+	written := "stat -c '%n %i %z' " + kubeletConfig + " $(find /etc/nova /etc/systemd/system -name '90-*.conf' | grep -v init.scope | sort)"
 	kubelet, files, before := u.kubeletPID(t), u.Run(t, written), u.object(t).Annotations
 	u.current.install(t, u.fatal())
 	u.AwaitScript(t, "jq -e '.agent == \""+version+"\"' "+state.DaemonPath+" && jq -e '.version == 2' "+state.Path)
