@@ -26,7 +26,10 @@ type Process struct {
 }
 
 // The flags of a thread of the kernel, and of one whose CPUs cannot be changed.
-const KernelThread, Bound = 0x00200000, 0x04000000
+const (
+	KernelThread = 0x00200000
+	Bound        = 0x04000000
+)
 
 // PodCgroup returns the cgroup of a container in the pod with this UID.
 func PodCgroup(uid string) string {
