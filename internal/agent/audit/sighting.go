@@ -58,7 +58,8 @@ func (s *sighting) add(who subject, cpus census.CPUList, isAnswerable bool) *occ
 		o = &occupant{all: reach{}, free: reach{}}
 		s.occupants[who] = o
 	}
-	if o.all[cpus.List] = cpus; isAnswerable {
+	o.all[cpus.List] = cpus
+	if isAnswerable {
 		o.free[cpus.List] = cpus
 	}
 	return o

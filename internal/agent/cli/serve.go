@@ -46,7 +46,8 @@ func (s *server) moveTo(ctx context.Context, address string) {
 		s.stop()
 		s.serving.Wait()
 	}
-	if s.address = address; address != "" {
+	s.address = address
+	if address != "" {
 		ctx, s.stop = context.WithCancel(ctx)
 		s.serving.Go(func() { s.serve(ctx, address) })
 	}

@@ -51,7 +51,8 @@ func asAgent[T any](ctx context.Context, c *Client, call func(*rest.RESTClient) 
 		}
 	}
 	client, err := c.borrow(ctx)
-	if l.client, l.since = client, time.Now(); err != nil {
+	l.client, l.since = client, time.Now()
+	if err != nil {
 		return nil, err
 	}
 	return call(client)

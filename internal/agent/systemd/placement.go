@@ -79,7 +79,8 @@ func (p *Placement) set(key, value string) error {
 		if key == "CPUAffinity" {
 			p.followsNodes = value == "numa"
 		}
-		if p.CPUs[key] = addLine(p.CPUs[key], value); p.CPUs[key].IsEmpty() || value == "numa" {
+		p.CPUs[key] = addLine(p.CPUs[key], value)
+		if p.CPUs[key].IsEmpty() || value == "numa" {
 			delete(p.CPUs, key)
 		}
 	}

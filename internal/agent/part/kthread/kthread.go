@@ -70,12 +70,14 @@ func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) 
 	faults.Add(err)
 	immovable := map[int]bool{}
 	for _, pid := range pids {
-		if immovable[pid] = p.immovable[pid]; immovable[pid] {
+		if p.immovable[pid] {
+			immovable[pid] = true
 			continue
 		}
 		t, err := o.readThread(pid)
 		faults.Add(err)
-		if immovable[pid] = t == nil && err == nil; t != nil {
+		immovable[pid] = t == nil && err == nil
+		if t != nil {
 			o.threads = append(o.threads, *t)
 		}
 	}
