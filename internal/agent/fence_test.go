@@ -3,7 +3,9 @@ package agent_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"path"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +19,19 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
+
+// blindSpot is a disk that cannot tell whether it has one file.
+type blindSpot struct {
+	host.Disk
+	name string
+}
+
+func (b blindSpot) Stat(name string) (fs.FileInfo, error) {
+	if name == b.name {
+		return nil, syscall.EIO
+	}
+	return b.Disk.Stat(name)
+}
 
 func TestFences(t *testing.T) {
 	runFence(t, "what an older systemd keeps of a pod is removed once that has ended, in silence", func(t *testing.T, f *fenceRig) {
@@ -33,6 +48,18 @@ func TestFences(t *testing.T) {
 		}
 		if len(result.Steps) > 0 || len(f.cluster.Events) > events {
 			t.Errorf("it has told of %v and %v", result.Steps, f.cluster.Events[events:])
+		}
+	})
+	runFence(t, "a pod whose cgroup cannot be looked at keeps its settings", func(t *testing.T, f *fenceRig) {
+		f.mustApply("fence=pods")
+		const settings = "/run/systemd/system.control/kubepods-pod3.slice.d/50-MemoryMax.conf"
+		f.Write(settings, "[Slice]\n")
+		f.equip = func(a *agent.Agent) {
+			a.Host.Disk = blindSpot{a.Host.Disk, "/sys/fs/cgroup/kubepods.slice/kubepods-pod3.slice"}
+		}
+		f.apply("fence=pods")
+		if !f.Attach(nil).Exists(settings) {
+			t.Error("they were removed")
 		}
 	})
 	runFence(t, "they go on, follow the pools and come off, with no restart", func(t *testing.T, f *fenceRig) {

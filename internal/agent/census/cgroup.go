@@ -66,6 +66,9 @@ func Controllers(h *host.Host) (names []string, isV2 bool) {
 // CgroupExists reports whether the host has the cgroup.
 func CgroupExists(h *host.Host, group string) bool { return h.Exists(cgroupMount + group) }
 
+// CgroupIsGone reports whether the host is known to lack the cgroup.
+func CgroupIsGone(h *host.Host, group string) bool { return h.IsMissing(cgroupMount + group) }
+
 // readSlices returns all slices under a cgroup, each before its own children.
 // Beside an error, it returns those that could be found.
 func readSlices(h *host.Host, group string) ([]string, error) {

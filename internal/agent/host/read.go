@@ -164,6 +164,12 @@ func (h *Host) Exists(name string) bool {
 	return err == nil
 }
 
+// IsMissing reports whether name is known to lead to nothing. What cannot be looked at neither exists nor is missing.
+func (h *Host) IsMissing(name string) bool {
+	_, err := h.Stat(name)
+	return isAbsent(err)
+}
+
 // List returns a directory's entries by name, and none if it is missing.
 func (h *Host) List(dir string) ([]fs.DirEntry, error) {
 	local, err := h.readPath(dir)

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
@@ -63,8 +64,7 @@ func Placements(h *host.Host, nodes map[int]cpuset.CPUSet) ([]Placement, error) 
 
 // Top returns the top-level cgroup that the service runs beneath.
 func (p Placement) Top() string {
-	top, _, _ := strings.Cut(strings.TrimSuffix(cmp.Or(p.Slice, "system"), ".slice"), "-")
-	return "/" + top + ".slice"
+	return census.TopOf(census.SliceCgroup(cmp.Or(p.Slice, "system.slice")))
 }
 
 func (p *Placement) set(key, value string) error {

@@ -46,7 +46,7 @@ func (o *Observed) inherited() []cpuset.CPUSet {
 	if !o.isForPods() {
 		return all
 	}
-	services, _ := systemd.Placements(o.Host, o.Topology.Nodes)
+	services, _ := o.placements()
 	for _, s := range services {
 		if slices.Contains(runtimes, s.Unit) {
 			all = append(all, s.CPUs["CPUAffinity"])
@@ -65,7 +65,7 @@ func (o *Observed) spans(affinity, cpus cpuset.CPUSet) bool {
 
 // servicesOutside describes those of some services whose units name CPUs outside a fence.
 func (o *Observed) servicesOutside(cpus cpuset.CPUSet, among func(systemd.Placement) bool) ([]string, error) {
-	services, err := systemd.Placements(o.Host, o.Topology.Nodes)
+	services, err := o.placements()
 	var pinned []string
 	for _, s := range services {
 		if !among(s) {

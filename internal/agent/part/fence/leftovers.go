@@ -24,7 +24,7 @@ func (o *Observed) sweep() []plan.Step {
 	var ended []string
 	for _, name := range names {
 		// Kubelet makes a pod's cgroup before it sets any limit.
-		if group := census.SliceCgroup(strings.TrimSuffix(name, ".d")); isPodsOwn(name) && !census.CgroupExists(o.Host, group) {
+		if group := census.SliceCgroup(strings.TrimSuffix(name, ".d")); isPodsOwn(name) && census.CgroupIsGone(o.Host, group) {
 			ended = append(ended, path.Join(controlDir, name))
 		}
 	}

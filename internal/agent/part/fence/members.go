@@ -30,7 +30,9 @@ func (o *Observed) findMembers() {
 			o.members = append(slices.Clip(o.members), "/"+unit)
 		}
 	}
-	o.readDropIns()
+	if len(o.members) > len(o.record.Members) {
+		o.readDropIns()
+	}
 }
 
 // beyond is the top-level cgroups that are neither inside the host fence nor a tenant's.
@@ -67,6 +69,9 @@ func (o *Observed) lookBeyond(cpus cpuset.CPUSet) {
 	o.beyond.unseen = faults.Err()
 	if o.isOn() {
 		o.record.Spared = o.beyond.spared
+	}
+	if len(o.beyond.joining) > 0 {
+		o.wide = o.widen()
 	}
 }
 
@@ -136,11 +141,7 @@ func (o *Observed) readOutsider(top string, cpus cpuset.CPUSet) (*outsider, erro
 	return found, faults.Err()
 }
 
-// widened returns the fence as it would be with the slices that can join it.
-func (o *Observed) widened() *Observed {
-	if len(o.beyond.joining) == 0 {
-		return o
-	}
+func (o *Observed) widen() *Observed {
 	wide := *o
 	wide.members, wide.beyond.joining = slices.Concat(o.members, o.beyond.joining), nil
 	wide.readDropIns()

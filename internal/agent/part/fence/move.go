@@ -119,7 +119,7 @@ func (o *Observed) confine(ctx context.Context, cpus cpuset.CPUSet, pins []pinne
 
 func (o *Observed) set(ctx context.Context, group string, cpus cpuset.CPUSet, pins []pinned) error {
 	err := o.systemd.SetAllowedCPUs(ctx, path.Base(group), cpus)
-	if err != nil && o.isForPods() && !census.CgroupExists(o.Host, group) {
+	if err != nil && o.isForPods() && census.CgroupIsGone(o.Host, group) {
 		// The pod has ended meanwhile.
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
 // Systemd sets and reads the CPUs of units.
@@ -53,6 +54,8 @@ type Observed struct {
 	// systemd is nil if it cannot be asked.
 	systemd    Systemd
 	askSystemd func() error
+	// placements returns the services whose units name CPUs.
+	placements func() ([]systemd.Placement, error)
 	// dropIns holds the content of each unit's drop-in, which is nil if it has none.
 	dropIns    map[string][]byte
 	unreadable error
@@ -73,6 +76,8 @@ type Observed struct {
 	// members are the top-level slices that the host fence encloses besides its usual ones, and beyond is what it leaves out.
 	members []string
 	beyond  beyond
+	// wide is the fence as it would be with the slices that can join it, and nil if none can.
+	wide *Observed
 }
 
 // Observe implements plan.Part.
@@ -83,6 +88,7 @@ func (p Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record])
 		o.systemd = p.Systemd
 	}
 	o.askSystemd = sync.OnceValue(func() error { return o.checkSystemd(ctx) })
+	o.placements = sync.OnceValues(func() ([]systemd.Placement, error) { return systemd.Placements(s.Host, s.Topology.Nodes) })
 	o.readDropIns()
 	if !o.hasTraces() && !o.isWantedBy(s.Want) {
 		return o, o.record

@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,7 +21,7 @@ import (
 func (o *Observed) Holds() plan.Claim {
 	claim := plan.Claim{Tenant: layout.Pods, Why: o.explain}
 	if o.isOn() {
-		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(o.widened().effective()), o.unseen
+		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(cmp.Or(o.wide, o).effective()), o.unseen
 	}
 	return claim
 }
@@ -58,8 +59,9 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 		p = o.planByDefault(want, rivals)
 	case o.isWantedBy(want):
 		// A repair does not wait for the turn that it takes for a slice to join.
-		if p = o.planFence(want, rivals); len(o.beyond.joining) > 0 && !slices.ContainsFunc(p.Steps, isRepair) {
-			p = o.widened().planFence(want, rivals)
+		p = o.planFence(want, rivals)
+		if o.wide != nil && !slices.ContainsFunc(p.Steps, isRepair) {
+			p = o.wide.planFence(want, rivals)
 		}
 	case o.hasTraces() && (o.systemd != nil || o.isOn() || len(o.removals()) > 0):
 		p.Steps = []plan.Step{o.liftStep()}
