@@ -17,6 +17,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           helm3 helm4 kustomize golangci-lint prometheus promtool
           python3-oslo.config (a Python that can import oslo_config)
           python3-nova (a Python that can import Nova, Placement and their fixtures)
+          python3-nova-trixie (the same from Debian 13, whose Nova is 2025.1)
           openstack (its command line, with the commands for Placement)
           libvirt-session (runs a command unprivileged, with libvirt and QEMU)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
@@ -87,6 +88,23 @@ unpack() {
 	link "$name" "$prefix/$file"
 }
 
+# use_suite SUITE has apt, in this shell, see only that release of Debian, with nothing installed.
+use_suite() {
+	local state=$cache/apt/$1
+	mkdir -p "$state"/{lists/partial,sources.list.d} && : >"$state/status"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} $1 main" >"$state/sources.list"
+	cat >"$state/apt.conf" <<CONF
+Dir::State "$state";
+Dir::State::status "$state/status";
+Dir::Cache "$state";
+Dir::Etc::SourceList "$state/sources.list";
+Dir::Etc::SourceParts "$state/sources.list.d";
+APT::Sandbox::User "$(id -un)";
+CONF
+	export APT_CONFIG=$state/apt.conf apt_updated=1
+	apt-get update -qq >&2
+}
+
 # unpack_tree NAME PACKAGE... extracts Debian packages, and those of their
 # dependencies that this machine lacks, into CACHE/debian/NAME. A package with
 # a trailing ! comes without its dependencies.
@@ -129,15 +147,28 @@ exec /usr/bin/python3 -m openstackclient.shell "$@"
 SCRIPT
 }
 
-unpack_nova() {
-	local root=$cache/debian/python3-nova
-	local modules=$root/usr/lib/python3/dist-packages
-	# The packages' compiled modules fit Debian's own Python only.
-	[ -x /usr/bin/python3 ] || apt_install python3 python3 /usr/bin/python3 || return 1
-	unpack_tree python3-nova python3-{nova,placement,libvirt,oslotest,testtools,fixtures,ddt} \
+unpack_nova_tree() {
+	local root=$cache/debian/$1
+	unpack_tree "$1" python3-{nova,placement,libvirt,oslotest,testtools,fixtures,ddt} \
 		python3-{wsgi-intercept,testscenarios,testresources,requests-mock} 'nova-common!' || return 1
 	# Nova's fixtures look for this file where a source checkout has it.
-	install -D -m 644 "$root/usr/share/nova-common/api-paste.ini" "$modules/etc/nova/api-paste.ini" || return 1
+	install -D -m 644 "$root/usr/share/nova-common/api-paste.ini" "$root/usr/lib/python3/dist-packages/etc/nova/api-paste.ini"
+}
+
+# This tree has its own Python and C library, so it starts through its own loader.
+unpack_newer_nova() {
+	(use_suite trixie && unpack_nova_tree python3-nova-trixie) || return 1
+	wrap python3-nova-trixie <<'SCRIPT'
+lib=$root/usr/lib/$arch
+export PYTHONHOME=$root/usr PYTHONPATH=$root/usr/lib/python3/dist-packages
+exec "$lib"/ld-linux*.so.? --library-path "$lib:$lib/blas:$lib/lapack:$lib/ceph" "$root/usr/bin/python3" "$@"
+SCRIPT
+}
+
+unpack_nova() {
+	# The packages' compiled modules fit Debian's own Python only.
+	[ -x /usr/bin/python3 ] || apt_install python3 python3 /usr/bin/python3 || return 1
+	unpack_nova_tree python3-nova || return 1
 	wrap python3-nova <<'SCRIPT'
 lib=$root/usr/lib/$arch
 export PYTHONPATH=$root/usr/lib/python3/dist-packages
@@ -233,6 +264,8 @@ provide() {
 			apt_install "$name" "$name" /usr/bin/python3 ;;
 	python3-nova)
 		unpack_nova ;;
+	python3-nova-trixie)
+		unpack_newer_nova ;;
 	openstack)
 		unpack_openstack ;;
 	libvirt-session)
