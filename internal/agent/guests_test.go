@@ -204,7 +204,7 @@ func TestUnpinnedGuests(t *testing.T) {
 		n.wantIdle()
 	})
 	runNova(t, "a thread that libvirt leaves behind is named", automatic, func(_ *testing.T, n *novaRig) {
-		g, equip := n.buildFloating(), n.equip
+		g, equip := n.libvirt.Build(fakenode.Guest{Floats: layout.CPUs(setsBoth.Shared), Node: new(1)}), n.equip
 		n.equip = func(a *agent.Agent) {
 			equip(a)
 			a.Libvirt.Move = func(context.Context, string, string, func(cpuset.CPUSet) cpuset.CPUSet) error { return nil }

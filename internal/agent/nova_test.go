@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -221,6 +222,22 @@ func TestNovasOwnConfig(t *testing.T) {
 		r.Write("/etc/nova/nova.conf", sharedSet)
 		r.Write("/etc/systemd/system/nova-compute.service", "[Service]\nExecStart=/usr/bin/nova-compute --config-file /etc/nova/nova.conf\n")
 		r.refuse("nova-conflict", []string{"overrides " + novaFile}, toNovaFile)
+	})
+	for _, file := range []string{"/etc/systemd/system/nova-compute.service", "/etc/init.d/nova-compute"} {
+		run(t, "a script may read nova.conf last/"+file, func(_ *testing.T, r *rig) {
+			r.Write("/etc/nova/nova.conf", sharedSet)
+			r.Write(file, "[Service]\nExecStart=/etc/init.d/nova-compute systemd-start\n")
+			r.refuse("nova-conflict", []string{"/etc/nova/nova.conf, which overrides " + novaFile}, toNovaFile)
+		})
+	}
+	run(t, "a container inside a unit may get a copy of the file", func(t *testing.T, r *rig) {
+		const file = "/var/lib/openstack/nova/90-nova-cpu-pools.conf"
+		r.InstallLibvirt()
+		r.Spawn(fakenode.Process{PID: 600, Cgroup: "/system.slice/edpm_nova_compute.service/libpod-payload-1", Argv: []string{"nova-compute"}})
+		r.Write("/proc/600/root/etc/nova/nova.conf", "")
+		if result := r.apply("nova-config=" + file); result.Findings.Has("nova-conflict") || !strings.Contains(r.Read(file), "cpu_dedicated_set") {
+			t.Error(result.Findings)
+		}
 	})
 	run(t, "a pod's files are read inside the pod", func(_ *testing.T, r *rig) {
 		pod := r.addPod("nova-compute", "1")

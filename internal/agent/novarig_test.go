@@ -73,7 +73,7 @@ func wireNova(r *rig, f form) *novaRig {
 	n.settings = append(n.settings, "verify-timeout=30s")
 	r.mayLease = true
 	r.equip = func(a *agent.Agent) {
-		a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.libvirt.Move}
+		a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.libvirt.Move, Redefine: n.libvirt.Redefine}
 		a.Systemd = fakenode.SystemdWithCompute{Systemd: r.systemd, RestartCompute: func(context.Context) error {
 			n.compute.Start()
 			return nil

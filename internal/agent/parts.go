@@ -69,7 +69,7 @@ type Reach struct {
 func realReach(systemd Systemd) Reach {
 	return Reach{
 		Systemd: systemd, Healthy: change.GetHealth,
-		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move}, TellIRQBalance: irq.Tell,
+		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move, Redefine: libvirt.Redefine}, TellIRQBalance: irq.Tell,
 	}
 }
 

@@ -200,7 +200,7 @@ func (c *Cgroups) MayPin() bool { return !c.LacksCapability }
 func (c *Cgroups) Pin(tid int, cpus cpuset.CPUSet) error {
 	t := c.threads[tid]
 	if t == nil {
-		return syscall.ESRCH
+		return procfsScheduler{c.Host}.Pin(tid, cpus)
 	}
 	if t.Flags&Bound != 0 {
 		return syscall.EINVAL

@@ -1,6 +1,7 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -67,7 +68,7 @@ func (h Host) Attach(before func(step, name string) error) *host.Host {
 	attached := host.Saved(h.Root)
 	if h.Memory != nil {
 		attached.Live, attached.Disk, attached.Now = true, h.Memory, h.Now
-		attached.Scheduler = h.Memory.scheduler
+		attached.Scheduler = cmp.Or[host.Scheduler](h.Memory.scheduler, procfsScheduler{h})
 		attached.Start = func(context.Context, *exec.Cmd) ([]byte, error) { return nil, exec.ErrNotFound }
 		attached.Addresses = func() (map[string][]netip.Addr, error) {
 			return map[string][]netip.Addr{"lo": {netip.MustParseAddr("127.0.0.1")}}, nil

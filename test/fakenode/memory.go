@@ -40,7 +40,7 @@ type inode struct {
 }
 
 func newMemory(now func() time.Time) *Memory {
-	m := &Memory{now: now, scheduler: &Cgroups{}}
+	m := &Memory{now: now}
 	m.root = m.newInode(fs.ModeDir|0o755, "")
 	return m
 }

@@ -41,8 +41,6 @@ type arguments struct {
 	Args      []string          `json:"args,omitzero"`
 	Env       map[string]string `json:"env,omitzero"`
 	UUID      string            `json:"uuid,omitzero"`
-	VCPUs     map[int]string    `json:"vcpus,omitzero"`
-	Emulator  string            `json:"emulator,omitzero"`
 }
 
 func startDriver(t testing.TB) *driver {

@@ -197,7 +197,7 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 	a := agent.New(loader, log)
 	a.Program, a.Parser = "/program", &n.world.parser
 	a.Systemd = fakenode.SystemdWithCompute{Systemd: n.systemd, RestartCompute: n.restartUnit}
-	a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.moveGuest}
+	a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.libvirt.Move, Redefine: n.moveGuest}
 	a.Connect = func(kube.Credentials) (kube.API, string, error) { return api, n.name, nil }
 	a.Healthy = func(context.Context, string) error { return nil }
 	return a

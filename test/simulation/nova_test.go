@@ -182,7 +182,7 @@ func (n *node) addGuest() {
 // moveGuest is libvirt, on the agent's word.
 func (n *node) moveGuest(ctx context.Context, socket, uuid string, to func(cpuset.CPUSet) cpuset.CPUSet) error {
 	n.world.tell(n.name, "guest moved", "")
-	return n.libvirt.Move(ctx, socket, uuid, to)
+	return n.libvirt.Redefine(ctx, socket, uuid, to)
 }
 
 // guestCPUs returns where guests run, and where pinned ones would.

@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"k8s.io/utils/cpuset"
 
@@ -49,7 +51,7 @@ func (s *sighting) addNova(in Input) {
 		}
 		return cpus
 	}
-	s.nova = novaSets{dedicated: read(novaconf.DedicatedSet), shared: read(novaconf.SharedSet), legacy: read(novaconf.VCPUPinSet), managesPower: novafacts.PowersDown(c)}
+	s.nova = novaSets{dedicated: read(novaconf.DedicatedSet), shared: read(novaconf.SharedSet), legacy: read(novaconf.VCPUPinSet), managesPower: novafacts.ManagesPower(c)}
 	if !c.IsFromEnv(novaconf.DedicatedSet) || !c.IsFromEnv(novaconf.SharedSet) {
 		fault = cmp.Or(c.Fault, fault)
 	}
@@ -111,15 +113,10 @@ func (a *auditor) checkHost() {
 }
 
 func (a *auditor) checkGovernors(cpus cpuset.CPUSet) {
-	var slow []int
-	var name string
-	for _, cpu := range cpus.List() {
-		// A machine that does not scale its CPUs has no such file.
-		if governor, exists := a.Host.Get(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/cpufreq/scaling_governor", cpu)); exists && governor != "performance" {
-			slow, name = append(slow, cpu), governor
-		}
-	}
-	if list := cpuset.New(slow...).String(); list != "" {
+	governors := a.Host.Governors(cpus)
+	delete(governors, "performance")
+	for _, name := range slices.Sorted(maps.Keys(governors)) {
+		list := governors[name].String()
 		a.note(Breach{SlowGovernor, "", list, "", fmt.Sprintf("CPUs %s are for pinned guests or poll threads, and have the governor %q", list, name),
 			"Set it to performance, as TuneD's profiles for such hosts do."})
 	}

@@ -89,10 +89,10 @@ func readSlices(h *host.Host, group string) ([]string, error) {
 	return all, faults.Err()
 }
 
-// cgroupOf returns a process's cgroup, or "" if that cannot be told. In a cgroup namespace the
+// cgroupOf returns the cgroup that procfs names, or "" if that cannot be told. In a cgroup namespace the
 // kernel gives a path from the reader's own, but a slice's name says where it lies.
-func cgroupOf(p host.Process) string {
-	group, isRelative := p.Cgroup, false
+func cgroupOf(group string) string {
+	isRelative := false
 	for CgroupContains("/..", group) {
 		group, isRelative = strings.TrimPrefix(group, "/.."), true
 	}

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"path"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
 
@@ -50,4 +52,20 @@ func readCpuset(h *host.Host, file string, lists host.CPULists) (Cpuset, error) 
 		return Cpuset{}, fmt.Errorf("%s: %w", file, err)
 	}
 	return Cpuset{CPUList: cpus, Exists: true}, nil
+}
+
+// GuestCpuset returns the file with which libvirt confines a guest's thread, and its CPUs. They are none if
+// the thread has no cpuset of its own, or is in a cgroup that is not the guest's alone.
+func (p *Process) GuestCpuset(t Thread) (file string, cpus cpuset.CPUSet, err error) {
+	group, isV1, err := p.ReadCpusetCgroup(t)
+	group = cgroupOf(group)
+	if GuestCgroupOf(group) == "" {
+		return "", cpus, err
+	}
+	file = CpusetFile(group)
+	if isV1 {
+		file = CpusetFile("/cpuset" + group)
+	}
+	asked, err := readCpuset(p.census.host, file, p.census.lists)
+	return file, asked.CPUs, err
 }

@@ -62,7 +62,7 @@ func (d definition) guest(lists host.CPULists) (*Guest, error) {
 	unpinned, emulator := cpusOf(d.VCPU.pin), cpusOf(d.EmulatorPin)
 	g := &Guest{
 		Name: d.Name, UUID: d.UUID, Title: d.Nova.title(), IsNovas: d.Nova != nil || strings.HasPrefix(d.Name, novaPrefix),
-		HasNUMA: d.NUMA != nil, Memory: d.memory(),
+		VCPUCount: d.VCPU.Count, HasNUMA: d.NUMA != nil, Memory: d.memory(),
 	}
 	// Nova gives every pinned guest a NUMA topology.
 	g.IsUnpinned = g.IsNovas && !g.HasNUMA && (unpinned.List != "" || len(d.VCPUPins) == 0)

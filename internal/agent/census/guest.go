@@ -27,6 +27,7 @@ type Guest struct {
 	// VCPUs are where its virtual CPUs may run, and Helpers its other threads: the emulator's,
 	// and those for I/O. Each has a list only once.
 	VCPUs, Helpers []CPUList
+	VCPUCount      int
 	// HasNUMA says that its memory is bound to NUMA nodes. IsUnpinned says that its
 	// definition shows it to have no CPU of its own, even if it may run on only one.
 	HasNUMA, IsUnpinned bool
@@ -103,6 +104,7 @@ func (g *Guest) absorb(other Guest) {
 	if other.PID == 0 {
 		g.HasNUMA, g.IsUnpinned = g.HasNUMA || other.HasNUMA, g.IsUnpinned && other.IsUnpinned
 	}
+	g.VCPUCount = max(g.VCPUCount, other.VCPUCount)
 	g.VCPUs, g.Helpers = slices.Clip(g.VCPUs), slices.Clip(g.Helpers)
 	for _, cpus := range other.VCPUs {
 		g.place(cpus, true)

@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 )
@@ -17,6 +16,9 @@ import (
 var ErrNoHome = errors.New("found no directory with libvirt's definitions: not through a running libvirtd, and not at " + usualDefinitions)
 
 const usualDefinitions = "/etc/libvirt/qemu"
+
+// RunningDir has files for each guest that runs, so it changes when one starts, resumes or ends.
+const RunningDir = "/run/libvirt/qemu"
 
 // Home is where one installation of libvirt keeps its guests, shut-off ones too.
 type Home struct {
@@ -49,13 +51,24 @@ func DefinitionDirs() []string {
 	return dirs
 }
 
-// Changed returns when a guest was last defined or removed there, or the zero time if that cannot be told any more.
-func (home Home) Changed() time.Time {
-	info, err := home.files.Stat(home.definitions)
-	if err != nil {
-		return time.Time{}
+// GuestsStamp returns a text that changes when a guest is defined, removed, started or stopped. Homes are those that were found last.
+func GuestsStamp(h *host.Host, homes []Home) string {
+	var stamp strings.Builder
+	add := func(files *host.Host, dir string) {
+		if info, err := files.Stat(dir); err == nil {
+			fmt.Fprint(&stamp, " ", info.ModTime().UnixNano())
+		}
 	}
-	return info.ModTime()
+	add(h, RunningDir)
+	for _, dir := range DefinitionDirs() {
+		add(h, dir)
+	}
+	for _, home := range homes {
+		if home.files.Root != h.Root || !slices.Contains(DefinitionDirs(), home.definitions) {
+			add(home.files, home.definitions)
+		}
+	}
+	return stamp.String()
 }
 
 func (home Home) isSame(other Home) bool {

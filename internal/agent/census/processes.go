@@ -72,7 +72,7 @@ func (c *Census) Process(pid int) Seen[*Process] {
 			return nil, nil
 		}
 		name, nameErr := found.ReadName()
-		p := &Process{Process: found, Name: name, Group: cgroupOf(found), census: c, nameFault: nameErr}
+		p := &Process{Process: found, Name: name, Group: cgroupOf(found.Cgroup), census: c, nameFault: nameErr}
 		p.Owner = p.findOwner()
 		return p, cmp.Or(err, nameErr)
 	})

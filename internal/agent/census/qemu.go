@@ -32,6 +32,9 @@ func (p *Process) readRunning() (*Guest, error) {
 	for _, t := range threads {
 		// Without names, any thread may be a virtual CPU.
 		g.place(t.CPUList, !hasNamedVCPUs || isVCPU(t))
+		if isVCPU(t) {
+			g.VCPUCount++
+		}
 	}
 	return g, err
 }

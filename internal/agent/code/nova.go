@@ -9,8 +9,18 @@ var (
 	})
 	GuestNeedsPool = nova.add(Code{
 		Name: "guest-needs-pool", Class: Refuse, Overridable: true,
-		Meaning: "Nova has unpinned guests, and would not start without a shared set.",
-		Advice:  "Add a pool with the role vm-shared, or migrate, shelve or delete those guests.",
+		Meaning: "An unpinned guest needs more of a shared set than Nova would have: any at all, a CPU for each of its virtual CPUs, or one on each of its NUMA nodes. For the sum of all guests this is a warning.",
+		Advice:  "Give the role vm-shared those CPUs, or migrate, shelve or delete those guests.",
+	})
+	RestartStallsGuests = nova.add(Code{
+		Name: "restart-stalls-guests", Class: Refuse, Overridable: true, Shortfall: true,
+		Meaning: "Nova-compute needs a restart, and under cpu_power_management that switches off or slows down the CPUs of running guests. If only a memory split that nobody wrote needs it, this is a warning.",
+		Advice:  "Migrate or stop the pinned guests, or turn cpu_power_management off. If you allow the restart, hard-reboot those guests after it.",
+	})
+	SlowCPU = nova.add(Code{
+		Name: "slow-cpu", Class: Note,
+		Meaning: "A CPU outside Nova's dedicated set has the low governor that Nova gives to idle ones.",
+		Advice:  "Give it the governor of the other CPUs.",
 	})
 	GuestFloating = nova.add(Code{
 		Name: "guest-floating", Class: Wait, Overridable: true, Shortfall: true,

@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -72,4 +73,20 @@ func (p Process) readThread(tid int, file string, lists CPULists) (Thread, error
 		return Thread{}, fmt.Errorf("%s: %w", p.path(file), err)
 	}
 	return Thread{ID: tid, Name: strings.Clone(statusField(status, "Name")), CPUList: cpus}, nil
+}
+
+// ReadCpusetCgroup returns a thread's cgroup in the hierarchy that has the cpuset controller, and "" once the thread is gone.
+func (p Process) ReadCpusetCgroup(t Thread) (group string, isV1 bool, err error) {
+	text, err := p.readFile("task/" + strconv.Itoa(t.ID) + "/cgroup")
+	for line := range strings.Lines(text) {
+		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
+		controllers, name, _ := strings.Cut(rest, ":")
+		if slices.Contains(strings.Split(controllers, ","), "cpuset") {
+			return name, true, nil
+		}
+		if controllers == "" {
+			group = name
+		}
+	}
+	return group, false, err
 }

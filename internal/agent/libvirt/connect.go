@@ -1,5 +1,5 @@
-// Package libvirt moves the threads of a guest to other CPUs through libvirt's
-// socket, without a reboot. It keeps no connection between calls.
+// Package libvirt moves the threads of one of libvirt's guests to other CPUs,
+// without a reboot. It keeps no connection between calls.
 package libvirt
 
 import (

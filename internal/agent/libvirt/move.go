@@ -26,9 +26,20 @@ import (
 // If to leaves a thread no CPU, or names one that the host lacks, nothing is
 // changed. A guest that does not exist, or no longer does, is no error.
 func Move(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error {
+	return withGuest(ctx, socket, uuid, func(client *virt.Libvirt, id virt.UUID, hostCPUs int) error { return move(client, id, hostCPUs, to) })
+}
+
+// withGuest takes a guest that libvirt does not know for one that needs no move.
+func withGuest(ctx context.Context, socket, uuid string, do func(client *virt.Libvirt, id virt.UUID, hostCPUs int) error) error {
 	id, err := parseUUID(uuid)
 	if err == nil {
-		err = withLibvirt(ctx, socket, func(client *virt.Libvirt) error { return move(client, id, to) })
+		err = withLibvirt(ctx, socket, func(client *virt.Libvirt) error {
+			_, _, hostCPUs, err := client.NodeGetCPUMap(0, 0, 0)
+			if err != nil {
+				return fmt.Errorf("count the host's CPUs: %w", err)
+			}
+			return do(client, id, int(hostCPUs))
+		})
 	}
 	if err != nil && !virt.IsNotFound(err) {
 		return fmt.Errorf("move guest %s: %w", uuid, err)
@@ -46,11 +57,7 @@ func parseUUID(text string) (virt.UUID, error) {
 
 // move starts again if the guest was started, stopped or suspended meanwhile.
 // That can fail a call, or carry old pins to a place that was done already.
-func move(client *virt.Libvirt, id virt.UUID, to func(cpuset.CPUSet) cpuset.CPUSet) error {
-	_, _, hostCPUs, err := client.NodeGetCPUMap(0, 0, 0)
-	if err != nil {
-		return fmt.Errorf("count the host's CPUs: %w", err)
-	}
+func move(client *virt.Libvirt, id virt.UUID, hostCPUs int, to func(cpuset.CPUSet) cpuset.CPUSet) error {
 	before, err := lookUp(client, id)
 	if err != nil {
 		return err
@@ -59,7 +66,7 @@ func move(client *virt.Libvirt, id virt.UUID, to func(cpuset.CPUSet) cpuset.CPUS
 		if before.isSaved && before.domain.ID < 0 {
 			return errors.New("it is suspended, and can be moved once it has resumed")
 		}
-		result := repin(before.places(client, int(hostCPUs)), int(hostCPUs), to)
+		result := repin(before.places(client, hostCPUs), hostCPUs, to)
 		after, err := lookUp(client, id)
 		if err != nil {
 			return err

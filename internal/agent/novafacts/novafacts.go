@@ -5,6 +5,7 @@ package novafacts
 import (
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,11 +80,6 @@ func InstalledUnit(h *host.Host) systemd.Service {
 	return systemd.Service{}
 }
 
-// PowersDown reports whether Nova switches its idle dedicated CPUs off.
-func PowersDown(config novaconf.Config) bool {
-	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
-}
-
 // DefaultDir is the directory that a nova-compute reads unless its command line names others.
 const DefaultDir = "/etc/nova/nova.conf.d"
 
@@ -92,17 +88,35 @@ func IsEnabled(h *host.Host) bool { return slices.ContainsFunc(unitNames, h.Unit
 
 // NextConfig returns the config of a nova-compute that would start on the host. OwnFile is the one that the agent writes, or "".
 func NextConfig(h *host.Host, ownFile string) novaconf.Config {
-	command, err := systemd.Resolve(h, InstalledUnit(h), nil)
-	if err != nil || !runsCompute(command.Argv) {
-		// There is no unit, or it runs a script. The files beside the agent's are the likely ones.
-		dir := DefaultDir
-		if ownFile != "" {
-			dir = path.Dir(ownFile)
-		}
-		command.Argv = []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf", "--config-dir", dir}
+	unit := InstalledUnit(h)
+	command, err := systemd.Resolve(h, unit, nil)
+	if err == nil && runsCompute(command.Argv) && !isScript(h, command.Argv[0]) {
+		return novaconf.Load(h, command.Argv, command.Env, ownFile)
 	}
-	return novaconf.Load(h, command.Argv, command.Env, ownFile)
+	// The files beside the agent's are the likely ones.
+	dir := DefaultDir
+	if ownFile != "" {
+		dir = path.Dir(ownFile)
+	}
+	files := []string{"--config-file", path.Dir(dir) + "/nova.conf", "--config-file", path.Dir(dir) + "/nova-compute.conf"}
+	argv := slices.Concat(files, []string{"--config-dir", dir})
+	if len(unit.Files) > 0 || h.Exists("/etc/init.d/nova-compute") {
+		// A script starts it. Debian's and Ubuntu's name the files, which are then read last.
+		argv = slices.Concat([]string{"--config-dir", dir}, files)
+	}
+	return novaconf.Load(h, argv, command.Env, ownFile)
 }
+
+var shellLine = regexp.MustCompile(`^#!.*[/ ](ba|da)?sh\b`)
+
+// isScript tells a shell script from nova-compute itself, whose name it can have. A saved host need not have the file.
+func isScript(h *host.Host, program string) bool {
+	text, _ := h.Read(program)
+	return path.Dir(program) == "/etc/init.d" || shellLine.Match(text)
+}
+
+// HasOwnRoot reports whether the process runs in a container, as it can also inside a unit.
+func (c Compute) HasOwnRoot(h *host.Host) bool { return !c.SharesDir(h, "/") }
 
 // SharesDir reports whether the process has the host's own directory under a name, and no copy in a container.
 // For one that does not exist yet, that goes by the directory above it.

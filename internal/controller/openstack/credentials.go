@@ -138,7 +138,7 @@ func (e entry) authOptions() (gophercloud.AuthOptions, error) {
 	case a.Password == "" || a.UserID == "" && a.Username == "":
 		return gophercloud.AuthOptions{}, errors.New("auth has no credential; give username and password, or application_credential_id and application_credential_secret")
 	case a.SystemScope != "":
-		options.Scope = &gophercloud.AuthScope{System: true}
+		return gophercloud.AuthOptions{}, errors.New("auth has system_scope, which Nova does not accept; give in its place the project_name or project_id in which the user is an administrator")
 	case a.ProjectID != "":
 		options.Scope = &gophercloud.AuthScope{ProjectID: a.ProjectID}
 	case a.ProjectName != "":

@@ -29,8 +29,9 @@ func TestBadCredentialsAreExplainedWithoutQuotingThem(t *testing.T) {
 		with(good + ", interface: hunter2"):                    "write public, internal or admin",
 		with("auth: {auth_url: 'file:///hunter2'}"):            "is not Keystone's address",
 		with("auth: {auth_url: 'https://u:hunter2@keystone'}"): "is not Keystone's address",
-		with("auth: {auth_url: 'https://keystone', password: hunter2}"):             "has no credential",
-		with("auth: {auth_url: 'https://keystone', user_id: u, password: hunter2}"): "names no project",
+		with("auth: {auth_url: 'https://keystone', password: hunter2}"):                                "has no credential",
+		with("auth: {auth_url: 'https://keystone', user_id: u, password: hunter2}"):                    "names no project",
+		with("auth: {auth_url: 'https://keystone', user_id: u, password: hunter2, system_scope: all}"): "system_scope, which Nova does not accept",
 	} {
 		_, err := ParseCredentials(secretWith(clouds), "")
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -43,6 +43,9 @@ func TestMove(t *testing.T) {
 		{"guest without a definition", testTransient},
 		{"guest that changes meanwhile", testChanging},
 		{"impossible CPUs", testImpossible},
+		{"migration after a move", testMigration},
+		{"pins of an earlier move", testEarlierPins},
+		{"guest that is deleted meanwhile", testRedefinedMeanwhile},
 		{"libvirtd hangs", testHang},
 	} {
 		t.Run(story.name, func(t *testing.T) { story.run(t, d) })

@@ -161,7 +161,7 @@ func (n *agentNode) newAgent(ctx context.Context, kubeconfig string) *agent.Agen
 	// Without a version, status would take it for an old agent in one of the DaemonSet's pods, which never run here.
 	a.Version = "test"
 	a.Program, a.Healthy = "/program", func(context.Context, string) error { return nil }
-	a.Libvirt = nova.Libvirt{Ping: func(context.Context, string) error { return nil }, Move: n.Move}
+	a.Libvirt = nova.Libvirt{Ping: func(context.Context, string) error { return nil }, Redefine: n.Redefine}
 	a.Systemd = fakenode.SystemdWithCompute{Systemd: n.systemd, RestartCompute: func(context.Context) error {
 		// A job of systemd's outlives the agent, and a simple service has started as soon as it has a process.
 		if err := n.restartUnit(t.Context()); err != nil {

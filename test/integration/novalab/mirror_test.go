@@ -90,7 +90,7 @@ func testConcurrentReader(t *testing.T, cloud *novalab.Cloud) {
 	moves.Go(func() error {
 		defer finish()
 		for i := range 20 {
-			if err := c.Move(ctx, "", guest.UUID, func(cpuset.CPUSet) cpuset.CPUSet { return cpuset.New(4 + i%4) }); err != nil {
+			if err := c.Redefine(ctx, "", guest.UUID, func(cpuset.CPUSet) cpuset.CPUSet { return cpuset.New(4 + i%4) }); err != nil {
 				return err
 			}
 		}
@@ -110,25 +110,21 @@ func testConcurrentReader(t *testing.T, cloud *novalab.Cloud) {
 func testMove(t *testing.T, cloud *novalab.Cloud) {
 	c := startHost(t, cloud, "move", "2", "4-7")
 	floater := c.boot(floating)
-	sharer := c.boot(novalab.Flavor{Pinned: true, Emulator: novalab.Share})
 	before, _ := qemuOf(t, c.node, floater)
 
 	shrink := func(now cpuset.CPUSet) cpuset.CPUSet { return now.Difference(cpuset.New(4, 5)) }
-	for _, uuid := range []string{floater.UUID, sharer.UUID, "00000000-0000-4000-8000-000000000000"} {
-		check(t, c.Move(t.Context(), "", uuid, shrink))
+	for _, uuid := range []string{floater.UUID, "00000000-0000-4000-8000-000000000000"} {
+		check(t, c.Redefine(t.Context(), "", uuid, shrink))
 	}
 	wantThreads(t, c.node, floater, "qemu-system-x86 6-7", "IO mon_iothread 6-7", "CPU 0/KVM 6-7", "CPU 1/KVM 6-7")
-	wantThreads(t, c.node, sharer, "qemu-system-x86 6-7", "IO mon_iothread 6-7", "CPU 0/KVM 2")
 	if after, _ := qemuOf(t, c.node, floater); after.ID() != before.ID() {
 		t.Errorf("the move replaced the process %s with %s", before.ID(), after.ID())
 	}
 	text := c.node.Read(wantDefinition(t, c.node, novalab.LibvirtDefinitions, floater))
-	for _, want := range []string{`<vcpu cpuset="4-7">`, `<vcpupin vcpu="1" cpuset="6-7"/>`, `<emulatorpin cpuset="6-7"/>`} {
-		if !strings.Contains(text, want) {
-			t.Errorf("the definition lacks %s:\n%s", want, text)
-		}
+	if !strings.Contains(text, `<vcpu cpuset="6-7">`) {
+		t.Errorf("the definition lacks the new cpuset:\n%s", text)
 	}
-	wantError(t, c.Move(t.Context(), "", floater.UUID, func(cpuset.CPUSet) cpuset.CPUSet { return cpuset.New() }), floater.UUID)
+	wantError(t, c.Redefine(t.Context(), "", floater.UUID, func(cpuset.CPUSet) cpuset.CPUSet { return cpuset.New() }), floater.UUID)
 
 	t.Log("Nova knows nothing of a move, so a hard reboot undoes it.")
 	check(t, floater.HardReboot(t.Context()))

@@ -46,5 +46,5 @@ class Controls:
     def domains(self, host):
         return self._hypervisors[host].domains()
 
-    def pin(self, host, uuid, vcpus, emulator=""):
-        self._hypervisors[host].pin(uuid, vcpus, emulator)
+    def set_cpuset(self, host, uuid, cpus):
+        self._hypervisors[host].set_cpuset(uuid, cpus)

@@ -2,6 +2,7 @@
 
 from lxml import etree
 from nova.tests.fixtures import libvirt as fake
+from nova.virt import hardware
 
 
 class Hypervisor(fake.Connection):
@@ -32,24 +33,9 @@ class Hypervisor(fake.Connection):
         ids = {domain.name(): id for id, domain in self._running_vms.items()}
         return [{"xml": domain.definition, "id": ids.get(name, 0)} for name, domain in self._vms.items()]
 
-    def pin(self, uuid, vcpus, emulator):
-        """Edits cputune as libvirt does, which leaves vcpu/@cpuset as it was."""
-        pins = [("vcpupin", {"vcpu": vcpu}, cpus) for vcpu, cpus in vcpus.items() if cpus]
-        if emulator:
-            pins.append(("emulatorpin", {}, emulator))
-        if not pins:
-            return
+    def set_cpuset(self, uuid, cpus):
         domain = self.lookupByUUIDString(uuid)
         root = etree.fromstring(domain.definition)
-        for tag, attributes, cpus in pins:
-            child(child(root, "cputune"), tag, **attributes).set("cpuset", cpus)
-        etree.indent(root)
-        domain.definition = etree.tostring(root, encoding="unicode") + "\n"
-
-
-def child(parent, tag, **attributes):
-    """Returns the element with this tag and these attributes, added if need be."""
-    for element in parent.iterchildren(tag):
-        if all(element.get(name) == value for name, value in attributes.items()):
-            return element
-    return etree.SubElement(parent, tag, attributes)
+        root.find("vcpu").set("cpuset", hardware.format_cpu_spec(cpus))
+        domain.definition = etree.tostring(root, encoding="unicode") + "
+"

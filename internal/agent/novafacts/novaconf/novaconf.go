@@ -24,7 +24,10 @@ var (
 	VCPUPinSet       = Option{defaultSection, "vcpu_pin_set"}
 	ReservedHostCPUs = Option{defaultSection, "reserved_host_cpus"}
 	ComputeDriver    = Option{defaultSection, "compute_driver"}
+	CPURatio         = Option{defaultSection, "cpu_allocation_ratio"}
 	PowerManagement  = Option{"libvirt", "cpu_power_management"}
+	PowerStrategy    = Option{"libvirt", "cpu_power_management_strategy"}
+	LowGovernor      = Option{"libvirt", "cpu_power_governor_low"}
 )
 
 // The options that bear on its memory. The value of ReservedPages has a line for each time that the last file gives it.
@@ -35,7 +38,7 @@ var (
 )
 
 var options = []Option{
-	DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, PowerManagement,
+	DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, CPURatio, PowerManagement, PowerStrategy, LowGovernor,
 	ReservedMemory, ReservedPages, RAMRatio,
 }
 

@@ -156,11 +156,11 @@ func (o *Observed) hasReadItsFiles(c compute) bool {
 	} else if !root.Live {
 		return !o.was.Unsettled || len(files) == 0
 	}
-	return !root.Live || !root.ChangedSince(c.readItsFilesBy(), files...)
+	return !root.Live || !root.ChangedSince(o.readItsFilesBy(c), files...)
 }
 
-func (c compute) readItsFilesBy() time.Time {
-	if c.Unit == "" {
+func (o *Observed) readItsFilesBy(c compute) time.Time {
+	if o.mayHaveCopy(c) {
 		return c.Started().Add(entryScriptTime)
 	}
 	return c.Started()
@@ -173,7 +173,7 @@ func (o *Observed) hasReadMemoryOptions(c compute) bool {
 		return false
 	}
 	files := slices.Concat(c.Config.Deciding(novaconf.ReservedMemory), c.Config.Deciding(novaconf.RAMRatio))
-	return !root.Live || !root.ChangedSince(c.readItsFilesBy(), files...)
+	return !root.Live || !root.ChangedSince(o.readItsFilesBy(c), files...)
 }
 
 // noteComputes remembers the processes. One that has other sets than are offered
@@ -184,7 +184,7 @@ func (o *Observed) noteComputes() {
 	}
 	o.record.Computes = recordsOf(o.computes)
 	if config := o.computes[0].Config; config.Fault == nil {
-		o.record.PowersDown = new(novafacts.PowersDown(config))
+		o.record.PowersDown, o.record.Site = new(novafacts.SwitchesOff(config)), o.siteOf(config)
 	}
 	if !o.hasOffered() || o.offered.isEmpty() || o.runsWithOffered() {
 		return
@@ -270,6 +270,9 @@ func (o *Observed) checkComputes() finding.List {
 		case o.fileName == "" && !c.Config.IsFromEnv(novaconf.DedicatedSet):
 			found = append(found, code.CPUsPromisedTwice.Warning("nova-compute does not get the Node's CPU sets, and may put guests on other CPUs: "+name,
 				wireSets))
+		case !o.isAutomatic() && len(o.wouldStall()) > 0:
+			found = append(found, code.RestartStallsGuests.Warning("nova-compute needs a restart for its settings, but "+o.describeStall(),
+				"Migrate or stop those guests before you restart it."))
 		case !o.isAutomatic():
 			what := "CPU sets than the pools give"
 			if c.isKnown && c.sets.hasSameCPUs(o.offered) {

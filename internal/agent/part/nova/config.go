@@ -20,7 +20,7 @@ func (o *Observed) usable(pools cpupool.Pools) sets {
 	s, stays := setsOf(pools), o.Topology.Online
 	isManagedByNova := o.record.PowersDown
 	if o.config != nil && o.config.Fault == nil {
-		isManagedByNova = new(novafacts.PowersDown(*o.config))
+		isManagedByNova = new(novafacts.SwitchesOff(*o.config))
 	}
 	switch {
 	case isManagedByNova == nil:
@@ -46,8 +46,9 @@ func (o *Observed) checkConfig(s sets) finding.List {
 				"Remove the key. If nova-compute must restart for that, as a pod does, give it cpu_dedicated_set and cpu_shared_set in its place."))
 		}
 	}
+	found = append(found, o.checkPowerStart(s)...)
 	// A container may get a copy of the file under another name, so only a restart can tell.
-	if o.fileName == "" || len(o.computes) > 0 && o.computes[0].Unit == "" {
+	if o.fileName == "" || len(o.computes) > 0 && o.mayHaveCopy(o.computes[0]) {
 		return found
 	}
 	if o.config.Fault != nil {
@@ -70,4 +71,23 @@ func (o *Observed) checkConfig(s sets) finding.List {
 
 func (o *Observed) overridden(option novaconf.Option, file string) finding.Finding {
 	return conflict(fmt.Sprintf("nova-compute takes %s from %s, which overrides %s", option.Key, o.config.Get(option).Source, file), "Remove it there.")
+}
+
+// mayHaveCopy reports whether a process is not a unit's with the host's own files.
+func (o *Observed) mayHaveCopy(c compute) bool { return c.Unit == "" || c.HasOwnRoot(o.Host) }
+
+// checkSlice finds CPUs to which libvirt could pin no guest. That stops a change only if Nova does not have them yet.
+func (o *Observed) checkSlice(s sets) finding.List {
+	// The kernel has no such file unless the slice has a cpuset.
+	allowed, _ := o.Census.Asked("/machine.slice").Get()
+	beyond := s.all().Difference(allowed.CPUs)
+	if allowed.CPUs.IsEmpty() || beyond.IsEmpty() {
+		return nil
+	}
+	f := conflict(fmt.Sprintf("Nova is to have CPUs %s, and no guest can start there, because machine.slice is confined to %s", beyond, allowed.CPUs),
+		"Find its AllowedCPUs with systemctl cat machine.slice, and add those CPUs or remove the setting.")
+	if beyond.IsSubsetOf(o.offered.all()) {
+		return code.AsWarnings(f)
+	}
+	return finding.List{f}
 }

@@ -24,6 +24,9 @@ type guest struct {
 	floats census.CPUList
 	// needsShared says that Nova counts some of its virtual CPUs as VCPU.
 	needsShared bool
+	// unpinned is the number of those, and nodes are the NUMA nodes to whose shared CPUs they are tied.
+	unpinned int
+	nodes    map[int]cpuset.CPUSet
 }
 
 func (o *Observed) guests() []guest {
@@ -88,6 +91,9 @@ func (o *Observed) classify(found census.Guest, known sets, online func(census.C
 		if !l.CPUs.IsSubsetOf(g.pins) {
 			floats, g.needsShared = append(floats, online(l)), true
 		}
+	}
+	if g.needsShared && g.IsNovas {
+		g.unpinned, g.nodes = g.VCPUCount-(len(g.VCPUs)-len(floats)), o.nodesOf(g, census.Union(floats...))
 	}
 	for _, l := range g.Helpers {
 		switch isPinned := !g.pins.IsEmpty(); {
@@ -176,11 +182,6 @@ func (o *Observed) strays() []guest {
 	return o.floatingOutside(o.offered.shared)
 }
 
-// suits reports whether Nova works with these sets while it has the guest.
-func (s sets) suits(g guest) bool {
-	return !g.IsNovas || g.pins.IsSubsetOf(s.dedicated) && (!g.needsShared || !s.shared.IsEmpty())
-}
-
 // describe names guests as Nova does, each with those of its CPUs that matter.
 func describe(guests []guest, cpusOf func(guest) cpuset.CPUSet) string {
 	return describeWith(guests, func(g guest) string {
@@ -240,20 +241,6 @@ func (o *Observed) guestsUnknown(what string) finding.Finding {
 		unknown.Severity = finding.SeverityWarning
 	}
 	return unknown
-}
-
-// startFaults returns the guests that keep nova-compute from starting with these sets. Pinned
-// guests are left to checkPins.
-func (o *Observed) startFaults(s sets) []guest {
-	if !s.shared.IsEmpty() || !o.isManaged() || s.union(o.offered).isEmpty() || o.isCalm && s.hasSameCPUs(o.offered) {
-		return nil
-	}
-	return o.guestsThat(func(g guest) bool { return g.needsShared })
-}
-
-func needsPool(guests []guest, when, remedy string) finding.Finding {
-	return code.GuestNeedsPool.Error(
-		when+"Nova would have no shared CPUs, and nova-compute does not start like that while it has unpinned guests: "+describe(guests, noCPUs), remedy)
 }
 
 // floating describes the guests that float over some CPUs which are no longer shared.

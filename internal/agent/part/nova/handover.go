@@ -119,6 +119,8 @@ func (o *Observed) insideTurn() (nodeapi.HandoverStep, []plan.Step) {
 		return only(nodeapi.StepVerify, o.failStep(o.describeSlip()))
 	case len(o.slipped()) > 0 && !h.HasFailed:
 		return only(nodeapi.StepVerify, o.restoreStep(o.restorable()))
+	case o.awaitsRestart() && !h.HasFailed && len(o.wouldStall()) > 0:
+		return only(nodeapi.StepVerify, o.failStep("a guest has started in the meantime, and "+o.describeStall()))
 	case o.complaint != "":
 		return only(nodeapi.StepVerify, o.failStep(o.complaint))
 	case o.isOverdue:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -19,8 +20,9 @@ import (
 // Libvirt reaches the host's libvirt at a socket.
 type Libvirt struct {
 	Ping func(ctx context.Context, socket string) error
-	// Move gives each thread of a guest the CPUs that to returns for its present ones.
-	Move func(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error
+	// Move pins each thread of a guest to the CPUs that to returns for its present ones. Redefine changes only
+	// the guest's stored definition, and adds no pin.
+	Move, Redefine func(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error
 }
 
 // libvirtTimeout bounds the calls for one guest.
@@ -31,7 +33,7 @@ const libvirtTimeout = 30 * time.Second
 // could be, pinned is never touched.
 func (o *Observed) mayMove(g guest) bool {
 	couldBePinned := !g.IsUnpinned && slices.ContainsFunc(g.VCPUs, func(l census.CPUList) bool { return l.CPUs.Size() == 1 })
-	return o.isAutomatic() && g.IsNovas && g.PID != 0 && g.UUID != "" && g.pins.IsEmpty() && !couldBePinned &&
+	return o.isAutomatic() && o.Host.Live && g.IsNovas && g.PID != 0 && g.UUID != "" && g.pins.IsEmpty() && !couldBePinned &&
 		!slices.ContainsFunc(g.VCPUs, func(l census.CPUList) bool { return o.place(g, l.CPUs, o.offered.shared).IsEmpty() })
 }
 
@@ -82,9 +84,7 @@ func (o *Observed) moveSteps() []plan.Step {
 func (o *Observed) move(ctx context.Context, guests []guest) error {
 	var first error
 	for _, g := range guests {
-		limited, cancel := context.WithTimeout(ctx, libvirtTimeout)
-		err := o.part.Libvirt.Move(limited, o.socket(), g.UUID, func(now cpuset.CPUSet) cpuset.CPUSet { return o.destination(g, now) })
-		cancel()
+		err := o.moveGuest(ctx, g)
 		if errors.Is(err, context.DeadlineExceeded) {
 			// A libvirt that hangs would do so for each of them.
 			return moveFailed(err)
@@ -101,6 +101,25 @@ func (o *Observed) move(ctx context.Context, guests []guest) error {
 		o.Log.Info("moved a guest onto the shared set", "uuid", g.UUID, "cpus", o.offered.shared.String())
 	}
 	return first
+}
+
+// moveGuest leaves the guest with what Nova rewrites at a migration: pins if it has a NUMA topology, and otherwise none.
+func (o *Observed) moveGuest(ctx context.Context, g guest) error {
+	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)
+	defer cancel()
+	to := func(now cpuset.CPUSet) cpuset.CPUSet { return o.destination(g, now) }
+	if g.HasNUMA {
+		return o.part.Libvirt.Move(ctx, o.socket(), g.UUID, to)
+	}
+	// Its threads follow at once, and do not wait for libvirt. The definition holds its CPUs until that has changed too.
+	process, err := o.Census.Again().Process(g.PID).Get()
+	if process != nil && err == nil && slices.Contains(process.Argv(), g.UUID) {
+		err = libvirt.MoveThreads(o.Host, process, to)
+	}
+	if err != nil {
+		return fmt.Errorf("move guest %s: %w", g.UUID, err)
+	}
+	return o.part.Libvirt.Redefine(ctx, o.socket(), g.UUID, to)
 }
 
 // checkMoved looks at the threads themselves, since libvirt reports no error for one that it leaves behind.
@@ -137,8 +156,8 @@ func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error
 }
 
 func moveFailed(err error) finding.Finding {
-	return code.GuestMoveFailed.Error("cannot move floating guests through libvirt: "+err.Error(),
-		"Check that libvirt runs, and has its socket in the host's /run/libvirt. The daemon tries again.")
+	return code.GuestMoveFailed.Error("cannot move floating guests: "+err.Error(),
+		"Check that libvirt has its socket in the host's /run/libvirt, and that the agent has this version's systemd unit. The daemon tries again.")
 }
 
 // socket returns the local name of the socket of libvirt's QEMU daemon, or of the one daemon that older hosts have.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -178,15 +179,7 @@ func (o *Observed) fingerprint() string {
 	if o.Want != nil {
 		text += o.Want.Record.Revision
 	}
-	for _, dir := range census.DefinitionDirs() {
-		if info, err := o.Host.Stat(dir); err == nil {
-			text += fmt.Sprint(" ", info.ModTime().UnixNano())
-		}
-	}
-	for _, home := range o.part.homes {
-		text += fmt.Sprint(" ", home.Changed().UnixNano())
-	}
-	return text
+	return text + census.GuestsStamp(o.Host, o.part.homes)
 }
 
 // readConfig returns the config of the nova-compute that runs, or else of one that would start on the host.
@@ -215,6 +208,10 @@ func (o *Observed) annotation() string {
 // Status implements plan.Observed.
 func (o *Observed) Status() plan.Status {
 	status := plan.Status{Handover: new(o.handover()), Watch: o.watch}
+	if o.hasOffered() && o.isAutomatic() {
+		// A guest that was moved resumes on its earlier CPUs.
+		status.Watch = append(slices.Clip(o.watch), census.RunningDir+"/")
+	}
 	if failed := o.record.Failed; failed != nil && failed.Stuck != "" && o.isManaged() {
 		status.Outage = finding.List{failed.Finding()}
 	}

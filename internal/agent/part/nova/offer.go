@@ -134,7 +134,7 @@ func (o *Observed) slipped() []guest {
 	}
 	overrides := o.Settings.Override
 	return o.guestsThat(func(g guest) bool {
-		isAccepted := overrides.Has(code.GuestPinned) && !g.pins.IsEmpty() || overrides.Has(code.GuestNeedsPool) && g.pins.IsEmpty()
+		isAccepted := overrides.Has(code.GuestPinned) && !g.pins.IsEmpty() || overrides.Has(code.GuestNeedsPool) && g.pins.IsSubsetOf(o.offered.dedicated)
 		// Without sets, Nova takes any guest.
 		return !isAccepted && !o.offered.suits(g) && (earlier.suits(g) || o.before.isEmpty())
 	})

@@ -41,7 +41,7 @@ func (o *Observed) planSets(want *layout.Layout) plan.Proposal {
 		return p
 	}
 	r, faults := o.route(want), o.checkFile()
-	p.Findings = slices.Concat(p.Findings, o.checkRoute(r), o.checkOffline(), o.checkComputes(), o.checkFailure(r), faults)
+	p.Findings = slices.Concat(p.Findings, o.checkRoute(r), o.checkStall(r), o.checkSlowCPUs(r.wanted), o.checkOffline(), o.checkComputes(), o.checkFailure(r), faults)
 	if o.record.Handover == nil {
 		p.Steps = o.repairs()
 	}
@@ -84,12 +84,18 @@ type route struct {
 	// split is that of the layout, or nil. IsWritten says that the settings ask for it.
 	split     *ram.Split
 	isWritten bool
+	// sparesGuests says that wanted lacks the split's settings, because a restart for them would stall guests.
+	sparesGuests bool
 }
 
 func (o *Observed) route(want *layout.Layout) route {
 	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(o.memoryFor(want)), split: want.Memory, isWritten: !want.MemoryIsDerived}
 	if o.sparesRestart(r.wanted) {
 		r.wanted = o.offered
+	}
+	if !r.isWritten && r.wanted.hasSameCPUs(o.offered) && !r.wanted.equals(o.offered) && !o.hasAlready(r.wanted) && len(o.wouldStall()) > 0 {
+		// A split that nobody wrote must not hold the CPUs up.
+		r.wanted, r.sparesGuests = o.offered, true
 	}
 	if gained := r.wanted.dedicated.Difference(o.offered.dedicated); !gained.IsEmpty() && !o.offered.isEmpty() && !o.Settings.Override.Has(code.GuestFloating) {
 		confined := o.guestsThat(func(g guest) bool { return !o.isUnconfined(g) })
@@ -121,7 +127,7 @@ func (o *Observed) route(want *layout.Layout) route {
 func (o *Observed) checkRoute(r route) finding.List {
 	var found finding.List
 	if !r.wanted.isEmpty() {
-		found = o.checkConfig(r.wanted)
+		found = slices.Concat(o.checkConfig(r.wanted), o.checkSlice(r.wanted))
 	}
 	if r.shrinks && !r.via.isEmpty() {
 		found = code.Join(found, o.checkConfig(r.via))
@@ -130,12 +136,7 @@ func (o *Observed) checkRoute(r route) finding.List {
 		// A split that nobody wrote must not hold the CPUs up.
 		found = append(found, o.checkMemoryConfig(r.wanted)...)
 	}
-	if guests := o.startFaults(r.wanted); len(guests) > 0 {
-		found = append(found, needsPool(guests, "", "Add a pool with the role vm-shared, or migrate, shelve or delete those guests."))
-	} else if guests := o.startFaults(r.via); r.shrinks && len(guests) > 0 {
-		found = append(found, needsPool(guests, "halfway through the change ",
-			"Make the change in two edits: first add the new CPUs to the vm-shared pool, and then take the old ones away."))
-	}
+	found = append(found, o.checkShared(r)...)
 	if !r.shrinks && !r.grows {
 		return code.AsWarnings(found...)
 	}

@@ -96,6 +96,11 @@ func (o *Observed) owesRestart() bool {
 	return o.restartsFor(o.offered) || o.isAutomatic() && o.record.Handover.HasFailed && !o.annotates
 }
 
+// awaitsRestart reports whether the open handover has offered sets, and has yet to make its restart for them.
+func (o *Observed) awaitsRestart() bool {
+	return o.was.Unsettled && o.owesRestart() && !o.runsWithOffered() && !o.hasRestarted()
+}
+
 // hasRestarted reports whether the restart with the offered sets was made, or asked for.
 func (o *Observed) hasRestarted() bool {
 	restart := o.record.Handover.Restart
@@ -119,6 +124,8 @@ func (o *Observed) restartStep() plan.Step {
 		step = o.awaitController("replace the nova-compute pod")
 	case o.hasRestarted():
 		step = awaitNova("nova: come back", fmt.Sprintf("waiting for nova-compute to start with its settings (%s)", o.offered))
+	case len(o.wouldStall()) > 0:
+		step = plan.Step{ID: "nova: restart", Awaits: new(code.RestartStallsGuests.Error("waiting to restart nova-compute: "+o.describeStall(), avoidStall))}
 	}
 	step.Summary = "restart " + cmp.Or(o.unitToRestart(), "nova-compute's pod")
 	step.Frees, step.Keeps = o.leaving(), o.keeps(o.offered)
