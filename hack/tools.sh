@@ -306,7 +306,7 @@ expand() {
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)
 			expand ip controlplane kubelet-{1.29.4,1.32.3,$kubernetes} kubeadm-$kubernetes
-			expand cni-{ptp,host-local,loopback} busybox debootstrap mkfs.ext4 qemu-system-x86_64 ;;
+			expand cni-{ptp,host-local,loopback} busybox debootstrap mkfs.ext4 qemu-system-x86_64 prometheus ;;
 		*) echo "$name" ;;
 		esac
 	done

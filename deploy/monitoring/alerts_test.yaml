@@ -419,3 +419,62 @@ tests:
       exp_annotations:
         summary: "The handover of Nova's CPUs on stuck has not ended in half an hour."
         runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
+
+- name: a NUMA node that fills under a bound guest, and one that fills without any
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_numa_ordinary_bytes{node="a", numa_node="0"}', values: 1000x9}
+  - {series: 'kubelet_cpu_agent_numa_ordinary_bytes{node="a", numa_node="1"}', values: 1000x9}
+  - {series: 'kubelet_cpu_agent_numa_headroom_bytes{node="a", numa_node="0"}', values: 1x9}
+  - {series: 'kubelet_cpu_agent_numa_headroom_bytes{node="a", numa_node="1"}', values: 25x3 15x5}
+  - {series: 'kubelet_cpu_agent_numa_bound_guests{node="a", numa_node="0"}', values: 0x9}
+  - {series: 'kubelet_cpu_agent_numa_bound_guests{node="a", numa_node="1"}', values: 2x9}
+  alert_rule_test:
+  - alertname: NovaNUMAHeadroomLow
+    eval_time: 3m
+    exp_alerts: []
+  - alertname: NovaNUMAHeadroomLow
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {node: a, numa_node: "1", severity: warning}
+      exp_annotations:
+        summary: "NUMA node 1 of a is running out of the memory that its guests were promised."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novanumaheadroomlow
+
+- name: a guest that is killed, and one that was before the agent came
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_guest_oom_kills_total{node="now"}', values: 0x4 1x80}
+  - {series: 'kubelet_cpu_agent_guest_oom_kills_total{node="once"}', values: 2x85}
+  alert_rule_test:
+  - alertname: NovaGuestKilled
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {node: now, severity: critical}
+      exp_annotations:
+        summary: "The kernel has killed a guest on now for lack of memory."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaguestkilled
+  - alertname: NovaGuestKilled
+    eval_time: 70m
+    exp_alerts: []
+
+- name: a host that outgrows its share, one that fits, and one without a split
+  interval: 1m
+  input_series:
+  - {series: 'kubelet_cpu_agent_host_memory_used_bytes{node="large"}', values: 96x20}
+  - {series: 'kubelet_cpu_agent_memory_bytes{node="large", share="platform"}', values: 100x20}
+  - {series: 'kubelet_cpu_agent_memory_bytes{node="large", share="vm"}', values: 900x20}
+  - {series: 'kubelet_cpu_agent_host_memory_used_bytes{node="fits"}', values: 94x20}
+  - {series: 'kubelet_cpu_agent_memory_bytes{node="fits", share="platform"}', values: 100x20}
+  - {series: 'kubelet_cpu_agent_host_memory_used_bytes{node="off"}', values: 500x20}
+  alert_rule_test:
+  - alertname: KubeletCPUAgentHostOutgrowsShare
+    eval_time: 14m
+    exp_alerts: []
+  - alertname: KubeletCPUAgentHostOutgrowsShare
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {node: large, severity: warning}
+      exp_annotations:
+        summary: "The host's own processes on large use their whole share of memory."
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagenthostoutgrowsshare

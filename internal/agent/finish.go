@@ -47,7 +47,7 @@ func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.
 	o := &outcome.Outcome{
 		Settings: r.settings, Observed: true, Topology: last.snapshot.Topology, Layout: last.shown, Revision: last.revision(),
 		Before: first.kubelet, After: last.describe(), Planned: first.planned,
-		Handover: last.handover(), Isolation: last.status.Isolation, Restart: r.restart, Unfinished: r.standing().Open != nil,
+		Handover: last.handover(), Isolation: last.status.Isolation, Memory: last.status.Memory, Restart: r.restart, Unfinished: r.standing().Open != nil,
 		Steps: inWords(steps), Findings: r.Settings.Spell(code.Join(r.found, last.plan.Findings)),
 	}
 	if left := inWords(last.plan.Steps); len(left) > 0 {

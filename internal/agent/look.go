@@ -129,8 +129,9 @@ func (r *round) aim(v view) view {
 		CallsForSplit: func() bool {
 			return slices.ContainsFunc(r.parts, func(p plan.Opened) bool { return p.CallsForSplit(s) })
 		},
-		Demand:  func() ram.Demand { return r.demand(s) },
-		Applied: s.Applied, Machine: r.store.Machine, Derived: r.store.DerivedMemory, Profile: r.store.Node.Profile,
+		ClaimedPages: func() nodeapi.HugePages { return r.claimedPages(s) },
+		Demand:       func() ram.Demand { return r.demand(s) },
+		Applied:      s.Applied, Machine: r.store.Machine, Derived: r.store.DerivedMemory, Profile: r.store.Node.Profile,
 	}
 	v.goal = plan.Goal{Last: layout.Last(in, r.standing().Isolation), Unknown: true}
 	found := k.Findings
@@ -159,6 +160,14 @@ func (r *round) demand(s *plan.Snapshot) ram.Demand {
 	var all ram.Demand
 	for _, part := range r.parts {
 		all = all.Join(part.Demand(s))
+	}
+	return all
+}
+
+func (r *round) claimedPages(s *plan.Snapshot) nodeapi.HugePages {
+	var all nodeapi.HugePages
+	for _, part := range r.parts {
+		all = ram.Most(all, part.ClaimedPages(s))
 	}
 	return all
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/oomscore"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/podlimit"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/vswitch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -41,6 +42,7 @@ func BuiltInParts(a *Agent) []plan.Registered {
 		plan.Register(&kthread.Part{}),
 		plan.Register(irq.Part{Tell: a.TellIRQBalance}),
 		plan.Register(podlimit.Part{Systemd: cgroups}),
+		plan.Register(&oomscore.Part{}),
 		plan.Register(&vswitch.Part{}),
 		plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),
 	}

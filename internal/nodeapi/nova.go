@@ -37,6 +37,8 @@ type NovaMemory struct {
 	ReservedMB int64 `json:"reservedHostMemoryMB,omitempty"`
 	// ReservedPages holds the values of reserved_huge_pages, as HugePages.String joins them.
 	ReservedPages string `json:"reservedHugePages,omitempty"`
+	// ReservedCells holds more of them, for the small pages that each NUMA node keeps from guests that are bound to it.
+	ReservedCells string `json:"reservedCellPages,omitempty"`
 	// CapsRatio sets ram_allocation_ratio to 1.0. A higher one multiplies the guests' share, and without
 	// the option Placement keeps its own, which is 1.5 for a host that registered under Nova Zed or earlier.
 	CapsRatio bool `json:"capsRAMRatio,omitempty"`
@@ -51,10 +53,15 @@ func (m NovaMemory) Conf() string {
 	if m.CapsRatio {
 		lines = append(lines, "ram_allocation_ratio = 1.0")
 	}
-	for _, value := range strings.Fields(m.ReservedPages) {
+	for _, value := range m.PageValues() {
 		lines = append(lines, "reserved_huge_pages = "+value)
 	}
 	return strings.Join(lines, "\n") + "\n"
+}
+
+// PageValues returns all values of reserved_huge_pages.
+func (m NovaMemory) PageValues() []string {
+	return strings.Fields(m.ReservedCells + " " + m.ReservedPages)
 }
 
 // PagePool is the huge pages of one size on one NUMA node.

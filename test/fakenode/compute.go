@@ -92,6 +92,8 @@ func (c *Compute) OfferedMemory() nodeapi.NovaMemory {
 	for _, match := range memoryInFile.FindAllStringSubmatch(c.readFiles(), -1) {
 		if match[1] == "host_memory_mb" {
 			memory.ReservedMB, _ = strconv.ParseInt(match[2], 10, 64)
+		} else if strings.Contains(match[2], "size:4,") {
+			memory.ReservedCells = strings.TrimSpace(memory.ReservedCells + " " + match[2])
 		} else {
 			memory.ReservedPages = strings.TrimSpace(memory.ReservedPages + " " + match[2])
 		}

@@ -113,3 +113,26 @@ func (h Host) startMemoryManager(c *kubeletcfg.Config) bool {
 func (h Host) PinMemory(uid types.UID) {
 	h.Write(MemoryCheckpoint, fmt.Sprintf(`%s,"entries":{"%s":{"main":[]}}}`, strings.TrimSuffix(h.Read(MemoryCheckpoint), "}"), uid))
 }
+
+// SetSpare shows what a NUMA node has free and in its cache, beside some files in tmpfs.
+func (h Host) SetSpare(node int, free, cache ram.Bytes) {
+	h.Write(fmt.Sprintf("/sys/devices/system/node/node%d/meminfo", node), fmt.Sprintf(
+		"Node %d MemTotal: %d kB\nNode %[1]d MemFree: %[3]d kB\nNode %[1]d Inactive(file): %[4]d kB\nNode %[1]d FilePages: %[5]d kB\n",
+		node, h.ram.perNode()/ram.KiB, free/ram.KiB, cache/ram.KiB, (cache+ram.GiB)/ram.KiB))
+}
+
+// Touch shows how much memory a process has touched.
+func (h Host) Touch(pid int, amount ram.Bytes) {
+	name := fmt.Sprintf("/proc/%d/status", pid)
+	h.Write(name, fmt.Sprintf("RssAnon:\t%d kB\n%s", amount/ram.KiB, h.Read(name)))
+}
+
+// SetOOMScore sets a process's oom_score_adj.
+func (h Host) SetOOMScore(pid, score int) {
+	h.Write(fmt.Sprintf("/proc/%d/oom_score_adj", pid), fmt.Sprintln(score))
+}
+
+// OOMScore returns that.
+func (h Host) OOMScore(pid int) string {
+	return strings.TrimSpace(h.Read(fmt.Sprintf("/proc/%d/oom_score_adj", pid)))
+}

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"encoding/binary"
 	"fmt"
 	"testing"
 )
@@ -35,4 +36,50 @@ func (n *Node) StartGuest(t testing.TB, cpu int) string {
 	uuid := n.DefineGuest(t, cpu)
 	n.Run(t, "virsh autostart "+uuid+"; virsh start "+uuid)
 	return uuid
+}
+
+// greedyDomain is bound to NUMA node 1, and boots a program that touches its memory.
+const greedyDomain = `<domain type='qemu'>
+  <name>instance-greedy</name><uuid>` + GreedyGuest + `</uuid>
+  <memory unit='MiB'>512</memory><vcpu>1</vcpu>
+  <cputune><vcpupin vcpu='0' cpuset='7'/><emulatorpin cpuset='7'/></cputune>
+  <numatune><memory mode='strict' nodeset='1'/><memnode cellid='0' mode='strict' nodeset='1'/></numatune>
+  <cpu><numa><cell id='0' cpus='0' memory='512' unit='MiB'/></numa></cpu>
+  <os><type arch='x86_64' machine='pc'>hvm</type><kernel>/var/lib/libvirt/boot/greedy</kernel></os>
+  <devices><controller type='usb' model='none'/><memballoon model='none'/></devices>
+</domain>
+`
+
+// GreedyGuest is the UUID of the guest that DefineGreedyGuest defines, and GreedyMiB how much it touches.
+const (
+	GreedyGuest = "00000000-0000-4000-8000-0000000000aa"
+	GreedyMiB   = 480
+)
+
+// greedyProgram returns a Multiboot image that writes to each page from 2 MiB on, and then halts.
+func greedyProgram() []byte {
+	const magic, hasAddresses, loadedAt, headerSize, first = 0x1badb002, 1 << 16, 1 << 20, 32, 2 << 20
+	var image []byte
+	for _, word := range []uint32{magic, hasAddresses, 1<<32 - magic - hasAddresses, loadedAt, loadedAt, 0, 0, loadedAt + headerSize} {
+		image = binary.LittleEndian.AppendUint32(image, word)
+	}
+	instruction := func(operand uint32, opcode ...byte) {
+		image = binary.LittleEndian.AppendUint32(append(image, opcode...), operand)
+	}
+	instruction(first, 0xbf)                     // mov edi, first
+	image = append(image, 0x89, 0x3f)            // next: mov [edi], edi
+	instruction(4096, 0x81, 0xc7)                // add edi, 4096
+	instruction(first+GreedyMiB<<20, 0x81, 0xff) // cmp edi, end
+	image = append(image, 0x72, 0xf0)            // jb next
+	image = append(image, 0xf4, 0xeb, 0xfd)      // hlt, for ever
+	// QEMU reads this much of any kernel before it looks at the header.
+	return append(image, make([]byte, 8192)...)
+}
+
+// DefineGreedyGuest has a libvirt that runs already define a guest of 512 MiB on CPU 7.
+func (n *Node) DefineGreedyGuest(t testing.TB) {
+	t.Helper()
+	n.Put(t, "/var/lib/libvirt/boot/greedy", greedyProgram(), 0o644)
+	n.Put(t, "/root/guest.xml", []byte(greedyDomain), 0o644)
+	n.Run(t, "virsh define /root/guest.xml")
 }

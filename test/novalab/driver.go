@@ -21,6 +21,9 @@ import (
 
 const startTimeout = 3 * time.Minute
 
+// IsNewer reports whether the tests run Debian 13's Nova 31 (2025.1) in place of Debian 12's Nova 26 (Zed).
+func IsNewer() bool { return os.Getenv("KUBELET_CPU_AGENT_NOVA") == "trixie" }
+
 //go:embed driver/*.py
 var driverSource embed.FS
 
@@ -45,7 +48,11 @@ type arguments struct {
 
 func startDriver(t testing.TB) *driver {
 	t.Helper()
-	python := tools.Path(t, "python3-nova")
+	tool := "python3-nova"
+	if IsNewer() {
+		tool += "-trixie"
+	}
+	python := tools.Path(t, tool)
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, driverSource); err != nil {
 		t.Fatal(err)

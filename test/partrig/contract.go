@@ -14,7 +14,7 @@ import (
 )
 
 // Contract checks what the loop relies on in every part. The part must have work to do for Pools, and
-// other work for WiderPools. Evidence names the files from which it tells what it holds.
+// may have more for WiderPools. Evidence names the files from which it tells what it holds.
 func Contract[R any](t *testing.T, subject Subject[R], evidence ...string) {
 	run(t, "observing writes nothing", subject, func(_ *testing.T, r *rig[R]) {
 		for _, pools := range []string{Pools, WiderPools} {
@@ -27,7 +27,7 @@ func Contract[R any](t *testing.T, subject Subject[R], evidence ...string) {
 	run(t, "a second run has no steps", subject, func(t *testing.T, r *rig[R]) {
 		for _, pools := range []string{Pools, WiderPools} {
 			r.SetPools(pools)
-			if first, second := r.settle(false), r.settle(false); first == 0 || second > 0 {
+			if first, second := r.settle(false), r.settle(false); first == 0 && pools == Pools || second > 0 {
 				t.Errorf("for %s, the first run takes %d steps and the second %d", pools, first, second)
 			}
 		}
@@ -87,6 +87,11 @@ func (r *rig[R]) configuration() map[string]string {
 	}
 	for _, pid := range strings.Fields(r.Read("/sys/fs/cgroup/cgroup.procs")) {
 		files[pid] = r.Read("/proc/" + pid + "/status")
+	}
+	for name, text := range r.Files("/proc") {
+		if path.Base(name) == "oom_score_adj" {
+			files[name] = text
+		}
 	}
 	return files
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -157,6 +158,7 @@ func (r *rig[R]) snapshot() *plan.Snapshot {
 		Topology: topology, RAM: s.RAM, Node: s.Node, KubeReserved: s.Kubelet.KubeReserved(), Applied: r.applied,
 		// A part by itself gets only the split that its settings ask for.
 		CallsForSplit: func() bool { return false },
+		ClaimedPages:  func() nodeapi.HugePages { return nil },
 	}
 	choice := layout.Choose(in)
 	if code.Stops(choice.Findings...) {

@@ -208,3 +208,31 @@ spec:
       annotations:
         summary: The controller cannot enable a compute service that it disabled for the namespace {{ $labels.policy_namespace }}.
         runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaserviceleftdisabled
+
+    # Only a bound guest is at risk: everything else takes memory from another node.
+    - alert: NovaNUMAHeadroomLow
+      expr: |
+        min by (node, numa_node) (kubelet_cpu_agent_numa_headroom_bytes / kubelet_cpu_agent_numa_ordinary_bytes) < 0.02
+        and on (node, numa_node) kubelet_cpu_agent_numa_bound_guests > 0
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: NUMA node {{ $labels.numa_node }} of {{ $labels.node }} is running out of the memory that its guests were promised.
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novanumaheadroomlow
+
+    - alert: NovaGuestKilled
+      expr: max by (node) (increase(kubelet_cpu_agent_guest_oom_kills_total[1h])) > 0
+      labels: {severity: critical}
+      annotations:
+        summary: The kernel has killed a guest on {{ $labels.node }} for lack of memory.
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaguestkilled
+
+    - alert: KubeletCPUAgentHostOutgrowsShare
+      expr: |
+        max by (node) (kubelet_cpu_agent_host_memory_used_bytes)
+        > 0.95 * max by (node) (kubelet_cpu_agent_memory_bytes{share="platform"})
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: The host's own processes on {{ $labels.node }} use their whole share of memory.
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagenthostoutgrowsshare

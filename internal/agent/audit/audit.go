@@ -55,6 +55,7 @@ func Check(in Input) *Report {
 	a.checkOverruled()
 	a.checkNova()
 	a.checkHost()
+	a.checkMemory()
 	a.report.Unseen, a.report.Occupants = a.unseen.list(), a.list(in.Topology.Present)
 	return a.report
 }

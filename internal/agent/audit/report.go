@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
@@ -23,25 +24,29 @@ const (
 	ServiceReachesPool  Kind = "service-reaches-pool"
 	IRQReachesPool      Kind = "irq-reaches-pool"
 	PinOverruled        Kind = "pin-overruled"
+	GuestDiesFirst      Kind = "guest-dies-first"
+	NUMANodeOverbooked  Kind = "numa-node-overbooked"
 )
 
 // Kinds lists every kind of breach.
 var Kinds = []Kind{
 	PodReachesPool, GuestOutsidePool, GuestFloatsOverPins, GuestPinnedToShared, GuestsShareCPU, NovaOutsidePool, NovaSetsOverlap,
 	PollThreadMisplaced, DPDKNotIsolated, SharedIsolated, AffinityReachesPool, ServiceReachesPool, IRQReachesPool, PinOverruled,
+	GuestDiesFirst, NUMANodeOverbooked,
 }
 
 // The kinds of note.
 const (
-	AffinityIsolated Kind = "affinity-isolated"
-	FewHostCPUs      Kind = "few-host-cpus"
-	IRQOnPool        Kind = "irq-on-pool"
-	SlowGovernor     Kind = "slow-governor"
-	OldNovaOption    Kind = "old-nova-option"
-	PollThreadShares Kind = "poll-thread-shares"
+	AffinityIsolated   Kind = "affinity-isolated"
+	FewHostCPUs        Kind = "few-host-cpus"
+	GuestOutweighsPods Kind = "guest-outweighs-pods"
+	IRQOnPool          Kind = "irq-on-pool"
+	SlowGovernor       Kind = "slow-governor"
+	OldNovaOption      Kind = "old-nova-option"
+	PollThreadShares   Kind = "poll-thread-shares"
 )
 
-// Breach is something that can use CPUs that are not meant for it.
+// Breach is something that can use CPUs that are not meant for it, or that puts a guest at the mercy of others' memory.
 type Breach struct {
 	Kind Kind `json:"kind"`
 	// Pool is "" for CPUs that are in none, or in several.
@@ -93,10 +98,11 @@ type Pool struct {
 // Report is the result of an audit.
 type Report struct {
 	// IsAsFound says that nobody has chosen pools, so that Pools are those which the node runs with.
-	IsAsFound bool     `json:"isAsFound"`
-	Pools     []Pool   `json:"pools"`
-	Breaches  []Breach `json:"breaches"`
-	// Notes are settings that cost speed, and give nobody another's CPU.
+	IsAsFound bool                `json:"isAsFound"`
+	Pools     []Pool              `json:"pools"`
+	Memory    []census.NodeMemory `json:"numaMemory"`
+	Breaches  []Breach            `json:"breaches"`
+	// Notes are settings that cost speed or safety, and give nobody another's CPU.
 	Notes     []Breach   `json:"notes"`
 	Unseen    []Unseen   `json:"unseen"`
 	Occupants []Occupant `json:"occupants"`

@@ -20,6 +20,8 @@ import (
 type novaSets struct {
 	// isKnown says that Nova is on the node, and that its config could be read.
 	isKnown bool
+	// isDormant says that only its files are, with no sign that it runs or would start.
+	isDormant bool
 	// legacy is vcpu_pin_set.
 	dedicated, shared, legacy cpuset.CPUSet
 	managesPower              bool
@@ -31,11 +33,16 @@ func (s *sighting) addNova(in Input) {
 	// Their error is among those of the processes and the guests.
 	computes, _ := novafacts.All(in.Census, "").Get()
 	var c novaconf.Config
+	var isDormant bool
 	switch {
 	case len(computes) > 0:
 		c = computes[0].Config
-	case novafacts.IsEnabled(in.Host), !in.Host.Live && in.Host.Exists("/etc/nova/nova.conf"):
+	case novafacts.IsEnabled(in.Host):
 		c = novafacts.NextConfig(in.Host, "")
+	case !in.Host.Live && in.Host.Exists("/etc/nova/nova.conf"):
+		// A saved host need not show the unit, nor the command line of a process.
+		c = novafacts.NextConfig(in.Host, "")
+		isDormant = !slices.ContainsFunc(s.processes, func(p process) bool { return p.Name == "nova-compute" })
 	default:
 		return
 	}
@@ -55,7 +62,7 @@ func (s *sighting) addNova(in Input) {
 	if !c.IsFromEnv(novaconf.DedicatedSet) || !c.IsFromEnv(novaconf.SharedSet) {
 		fault = cmp.Or(c.Fault, fault)
 	}
-	s.nova.isKnown = fault == nil
+	s.nova.isKnown, s.nova.isDormant = fault == nil, isDormant
 	s.unseen.settings.Add(fault)
 }
 
@@ -77,12 +84,15 @@ func (a *auditor) checkNova() {
 	default:
 		a.breach(Breach{NovaSetsOverlap, "", n.legacy.String(), "", "Nova has vcpu_pin_set beside cpu_dedicated_set", replace})
 	}
-	offered, why := n.all(), "Nova's sets have"
+	offered, why, report := n.all(), "Nova's sets have", a.breach
 	if offered.IsEmpty() && !a.LeavesNovaAlone {
 		offered, why = a.Topology.Online, "Nova has no CPU sets, and so offers"
+		if n.isDormant {
+			why, report = "nova.conf has no CPU sets, so a nova-compute that started would offer", a.note
+		}
 	}
 	if beyond := offered.Intersection(a.Topology.Online).Difference(a.guestsCPUs()); !beyond.IsEmpty() {
-		a.breach(Breach{NovaOutsidePool, "", beyond.String(), "", fmt.Sprintf("%s CPUs %s, which are not in the guests' pools", why, beyond),
+		report(Breach{NovaOutsidePool, "", beyond.String(), "", fmt.Sprintf("%s CPUs %s, which are not in the guests' pools", why, beyond),
 			"Give Nova the vm and vm-shared pools as its sets, and restart nova-compute. Run plan to see how the agent would do that."})
 	}
 }

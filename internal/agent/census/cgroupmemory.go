@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -23,13 +24,22 @@ func PodCgroupsUnder(root string) []string {
 	return []string{slice, plain}
 }
 
-// WorkingSet returns the memory that some cgroups use, as kubelet measures it for eviction,
+// WorkingSet returns the ordinary memory that some cgroups use, as kubelet measures it for eviction,
 // and whether that is known: one of them shows it, and none is unreadable. It reads version 1 too.
 func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
+	return usedBesides(h, groups, "inactive_file")
+}
+
+// Unreclaimable is WorkingSet without any of the caches.
+func Unreclaimable(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
+	return usedBesides(h, groups, "inactive_file", "active_file", "slab_reclaimable")
+}
+
+func usedBesides(h *host.Host, groups []string, caches ...string) (sum ram.Bytes, isKnown bool) {
 	for _, group := range groups {
-		for _, v := range []struct{ dir, usage, idle string }{
-			{cgroupMount + group, "/memory.current", "inactive_file"},
-			{cgroupMount + "/memory" + group, "/memory.usage_in_bytes", "total_inactive_file"},
+		for _, v := range []struct{ dir, usage, prefix string }{
+			{cgroupMount + group, "/memory.current", ""},
+			{cgroupMount + "/memory" + group, "/memory.usage_in_bytes", "total_"},
 		} {
 			used, exists, err := readBytes(h, v.dir+v.usage)
 			if err != nil {
@@ -38,15 +48,62 @@ func WorkingSet(h *host.Host, groups ...string) (sum ram.Bytes, isKnown bool) {
 			if !exists {
 				continue
 			}
+			// Without a field, all of that counts as used.
 			stat, _ := h.Get(v.dir + "/memory.stat")
-			_, rest, _ := strings.Cut("\n"+stat, "\n"+v.idle+" ")
-			var idle ram.Bytes
-			// Without the field, all of it counts as used.
-			_, _ = fmt.Sscan(rest, &idle)
-			sum, isKnown = sum+max(0, used-idle), true
+			for _, cache := range caches {
+				used -= ram.Bytes(number(stat, v.prefix+cache+" "))
+			}
+			sum, isKnown = sum+max(0, used-ChargedHugePages(h, group)), true
 		}
 	}
 	return sum, isKnown
+}
+
+// number returns the one that follows the start of some line, or 0.
+func number(text, start string) int64 {
+	_, rest, _ := strings.Cut("\n"+text, "\n"+start)
+	var n int64
+	_, _ = fmt.Sscan(rest, &n)
+	return n
+}
+
+// ChargesHugePages reports whether the kernel counts huge pages against the cgroups' limits on memory, as it does under systemd 259.
+func ChargesHugePages(h *host.Host) bool {
+	mounts, _ := h.Process(1).ReadMounts()
+	return strings.Contains(mounts, "memory_hugetlb_accounting")
+}
+
+// ChargedHugePages returns how much of a cgroup's memory.current is huge pages.
+func ChargedHugePages(h *host.Host, group string) ram.Bytes {
+	// The kernel has this line only while it charges them, and from 6.13 on.
+	stat, _ := h.Get(cgroupMount + group + "/memory.stat")
+	if strings.Contains("\n"+stat, "\nhugetlb ") {
+		return ram.Bytes(number(stat, "hugetlb "))
+	}
+	var sum ram.Bytes
+	entries, _ := h.List(cgroupMount + group)
+	for _, e := range entries {
+		if hugePagesInUse.MatchString(e.Name()) {
+			used, _, _ := readBytes(h, path.Join(cgroupMount, group, e.Name()))
+			sum += used
+		}
+	}
+	if sum == 0 || !ChargesHugePages(h) {
+		return 0
+	}
+	return sum
+}
+
+var hugePagesInUse = regexp.MustCompile(`^hugetlb\.\w+\.current$`)
+
+// OOMKills returns how many processes beneath the cgroups of guests the kernel has killed for lack of memory. It needs version 2.
+func OOMKills(h *host.Host) int64 {
+	var kills int64
+	for _, group := range []string{"/machine.slice", "/machine"} {
+		events, _ := h.Get(cgroupMount + group + "/memory.events")
+		kills += number(events, "oom_kill ")
+	}
+	return kills
 }
 
 // HugePages returns the memory that some cgroups have touched or reserved in huge pages of one size.

@@ -114,6 +114,6 @@ func (g *Guest) absorb(other Guest) {
 	}
 	if other.Memory.Ordinary+other.Memory.Huge > g.Memory.Ordinary+g.Memory.Huge {
 		// It was given more while it ran.
-		g.Memory = other.Memory
+		g.Memory.Ordinary, g.Memory.Huge, g.Memory.Pages = other.Memory.Ordinary, other.Memory.Huge, other.Memory.Pages
 	}
 }

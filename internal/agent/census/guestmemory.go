@@ -16,11 +16,14 @@ type GuestMemory struct {
 	Ordinary, Huge ram.Bytes
 	// Pages holds that part of Huge of which the size and the NUMA node are known.
 	Pages nodeapi.HugePages
+	// Bound holds that part of Ordinary which can come from only one NUMA node. It also names the nodes
+	// of bound huge pages, since what QEMU needs for itself is bound with them.
+	Bound ram.ByNode
 }
 
 // Add returns the memory of both together.
 func (m GuestMemory) Add(other GuestMemory) GuestMemory {
-	sum := GuestMemory{m.Ordinary + other.Ordinary, m.Huge + other.Huge, nodeapi.HugePages{}}
+	sum := GuestMemory{m.Ordinary + other.Ordinary, m.Huge + other.Huge, nodeapi.HugePages{}, m.Bound.Plus(other.Bound)}
 	maps.Copy(sum.Pages, m.Pages)
 	for pool, count := range other.Pages {
 		sum.Pages[pool] += count
@@ -48,11 +51,38 @@ type memoryDefinition struct {
 		Unit   sizeUnit  `xml:"unit,attr"`
 	} `xml:"cpu>numa>cell"`
 	NUMA *struct {
-		Bindings []struct {
-			Cell  int     `xml:"cellid,attr"`
-			Nodes cpuList `xml:"nodeset,attr"`
-		} `xml:"memnode"`
+		Whole binding   `xml:"memory"`
+		Cells []binding `xml:"memnode"`
 	} `xml:"numatune"`
+	Devices []struct {
+		Model string `xml:"model,attr"`
+		Size  struct {
+			Amount ram.Bytes `xml:",chardata"`
+			Unit   sizeUnit  `xml:"unit,attr"`
+		} `xml:"target>size"`
+	} `xml:"devices>memory"`
+}
+
+// binding says from which of the host's NUMA nodes some memory comes.
+type binding struct {
+	Cell  int     `xml:"cellid,attr"`
+	Mode  string  `xml:"mode,attr"`
+	Nodes cpuList `xml:"nodeset,attr"`
+}
+
+// nodeOf returns the one node to which a cell of the guest is bound.
+func (d memoryDefinition) nodeOf(cell int) (node int, isBound bool) {
+	if d.NUMA == nil {
+		return 0, false
+	}
+	b := d.NUMA.Whole
+	if i := slices.IndexFunc(d.NUMA.Cells, func(own binding) bool { return own.Cell == cell }); i >= 0 {
+		b = d.NUMA.Cells[i]
+	}
+	if b.Nodes.Size() != 1 || b.Mode == "preferred" || b.Mode == "interleave" {
+		return 0, false
+	}
+	return b.Nodes.List()[0], true
 }
 
 // sizeUnit is zero for libvirt's default, which is KiB.
@@ -75,22 +105,40 @@ func (u *sizeUnit) UnmarshalText(text []byte) error {
 
 func (u sizeUnit) times(amount ram.Bytes) ram.Bytes { return amount * cmp.Or(ram.Bytes(u), ram.KiB) }
 
-func (d memoryDefinition) memory() GuestMemory {
+// total leaves out persistent memory, which libvirt counts in though it takes none of the host's RAM.
+func (d memoryDefinition) total() ram.Bytes {
 	total := d.Memory.Unit.times(d.Memory.Amount)
+	for _, device := range d.Devices {
+		if device.Model == "nvdimm" || device.Model == "virtio-pmem" {
+			total -= device.Size.Unit.times(device.Size.Amount)
+		}
+	}
+	return max(0, total)
+}
+
+func (d memoryDefinition) memory() GuestMemory {
 	switch {
-	case d.HugePages == nil:
-		return GuestMemory{Ordinary: total}
-	case len(d.Cells) == 0 || len(d.HugePages.Sizes) == 0:
-		return GuestMemory{Huge: total}
+	case d.HugePages != nil && (len(d.Cells) == 0 || len(d.HugePages.Sizes) == 0):
+		return GuestMemory{Huge: d.total()}
+	case len(d.Cells) == 0:
+		return d.cellMemory(0, d.total())
 	}
 	var m GuestMemory
 	for _, cell := range d.Cells {
 		m = m.Add(d.cellMemory(cell.ID, cell.Unit.times(cell.Amount)))
 	}
+	if d.HugePages == nil {
+		// It may have more in modules that were plugged in.
+		m.Ordinary = d.total()
+	}
 	return m
 }
 
-func (d memoryDefinition) cellMemory(cell int, amount ram.Bytes) GuestMemory {
+// pageSize returns 0 for a cell of small pages.
+func (d memoryDefinition) pageSize(cell int) ram.Bytes {
+	if d.HugePages == nil {
+		return 0
+	}
 	var size ram.Bytes
 	for _, page := range d.HugePages.Sizes {
 		if page.Cells.Contains(cell) || page.Cells.IsEmpty() && size == 0 {
@@ -98,16 +146,22 @@ func (d memoryDefinition) cellMemory(cell int, amount ram.Bytes) GuestMemory {
 		}
 	}
 	if size <= 4*ram.KiB {
-		return GuestMemory{Ordinary: amount}
+		return 0
 	}
-	m := GuestMemory{Huge: amount}
-	if d.NUMA == nil {
-		return m
+	return size
+}
+
+func (d memoryDefinition) cellMemory(cell int, amount ram.Bytes) GuestMemory {
+	m, size := GuestMemory{Ordinary: amount}, d.pageSize(cell)
+	if size > 0 {
+		m = GuestMemory{Huge: amount}
 	}
-	for _, binding := range d.NUMA.Bindings {
-		if binding.Cell == cell && binding.Nodes.Size() == 1 {
-			m.Pages = nodeapi.HugePages{{Node: binding.Nodes.List()[0], SizeKiB: int64(size / ram.KiB)}: int64(amount / size)}
-		}
+	node, isBound := d.nodeOf(cell)
+	if isBound {
+		m.Bound = ram.ByNode{node: m.Ordinary}
+	}
+	if isBound && size > 0 {
+		m.Pages = nodeapi.HugePages{{Node: node, SizeKiB: int64(size / ram.KiB)}: int64(amount / size)}
 	}
 	return m
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
@@ -22,8 +23,20 @@ func TestTheMemoryOfGuests(t *testing.T) {
 		options    []string
 		want       census.GuestMemory
 	}{
-		"in KiB by default":      {definition: "<memory>2097152</memory>", want: census.GuestMemory{Ordinary: 2 * ram.GiB}},
-		"with a NUMA topology":   {definition: cells + bound, want: census.GuestMemory{Ordinary: 6 * ram.GiB}},
+		"in KiB by default":    {definition: "<memory>2097152</memory>", want: census.GuestMemory{Ordinary: 2 * ram.GiB}},
+		"with a NUMA topology": {definition: cells + bound, want: census.GuestMemory{Ordinary: 6 * ram.GiB, Bound: ram.ByNode{1: 4 * ram.GiB, 3: 2 * ram.GiB}}},
+		"bound as a whole": {
+			definition: "<memory unit='G'>1</memory><numatune><memory nodeset='1'/></numatune>",
+			want:       census.GuestMemory{Ordinary: ram.GiB, Bound: ram.ByNode{1: ram.GiB}},
+		},
+		"a node that it only prefers": {
+			definition: "<memory unit='G'>1</memory><numatune><memory mode='preferred' nodeset='1'/></numatune>", want: census.GuestMemory{Ordinary: ram.GiB},
+		},
+		"with an NVDIMM and a plain module": {
+			definition: "<memory unit='G'>138</memory><devices><memory model='nvdimm'><target><size unit='G'>128</size></target></memory>" +
+				"<memory model='dimm'><target><size unit='G'>2</size></target></memory></devices>",
+			want: census.GuestMemory{Ordinary: 10 * ram.GiB},
+		},
 		"pages of no given size": {definition: cells + backing(""), want: census.GuestMemory{Huge: 6 * ram.GiB}},
 		"pages that are unbound": {
 			definition: cells + backing("<page size='2048'/>"),
@@ -31,11 +44,11 @@ func TestTheMemoryOfGuests(t *testing.T) {
 		},
 		"a size for each cell": {
 			definition: cells + bound + backing("<page size='1048576' unit='KiB' nodeset='0'/><page size='2048' unit='KiB'/>"),
-			want:       census.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{{Node: 1, SizeKiB: 1 << 20}: 4, {Node: 3, SizeKiB: 2048}: 1024}},
+			want:       census.GuestMemory{Huge: 6 * ram.GiB, Pages: nodeapi.HugePages{{Node: 1, SizeKiB: 1 << 20}: 4, {Node: 3, SizeKiB: 2048}: 1024}, Bound: ram.ByNode{1: 0, 3: 0}},
 		},
 		"pages for one cell": {
 			definition: cells + bound + backing("<page size='1' unit='GiB' nodeset='1'/>"),
-			want:       census.GuestMemory{Ordinary: 4 * ram.GiB, Huge: 2 * ram.GiB, Pages: nodeapi.HugePages{{Node: 3, SizeKiB: 1 << 20}: 2}},
+			want:       census.GuestMemory{Ordinary: 4 * ram.GiB, Huge: 2 * ram.GiB, Pages: nodeapi.HugePages{{Node: 3, SizeKiB: 1 << 20}: 2}, Bound: ram.ByNode{1: 4 * ram.GiB, 3: 0}},
 		},
 		"a process alone":      {options: []string{"-m", "2048"}, want: census.GuestMemory{Ordinary: 2 * ram.GiB}},
 		"a process with pages": {options: []string{"-m", "size=2097152k", "-object", `{"mem-path":"/dev/hugepages/libvirt"}`}, want: census.GuestMemory{Huge: 2 * ram.GiB}},
@@ -53,7 +66,7 @@ func TestTheMemoryOfGuests(t *testing.T) {
 		if err != nil || len(guests) != 1 {
 			t.Fatalf("%s: there are the guests %v, and %v", name, guests, err)
 		}
-		if diff := cmp.Diff(c.want, guests[0].Memory); diff != "" {
+		if diff := cmp.Diff(c.want, guests[0].Memory, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

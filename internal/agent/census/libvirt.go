@@ -51,15 +51,16 @@ func DefinitionDirs() []string {
 	return dirs
 }
 
-// GuestsStamp returns a text that changes when a guest is defined, removed, started or stopped. Homes are those that were found last.
+// GuestsStamp returns a text that changes when a guest is defined, removed, started or stopped, and when libvirt starts. Homes are those that were found last.
 func GuestsStamp(h *host.Host, homes []Home) string {
 	var stamp strings.Builder
-	add := func(files *host.Host, dir string) {
-		if info, err := files.Stat(dir); err == nil {
+	add := func(files *host.Host, name string) {
+		if info, err := files.Stat(name); err == nil {
 			fmt.Fprint(&stamp, " ", info.ModTime().UnixNano())
 		}
 	}
 	add(h, RunningDir)
+	add(h, RunningDir+"/driver.pid")
 	for _, dir := range DefinitionDirs() {
 		add(h, dir)
 	}

@@ -4,12 +4,12 @@ package code
 var (
 	MemoryPromisedTwice = memory.add(Code{
 		Name: "memory-promised-twice", Class: Note, Shortfall: true,
-		Meaning: "Pods and guests can be given the same memory: no split fits both, Nova does not run with its share, or the kernel does not keep pods to theirs.",
+		Meaning: "Pods and guests can be given the same memory: no split fits both, guests overfill a NUMA node, Nova does not run with its share, or the kernel does not keep pods to theirs.",
 		Advice:  "Move pods or guests off the node if no split fits. If Nova lacks its settings, give it those that the finding names. To accept the risk, set memory: off.",
 	})
 	MemorySplit = memory.add(Code{
 		Name: "memory-split", Class: Refuse,
-		Meaning: "The shares or the huge pages do not add up on this machine, or do not cover what kubelet reserves for itself.",
+		Meaning: "The shares or the huge pages do not add up on this machine, or do not cover what kubelet reserves for itself. If they cover that, but not what QEMU needs too, this is a warning.",
 		Advice:  "Correct the key memory or hugePages. One share may be rest.",
 	})
 	MemoryUnassigned = memory.add(Code{
@@ -29,8 +29,13 @@ var (
 	})
 	GuestsDoNotFit = memory.add(Code{
 		Name: "guests-do-not-fit", Class: Refuse, Overridable: true,
-		Meaning: "Nova's guests, running or shut off, have more memory or huge pages than the split would leave them.",
+		Meaning: "Nova's guests, running or shut off, have more memory or huge pages than the split would leave them, in all or on one NUMA node.",
 		Advice:  "Migrate, shelve or delete guests, or leave them more. Stopping a guest does not free its memory.",
+	})
+	GuestsUnprotected = memory.add(Code{
+		Name: "guests-unprotected", Class: Note, Shortfall: true,
+		Meaning: "The agent cannot read or lower the oom_score_adj of a guest or of libvirt, so the kernel may kill a guest before any pod.",
+		Advice:  "Run the agent as root, with this version's systemd unit or DaemonSet.",
 	})
 	PodsHoldNovaPages = memory.add(Code{
 		Name: "pods-hold-nova-pages", Class: Refuse, Overridable: true, Shortfall: true,

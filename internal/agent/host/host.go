@@ -109,3 +109,11 @@ func output(_ context.Context, cmd *exec.Cmd) ([]byte, error) { return cmd.Outpu
 func (h *Host) UnitEnabled(name string) bool {
 	return h.Exists("/etc/systemd/system/multi-user.target.wants/" + name)
 }
+
+// PageSize returns the size of the kernel's small pages. A saved host is taken to have the usual one.
+func (h *Host) PageSize() int64 {
+	if !h.Live {
+		return 4 << 10
+	}
+	return int64(os.Getpagesize())
+}

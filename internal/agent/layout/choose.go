@@ -64,6 +64,7 @@ func Choose(in *Input) Choice {
 	var misfits finding.List
 	choice.Derived, misfits = l.chooseMemory(in, c.MemoryFor(name))
 	l.Record.Memory = l.Memory
+	l.spreadMemory(in)
 	if in.Template != nil {
 		l.Record.Template = in.Template.TemplateDigest(c.Reserve == config.ReserveStrict, l.Memory != nil)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
@@ -33,6 +34,8 @@ type Input struct {
 	// CallsForSplit reports whether Nova is on the node. Demand is called only if a split then has to be worked out.
 	CallsForSplit func() bool
 	Demand        func() ram.Demand
+	// ClaimedPages returns the huge pages that Nova's own config keeps from its guests.
+	ClaimedPages func() nodeapi.HugePages
 	// Template is kubelet's whole config as the settings give it, without the layout's keys, or nil.
 	Template *kubeletcfg.Config
 

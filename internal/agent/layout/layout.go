@@ -34,6 +34,8 @@ type Layout struct {
 	// that to the agent. Without a split, whoever has a share from an earlier one then keeps it.
 	Memory          *ram.Split
 	MemoryIsDerived bool
+	// Cells are Memory on each NUMA node, if the machine has several.
+	Cells []ram.Cell
 	// IsNew says that it asks for something else than the last applied one.
 	IsNew bool
 }
@@ -51,6 +53,7 @@ func Last(in *Input, fences config.Fences) *Layout {
 	if !l.Record.SetsKubeReserved {
 		l.Record.KubeReserved = in.KubeReserved
 	}
+	l.spreadMemory(in)
 	var found finding.List
 	l.Online, found = cpupool.Resolve(in.Topology, l.Pools, cpupool.Options{
 		KubeReserved:   l.Record.KubeReserved,

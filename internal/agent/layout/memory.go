@@ -29,6 +29,9 @@ func (l *Layout) chooseMemory(in *Input, keys config.Memory) (*ram.Derived, find
 	}
 	l.MemoryIsDerived = request == nil
 	m := SteadyMemory(in.RAM, in.Applied)
+	if len(m.Pages) > 0 && l.HasNova() {
+		m.Claimed = in.ClaimedPages()
+	}
 	switch {
 	case l.MemoryIsDerived && in.Applied.Split() == nil && !in.CallsForSplit():
 		return nil, nil
@@ -43,6 +46,17 @@ func (l *Layout) chooseMemory(in *Input, keys config.Memory) (*ram.Derived, find
 	split, found := request.Resolve(m, numaNodes(in), l.HasNova())
 	l.Memory = &split
 	return nil, naming(in.Settings.Path, found)
+}
+
+func (l *Layout) spreadMemory(in *Input) {
+	if l.Memory == nil {
+		return
+	}
+	pods, podCPUs := l.CPUsOf(Pods), map[int]int{}
+	for _, core := range wholeMachine(in.Topology, in.Machine).Cores {
+		podCPUs[core.Node] += core.CPUs.Intersection(pods).Size()
+	}
+	l.Cells = l.Memory.Cells(in.RAM.Ordinary(), podCPUs)
 }
 
 // numaNodes returns those that have CPUs.

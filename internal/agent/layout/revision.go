@@ -27,6 +27,9 @@ func describe(r *state.Applied) string {
 	text := fmt.Sprintf("%v%s%s%s", r.Pools, r.Reserve, r.KubeReserved, r.Fences)
 	if m := r.Memory; m != nil {
 		text += fmt.Sprintf(" %d %d %d {%s} {%s}", m.Total, m.Default, m.VM, m.Pages, m.KeptPages)
+		if m.Devices > 0 {
+			text += fmt.Sprintf(" %d", m.Devices)
+		}
 	}
 	return text
 }

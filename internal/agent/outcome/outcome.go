@@ -3,6 +3,7 @@
 package outcome
 
 import (
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -52,6 +53,8 @@ type Outcome struct {
 	Handover nodeapi.Handover
 	// Isolation names the fences that are in effect.
 	Isolation config.Fences
+	// Memory is nil if it was not measured.
+	Memory *census.MemoryUse
 	// Unfinished says that a change was left open.
 	Unfinished bool
 	// KubeletDown says why kubelet counts as down, or is "".

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -36,6 +37,12 @@ type Demanding[R any] interface {
 	// CallsForSplit reports whether the part is on the node and offers memory beside kubelet. An idle round may ask this.
 	CallsForSplit(*Snapshot, R) bool
 	Demand(*Snapshot, R) ram.Demand
+}
+
+// Claiming is a Part that knows of huge pages which the site has set aside by other means than the agent's settings.
+// It is asked as a Demanding part is.
+type Claiming[R any] interface {
+	ClaimedPages(*Snapshot, R) nodeapi.HugePages
 }
 
 // Repeatable gives Retry and Recover to a part whose steps can be taken again at any time.
@@ -111,6 +118,8 @@ type Status struct {
 	Handover *nodeapi.Handover
 	// Outage holds the failures after which a program has not come back.
 	Outage finding.List
+	// Memory is nil for a part that does not measure it.
+	Memory *census.MemoryUse
 	// Watch names the files that were read. A name that ends in a slash is a directory of drop-ins.
 	Watch []string
 }
@@ -128,6 +137,6 @@ func (s Standing) Join(other Standing) Standing {
 func (s Status) Join(other Status) Status {
 	return Status{
 		Isolation: slices.Concat(s.Isolation, other.Isolation), Handover: cmp.Or(s.Handover, other.Handover),
-		Outage: slices.Concat(s.Outage, other.Outage), Watch: slices.Concat(s.Watch, other.Watch),
+		Outage: slices.Concat(s.Outage, other.Outage), Watch: slices.Concat(s.Watch, other.Watch), Memory: cmp.Or(s.Memory, other.Memory),
 	}
 }

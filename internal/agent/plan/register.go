@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // Registered is a Part without the type of its record, so that one list can hold all.
@@ -24,6 +25,7 @@ type Opened interface {
 	Recover(context.Context, Site) error
 	CallsForSplit(*Snapshot) bool
 	Demand(*Snapshot) ram.Demand
+	ClaimedPages(*Snapshot) nodeapi.HugePages
 	// Observe keeps what the part has seen for the store's next write.
 	Observe(context.Context, *Snapshot) Observed
 }
@@ -71,6 +73,13 @@ func (o *opened[R]) Demand(s *Snapshot) ram.Demand {
 		return part.Demand(s, *o.record)
 	}
 	return ram.Demand{}
+}
+
+func (o *opened[R]) ClaimedPages(s *Snapshot) nodeapi.HugePages {
+	if part, hasSay := o.part.(Claiming[R]); hasSay {
+		return part.ClaimedPages(s, *o.record)
+	}
+	return nil
 }
 
 func (o *opened[R]) Observe(ctx context.Context, s *Snapshot) Observed {

@@ -50,23 +50,25 @@ type Derived struct {
 // Undivided returns the machine's memory with no shares yet. NUMA nodes are those that have CPUs.
 func Undivided(m Machine, numaNodes []int, pages []PageRequest) (Split, finding.List) {
 	kept, found := keptPages(m, numaNodes, pages)
-	return Split{Total: m.Total, Pages: m.Pages.String(), KeptPages: kept.String()}, found
+	return Split{Total: m.Total, Devices: ByNode(m.OfDevices()).Total(), Pages: m.Pages.String(), KeptPages: kept.String()}, found
 }
 
 // IsOf reports whether two splits divide the same memory, and keep the same huge pages from Nova.
 func (s Split) IsOf(other Split) bool {
-	return s.Total == other.Total && s.Pages == other.Pages && s.KeptPages == other.KeptPages
+	return s.Total == other.Total && s.Devices == other.Devices && s.Pages == other.Pages && s.KeptPages == other.KeptPages
 }
 
-// overhead returns what QEMU needs beside the guests' own memory: page tables, and a fixed amount for each
-// process and its virtual CPUs. Guests that are yet to come are taken to have one CPU each.
-func overhead(total Bytes, guests int) Bytes {
+// Overhead returns what QEMU needs beside the guests' own memory: page tables, and a fixed amount for each
+// process and its virtual CPUs.
+func Overhead(total Bytes, guests int) Bytes {
 	const pageTableShare, perGuest = 512, 70 * MiB
 	return (total/pageTableShare + perGuest*Bytes(guests)).roundedUp()
 }
 
 // Derive divides a machine's memory. Earlier is the node's last split, or nil. The error says why the floors do not fit.
 func Derive(whole Split, sizes Sizes, d Demand, earlier *Derived) (Derived, error) {
+	// Kubelet counts the memory of devices in, so what it withholds covers that first.
+	d.Withheld = max(d.Least, d.Withheld-whole.Devices)
 	result, ordinary := Derived{Split: whole, Sizes: sizes}, whole.Ordinary()
 	novaPages, novaOffers := Sum(whole.NovaPages()), whole.Under(nodeapi.NovaMemory{ReservedMB: d.ReservedMB, ReservedPages: whole.KeptPages}).VM
 	podsFloor, guestsFloor := max(d.Pods.roundedUp(), MiB), max(d.Guests.roundedUp(), MiB-novaPages)
@@ -77,7 +79,8 @@ func Derive(whole Split, sizes Sizes, d Demand, earlier *Derived) (Derived, erro
 		return result, nil
 	}
 
-	forQEMU := overhead(whole.Total, max(sizes.Guests, d.GuestCount))
+	// Guests that are yet to come are taken to have one CPU each.
+	forQEMU := Overhead(whole.Total-whole.Devices, max(sizes.Guests, d.GuestCount))
 	host := d.Withheld + forQEMU
 	if earlier != nil {
 		// Kubelet now withholds the guests' share too.

@@ -17,15 +17,21 @@ type Machine struct {
 	Total, Available Bytes
 	// Nodes holds the memory of each NUMA node that has any.
 	Nodes map[int]Bytes
+	// Devices holds the nodes that have no CPU, even offline. The kernel counts a GPU's memory, or an NVDIMM, as such a node's.
+	Devices map[int]bool
+	// Spare holds what each node has free, or could reclaim without swapping, where that is shown.
+	Spare map[int]Bytes
 	// Pages are the huge pages that someone has set aside. Counted also has those that the kernel
 	// adds and frees on demand, as kubelet counts them, by size and with sizes that have none.
 	Pages   nodeapi.HugePages
 	Counted map[Bytes]int64
+	// Claimed are pages that the site has kept from Nova in Nova's own config. Read leaves them out.
+	Claimed nodeapi.HugePages
 }
 
 // Read returns the memory of the host whose root is given.
 func Read(root fs.FS) Machine {
-	m := Machine{Nodes: map[int]Bytes{}, Pages: nodeapi.HugePages{}, Counted: map[Bytes]int64{}}
+	m := Machine{Nodes: map[int]Bytes{}, Devices: map[int]bool{}, Spare: map[int]Bytes{}, Pages: nodeapi.HugePages{}, Counted: map[Bytes]int64{}}
 	meminfo, _ := fs.ReadFile(root, "proc/meminfo")
 	m.Total, m.Available = field(meminfo, "MemTotal:"), field(meminfo, "MemAvailable:")
 
@@ -37,19 +43,30 @@ func Read(root fs.FS) Machine {
 	for _, node := range numbered(root, nodes, "node%d") {
 		dir := fmt.Sprintf("%s/node%d", nodes, node)
 		meminfo, _ := fs.ReadFile(root, dir+"/meminfo")
-		if total := field(meminfo, "MemTotal:"); total > 0 {
-			m.addNode(node, total, readPools(root, dir+"/hugepages"))
+		if field(meminfo, "MemTotal:") > 0 {
+			m.addNode(node, meminfo, readPools(root, dir+"/hugepages"))
+			m.Devices[node] = hasNoCPU(root, dir)
 		}
 	}
 	if len(m.Nodes) == 0 && m.Total > 0 {
 		// A kernel without NUMA shows no nodes, and kubelet and libvirt then make up node 0.
-		m.addNode(0, m.Total, pools)
+		m.addNode(0, meminfo, pools)
 	}
 	return m
 }
 
-func (m Machine) addNode(node int, total Bytes, pools map[Bytes]pool) {
-	m.Nodes[node] = total
+// hasNoCPU goes by the node's links too, since its list has only the CPUs that are online.
+func hasNoCPU(root fs.FS, dir string) bool {
+	list, err := fs.ReadFile(root, dir+"/cpulist")
+	return err == nil && len(bytes.TrimSpace(list)) == 0 && len(numbered(root, dir, "cpu%d")) == 0
+}
+
+func (m Machine) addNode(node int, meminfo []byte, pools map[Bytes]pool) {
+	m.Nodes[node] = field(meminfo, "MemTotal:")
+	if free := field(meminfo, "MemFree:"); free > 0 {
+		// FilePages would count tmpfs in.
+		m.Spare[node] = free + field(meminfo, "Active(file):") + field(meminfo, "Inactive(file):") + field(meminfo, "SReclaimable:")
+	}
 	for size, p := range pools {
 		if lasting := p.pages - p.surplus; lasting > 0 {
 			m.Pages[nodeapi.PagePool{Node: node, SizeKiB: int64(size / KiB)}] = lasting
@@ -97,12 +114,18 @@ func field(meminfo []byte, name string) Bytes {
 	return kiB * KiB
 }
 
-// Ordinary returns the memory of each NUMA node less its huge pages.
-func (m Machine) Ordinary() map[int]Bytes {
+// Ordinary returns the RAM of each NUMA node less its huge pages.
+func (m Machine) Ordinary() map[int]Bytes { return m.smallPages(false) }
+
+// OfDevices returns the same for the nodes whose memory is a device's.
+func (m Machine) OfDevices() map[int]Bytes { return m.smallPages(true) }
+
+func (m Machine) smallPages(ofDevices bool) map[int]Bytes {
 	nodes := maps.Clone(m.Nodes)
 	for pool, count := range m.Pages {
 		nodes[pool.Node] -= PageSize(pool) * Bytes(count)
 	}
+	maps.DeleteFunc(nodes, func(node int, _ Bytes) bool { return m.Devices[node] != ofDevices })
 	return nodes
 }
 
@@ -136,4 +159,14 @@ func Without(pages, taken nodeapi.HugePages) nodeapi.HugePages {
 		}
 	}
 	return left
+}
+
+// Most returns the larger of two counts for each pool.
+func Most(a, b nodeapi.HugePages) nodeapi.HugePages {
+	most := nodeapi.HugePages{}
+	maps.Copy(most, a)
+	for pool, count := range b {
+		most[pool] = max(most[pool], count)
+	}
+	return most
 }

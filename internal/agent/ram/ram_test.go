@@ -131,6 +131,7 @@ func TestRead(t *testing.T) {
 	put("sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", "0\n")
 	want := ram.Machine{
 		Total: 8 * ram.GiB, Available: ram.MiB, Nodes: map[int]ram.Bytes{0: 8 * ram.GiB},
+		Devices: map[int]bool{}, Spare: map[int]ram.Bytes{0: ram.KiB},
 		Pages: nodeapi.HugePages{{SizeKiB: 2048}: 30}, Counted: map[ram.Bytes]int64{2 * ram.MiB: 30, ram.GiB: 0},
 	}
 	if diff := cmp.Diff(want, ram.Read(files)); diff != "" {
@@ -141,6 +142,7 @@ func TestRead(t *testing.T) {
 	put("sys/devices/system/node/node2/meminfo", "Node 2 MemTotal:        8388608 kB\n")
 	put("sys/devices/system/node/node2/hugepages/hugepages-2048kB/nr_hugepages", "30\n")
 	put("sys/devices/system/node/node2/hugepages/hugepages-2048kB/surplus_hugepages", "10\n")
+	want.Devices, want.Spare = map[int]bool{2: false}, map[int]ram.Bytes{}
 	want.Nodes, want.Pages = map[int]ram.Bytes{2: 8 * ram.GiB}, nodeapi.HugePages{{Node: 2, SizeKiB: 2048}: 20}
 	if diff := cmp.Diff(want, ram.Read(files)); diff != "" {
 		t.Errorf("with NUMA:\n%s", diff)

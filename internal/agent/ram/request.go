@@ -88,6 +88,9 @@ func (r Request) Resolve(m Machine, numaNodes []int, hasNova bool) (Split, findi
 
 	left := ordinary - platform - s.Default - s.VM
 	whole := fmt.Sprintf("the machine has %s (%s less %s of huge pages)", ordinary, s.Total, s.HugePages())
+	if s.Devices > 0 {
+		whole += fmt.Sprintf(", without the %s of NUMA nodes that have no CPU", s.Devices)
+	}
 	shares := fmt.Sprintf("platform %s + default %s + vm %s = %s", platform, s.Default, s.VM, ordinary-left)
 	switch {
 	case left < 0:
@@ -129,7 +132,8 @@ func keptPages(m Machine, numaNodes []int, pages []PageRequest) (nodeapi.HugePag
 		found = append(found, Refusal(fmt.Sprintf("hugePages asks for %d pages of %s on NUMA node %d, which has %d", kept[pool], PageSize(pool), pool.Node, m.Pages[pool]),
 			"Allocate the pages first, best with the kernel's hugepages parameter, or ask for fewer. The agent allocates none."))
 	}
-	return kept, found
+	// The site's own lines may name more pages than there are.
+	return Most(kept, Without(m.Claimed, Without(m.Claimed, m.Pages))), found
 }
 
 // Refusal describes a split that does not add up.

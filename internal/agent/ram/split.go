@@ -11,6 +11,8 @@ import (
 // Split says whose a machine's memory is. The agent's state stores it.
 type Split struct {
 	Total Bytes `json:"totalBytes"`
+	// Devices is the part of Total that is no RAM, and so in no share.
+	Devices Bytes `json:"deviceBytes,omitempty"`
 	// Default is the ordinary memory of pods, and VM that of guests.
 	Default Bytes `json:"defaultBytes"`
 	VM      Bytes `json:"vmBytes"`
@@ -28,8 +30,8 @@ func Pages(list string) nodeapi.HugePages {
 // HugePages returns the memory that all huge pages take.
 func (s Split) HugePages() Bytes { return Sum(Pages(s.Pages)) }
 
-// Ordinary returns the memory that is not huge pages.
-func (s Split) Ordinary() Bytes { return s.Total - s.HugePages() }
+// Ordinary returns the RAM that is not huge pages.
+func (s Split) Ordinary() Bytes { return s.Total - s.Devices - s.HugePages() }
 
 // Platform returns what stays with the host.
 func (s Split) Platform() Bytes { return s.Ordinary() - s.Default - s.VM }
@@ -39,7 +41,7 @@ func (s Split) NovaPages() nodeapi.HugePages { return Without(Pages(s.Pages), Pa
 
 // Withheld returns what kubelet's two reservations and its eviction threshold must add up to.
 // Kubelet takes all huge pages off by itself.
-func (s Split) Withheld() Bytes { return s.Ordinary() - s.Default }
+func (s Split) Withheld() Bytes { return s.Ordinary() + s.Devices - s.Default }
 
 // Nova returns the settings under which Nova offers the guests' share. It counts huge
 // pages as memory, so those that are not its own are in both.
@@ -56,12 +58,7 @@ func (s Split) Under(m nodeapi.NovaMemory) Split {
 
 // Common returns the split that gives guests only what both splits of one machine do.
 func (s Split) Common(other Split) Split {
-	kept := nodeapi.HugePages{}
-	maps.Copy(kept, Pages(s.KeptPages))
-	for pool, count := range Pages(other.KeptPages) {
-		kept[pool] = max(kept[pool], count)
-	}
-	s.VM, s.KeptPages = min(s.VM, other.VM), kept.String()
+	s.VM, s.KeptPages = min(s.VM, other.VM), Most(Pages(s.KeptPages), Pages(other.KeptPages)).String()
 	return s
 }
 

@@ -34,6 +34,7 @@ func (t Terminal) AuditedPools(r *audit.Report) {
 	for _, line := range table(rows) {
 		t.line(plain, line)
 	}
+	t.nodeMemory(r.Memory)
 }
 
 // Occupants prints each on a line.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -20,7 +21,9 @@ type Document struct {
 	Source       string              `json:"source"`
 	Pools        nodeapi.Pools       `json:"pools"`
 	Reservation  nodeapi.Reservation `json:"reservation"`
-	Changes      []Change            `json:"changes"`
+	// NUMAMemory is the memory split on each NUMA node, if there are several.
+	NUMAMemory []ram.Cell `json:"numaMemory,omitempty"`
+	Changes    []Change   `json:"changes"`
 	// Steps are those that were taken, or for plan those that apply would take.
 	Steps           []outcome.Step `json:"steps"`
 	RestartRequired bool           `json:"restartRequired"`
@@ -73,6 +76,7 @@ func NewDocument(o *outcome.Outcome) Document {
 	}
 	if l := o.Layout; l != nil {
 		d.Source, d.Pools, d.Reservation = l.Record.Source, layout.PoolsAnnotation(l.Online.Pools), l.ReservationAnnotation()
+		d.NUMAMemory = l.Cells
 	}
 	return d
 }

@@ -2,7 +2,10 @@ package report
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -10,8 +13,11 @@ import (
 
 // memoryFormulas prints how the machine's memory is split, and the settings that follow from that.
 func (t Terminal) memoryFormulas(s ram.Split, kubelet *outcome.KubeletMemory, hasNova bool) {
-	t.difference(term{"platform memory", s.Platform().String()},
-		term{"total", s.Total.String()}, term{"huge pages", s.HugePages().String()}, term{"default", s.Default.String()}, term{"vm", s.VM.String()})
+	taken := []term{{"huge pages", s.HugePages().String()}, {"default", s.Default.String()}, {"vm", s.VM.String()}}
+	if s.Devices > 0 {
+		taken = slices.Insert(taken, 0, term{"nodes without CPUs", s.Devices.String()})
+	}
+	t.difference(term{"platform memory", s.Platform().String()}, term{"total", s.Total.String()}, taken...)
 	if kubelet != nil {
 		t.difference(term{"system-reserved memory", kubelet.SystemReserved.String()},
 			term{"total", s.Total.String()}, term{"huge pages", s.HugePages().String()}, term{"default", s.Default.String()},
@@ -25,6 +31,40 @@ func (t Terminal) memoryFormulas(s ram.Split, kubelet *outcome.KubeletMemory, ha
 	if pages := s.Nova().ReservedPages; hasNova && pages != "" {
 		t.line(plain, "  reserved_huge_pages  =  "+pages)
 		t.gap()
+	}
+}
+
+// cells prints the split on each NUMA node, if there are several.
+func (t Terminal) cells(cells []ram.Cell) {
+	if len(cells) == 0 {
+		return
+	}
+	rows := [][]string{{"NUMA NODE", "PLATFORM", "DEFAULT", "VM"}}
+	for _, c := range cells {
+		rows = append(rows, []string{strconv.Itoa(c.Node), c.Platform.String(), c.Default.String(), c.VM.String()})
+	}
+	for _, line := range table(rows) {
+		t.line(plain, "  "+line)
+	}
+	t.gap()
+}
+
+// nodeMemory prints the NUMA nodes, if guests are bound to any.
+func (t Terminal) nodeMemory(nodes []census.NodeMemory) {
+	if !slices.ContainsFunc(nodes, func(n census.NodeMemory) bool { return n.Guests > 0 }) {
+		return
+	}
+	rows := [][]string{{"NUMA NODE", "ORDINARY MEMORY", "BOUND TO IT", "HEADROOM"}}
+	for _, n := range nodes {
+		headroom := "unknown"
+		if n.Headroom != nil {
+			headroom = n.Headroom.String()
+		}
+		rows = append(rows, []string{strconv.Itoa(n.Node), n.Ordinary.String(), fmt.Sprintf("%s of %s", n.Bound, count(n.Guests, "guest")), headroom})
+	}
+	t.gap()
+	for _, line := range table(rows) {
+		t.line(plain, line)
 	}
 }
 

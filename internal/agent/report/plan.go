@@ -83,6 +83,7 @@ func (t Terminal) formulas(l *layout.Layout, k outcome.Kubelet) {
 		term{"total", r.Total.String()}, term{"kube-reserved", r.KubeReserved.String()}, term{"default pool", r.DefaultPool.String()})
 	if l.Memory != nil {
 		t.memoryFormulas(*l.Memory, k.Memory, l.HasNova())
+		t.cells(l.Cells)
 	}
 	if l.Memory != nil && l.MemoryIsDerived {
 		t.line(plain, "  The agent has worked this split out. To hold on to it, or to change it, put this line into the config:")

@@ -1,9 +1,12 @@
 package report
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
@@ -16,6 +19,12 @@ var (
 	poolCPUs        = describe("pool_cpus", "Online CPUs in each planned pool.", "pool", "role")
 	reservationCPUs = describe("reservation_cpus", "The terms of the formula: total, kube_reserved, default_pool and system_reserved.", "term")
 	memoryBytes     = describe("memory_bytes", "The planned memory split: platform, default, vm, vm_huge_pages and other_huge_pages; absent without one.", "share")
+	cellBytes       = describe("numa_memory_bytes", "The planned memory split on each NUMA node: platform, default and vm; absent with one node.", "numa_node", "share")
+	ordinaryBytes   = describe("numa_ordinary_bytes", "The RAM of each NUMA node, less its huge pages.", "numa_node")
+	headroomBytes   = describe("numa_headroom_bytes", "What is free or reclaimable on each NUMA node, less what guests that are bound to it have yet to touch.", "numa_node")
+	boundGuests     = describe("numa_bound_guests", "Guests whose memory is bound to each NUMA node.", "numa_node")
+	hostUsedBytes   = describe("host_memory_used_bytes", "Ordinary memory that is neither a pod's, nor a guest's own, nor a cache.")
+	guestKills      = describe("guest_oom_kills_total", "Processes in the guests' cgroups that the kernel has killed for lack of memory.")
 	allocatableCPUs = describe("allocatable_cpus", "Allocatable CPU as the Node reports it; absent without the API server.")
 	nodeState       = describe("state", "1 for the node's state, and 0 for the others.", "state")
 	findings        = describe("findings", "Findings of the last reconcile.", "code", "severity")
@@ -65,6 +74,9 @@ func outcomeSeries(o *outcome.Outcome) []prometheus.Metric {
 	if o.Layout != nil {
 		series = append(series, layoutSeries(o.Layout)...)
 	}
+	if o.Memory != nil {
+		series = append(series, useSeries(*o.Memory)...)
+	}
 	return series
 }
 
@@ -88,6 +100,26 @@ func layoutSeries(l *layout.Layout) []prometheus.Metric {
 			gauge(memoryBytes, float64(novas), "vm_huge_pages"),
 			gauge(memoryBytes, float64(split.HugePages()-novas), "other_huge_pages"),
 		)
+	}
+	for _, cell := range l.Cells {
+		node := strconv.Itoa(cell.Node)
+		series = append(series,
+			gauge(cellBytes, float64(cell.Platform), node, "platform"), gauge(cellBytes, float64(cell.Default), node, "default"), gauge(cellBytes, float64(cell.VM), node, "vm"))
+	}
+	return series
+}
+
+func useSeries(use census.MemoryUse) []prometheus.Metric {
+	series := []prometheus.Metric{prometheus.MustNewConstMetric(guestKills, prometheus.CounterValue, float64(use.Kills))}
+	if use.Host != nil {
+		series = append(series, gauge(hostUsedBytes, float64(*use.Host)))
+	}
+	for _, n := range use.Nodes {
+		node := strconv.Itoa(n.Node)
+		series = append(series, gauge(ordinaryBytes, float64(n.Ordinary), node), gauge(boundGuests, float64(n.Guests), node))
+		if n.Headroom != nil {
+			series = append(series, gauge(headroomBytes, float64(*n.Headroom), node))
+		}
 	}
 	return series
 }

@@ -18,8 +18,10 @@ func checkMemory(m nodeapi.NovaMemory) error {
 		return fmt.Errorf("its reserved memory is not between 0 and %d MiB", maxReservedMB)
 	}
 	// The parser's error quotes the input.
-	if _, err := nodeapi.ParseHugePages(m.ReservedPages); err != nil {
-		return errors.New("its reserved huge pages are not a sorted list of values such as node:0,size:2048,count:64")
+	for _, list := range []string{m.ReservedPages, m.ReservedCells} {
+		if _, err := nodeapi.ParseHugePages(list); err != nil {
+			return errors.New("its reserved huge pages are not a sorted list of values such as node:0,size:2048,count:64")
+		}
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -103,7 +104,7 @@ func describeMemory(node fleet.Node) string {
 	if !node.SplitsMemory() {
 		return "its Node no longer splits its memory"
 	}
-	return fmt.Sprintf("its Node now has reserved_host_memory_mb %d and reserved_huge_pages %.200q", node.Memory.ReservedMB, node.Memory.ReservedPages)
+	return fmt.Sprintf("its Node now has reserved_host_memory_mb %d and reserved_huge_pages %.200q", node.Memory.ReservedMB, strings.Join(node.Memory.PageValues(), " "))
 }
 
 func (p *pass) annotate(ctx context.Context, pod *podinfo.Pod, s handover.Settings) error {

@@ -2,7 +2,6 @@ package render
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -23,8 +22,8 @@ type multiString struct {
 
 func defaultSectionOf(m nodeapi.NovaMemory) defaultSection {
 	section := defaultSection{ReservedMB: strconv.FormatInt(m.ReservedMB, 10)}
-	if m.ReservedPages != "" {
-		section.ReservedPages = multiString{Type: "multistring", Values: strings.Fields(m.ReservedPages)}
+	if values := m.PageValues(); len(values) > 0 {
+		section.ReservedPages = multiString{Type: "multistring", Values: values}
 	}
 	if m.CapsRatio {
 		section.Ratio = "1.0"

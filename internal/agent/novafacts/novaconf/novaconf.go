@@ -3,13 +3,16 @@
 package novaconf
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // Option names one of Nova's options.
@@ -30,16 +33,17 @@ var (
 	LowGovernor      = Option{"libvirt", "cpu_power_governor_low"}
 )
 
-// The options that bear on its memory. The value of ReservedPages has a line for each time that the last file gives it.
+// The options that bear on its memory. The values of ReservedPages add up, so Config.Pages is for that one.
 var (
 	ReservedMemory = Option{defaultSection, "reserved_host_memory_mb"}
 	ReservedPages  = Option{defaultSection, "reserved_huge_pages"}
 	RAMRatio       = Option{defaultSection, "ram_allocation_ratio"}
+	FileMemory     = Option{"libvirt", "file_backed_memory"}
 )
 
 var options = []Option{
 	DedicatedSet, SharedSet, VCPUPinSet, ReservedHostCPUs, ComputeDriver, CPURatio, PowerManagement, PowerStrategy, LowGovernor,
-	ReservedMemory, ReservedPages, RAMRatio,
+	ReservedMemory, ReservedPages, RAMRatio, FileMemory,
 }
 
 // Variable returns the environment variable that beats every file.
@@ -62,7 +66,12 @@ type Config struct {
 	env map[string]string
 	// values holds what each file gives an option, in the order of Files.
 	values map[Option][]Value
+	// agents are those of Files that the agent has written, or copies of them.
+	agents []string
 }
+
+// Header is the first line of the agent's file.
+const Header = "# Written by kubelet-cpu-agent from the node's CPU pools.\n"
 
 // Load reads the config of a command. Root is the file system as the command sees it, and
 // is nil if that is hidden. Own, if it is not "", is a file that counts even while it is missing.
@@ -80,28 +89,35 @@ func Load(root *host.Host, argv []string, env map[string]string, own string) Con
 			c.Dirs, c.Fault = append(c.Dirs, source.name), cmp.Or(c.Fault, err)
 		}
 		for _, name := range names {
-			values, err := readFile(root, name, own)
-			c.Files, c.Fault = append(c.Files, name), cmp.Or(c.Fault, err)
-			for option, text := range values {
-				c.values[option] = append(c.values[option], Value{text, name})
-			}
+			err := c.addFile(root, name, own)
+			c.Fault = cmp.Or(c.Fault, err)
 		}
 	}
 	return c
 }
 
-func readFile(root *host.Host, name, own string) (map[Option]string, error) {
+func (c *Config) addFile(root *host.Host, name, own string) error {
+	c.Files = append(c.Files, name)
 	data, err := root.Read(name)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	if name == own || path.Base(name) == nodeapi.NovaMemoryFile || bytes.HasPrefix(data, []byte(Header)) {
+		c.agents = append(c.agents, name)
 	}
 	values, err := assignments(string(data))
 	// A fault in the agent's own file would keep the agent from writing that anew.
 	if err != nil && name != own {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	return values, nil
+	for option, text := range values {
+		c.values[option] = append(c.values[option], Value{text, name})
+	}
+	return nil
 }
+
+// IsAgents reports whether a file is the agent's, or a copy of that.
+func (c Config) IsAgents(file string) bool { return slices.Contains(c.agents, file) }
 
 // Get returns the value of an option.
 func (c Config) Get(o Option) Value {
@@ -138,7 +154,13 @@ func (c Config) Deciding(o Option) []string {
 
 // Beats reports whether an option is set by something that is applied after a file.
 func (c Config) Beats(o Option, file string) bool {
-	return c.IsFromEnv(o) || c.position(c.Get(o).Source) > c.position(file)
+	return c.IsFromEnv(o) || c.Follows(c.Get(o).Source, file)
+}
+
+// Follows reports whether a value's source is applied after a file. A variable comes after all of them.
+func (c Config) Follows(source, file string) bool {
+	_, isVariable := c.env[source]
+	return isVariable || c.position(source) > c.position(file)
 }
 
 // position returns where a file is last read, or -1.

@@ -116,7 +116,8 @@ func (o *Observed) numaReserve(sum ram.Bytes) kubeletcfg.NUMAReserve {
 		}
 	}
 	reserve := kubeletcfg.NUMAReserve{}
-	for node, part := range ram.Spread(sum, o.RAM.Ordinary()) {
+	devices := ram.ByNode(o.RAM.OfDevices())
+	for node, part := range devices.Plus(ram.Spread(sum-devices.Total(), o.RAM.Ordinary())) {
 		reserve[node] = int64(part)
 	}
 	return reserve

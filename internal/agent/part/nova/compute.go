@@ -14,6 +14,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
@@ -39,13 +40,16 @@ func (c compute) memory() nodeapi.NovaMemory {
 	return cmp.Or(c.sets.memory, ptr.Deref(c.own, nodeapi.NovaMemory{}))
 }
 
-// runsWith reports whether it provably has these sets. Memory settings of the site's do as well as the agent's.
+// runsWith reports whether it provably has these sets. Memory settings of the site's do as well as the agent's, and may keep more pages.
 func (c compute) runsWith(s sets) bool {
 	if !c.isKnown || !c.sets.hasSameCPUs(s) || !s.hasMemory() {
 		return c.isKnown && c.sets.equals(s)
 	}
 	has := c.memory()
 	has.CapsRatio = has.CapsRatio && s.memory.CapsRatio
+	if !c.sets.hasMemory() && len(ram.Without(pagesOf(s.memory), pagesOf(has))) == 0 {
+		has.ReservedPages, has.ReservedCells = s.memory.ReservedPages, s.memory.ReservedCells
+	}
 	return has == s.memory
 }
 
@@ -89,7 +93,7 @@ func (o *Observed) withSets(found novafacts.Compute) compute {
 		c.pages, c.own = o.record.Computes[i].Pages, o.record.Computes[i].Memory
 	}
 	if c.own == nil && o.hasReadMemoryOptions(c) {
-		c.own = new(ownMemory(&c.Config))
+		c.own = new(o.ownMemory(&c.Config))
 	}
 	if i >= 0 && (!hasSetsInEnv(c.Config) || o.getsMemory(c)) {
 		known := o.record.Computes[i]
@@ -184,7 +188,7 @@ func (o *Observed) noteComputes() {
 	}
 	o.record.Computes = recordsOf(o.computes)
 	if config := o.computes[0].Config; config.Fault == nil {
-		o.record.PowersDown, o.record.Site = new(novafacts.SwitchesOff(config)), o.siteOf(config)
+		o.record.PowersDown, o.record.Site = new(novafacts.SwitchesOff(config)), siteOf(config)
 	}
 	if !o.hasOffered() || o.offered.isEmpty() || o.runsWithOffered() {
 		return

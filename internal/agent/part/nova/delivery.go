@@ -77,7 +77,7 @@ func (o *Observed) findFile() string {
 func (o *Observed) isAgentsFile(name string) bool {
 	// One that cannot be read is a fault of the config.
 	data, _ := o.Host.Read(name)
-	return bytes.HasPrefix(data, []byte(header))
+	return bytes.HasPrefix(data, []byte(novaconf.Header))
 }
 
 // adopt takes the sets that Nova was found with for the last offer, on a first install and after a lost
@@ -119,16 +119,16 @@ func (o *Observed) hasWiredPod() bool {
 
 // CallsForSplit implements plan.Demanding.
 func (p *Part) CallsForSplit(s *plan.Snapshot, record Record) bool {
-	o := p.begin(s, record)
-	o.computes, o.computeFault = o.knownComputes()
-	return o.isPresent()
+	o := p.glance(s, record)
+	return !o.site().HasFileMemory && o.isPresent()
 }
 
 // Demand implements plan.Demanding. Guests need all that is defined for them, whether they run or not.
 func (p *Part) Demand(s *plan.Snapshot, record Record) ram.Demand {
 	o := p.begin(s, record)
 	o.computes, o.computeFault = o.allComputes()
-	reserved := ownMemory(o.readConfig()).ReservedMB
+	o.config = o.readConfig()
+	reserved := o.ownMemory(o.config).ReservedMB
 	if published := o.published(); len(o.computes) == 0 && published.hasMemory() {
 		reserved = published.memory.ReservedMB
 	}

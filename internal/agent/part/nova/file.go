@@ -6,11 +6,10 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
-
-const header = "# Written by kubelet-cpu-agent from the node's CPU pools.\n"
 
 // render returns the file that gives Nova the sets, or nil if they are empty.
 func render(s sets) []byte {
@@ -18,13 +17,13 @@ func render(s sets) []byte {
 		return nil
 	}
 	// An empty value is written too, to beat one in nova.conf that could overlap.
-	text := fmt.Appendf(nil, "%s[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", header, s.dedicated, s.shared)
+	text := fmt.Appendf(nil, "%s[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", novaconf.Header, s.dedicated, s.shared)
 	return append(bytes.ReplaceAll(text, []byte(" \n"), []byte("\n")), s.memory.Conf()...)
 }
 
 // fileIsForeign reports a file that someone else has written, or has made their own.
 func (o *Observed) fileIsForeign() bool {
-	return o.file != nil && !bytes.HasPrefix(o.file, []byte(header))
+	return o.file != nil && !bytes.HasPrefix(o.file, []byte(novaconf.Header))
 }
 
 // fileHasDrifted reports that the file which the agent wrote no longer has the offered sets.

@@ -21,8 +21,8 @@ const defaultReservedMB = 512
 
 func describeMemory(m nodeapi.NovaMemory) string {
 	text := fmt.Sprint("reserved_host_memory_mb ", m.ReservedMB)
-	if m.ReservedPages != "" {
-		text += ", reserved_huge_pages " + m.ReservedPages
+	if values := m.PageValues(); len(values) > 0 {
+		text += ", reserved_huge_pages " + strings.Join(values, " ")
 	}
 	if m.CapsRatio {
 		text += ", ram_allocation_ratio 1.0"
@@ -35,10 +35,11 @@ func (o *Observed) memoryFor(l *layout.Layout) nodeapi.NovaMemory {
 	switch {
 	case l.Memory == nil && l.MemoryIsDerived:
 		return o.offered.memory
-	case l.Memory == nil:
+	case l.Memory == nil, o.site().HasFileMemory:
 		return nodeapi.NovaMemory{}
 	}
 	m := l.Memory.Nova()
+	m.ReservedCells = o.cellReserve(l).String()
 	if o.config == nil || o.config.Fault != nil {
 		m.CapsRatio = o.offered.memory.CapsRatio || !o.offered.hasMemory()
 	} else {
@@ -67,21 +68,16 @@ func (o *Observed) shareUnder(m nodeapi.NovaMemory) ram.Split {
 }
 
 // ownMemory returns the settings in Nova's config, whoever has put them there.
-func ownMemory(config *novaconf.Config) nodeapi.NovaMemory {
+func (o *Observed) ownMemory(config *novaconf.Config) nodeapi.NovaMemory {
 	m := nodeapi.NovaMemory{ReservedMB: defaultReservedMB}
 	if config == nil {
 		return m
 	}
 	m.CapsRatio = keepsToShare(*config)
-	reserved, pages := config.Get(novaconf.ReservedMemory), config.Get(novaconf.ReservedPages)
-	if mb, err := strconv.ParseInt(reserved.Text, 10, 32); err == nil {
+	if mb, err := strconv.ParseInt(config.Get(novaconf.ReservedMemory).Text, 10, 32); err == nil {
 		m.ReservedMB = mb
 	}
-	if pages.Source == reserved.Source {
-		// Only the agent's own spelling is read, and any other counts as no reserve.
-		m.ReservedPages = ram.Pages(strings.Join(strings.Fields(pages.Text), " ")).String()
-	}
-	return m
+	return o.withPages(m, config.Pages(func(string) bool { return true }))
 }
 
 // memoryFile returns the file in which a config gets the agent's memory settings, or "".
@@ -103,7 +99,7 @@ func (o *Observed) getsMemory(c compute) bool {
 
 // overriding returns the options that a config would take from elsewhere than the agent's file, with other values.
 func (o *Observed) overriding(config novaconf.Config, m nodeapi.NovaMemory) []novaconf.Option {
-	file, has := o.memoryFile(config), ownMemory(&config)
+	file, has := o.memoryFile(config), o.ownMemory(&config)
 	if file == "" || m == (nodeapi.NovaMemory{}) {
 		return nil
 	}
@@ -114,9 +110,20 @@ func (o *Observed) overriding(config novaconf.Config, m nodeapi.NovaMemory) []no
 		}
 	}
 	note(novaconf.ReservedMemory, has.ReservedMB != m.ReservedMB)
-	note(novaconf.ReservedPages, m.ReservedPages != "" && has.ReservedPages != m.ReservedPages)
+	note(novaconf.ReservedPages, lowersPages(config, file, m))
 	note(novaconf.RAMRatio, !has.CapsRatio)
 	return options
+}
+
+// lowersPages reports whether what a config applies after a file keeps fewer pages from guests than some settings do.
+func lowersPages(config novaconf.Config, file string, m nodeapi.NovaMemory) bool {
+	later := config.Pages(func(source string) bool { return config.Follows(source, file) })
+	for pool, count := range pagesOf(m) {
+		if has, isSet := later[pool]; has < count && (isSet || config.IsFromEnv(novaconf.ReservedPages)) {
+			return true
+		}
+	}
+	return false
 }
 
 // offeredBy returns the ordinary memory that a process may give to guests.
@@ -134,7 +141,10 @@ func (o *Observed) configuredMemory(c compute) nodeapi.NovaMemory {
 	if source == "" || !mayBeOurs {
 		return nodeapi.NovaMemory{}
 	}
-	m := ownMemory(&c.Config)
+	m := o.ownMemory(&c.Config)
+	if slices.ContainsFunc(c.Config.Files, c.Config.IsAgents) {
+		m = o.withPages(m, c.Config.Pages(c.Config.IsAgents))
+	}
 	m.CapsRatio = m.CapsRatio && (o.offered.memory.CapsRatio || c.Config.Get(novaconf.RAMRatio).Source == o.memoryFile(c.Config))
 	return m
 }
@@ -161,10 +171,10 @@ func (o *Observed) commonMemory(now, wanted nodeapi.NovaMemory) nodeapi.NovaMemo
 	}
 	if now == (nodeapi.NovaMemory{}) {
 		// A reserve that was set by hand stays until pods have let go of it.
-		now = ownMemory(o.config)
+		now = o.ownMemory(o.config)
 	}
 	common := o.shareUnder(now).Common(o.shareUnder(wanted)).Nova()
-	common.CapsRatio = wanted.CapsRatio
+	common.CapsRatio, common.ReservedCells = wanted.CapsRatio, o.offered.memory.ReservedCells
 	return common
 }
 
@@ -179,8 +189,9 @@ func (o *Observed) restorableMemory() nodeapi.NovaMemory {
 
 func (o *Observed) guestsMemory() census.GuestMemory {
 	var sum census.GuestMemory
+	isInFiles := o.site().HasFileMemory
 	for _, g := range o.guests() {
-		if g.IsNovas {
+		if g.IsNovas && !isInFiles {
 			sum = sum.Add(g.Memory)
 		}
 	}
@@ -189,6 +200,9 @@ func (o *Observed) guestsMemory() census.GuestMemory {
 
 // heldMemory returns the ordinary memory that Nova's guests have, or that it may still give to new ones.
 func (o *Observed) heldMemory() ram.Bytes {
+	if o.site().HasFileMemory {
+		return 0
+	}
 	isUnsure := o.hasOffered() && (o.was.Unsettled || o.annotates && o.Node == nil && !o.offered.isEmpty())
 	if isUnsure {
 		return o.RAM.Total

@@ -7,10 +7,12 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
 const freeGuests = "Migrate, shelve or delete guests, or leave them more; the daemon then goes ahead. Stopping a guest does not free its memory."
@@ -69,4 +71,17 @@ func (o *Observed) checkMemoryConfig(wanted sets) finding.List {
 		found = append(found, o.overridden(option, o.memoryFile(*o.config)))
 	}
 	return found
+}
+
+// checkOverhead finds a share of the host's that is too small for the guests that there are. Nova does not count what QEMU itself needs.
+func (o *Observed) checkOverhead(split ram.Split, guests census.GuestMemory) finding.List {
+	count := len(o.guestsThat(func(g guest) bool { return g.IsNovas }))
+	forQEMU := ram.Overhead(guests.Ordinary+guests.Huge, count)
+	forKubelet := ram.Bytes(kubeletfacts.ParseBytes(o.Kubelet.Config.Get(kubeletcfg.KubeReservedMemory).Value)) + o.Kubelet.Eviction(o.Kubelet.Config)
+	if count == 0 || forQEMU+forKubelet <= split.Platform() {
+		return nil
+	}
+	return finding.List{code.MemorySplit.Warning(
+		fmt.Sprintf("the memory split leaves the platform %s, of which kubelet keeps %s, and QEMU needs about %s beside the guests' own memory", split.Platform(), forKubelet, forQEMU.Roughly()),
+		"Raise memory.platform.")}
 }

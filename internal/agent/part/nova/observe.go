@@ -166,7 +166,7 @@ func (o *Observed) isAtRest() bool {
 
 func (o *Observed) hasNothingToDo() bool {
 	if o.Want != nil {
-		if r := o.route(o.Want); o.isManaged() && (r.shrinks || r.grows) || len(o.trespassers(o.Want)) > 0 {
+		if r := o.route(o.Want); o.isManaged() && (r.shrinks || r.grows) || len(o.trespassers(o.Want)) > 0 || len(o.checkCrowding(o.Want)) > 0 {
 			return false
 		}
 	}

@@ -32,7 +32,7 @@ func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 }
 
 func (o *Observed) planSets(want *layout.Layout) plan.Proposal {
-	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkGuestsFit(want))}
+	p := plan.Proposal{Findings: slices.Concat(o.checkPins(want), o.checkGuestsFit(want), o.checkCrowding(want))}
 	if !o.isManaged() {
 		if o.record.Offer != nil {
 			p.Findings = append(p.Findings, code.NovaUnmanaged.Warning("Nova's CPU sets stay as the agent last gave them, and no longer follow the pools",
@@ -90,6 +90,9 @@ type route struct {
 
 func (o *Observed) route(want *layout.Layout) route {
 	r := route{revision: want.Record.Revision, wanted: o.usable(want.Pools).withMemory(o.memoryFor(want)), split: want.Memory, isWritten: !want.MemoryIsDerived}
+	if o.sparesCells(r.wanted) {
+		r.wanted.memory.ReservedCells = o.offered.memory.ReservedCells
+	}
 	if o.sparesRestart(r.wanted) {
 		r.wanted = o.offered
 	}
@@ -118,6 +121,10 @@ func (o *Observed) route(want *layout.Layout) route {
 		r.via = o.offered
 	}
 	r.via, r.shrinks = r.via.withMemory(memory), givesCPUs || givesMemory
+	if r.shrinks && r.via.hasMemory() && r.wanted.hasMemory() {
+		// The cells' reserves only steer where guests are built, so they are worth no restart of their own.
+		r.via.memory.ReservedCells = r.wanted.memory.ReservedCells
+	}
 	isUndelivered := !r.shrinks && (o.fileName != o.was.File || o.record.Offer == nil)
 	r.grows = !r.wanted.equals(r.via) || isUndelivered && !r.wanted.isEmpty()
 	return r

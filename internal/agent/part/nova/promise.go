@@ -3,6 +3,7 @@ package nova
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
@@ -94,6 +95,11 @@ func (o *Observed) checkShare(want *layout.Layout) finding.List {
 	if want.Memory == nil || !want.HasNova() {
 		return nil
 	}
+	if o.site().HasFileMemory {
+		return finding.List{code.MemoryPromisedTwice.Warning(
+			fmt.Sprintf("Nova has file_backed_memory, and offers the size of that in place of RAM, so nothing keeps its guests to their %s", want.Memory.VM),
+			"Their memory is the kernel's cache of those files, which it can write back. Set memory: off for such nodes.")}
+	}
 	wanted := o.memoryFor(want)
 	for _, c := range o.unwired() {
 		if !o.offeredBy(c).Exceeds(want.Memory.VM) {
@@ -108,7 +114,7 @@ func (o *Observed) checkShare(want *layout.Layout) finding.List {
 		return finding.List{code.MemoryPromisedTwice.Warning(
 			fmt.Sprintf("nova-compute does not get the agent's memory settings, and may offer guests more than their %s: %s", want.Memory.VM, o.nameOf(c)), remedy)}
 	}
-	return o.checkRatio(want)
+	return slices.Concat(o.checkRatio(want), o.checkCellReserve(want))
 }
 
 // checkRatio finds a nova-compute that may multiply its share, and for which the agent has spared a restart.
@@ -117,7 +123,7 @@ func (o *Observed) checkRatio(want *layout.Layout) finding.List {
 		return nil
 	}
 	for _, c := range o.computes {
-		if c.Config.Fault == nil && !ptr.Deref(c.own, ownMemory(&c.Config)).CapsRatio {
+		if c.Config.Fault == nil && !ptr.Deref(c.own, o.ownMemory(&c.Config)).CapsRatio {
 			return finding.List{code.MemoryPromisedTwice.Warning(
 				"nova-compute runs without ram_allocation_ratio, so Placement may still have the 1.5 of Nova Zed and earlier, which undoes the split: "+o.nameOf(c),
 				"Set it to 1.0 in Nova's config, and restart nova-compute. The agent does so itself with the next change of Nova's CPUs or memory.")}

@@ -1,17 +1,30 @@
 package nova
 
 import (
+	"strconv"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
 
 // Site is what the site has chosen in Nova's config, as far as it counts also while nova-compute is down.
 type Site struct {
 	ManagesPower bool `json:"managesPower,omitempty"`
+	// HasFileMemory says that the guests' memory is in files, and Nova offers the size of those in place of RAM.
+	HasFileMemory bool `json:"hasFileMemory,omitempty"`
+	// Pages are its own lines of reserved_huge_pages, as nodeapi.HugePages writes them.
+	Pages string `json:"pages,omitempty"`
 }
 
-func (o *Observed) siteOf(config novaconf.Config) Site {
-	return Site{ManagesPower: novafacts.ManagesPower(config)}
+func siteOf(config novaconf.Config) Site {
+	fileMiB, _ := strconv.Atoi(config.Get(novaconf.FileMemory).Text)
+	return Site{
+		ManagesPower: novafacts.ManagesPower(config), HasFileMemory: fileMiB > 0,
+		Pages: config.Pages(func(source string) bool { return !config.IsAgents(source) }).String(),
+	}
 }
 
 // site goes by the nova-compute that was seen last, since the files of a container are gone with it.
@@ -19,5 +32,20 @@ func (o *Observed) site() Site {
 	if o.config == nil || o.config.Fault != nil || len(o.computes) == 0 && len(o.record.Computes) > 0 {
 		return o.record.Site
 	}
-	return o.siteOf(*o.config)
+	return siteOf(*o.config)
+}
+
+// glance returns Nova as it is before a layout is chosen.
+func (p *Part) glance(s *plan.Snapshot, record Record) *Observed {
+	o := p.begin(s, record)
+	o.computes, o.computeFault = o.knownComputes()
+	o.config = o.readConfig()
+	return o
+}
+
+// ClaimedPages implements plan.Claiming.
+func (p *Part) ClaimedPages(s *plan.Snapshot, record Record) nodeapi.HugePages {
+	o := p.glance(s, record)
+	_, huge := o.bySize(ram.Pages(o.site().Pages))
+	return huge
 }

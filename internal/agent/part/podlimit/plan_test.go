@@ -1,6 +1,7 @@
 package podlimit_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -24,6 +25,8 @@ func subject(n *partrig.Node) plan.Part[podlimit.Record] {
 	return podlimit.Part{Systemd: n.Systemd}
 }
 
+func TestContract(t *testing.T) { partrig.Contract(t, subject) }
+
 func TestPlan(t *testing.T) {
 	const limit = "/sys/fs/cgroup/kubepods.slice/memory.max"
 	reopenUnder := func(used ram.Bytes) func(*partrig.Node) {
@@ -32,14 +35,23 @@ func TestPlan(t *testing.T) {
 			n.UseMemory(census.PodsSlice, used)
 		}
 	}
+	charging := func(pages ram.Bytes) func(*partrig.Node) {
+		return func(n *partrig.Node) {
+			n.Write(config.DefaultPath, n.Read(config.DefaultPath)+"\nhugePages: {default: {size: 1Gi, perNode: 2}}")
+			n.Write("/proc/1/mountinfo", "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw,memory_hugetlb_accounting\n")
+			n.Write("/sys/fs/cgroup/kubepods.slice/memory.stat", fmt.Sprintln("hugetlb", int64(pages)))
+		}
+	}
 	partrig.Table(t, subject, map[string]partrig.Case{
-		"the limit has the huge pages in it": {IsFresh: true, Steps: "grow"},
-		"it is set":                          {},
-		"revert":                             {IsRevert: true, Steps: "grow"},
-		"there are no huge pages":            {IsFresh: true, Change: func(n *partrig.Node) { n.SetRAM(fakenode.RAM{Total: 64 * ram.GiB}) }},
-		"kubelet has opened it again":        {Change: reopenUnder(ram.GiB), Steps: "repair"},
-		"and pods have grown meanwhile":      {Change: reopenUnder(20 * ram.GiB), Steps: "repair", Findings: "memory-promised-twice"},
-		"it cannot be read":                  {Change: func(n *partrig.Node) { n.Hide(limit) }, Findings: "memory-promised-twice"},
-		"the pods have no slice":             {IsFresh: true, Change: func(n *partrig.Node) { n.Remove(limit) }, Findings: "memory-promised-twice"},
+		"the limit has the huge pages in it":     {IsFresh: true, Steps: "grow"},
+		"it is set":                              {},
+		"revert":                                 {IsRevert: true, Steps: "grow"},
+		"there are no huge pages":                {IsFresh: true, Change: func(n *partrig.Node) { n.SetRAM(fakenode.RAM{Total: 64 * ram.GiB}) }},
+		"kubelet has opened it again":            {Change: reopenUnder(ram.GiB), Steps: "repair"},
+		"and pods have grown meanwhile":          {Change: reopenUnder(20 * ram.GiB), Steps: "repair", Findings: "memory-promised-twice"},
+		"the kernel charges pods for huge pages": {Change: charging(0), Steps: "grow"},
+		"and they hold more than theirs":         {Change: charging(19 * ram.GiB), Steps: "repair", Findings: "memory-promised-twice"},
+		"it cannot be read":                      {Change: func(n *partrig.Node) { n.Hide(limit) }, Findings: "memory-promised-twice"},
+		"the pods have no slice":                 {IsFresh: true, Change: func(n *partrig.Node) { n.Remove(limit) }, Findings: "memory-promised-twice"},
 	})
 }

@@ -87,6 +87,10 @@ func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 	}
 	// Kubelet evicts pods once they come within its threshold of the limit.
 	limit := want.Memory.Default + o.Kubelet.Eviction(o.Kubelet.Config)
+	if census.ChargesHugePages(o.Host) {
+		// The limit must then have room for the pages that pods may have.
+		limit += ram.Sum(ram.Pages(want.Memory.KeptPages))
+	}
 	if limit.IsNear(o.record.Limit) {
 		// A threshold in percent follows the few kB by which the machine differs after a boot.
 		limit = o.record.Limit
@@ -133,11 +137,13 @@ func open(want *layout.Layout, cause, remedy string) plan.Proposal {
 
 // checkUse finds why a limit could kill.
 func (o *Observed) checkUse(limit ram.Bytes) error {
-	switch used, isKnown := census.WorkingSet(o.Host, o.group); {
+	used, isKnown := census.WorkingSet(o.Host, o.group)
+	pages := census.ChargedHugePages(o.Host, o.group)
+	switch {
 	case !isKnown && o.Host.Live:
 		return errors.New("their cgroup does not show how much they use")
-	case used.WithMargin() > limit:
-		return fmt.Errorf("they use %s, which with a margin does not fit into %s", used.Roughly(), limit)
+	case used.WithMargin()+pages > limit:
+		return fmt.Errorf("they use %s, which with a margin does not fit into %s", (used + pages).Roughly(), limit)
 	}
 	return nil
 }

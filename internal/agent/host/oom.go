@@ -1,0 +1,35 @@
+package host
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// OOMScoreFile returns the name of the file that has the process's oom_score_adj.
+func (p Process) OOMScoreFile() string { return fmt.Sprintf("/proc/%d/oom_score_adj", p.PID) }
+
+// ReadOOMScore returns the thousandths of all memory that the kernel adds to the process's size when it picks one to kill.
+// It is 0 once the process is gone.
+func (p Process) ReadOOMScore() (int, error) {
+	text, err := p.readFile("oom_score_adj")
+	if text == "" {
+		return 0, err
+	}
+	score, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", p.OOMScoreFile(), err)
+	}
+	return score, nil
+}
+
+// ResidentBytes returns the memory that the process has touched, without files and huge pages.
+func (p Process) ResidentBytes() int64 {
+	status := p.read("status")
+	var sum int64
+	for _, name := range []string{"RssAnon", "RssShmem"} {
+		kiB, _ := strconv.ParseInt(strings.TrimSuffix(statusField(status, name), " kB"), 10, 64)
+		sum += kiB << 10
+	}
+	return sum
+}
