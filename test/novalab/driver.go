@@ -22,7 +22,7 @@ import (
 const startTimeout = 3 * time.Minute
 
 // IsNewer reports whether the tests run Debian 13's Nova 31 (2025.1) in place of Debian 12's Nova 26 (Zed).
-func IsNewer() bool { return os.Getenv("KUBELET_CPU_AGENT_NOVA") == "trixie" }
+func IsNewer() bool { return os.Getenv("NOVALAB_DEBIAN") == "trixie" }
 
 //go:embed driver/*.py
 var driverSource embed.FS
@@ -35,6 +35,7 @@ type driver struct {
 // arguments are those of the methods in driver/controls.py. Each takes a few.
 type arguments struct {
 	Host      string            `json:"host"`
+	Nodes     int               `json:"nodes,omitzero"`
 	Cores     int               `json:"cores,omitzero"`
 	Threads   int               `json:"threads,omitzero"`
 	MemoryMiB int64             `json:"memory_mib,omitzero"`

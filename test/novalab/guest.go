@@ -3,6 +3,7 @@ package novalab
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -97,6 +98,25 @@ func (g *Guest) Unshelve(ctx context.Context) error {
 // Delete deletes the guest.
 func (g *Guest) Delete(ctx context.Context) error {
 	return g.follow(ctx, servers.Delete(ctx, g.host.cloud.compute, g.UUID).Err, Deleted)
+}
+
+// RewriteAllocation writes the guest's allocation in Placement anew, as the first step of every migration and resize does.
+func (g *Guest) RewriteAllocation(ctx context.Context) error {
+	// In this version, an allocation is written as it is read.
+	placement := *g.host.cloud.placement
+	placement.Microversion = "1.28"
+	address := placement.ServiceURL("allocations", g.UUID)
+	var allocation json.RawMessage
+	read, err := placement.Get(ctx, address, &allocation, nil)
+	if err != nil {
+		return err
+	}
+	defer read.Body.Close()
+	written, err := placement.Put(ctx, address, allocation, nil, &gophercloud.RequestOpts{OkCodes: []int{http.StatusNoContent}})
+	if err != nil {
+		return err
+	}
+	return written.Body.Close()
 }
 
 // State returns the guest's state.

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -29,6 +30,11 @@ func Machine() fakenode.Machine {
 	return fakenode.Machine{Sockets: 1, NodesPerSocket: 1, CoresPerNode: cores, Threads: threadsPerCore, Adjacent: true}
 }
 
+// TwoNodes returns a machine with the same CPUs, of which 0-6 are in NUMA node 0 and 7-13 in node 1.
+func TwoNodes() fakenode.Machine {
+	return fakenode.Machine{Sockets: 2, NodesPerSocket: 1, CoresPerNode: cores, Threads: 1}
+}
+
 // HostOptions describes a compute host.
 type HostOptions struct {
 	// Name is that of the compute service, the hypervisor and the resource provider.
@@ -40,6 +46,8 @@ type HostOptions struct {
 	// Memory is also written into Node. If it is left out, Nova sees 16 GiB without
 	// huge pages, and Node shows no memory at all.
 	Memory Memory
+	// HasTwoNodes says that Node is made from TwoNodes. Each has half of the 16 GiB, and Node shows that.
+	HasTwoNodes bool
 }
 
 // Host is a compute host: a libvirt with its guests, and at times a nova-compute.
@@ -74,8 +82,12 @@ func (c *Cloud) AddHost(t testing.TB, options HostOptions) *Host {
 		options.Memory.show(options.Node)
 	}
 	machine := arguments{
-		Host: h.name, Cores: cores, Threads: threadsPerCore,
+		Host: h.name, Nodes: 1, Cores: cores, Threads: threadsPerCore,
 		MemoryMiB: cmp.Or(options.Memory.TotalMiB, defaultMemoryMiB), HugePages: options.Memory.HugePages,
+	}
+	if options.HasTwoNodes {
+		machine.Nodes, machine.Threads = 2, 1
+		options.Node.SetRAM(fakenode.RAM{Total: defaultMemoryMiB * ram.MiB, Nodes: 2})
 	}
 	if err := c.driver.do(t.Context(), "add_host", machine); err != nil {
 		t.Fatalf("add host %s: %v", h.name, err)

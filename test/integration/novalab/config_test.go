@@ -132,7 +132,7 @@ func testOffline(t *testing.T, cloud *novalab.Cloud) {
 		t.Fatalf("sysfs has the online CPUs %q", got)
 	}
 	check(t, c.restartWith("2-5,8-9", "6-7"))
-	wantError(t, c.LastUpdateError(), "not online")
+	wantError(t, c.LastUpdateError(), "one or more of the configured CPUs is not")
 	c.wantTotals(4, 2)
 
 	check(t, c.SetOnline(t.Context(), cpuset.New(0, 1, 2, 3, 4, 5, 6, 7, 8, 9)))

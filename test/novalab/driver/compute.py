@@ -18,6 +18,7 @@ from nova.virt.libvirt import host
 from oslo_concurrency import lockutils
 from oslo_config import cfg
 from oslo_log import log
+from oslo_utils import timeutils
 
 # The options, by group and name, that come from a host's own files and
 # environment. All others are the same for the whole cloud.
@@ -76,7 +77,7 @@ class Compute:
 
     def set_last_seen(self, ago):
         """Spares tests the wait for a first heartbeat, or for a minute without one."""
-        last_seen = {"last_seen_up": datetime.datetime.utcnow() - ago}
+        last_seen = {"last_seen_up": timeutils.utcnow() - ago}
         db.service_update(context.get_admin_context(), self.service.service_ref.id, last_seen)
 
     def update_resources(self):
@@ -135,6 +136,9 @@ def separate_hosts():
     cfg.CONF._get = get_option
     host.Host.get_connection = lambda _: calling_compute().hypervisor
     host.Host.get_online_cpus = lambda _: set(calling_compute().hypervisor.online)
+    # After Zed, each host keeps its identity in a file.
+    if node := sys.modules.get("nova.virt.node"):
+        node.get_local_node_uuid = node.read_local_node_uuid = lambda: calling_compute().hypervisor.node_uuid
     driver.LibvirtDriver._create_image = create_image
     # Shelving takes a snapshot, and a fake guest has no disk to take it of.
     driver.LibvirtDriver.snapshot = lambda *_: None

@@ -13,10 +13,10 @@ class Controls:
         self._stopped = []
         compute.separate_hosts()
 
-    def add_host(self, host, cores, threads, memory_mib, huge_pages=None):
+    def add_host(self, host, nodes, cores, threads, memory_mib, huge_pages=None):
         self._cloud.map_host(host)
         pages = {int(size): count for size, count in (huge_pages or {}).items()}
-        self._hypervisors[host] = hypervisor.Hypervisor(host, cores, threads, memory_mib, pages)
+        self._hypervisors[host] = hypervisor.Hypervisor(host, nodes, cores, threads, memory_mib, pages)
 
     def set_online(self, host, cpus):
         self._hypervisors[host].online = set(cpus)
