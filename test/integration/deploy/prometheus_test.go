@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
@@ -42,9 +43,12 @@ func (c cluster) testPrometheus(t *testing.T) {
 	c.addNode(t, "compute-1", agentIP)
 	c.addNode(t, "bare", bareNodeIP)
 	// The CPUs that are in no pool give the dashboard a finding to show.
-	config := write(t, t.TempDir(), "config.yaml", "facts: off\npools: {platform: '0,8', default: '1-3,9-11'}\nmemory: {platform: 8Gi, default: rest}")
+	config := write(t, t.TempDir(), "config.yaml", "facts: off\nfence: []\npools: {platform: '0,8', default: '1-3,9-11', vm: '4,12'}\nmemory: {platform: 4Gi, default: rest, vm: 4Gi}")
 	root := exampleHost(t, tools.Repo(t))
-	fakenode.HostAt(t, root).SetRAM(fakenode.RAM{Total: 64 * ram.GiB})
+	node := fakenode.HostAt(t, root)
+	node.SetRAM(fakenode.RAM{Total: 64 * ram.GiB})
+	node.SetSpare(0, 60*ram.GiB, 2*ram.GiB)
+	node.UseMemory(census.PodsSlice, ram.GiB)
 	process.Start(t, tools.Build(t, "./cmd/"+agent), "run", "--config", config, "--host-root", root,
 		"--kubeconfig", c.podKubeconfig(t, "compute-1"), "--listen", agentIP+":9858")
 	c.startController(t)

@@ -53,7 +53,7 @@ type Observed struct {
 // Observe implements plan.Part.
 func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
 	o := &Observed{Snapshot: s, tx: tx, record: tx.Record(), scores: map[member]int{}}
-	if !s.Host.Live || !hasNova(s.Want) && !hasNova(s.Last) && len(o.record.Originals) == 0 {
+	if !hasNova(s.Want) && !hasNova(s.Last) && len(o.record.Originals) == 0 {
 		return o, o.record
 	}
 	if !p.last.isCurrent(s) {
@@ -101,7 +101,7 @@ func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 	}
 	exposed := maps.Clone(o.scores)
 	maps.DeleteFunc(exposed, func(_ member, score int) bool { return score <= neutral })
-	if len(exposed) > 0 {
+	if len(exposed) > 0 && o.Host.Live {
 		p.Steps = []plan.Step{o.lowerStep(exposed, want.IsNew && len(o.record.Originals) == 0)}
 	}
 	return p
