@@ -21,6 +21,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/audit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/cli"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
@@ -151,6 +152,7 @@ func TestMetrics(t *testing.T) {
 	r := agent.New(&config.Loader{Host: host.Saved(tools.Repo(t, "examples/host"))}, nil).Plan(t.Context())
 	r.Handover.Step, r.Layout.Memory = nodeapi.StepRestart, &ram.Split{}
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
+	r.Layout.Cells, r.Memory = []ram.Cell{{}}, &census.MemoryUse{Nodes: []census.NodeMemory{{Headroom: new(ram.GiB)}}, Host: new(ram.GiB)}
 	m, scrape := report.NewMetrics("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)
 	m.Audited(&audit.Report{})
