@@ -74,7 +74,7 @@ spec:
     - alert: KubeletCPUAgentUnprotected
       expr: |
         max by (node, code) (
-          kubelet_cpu_agent_findings{severity="warning", code=~"cpus-promised-twice|memory-promised-twice|pods-hold-nova-pages|fence-missing|fence-open|fence-pending|guest-floating"}
+          kubelet_cpu_agent_findings{severity="warning", code=~"cpus-promised-twice|memory-promised-twice|pods-hold-nova-pages|fence-missing|fence-open|fence-pending|guest-floating|guests-unprotected|restart-stalls-guests"}
         ) > 0
         unless on (node) kubelet_cpu_agent_state{state=~"Observing|Applying"} == 1
       for: 30m
