@@ -26,7 +26,7 @@ const (
 func runCells(t *testing.T, name string, forms []form, test func(*testing.T, *novaRig)) {
 	t.Helper()
 	runNova(t, name, forms, func(t *testing.T, n *novaRig) {
-		n.twoNodes()
+		n.AddNUMANode()
 		n.Write(fakenode.NovaConf, sitesRatio)
 		n.install(fakenode.RAM{Total: 64 * ram.GiB, Nodes: 2})
 		n.compute.Stop()

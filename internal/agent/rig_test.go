@@ -271,9 +271,3 @@ type reporter struct {
 func (r reporter) Booted()                                             { r.booted() }
 func (r reporter) Reconciled(result *outcome.Outcome, _ time.Duration) { r.reconciled(result) }
 func (reporter) Audited(*audit.Report)                                 {}
-
-// twoNodes puts CPUs 0-3 and 8-11 into NUMA node 0, and the others into node 1.
-func (r *rig) twoNodes() {
-	r.Write("/sys/devices/system/node/node0/cpulist", "0-3,8-11\n")
-	r.Write("/sys/devices/system/node/node1/cpulist", "4-7,12-15\n")
-}

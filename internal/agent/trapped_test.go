@@ -16,7 +16,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
-// These have shared CPUs on both sides of twoNodes.
+// These have shared CPUs on both sides of AddNUMANode.
 const poolsSharedOnBoth = `{"platform": "0,8", "default": "1-2,9-10", "vm": "4-5,12-13", "vm-shared": "3,6-7,11,14-15"}`
 
 func TestNoGuestIsTrapped(t *testing.T) {
@@ -58,7 +58,7 @@ func TestNoGuestIsTrapped(t *testing.T) {
 	})
 	for name, isOff := range map[string]bool{"runs": false, "is shut off": true} {
 		runNova(t, "a NUMA node keeps a shared CPU for a guest that "+name, []form{unitAuto}, func(_ *testing.T, n *novaRig) {
-			n.twoNodes()
+			n.AddNUMANode()
 			n.must(n.edit(poolsSharedOnBoth))
 			n.libvirt.Build(fakenode.Guest{Floats: layout.CPUs(setsBoth.Shared), Node: new(1), IsOff: isOff})
 			g := n.libvirt.Build(fakenode.Guest{Floats: cpuset.New(3, 11), Node: new(0), IsOff: isOff})
@@ -158,6 +158,19 @@ func TestPowerManagement(t *testing.T) {
 		if n.compute.Starts != starts {
 			t.Error("nova-compute was restarted")
 		}
+	})
+	run(t, "a pod that has the right sets would still be replaced to be wired", func(_ *testing.T, r *rig) {
+		n := wireNova(r, podByHand)
+		n.install(fakenode.RAM{Total: 64 * ram.GiB})
+		n.Write(config.DefaultFacts, poolsBoth)
+		pod := n.addPod("nova-compute", "10m")
+		pod.Namespace = nodeapi.DefaultNovaNamespace
+		n.Write("/proc/600/root"+fakenode.NovaConf, fmt.Sprintf("[libvirt]\ncpu_power_management = true\n[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n",
+			setsBoth.Dedicated, setsBoth.Shared))
+		time.Sleep(time.Minute)
+		n.Spawn(fakenode.Process{PID: 600, Cgroup: fakenode.PodCgroup(string(pod.UID)), Argv: []string{"nova-compute"}})
+		n.libvirt.Build(fakenode.Guest{Pins: []int{5}})
+		n.refuse("restart-stalls-guests", []string{"need a restart"}, n.settings...)
 	})
 	for strategy, want := range map[string]string{"": "4-5,12-13", byGovernor: "4-5,12"} {
 		runNova(t, "an offline CPU is Nova's only if Nova switches CPUs off/"+want, []form{unitAuto}, func(_ *testing.T, n *novaRig) {

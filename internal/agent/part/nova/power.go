@@ -31,15 +31,13 @@ const avoidStall = "Migrate or stop those guests, and the daemon goes ahead. Or 
 
 // checkStall finds the guests that keep nova-compute from being restarted, by the agent or by anyone who follows its advice.
 func (o *Observed) checkStall(r route) finding.List {
-	switch {
-	case !o.site().ManagesPower:
+	switch needsRestart := o.site().ManagesPower && o.needsRestart(r); {
+	case needsRestart && len(o.wouldStall()) > 0:
+		return finding.List{code.RestartStallsGuests.Error("Nova's settings need a restart, and "+o.describeStall(), avoidStall)}
+	case needsRestart && o.guestFault() != nil:
+		return finding.List{o.guestsUnknown("which CPUs")}
 	case r.sparesGuests:
 		return finding.List{code.RestartStallsGuests.Warning("Nova's memory settings wait for a restart, and "+o.describeStall(), avoidStall)}
-	case !o.needsRestart(r):
-	case len(o.wouldStall()) > 0:
-		return finding.List{code.RestartStallsGuests.Error("Nova's settings need a restart, and "+o.describeStall(), avoidStall)}
-	case o.guestFault() != nil:
-		return finding.List{o.guestsUnknown("which CPUs")}
 	}
 	return nil
 }
