@@ -20,6 +20,8 @@ const (
 // memorySide is a node's memory.
 type memorySide struct {
 	splitsMemory bool
+	// numaNodes is 2 where Nova also gets a reserve for each, which follows the pods' CPUs.
+	numaNodes int
 	// podsMemory is the allocatable of the last kubelet that came up in this boot, and
 	// zero if that reserves nothing. Used is what its pods have touched.
 	podsMemory, used ram.Bytes
@@ -29,6 +31,10 @@ type memorySide struct {
 func (n *node) installMemory() {
 	if n.usesDefaults || n.compute != nil && n.world.hasTrait("memory", 3) {
 		n.splitsMemory = true
+		if !n.usesDefaults && n.world.hasTrait("NUMA", 2) {
+			n.numaNodes = 2
+			n.AddNUMANode()
+		}
 		n.bootMemory()
 	}
 }
@@ -36,7 +42,7 @@ func (n *node) installMemory() {
 // bootMemory finds a few kB more or less at each boot.
 func (n *node) bootMemory() {
 	if n.splitsMemory {
-		n.SetRAM(fakenode.RAM{Total: totalMemory - ram.Bytes(n.world.random.IntN(600))*ram.KiB})
+		n.SetRAM(fakenode.RAM{Total: totalMemory - ram.Bytes(n.world.random.IntN(600))*ram.KiB, Nodes: n.numaNodes})
 		n.podsMemory = 0
 		n.useMemory(0)
 	}
@@ -119,6 +125,9 @@ func (n *node) lacksMemory(s settings) string {
 	nova, want := guestsShare(n.compute.RunningMemory), totalMemory-platformMemory-s.memory
 	if !n.podsMemory.IsNear(s.memory) || max(nova-want, want-nova) > 2*ram.MiB {
 		return fmt.Sprintf("pods have %s of memory, and Nova %s", n.podsMemory, nova)
+	}
+	if cells := n.compute.RunningMemory.ReservedCells; n.numaNodes == 2 && !ram.Sum(ram.Pages(cells)).IsNear(platformMemory+s.memory) {
+		return fmt.Sprintf("Nova's NUMA nodes keep %q", cells)
 	}
 	return ""
 }
