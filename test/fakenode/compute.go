@@ -90,11 +90,12 @@ func (c *Compute) OfferedMemory() nodeapi.NovaMemory {
 	}
 	memory.CapsRatio = strings.Contains(c.Host.Read(c.File), "ram_allocation_ratio = 1.0\n")
 	for _, match := range memoryInFile.FindAllStringSubmatch(c.readFiles(), -1) {
-		if match[1] == "host_memory_mb" {
+		switch {
+		case match[1] == "host_memory_mb":
 			memory.ReservedMB, _ = strconv.ParseInt(match[2], 10, 64)
-		} else if strings.Contains(match[2], "size:4,") {
+		case strings.Contains(match[2], "size:4,"):
 			memory.ReservedCells = strings.TrimSpace(memory.ReservedCells + " " + match[2])
-		} else {
+		default:
 			memory.ReservedPages = strings.TrimSpace(memory.ReservedPages + " " + match[2])
 		}
 	}
