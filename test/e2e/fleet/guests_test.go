@@ -131,7 +131,7 @@ func (n node) guestSteps(t *testing.T, f form) []step {
 			n.fillNode(t)
 			p.await(t, alert+`, alertstate="firing", numa_node="1"}`)
 			p.await(t, `kubelet_cpu_agent_numa_headroom_bytes{numa_node="1"} < 0`)
-			equal(t, "kills so far", n.Run(t, "dmesg | grep oom-kill; true"), "")
+			equal(t, "kills so far", n.Run(t, "dmesg | grep oom-kill || true"), "")
 
 			n.Run(t, "virsh resume "+lab.GreedyGuest)
 			n.AwaitScript(t, fmt.Sprintf("[ $(awk '/RssAnon/ { print $2 }' /proc/%s/status) -gt %d ]", guest, lab.GreedyMiB<<10))
@@ -145,7 +145,7 @@ func (n node) guestSteps(t *testing.T, f form) []step {
 			f.edit(t, splitAmongGuests("0-1,5", "3,6"))
 			n.awaitShared(t, "3,6")
 			equal(t, "its CPUs", n.CPUsOf(t, floatingThreads), "3,6")
-			equal(t, "its pins", n.Run(t, "virsh dumpxml --migratable instance-floating | grep 'pin '; true"), "")
+			equal(t, "its pins", n.Run(t, "virsh dumpxml --migratable instance-floating | grep 'pin ' || true"), "")
 			wantIn(t, n.Run(t, "virsh dumpxml --inactive instance-floating"), "cpuset='3,6'")
 		}},
 		{"and again when it resumes on its first CPUs", func(t *testing.T) {

@@ -2,6 +2,7 @@ package nova
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"k8s.io/utils/cpuset"
@@ -32,7 +33,7 @@ func (o *Observed) offerStep(id string, s sets, r *route) plan.Step {
 			o.Log.Info("Nova's CPU sets changed", "dedicated", s.dedicated.String(), "shared", s.shared.String())
 		}
 		if s.memory != o.offered.memory {
-			o.Log.Info("Nova's memory settings changed", "reservedMB", s.memory.ReservedMB, "reservedPages", s.memory.ReservedPages)
+			o.Log.Info("Nova's memory settings changed", "reservedMB", s.memory.ReservedMB, "reservedPages", strings.Join(s.memory.PageValues(), " "))
 		}
 		return o.publish(ctx, s)
 	}}
