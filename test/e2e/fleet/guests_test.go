@@ -66,7 +66,7 @@ func TestGuests(t *testing.T) {
 // libvirtPod has no requests. It moves libvirtd out of its cgroup, which leaves the score as it is.
 func libvirtPod() *corev1.Pod {
 	pod := lab.Pod("libvirt", "0")
-	pod.Spec.HostPID, pod.Spec.HostNetwork = true, true
+	pod.Spec.HostPID, pod.Spec.HostNetwork, pod.Spec.RestartPolicy = true, true, corev1.RestartPolicyNever
 	c := &pod.Spec.Containers[0]
 	c.Resources, c.SecurityContext = corev1.ResourceRequirements{}, &corev1.SecurityContext{Privileged: new(true)}
 	c.Command = []string{"sh", "-c", "trap 'exit 0' TERM; nsenter -t 1 -m -- /usr/bin/systemd-run --scope --slice=system /usr/sbin/libvirtd & wait"}
@@ -88,10 +88,10 @@ func (n node) fillNode(t *testing.T) {
 	t.Log(n.Run(t, "grep MemFree /sys/devices/system/node/node*/meminfo"))
 }
 
-// wantVictim checks whom the kernel has picked first, and that it was for one NUMA node.
+// wantVictim checks whose end has made room, and that it was for one NUMA node. The shell in libvirt's pod may have gone before it.
 func (n node) wantVictim(t *testing.T, name string) {
 	t.Helper()
-	line := n.Run(t, "dmesg | grep -m 1 oom-kill:constraint")
+	line := n.Run(t, "dmesg | grep oom-kill:constraint | tail -n 1")
 	t.Log(line)
 	wantIn(t, line, "task="+name)
 	if strings.Contains(line, "CONSTRAINT_NONE") || strings.Contains(line, "CONSTRAINT_MEMCG") {
