@@ -138,12 +138,13 @@ func (n node) guestSteps(t *testing.T, f form) []step {
 			n.wantVictim(t, "dd")
 			equal(t, "the guest's process", n.Run(t, "echo "+greedyPID), guest)
 			n.Cluster.Kubectl(t, "", "delete", "pod", "filler", "--timeout=2m")
-			t.Log(f.command(t, "audit"))
 		}},
 		{"a floating guest is moved without a pin", func(t *testing.T) {
 			n.Run(t, "virsh define /root/floating.xml; virsh start instance-floating")
 			f.edit(t, splitAmongGuests("0-1,5", "3,6"))
 			n.awaitShared(t, "3,6")
+			// The agent's own pod may have been a victim too, and is back by now.
+			t.Log(f.command(t, "audit"))
 			equal(t, "its CPUs", n.CPUsOf(t, floatingThreads), "3,6")
 			equal(t, "its pins", n.Run(t, "virsh dumpxml --migratable instance-floating | grep 'pin ' || true"), "")
 			wantIn(t, n.Run(t, "virsh dumpxml --inactive instance-floating"), "cpuset='3,6'")
