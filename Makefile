@@ -93,7 +93,7 @@ test-mutations: ## Put known faults into the agent, and check that the simulatio
 test-integration: modules ## Test against a real control plane, kubelets' config loaders, Nova and libvirt
 	hack/tools.sh integration
 	$(ISOLATED_TEST) -tags integration -timeout 20m $(TESTFLAGS) ./test/integration/...
-	NOVALAB_DEBIAN=trixie $(ISOLATED_TEST) -tags integration -timeout 20m -run '^Test(Nova|OnlyPools|Handover|Memory|Unattended)$$' $(TESTFLAGS) \
+	NOVALAB_DEBIAN=trixie $(ISOLATED_TEST) -tags integration -timeout 20m -run '^Test(Nova|OnlyPools|Handover|Memory)$$' $(TESTFLAGS) \
 		./test/integration/novalab ./test/integration/nova
 
 test-e2e: lab-tools ## Test on a real node in a virtual machine
