@@ -104,9 +104,11 @@ func (n *agentNode) report(t *testing.T, s fakenode.Status) {
 	// Kubelet takes off its huge pages, its reserve and its default eviction threshold.
 	total, pages := ram.Bytes(hostMemory.TotalMiB)*ram.MiB, ram.Bytes(hostMemory.HugePages[pageKiB])*pageKiB*ram.KiB
 	reserve := resource.MustParse(cmp.Or(n.systemd.Config.Get(kubeletcfg.SystemReservedMemory).Value, "0"))
+	// No real kubelet reports within the hundredth of a second by which procfs rounds its start, which can end in the next second.
+	heartbeat := s.Time.Add(20 * time.Millisecond)
 	status := fmt.Sprintf(`{"status": {"capacity": {"cpu": %q, "memory": %q, "hugepages-2Mi": %q}, "allocatable": {"cpu": %q, "memory": %q},
 		"nodeInfo": {"bootID": %q}, "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`,
-		s.Capacity, total, pages, s.Allocatable, total-pages-ram.Of(&reserve)-100*ram.MiB, s.BootID, s.Time.Format(time.RFC3339))
+		s.Capacity, total, pages, s.Allocatable, total-pages-ram.Of(&reserve)-100*ram.MiB, s.BootID, heartbeat.Format(time.RFC3339))
 	if _, err := n.space.Client().CoreV1().Nodes().PatchStatus(t.Context(), n.node, []byte(status)); err != nil && t.Context().Err() == nil {
 		t.Errorf("kubelet of %s: %v", n.node, err)
 	}
