@@ -43,7 +43,7 @@ func (c cluster) testPrometheus(t *testing.T) {
 	c.addNode(t, "compute-1", agentIP)
 	c.addNode(t, "bare", bareNodeIP)
 	// The CPUs that are in no pool give the dashboard a finding to show.
-	config := write(t, t.TempDir(), "config.yaml", "facts: off\nfence: []\npools: {platform: '0,8', default: '1-3,9-11', vm: '4,12'}\nmemory: {platform: 4Gi, default: rest, vm: 4Gi}")
+	config := write(t, t.TempDir(), "config.yaml", "facts: off\npools: {platform: '0,8', default: '1-3,9-11'}\nmemory: {platform: 8Gi, default: rest}")
 	root := exampleHost(t, tools.Repo(t))
 	node := fakenode.HostAt(t, root)
 	node.SetRAM(fakenode.RAM{Total: 64 * ram.GiB})

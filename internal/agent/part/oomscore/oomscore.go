@@ -53,7 +53,7 @@ type Observed struct {
 // Observe implements plan.Part.
 func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
 	o := &Observed{Snapshot: s, tx: tx, record: tx.Record(), scores: map[member]int{}}
-	if !hasNova(s.Want) && !hasNova(s.Last) && len(o.record.Originals) == 0 {
+	if !isMeasured(s.Want) && !isMeasured(s.Last) && len(o.record.Originals) == 0 {
 		return o, o.record
 	}
 	if !p.last.isCurrent(s) {
@@ -72,6 +72,9 @@ func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) 
 }
 
 func hasNova(l *layout.Layout) bool { return l != nil && l.HasNova() }
+
+// isMeasured also holds for a split without guests, since the host can outgrow its share there too.
+func isMeasured(l *layout.Layout) bool { return hasNova(l) || l != nil && l.Memory != nil }
 
 // Holds returns nothing, since Nova's part claims the guests' memory.
 func (o *Observed) Holds() plan.Claim { return plan.Claim{Tenant: layout.Guests} }
