@@ -86,7 +86,7 @@ func (n *node) check() {
 	n.checkCPUs()
 	n.checkMemory()
 	n.checkFences()
-	n.followFence()
+	n.followDropIn()
 	n.checkClosure()
 }
 
@@ -97,6 +97,7 @@ func (n *node) followJournal() {
 		if s.Applied != nil {
 			n.followRevision(s.Applied.Revision)
 		}
+		n.followFence(s.Parts.PodsFence.CPUs)
 		n.followKubelet(s.Parts.Kubelet)
 		n.followHandover(s.Parts.Nova.Handover)
 	}

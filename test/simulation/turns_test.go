@@ -85,19 +85,24 @@ func (n *node) followRevision(revision string) {
 	}
 }
 
-// followFence checks each fence that is new. Under a config that cannot be used, it restores the last applied layout.
-func (n *node) followFence() {
-	if !n.hasWrittenFence {
+// followDropIn finds a fence that is written without its record.
+func (n *node) followDropIn() {
+	if n.hasWrittenFence {
+		n.hasWrittenFence = false
+		_, cpus, _ := strings.Cut(n.Read(podsDropIn), "AllowedCPUs=\nAllowedCPUs=")
+		n.followFence(strings.TrimSpace(cpus))
+	}
+}
+
+// followFence checks each fence that is new, from its record on: a move that a crash has interrupted
+// is finished as a repair. Under a config that cannot be used, it restores the last applied layout.
+func (n *node) followFence(cpus string) {
+	if cpus == "" || n.layouts[cpus] {
 		return
 	}
-	n.hasWrittenFence = false
-	text := n.Read(podsDropIn)
-	if text == "" || n.layouts[text] {
-		return
-	}
-	n.layouts[text] = true
+	n.layouts[cpus] = true
 	isWanted := n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal &&
-		strings.HasSuffix(text, "="+span(1, n.settings.forPods).String()+"\n")
+		cpus == span(1, n.settings.forPods).String()
 	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > time.Second {
 		n.checkTurn("moves its fence")
 	}
