@@ -75,6 +75,12 @@ func TestNoGuestIsTrapped(t *testing.T) {
 		n.Write(config.DefaultFacts, poolsSharedOnBoth)
 		n.refuse("nova-conflict", []string{"CPUs 3,11", "machine.slice is confined to 4-7,12-15"}, n.settings...)
 	})
+	runNova(t, "nor one that it may lack", byHand, func(_ *testing.T, n *novaRig) {
+		n.Write(census.CpusetFile("/machine.slice"), "unreadable\n")
+		n.must(n.again())
+		n.Write(config.DefaultFacts, poolsSharedOnBoth)
+		n.refuse("tasks-unknown", []string{"machine.slice lets a guest start"}, n.settings...)
+	})
 	runNova(t, "one that resumes on its earlier CPUs is moved again", automatic, func(t *testing.T, n *novaRig) {
 		g := n.buildFloating()
 		n.must(n.edit(poolsLessShared))

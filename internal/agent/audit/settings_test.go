@@ -75,3 +75,17 @@ func TestANodeThatWasNeverManaged(t *testing.T) {
 		}
 	}
 }
+
+// A controller's sosreport has a nova.conf too.
+func TestASavedHostWithoutSetsIsABreachOnlyBesideNovaCompute(t *testing.T) {
+	for program, want := range map[string]string{"nova-compute": "nova-outside-pool! 0-3,15", "nova-api": "nova-outside-pool 0-3,15"} {
+		h, _ := cleanNode(t)
+		h.Write("/etc/nova/nova.conf", "")
+		h.Spawn(fakenode.Process{PID: 400, Cgroup: "/system.slice/nova.service", Argv: []string{program}, CPUs: "0-3"})
+		saved := h.Attach(nil)
+		saved.Live = false
+		if got := summary(audit.Check(input(t, saved))); got != want {
+			t.Errorf("beside %s: %q, want %q", program, got, want)
+		}
+	}
+}

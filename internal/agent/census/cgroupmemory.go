@@ -53,7 +53,7 @@ func usedBesides(h *host.Host, groups []string, caches ...string) (sum ram.Bytes
 			for _, cache := range caches {
 				used -= ram.Bytes(number(stat, v.prefix+cache+" "))
 			}
-			sum, isKnown = sum+max(0, used-ChargedHugePages(h, group)), true
+			sum, isKnown = sum+max(0, used-chargedHugePages(h, group, stat)), true
 		}
 	}
 	return sum, isKnown
@@ -75,8 +75,12 @@ func ChargesHugePages(h *host.Host) bool {
 
 // ChargedHugePages returns how much of a cgroup's memory.current is huge pages.
 func ChargedHugePages(h *host.Host, group string) ram.Bytes {
-	// The kernel has this line only while it charges them, and from 6.13 on.
 	stat, _ := h.Get(cgroupMount + group + "/memory.stat")
+	return chargedHugePages(h, group, stat)
+}
+
+func chargedHugePages(h *host.Host, group, stat string) ram.Bytes {
+	// The kernel has this line only while it charges them, and from 6.13 on.
 	if strings.Contains("\n"+stat, "\nhugetlb ") {
 		return ram.Bytes(number(stat, "hugetlb "))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/report"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -33,6 +34,11 @@ func (a *app) run() *cobra.Command {
 	probes := cmd.Flags().String("probe-address", a.Getenv(config.EnvName("probe-address")), "second `address` to serve on, for a pod's probes, whatever --listen says")
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
 		debug.SetGCPercent(gcPercent)
+		if ag.Host.InPod {
+			if err := host.ShieldSelf(); err != nil {
+				a.log.Warn("the agent will be among the kernel's first victims when memory runs out", "error", err)
+			}
+		}
 		m := report.NewMetrics(a.Version)
 		daemon := &agent.Daemon{Agent: ag}
 		metrics := &server{log: a.log, handler: m.Handler(daemon.Alive)}

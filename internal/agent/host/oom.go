@@ -1,7 +1,9 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 )
@@ -32,4 +34,15 @@ func (p Process) ResidentBytes() int64 {
 		sum += kiB << 10
 	}
 	return sum
+}
+
+// ShieldSelf gives this process the score of the host's own services, unless it has a lower one. Kubelet
+// gives a pod that requests as little as the agent's nearly the highest, and its end would free nothing.
+func ShieldSelf() error {
+	const name = "/proc/self/oom_score_adj"
+	score, err := os.ReadFile(name)
+	if err != nil || bytes.HasPrefix(score, []byte("-")) {
+		return err
+	}
+	return os.WriteFile(name, []byte("0"), 0)
 }

@@ -114,7 +114,8 @@ func findPlacements(text string, all cpuset.CPUSet) ([]placement, error) {
 			}
 			p := placement{from, decoder.InputOffset(), all}
 			if i := slices.IndexFunc(element.Attr, func(a xml.Attr) bool { return a.Name.Local == "cpuset" }); i >= 0 {
-				if p.cpus, err = cpupool.ParseList(element.Attr[i].Value); err != nil {
+				p.cpus, err = cpupool.ParseList(element.Attr[i].Value)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -13,11 +13,6 @@ func ManagesPower(config novaconf.Config) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.Get(novaconf.PowerManagement).Text))
 }
 
-// SwitchesOff reports whether it takes them offline.
-func SwitchesOff(config novaconf.Config) bool {
-	return ManagesPower(config) && LowGovernor(config) == ""
-}
-
 // LowGovernor returns the governor that it gives them instead, or "".
 func LowGovernor(config novaconf.Config) string {
 	if !ManagesPower(config) || config.Get(novaconf.PowerStrategy).Text != "governor" {

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	greedyPID = "$(cat /run/libvirt/qemu/instance-greedy.pid)"
-	scores    = "cat /proc/$(pgrep -x libvirtd)/oom_score_adj /proc/" + greedyPID + "/oom_score_adj | xargs"
+	greedyPID  = "$(cat /run/libvirt/qemu/instance-greedy.pid)"
+	scores     = "cat /proc/$(pgrep -x libvirtd)/oom_score_adj /proc/" + greedyPID + "/oom_score_adj | xargs"
+	findDaemon = "pgrep -f '^[^ ]*kubelet-cpu-agent run'"
 	// guestsNovaConf leaves the sets to the agent.
 	guestsNovaConf = "[DEFAULT]\nram_allocation_ratio = 1.0\n"
 
@@ -127,7 +128,8 @@ func (n node) guestSteps(t *testing.T, f form) []step {
 			p.await(t, `kubelet_cpu_agent_numa_headroom_bytes{numa_node="1"} > 100e6 unless on () `+alert+`}`)
 		}},
 		{"the alert comes first, and then the pod is killed", func(t *testing.T) {
-			guest := n.Run(t, "echo "+greedyPID)
+			guest, daemon := n.Run(t, "echo "+greedyPID), n.Run(t, findDaemon)
+			equal(t, "the agent's score", n.Run(t, "cat /proc/"+daemon+"/oom_score_adj"), "0")
 			n.fillNode(t)
 			p.await(t, alert+`, alertstate="firing", numa_node="1"}`)
 			p.await(t, `kubelet_cpu_agent_numa_headroom_bytes{numa_node="1"} < 0`)
@@ -137,14 +139,14 @@ func (n node) guestSteps(t *testing.T, f form) []step {
 			n.AwaitScript(t, fmt.Sprintf("[ $(awk '/RssAnon/ { print $2 }' /proc/%s/status) -gt %d ]", guest, lab.GreedyMiB<<10))
 			n.wantVictim(t, "dd")
 			equal(t, "the guest's process", n.Run(t, "echo "+greedyPID), guest)
+			equal(t, "the agent's process", n.Run(t, findDaemon), daemon)
+			t.Log(f.command(t, "audit"))
 			n.Cluster.Kubectl(t, "", "delete", "pod", "filler", "--timeout=2m")
 		}},
 		{"a floating guest is moved without a pin", func(t *testing.T) {
 			n.Run(t, "virsh define /root/floating.xml; virsh start instance-floating")
 			f.edit(t, splitAmongGuests("0-1,5", "3,6"))
 			n.awaitShared(t, "3,6")
-			// The agent's own pod may have been a victim too, and is back by now.
-			t.Log(f.command(t, "audit"))
 			equal(t, "its CPUs", n.CPUsOf(t, floatingThreads), "3,6")
 			equal(t, "its pins", n.Run(t, "virsh dumpxml --migratable instance-floating | grep 'pin ' || true"), "")
 			wantIn(t, n.Run(t, "virsh dumpxml --inactive instance-floating"), "cpuset='3,6'")

@@ -154,7 +154,7 @@ func (c Config) Deciding(o Option) []string {
 
 // Beats reports whether an option is set by something that is applied after a file.
 func (c Config) Beats(o Option, file string) bool {
-	return c.IsFromEnv(o) || c.Follows(c.Get(o).Source, file)
+	return c.Follows(c.Get(o).Source, file)
 }
 
 // Follows reports whether a value's source is applied after a file. A variable comes after all of them.

@@ -42,7 +42,7 @@ func pagesOf(m nodeapi.NovaMemory) nodeapi.HugePages {
 // cellReserve returns the small pages that each NUMA node keeps for the host and for pods, or more if the site's own line says so.
 func (o *Observed) cellReserve(l *layout.Layout) nodeapi.HugePages {
 	size, reserve := ram.Bytes(o.Host.PageSize()), nodeapi.HugePages{}
-	sites := ram.Pages(o.site().Pages)
+	sites := ram.Pages(o.site.Pages)
 	for _, cell := range l.Cells {
 		pool := nodeapi.PagePool{Node: cell.Node, SizeKiB: int64(size / ram.KiB)}
 		reserve[pool] = max(int64((cell.Platform+cell.Default)/size), sites[pool])
@@ -74,8 +74,8 @@ func (o *Observed) sparesCells(s sets) bool {
 }
 
 // checkCellReserve finds a nova-compute that may bind guests to the others' memory, and for which the agent has spared a restart.
-func (o *Observed) checkCellReserve(want *layout.Layout) finding.List {
-	if !o.hasOffered() || o.offered.dedicated.IsEmpty() || o.route(want).wanted.memory.ReservedCells != "" {
+func (o *Observed) checkCellReserve(want *layout.Layout, given nodeapi.NovaMemory) finding.List {
+	if o.offered.dedicated.IsEmpty() || given.ReservedCells != "" {
 		return nil
 	}
 	wanted := o.cellReserve(want).String()

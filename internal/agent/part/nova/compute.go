@@ -186,10 +186,7 @@ func (o *Observed) noteComputes() {
 	if len(o.computes) == 0 {
 		return
 	}
-	o.record.Computes = recordsOf(o.computes)
-	if config := o.computes[0].Config; config.Fault == nil {
-		o.record.PowersDown, o.record.Site = new(novafacts.SwitchesOff(config)), siteOf(config)
-	}
+	o.record.Computes, o.record.Site = recordsOf(o.computes), o.site
 	if !o.hasOffered() || o.offered.isEmpty() || o.runsWithOffered() {
 		return
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -18,14 +18,10 @@ import (
 // switched it off, or if taking it from a pinned guest would do the same harm.
 func (o *Observed) usable(pools cpupool.Pools) sets {
 	s, stays := setsOf(pools), o.Topology.Online
-	isManagedByNova := o.record.PowersDown
-	if o.config != nil && o.config.Fault == nil {
-		isManagedByNova = new(novafacts.SwitchesOff(*o.config))
-	}
 	switch {
-	case isManagedByNova == nil:
+	case o.site.PowersDown == nil:
 		stays = stays.Union(o.offered.dedicated)
-	case *isManagedByNova:
+	case o.site.switchesOff():
 		stays = s.dedicated
 	case !o.offered.dedicated.IsSubsetOf(stays):
 		stays = stays.Union(o.pinnedCPUs().Intersection(o.offered.dedicated))
@@ -79,7 +75,10 @@ func (o *Observed) mayHaveCopy(c compute) bool { return c.Unit == "" || c.HasOwn
 // checkSlice finds CPUs to which libvirt could pin no guest. That stops a change only if Nova does not have them yet.
 func (o *Observed) checkSlice(s sets) finding.List {
 	// The kernel has no such file unless the slice has a cpuset.
-	allowed, _ := o.Census.Asked("/machine.slice").Get()
+	allowed, unseen := o.Census.Asked("/machine.slice").Get()
+	if unseen != nil && !s.all().IsSubsetOf(o.offered.all()) {
+		return finding.List{plan.Unseen("on which CPUs machine.slice lets a guest start", unseen)}
+	}
 	beyond := s.all().Difference(allowed.CPUs)
 	if allowed.CPUs.IsEmpty() || beyond.IsEmpty() {
 		return nil

@@ -120,7 +120,7 @@ func (o *Observed) hasWiredPod() bool {
 // CallsForSplit implements plan.Demanding.
 func (p *Part) CallsForSplit(s *plan.Snapshot, record Record) bool {
 	o := p.glance(s, record)
-	return !o.site().HasFileMemory && o.isPresent()
+	return !o.site.HasFileMemory && o.isPresent()
 }
 
 // Demand implements plan.Demanding. Guests need all that is defined for them, whether they run or not.

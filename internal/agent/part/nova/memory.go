@@ -35,7 +35,7 @@ func (o *Observed) memoryFor(l *layout.Layout) nodeapi.NovaMemory {
 	switch {
 	case l.Memory == nil && l.MemoryIsDerived:
 		return o.offered.memory
-	case l.Memory == nil, o.site().HasFileMemory:
+	case l.Memory == nil, o.site.HasFileMemory:
 		return nodeapi.NovaMemory{}
 	}
 	m := l.Memory.Nova()
@@ -189,7 +189,7 @@ func (o *Observed) restorableMemory() nodeapi.NovaMemory {
 
 func (o *Observed) guestsMemory() census.GuestMemory {
 	var sum census.GuestMemory
-	isInFiles := o.site().HasFileMemory
+	isInFiles := o.site.HasFileMemory
 	for _, g := range o.guests() {
 		if g.IsNovas && !isInFiles {
 			sum = sum.Add(g.Memory)
@@ -200,7 +200,7 @@ func (o *Observed) guestsMemory() census.GuestMemory {
 
 // heldMemory returns the ordinary memory that Nova's guests have, or that it may still give to new ones.
 func (o *Observed) heldMemory() ram.Bytes {
-	if o.site().HasFileMemory {
+	if o.site.HasFileMemory {
 		return 0
 	}
 	isUnsure := o.hasOffered() && (o.was.Unsettled || o.annotates && o.Node == nil && !o.offered.isEmpty())

@@ -44,10 +44,8 @@ func (o *Observed) place(g guest, now, shared cpuset.CPUSet) cpuset.CPUSet {
 		return shared.Intersection(o.Topology.Online)
 	}
 	var near cpuset.CPUSet
-	for _, cpus := range o.Topology.Nodes {
-		if overlap(cpus, now) {
-			near = near.Union(cpus)
-		}
+	for _, cpus := range o.nodesOf(g, now) {
+		near = near.Union(cpus)
 	}
 	return shared.Intersection(near)
 }

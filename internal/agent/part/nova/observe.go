@@ -83,6 +83,7 @@ type Observed struct {
 	computeFault error
 	// config is what nova-compute reads, and nil if that cannot be told.
 	config *novaconf.Config
+	site   Site
 
 	// isCalm says that nothing has changed since a look that found nothing to do. Only a gate then reads the guests.
 	isCalm     bool
@@ -102,7 +103,7 @@ func (p *Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]
 	o.tx = tx
 	o.findComputes()
 	o.findDelivery()
-	o.config = o.readConfig()
+	o.readSite()
 	if name := cmp.Or(o.was.File, o.fileName); name != "" {
 		o.file, o.unreadable = s.Host.Read(name)
 		o.watch = []string{name}
@@ -118,7 +119,7 @@ func (p *Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]
 
 // begin returns what the record and the settings say, before anything is read.
 func (p *Part) begin(s *plan.Snapshot, record Record) *Observed {
-	o := &Observed{Snapshot: s, part: p, record: record, was: ptr.Deref(record.Offer, Offer{})}
+	o := &Observed{Snapshot: s, part: p, record: record, site: record.Site, was: ptr.Deref(record.Offer, Offer{})}
 	if !s.Booting {
 		o.systemd = p.Systemd
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/utils/cpuset"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
@@ -164,7 +163,7 @@ func (o *Observed) crowd(r route) []guest {
 
 // checkOffline finds pinned guests that keep an offline CPU in the dedicated set.
 func (o *Observed) checkOffline() finding.List {
-	if ptr.Deref(o.record.PowersDown, false) || o.offered.dedicated.IsSubsetOf(o.Topology.Online) {
+	if o.site.switchesOff() || o.offered.dedicated.IsSubsetOf(o.Topology.Online) {
 		return nil
 	}
 	offline := func(g guest) cpuset.CPUSet {

@@ -17,7 +17,7 @@ import (
 
 // wouldStall returns the guests that a start of nova-compute would leave without their CPUs, or on slow ones.
 func (o *Observed) wouldStall() []guest {
-	if !o.site().ManagesPower || o.Settings.Override.Has(code.RestartStallsGuests) {
+	if !o.site.managesPower() || o.Settings.Override.Has(code.RestartStallsGuests) {
 		return nil
 	}
 	return o.guestsThat(func(g guest) bool { return g.PID != 0 && !g.pins.IsEmpty() })
@@ -31,7 +31,7 @@ const avoidStall = "Migrate or stop those guests, and the daemon goes ahead. Or 
 
 // checkStall finds the guests that keep nova-compute from being restarted, by the agent or by anyone who follows its advice.
 func (o *Observed) checkStall(r route) finding.List {
-	switch needsRestart := o.site().ManagesPower && o.needsRestart(r); {
+	switch needsRestart := o.site.managesPower() && o.needsRestart(r); {
 	case needsRestart && len(o.wouldStall()) > 0:
 		return finding.List{code.RestartStallsGuests.Error("Nova's settings need a restart, and "+o.describeStall(), avoidStall)}
 	case needsRestart && o.guestFault() != nil:
@@ -58,7 +58,7 @@ func (o *Observed) checkPowerStart(s sets) finding.List {
 		return finding.List{conflict(fmt.Sprintf("the dedicated CPUs %s are offline, and Nova does not start with that under the power strategy governor", offline),
 			"Bring them online.")}
 	}
-	if !novafacts.SwitchesOff(*o.config) {
+	if !siteOf(*o.config).switchesOff() {
 		return nil
 	}
 	// Nova passes over CPU 0, which cannot be switched off.

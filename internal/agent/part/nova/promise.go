@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -95,7 +96,7 @@ func (o *Observed) checkShare(want *layout.Layout) finding.List {
 	if want.Memory == nil || !want.HasNova() {
 		return nil
 	}
-	if o.site().HasFileMemory {
+	if o.site.HasFileMemory {
 		return finding.List{code.MemoryPromisedTwice.Warning(
 			fmt.Sprintf("Nova has file_backed_memory, and offers the size of that in place of RAM, so nothing keeps its guests to their %s", want.Memory.VM),
 			"Their memory is the kernel's cache of those files, which it can write back. Set memory: off for such nodes.")}
@@ -114,12 +115,16 @@ func (o *Observed) checkShare(want *layout.Layout) finding.List {
 		return finding.List{code.MemoryPromisedTwice.Warning(
 			fmt.Sprintf("nova-compute does not get the agent's memory settings, and may offer guests more than their %s: %s", want.Memory.VM, o.nameOf(c)), remedy)}
 	}
-	return slices.Concat(o.checkRatio(want), o.checkCellReserve(want))
+	if !o.hasOffered() {
+		return nil
+	}
+	given := o.route(want).wanted.memory
+	return slices.Concat(o.checkRatio(given), o.checkCellReserve(want, given))
 }
 
 // checkRatio finds a nova-compute that may multiply its share, and for which the agent has spared a restart.
-func (o *Observed) checkRatio(want *layout.Layout) finding.List {
-	if !o.hasOffered() || o.route(want).wanted.memory.CapsRatio {
+func (o *Observed) checkRatio(given nodeapi.NovaMemory) finding.List {
+	if given.CapsRatio {
 		return nil
 	}
 	for _, c := range o.computes {

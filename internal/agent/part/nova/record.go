@@ -20,11 +20,9 @@ type Record struct {
 	// Written is the modification time of the agent's file when it had just written
 	// that. For as long as it is so, a process that is not in Computes has read that file.
 	Written time.Time `json:"written,omitzero"`
-	// PowersDown says that Nova takes idle CPUs offline, and is nil if its config was never seen.
-	PowersDown *bool     `json:"powersDown,omitempty"`
-	Site       Site      `json:"site,omitzero"`
-	Handover   *Handover `json:"handover,omitempty"`
-	Failed     *Failure  `json:"failed,omitempty"`
+	Site
+	Handover *Handover `json:"handover,omitempty"`
+	Failed   *Failure  `json:"failed,omitempty"`
 }
 
 // Offer is what the agent has told Nova.
