@@ -227,6 +227,12 @@ func (r *rig) suffer(s scenario, tr trouble, at int, newFiles string, random *ra
 	}
 	r.wantWhole("after the guard", oldFiles, newFiles)
 	r.wantClosed(false)
+	if ended := r.configFiles(); tr.name == "kill" {
+		r.Memory.CutPower(func() bool { return false })
+		r.systemd.PowerCycle()
+		r.systemd.StartKubelet()
+		r.wantWhole("after a later power cut", ended)
+	}
 	r.mayLease = s.coordinated
 
 	// When it does come back, it gets where it was going and leaves nothing behind.

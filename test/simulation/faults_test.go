@@ -15,6 +15,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
+const callTimeout = 3 * time.Second
+
 var errRefused = errors.New("connection refused")
 
 // storm edits the fleet's config once or twice, while things go wrong.
@@ -117,7 +119,7 @@ func (n *node) beforeCall(call string) error {
 	case time.Now().Before(w.overload) && w.oneIn(2):
 		return fakenode.TooManyRequests()
 	case w.oneIn(100):
-		w.sleep(3 * time.Second)
+		w.sleep(callTimeout)
 		return context.DeadlineExceeded
 	case call == "patch" && w.oneIn(10):
 		// Kubelet's own write, which the watch passes over.

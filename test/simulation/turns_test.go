@@ -103,7 +103,9 @@ func (n *node) followFence(cpus string) {
 	n.layouts[cpus] = true
 	isWanted := n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal &&
 		cpus == span(1, n.settings.forPods).String()
-	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > time.Second {
+	// A look that began before kubelet's start needs no turn, and its two calls to the API server can time out.
+	const firstLook = time.Second + 2*callTimeout
+	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > firstLook {
 		n.checkTurn("moves its fence")
 	}
 }

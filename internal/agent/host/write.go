@@ -107,6 +107,16 @@ func (h *Host) rename(from, to string) error {
 	return h.Disk.Sync(filepath.Dir(to))
 }
 
+// Flush makes the last change of a file durable, for a writer that may have died before it had.
+func (h *Host) Flush(name string) error {
+	return h.change(name, func(local string) error {
+		if err := h.Disk.Sync(filepath.Dir(local)); !isAbsent(err) {
+			return err
+		}
+		return nil
+	})
+}
+
 // Remove deletes a file, a link or an empty directory, and does nothing if there is none.
 func (h *Host) Remove(name string) error {
 	local, err := h.linkPath(name)

@@ -29,6 +29,12 @@ func (r *Runner) Recover(ctx context.Context) error {
 		c.Path = path.Join(k.RootDir(), c.Path)
 	}
 	r.Log.Warn("found a change that was left open", "revision", j.Revision)
+	for _, f := range j.Files {
+		// A file that is found as it should be is not written again. A failing disk must not stop the rollback.
+		if err := r.Host.Flush(f.Path); err != nil {
+			r.Log.Warn("a power cut may lose the last change of kubelet's config", "error", err)
+		}
+	}
 	err := errInterrupted
 	switch isWhole := j.Undoing == nil && r.isWritten(j); {
 	case isWhole && j.Restart == nil:
