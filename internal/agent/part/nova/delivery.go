@@ -127,7 +127,7 @@ func (p *Part) CallsForSplit(s *plan.Snapshot, record Record) bool {
 func (p *Part) Demand(s *plan.Snapshot, record Record) ram.Demand {
 	o := p.begin(s, record)
 	o.computes, o.computeFault = o.allComputes()
-	o.config = o.readConfig()
+	o.readSite()
 	reserved := o.ownMemory(o.config).ReservedMB
 	if published := o.published(); len(o.computes) == 0 && published.hasMemory() {
 		reserved = published.memory.ReservedMB
