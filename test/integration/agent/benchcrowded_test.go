@@ -38,7 +38,7 @@ const (
 )
 
 // crowdedHost is a saved host that asks for the three fences, a memory split and Nova's sets, and has no fence
-// and no file for Nova yet. Kubelet has its config, since that of a saved host cannot be restarted.
+// and no file for Nova yet, whose own config has the sets. Kubelet has its config, since that of a saved host cannot be restarted.
 type crowdedHost struct {
 	fakenode.Host
 	scale int
@@ -85,7 +85,8 @@ func (h *crowdedHost) configure() {
 		h.cores(firstPodCore, firstVMCore), h.cores(firstVMCore, firstSharedCore), h.cores(firstSharedCore, crowdedCPUs/2)))
 	h.Write(config.DefaultPath, fmt.Sprintf(
 		"fence: [pods, host, irq]\nnovaConfig: /etc/nova/nova.conf.d/90-cpu-pools.conf\nmemory: {platform: 64Gi, default: %dGi, vm: rest}\n", 512*h.scale))
-	h.Write("/etc/nova/nova.conf", "[DEFAULT]\nram_allocation_ratio = 1.0\n")
+	h.Write("/etc/nova/nova.conf", fmt.Sprintf("[DEFAULT]\nram_allocation_ratio = 1.0\n[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n",
+		h.cores(firstVMCore, firstSharedCore), h.cores(firstSharedCore, crowdedCPUs/2)))
 	h.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
 	const evictionMiB = 100
 	h.Write(fakenode.KubeletConfig, fmt.Sprintf("%ssystemReserved:\n  cpu: \"%d\"\n  memory: \"%dMi\"\n",

@@ -14,19 +14,18 @@ import (
 // crowdedWork is a command on a crowded host.
 type crowdedWork struct {
 	command, title string
-	// shows is what it prints once it has done all of its work. The status does not tell: audit finds
-	// breaches, and apply leaves Nova waiting, since no systemd moves the processes of a saved host.
+	// shows is what it prints once it has done all of its work. The status does not tell, since audit finds breaches.
 	shows []string
 }
 
 func BenchmarkCrowdedHosts(b *testing.B) {
 	const rounds, mostMegabytes, mostGrowth = 3, 64, 12
-	fences := []string{"fence pods into", "fence services and logins into", "steer interrupts"}
+	steps := []string{"limit Nova to", "fence pods into", "fence services and logins into", "steer interrupts"}
 	crowded, tenfold := newCrowdedHost(b, 1), newCrowdedHost(b, 10)
 	for _, work := range []crowdedWork{
-		{"plan", "`plan`", append([]string{"give Nova its settings", "To do: write"}, fences...)},
+		{"plan", "`plan`", append([]string{"To do: write"}, steps...)},
 		{"audit", "`audit`", []string{"[pod-reaches-pool]", "[service-reaches-pool]", "[irq-reaches-pool]", "00 guests"}},
-		{"apply", "first `apply`", append([]string{"[fence-holds-cpus]"}, fences...)},
+		{"apply", "first `apply`", append([]string{"[nova-restart-due]"}, steps...)},
 	} {
 		b.Run(work.command, func(b *testing.B) {
 			for b.Loop() {
