@@ -186,6 +186,15 @@ func TestPowerManagement(t *testing.T) {
 			n.wantSets(nodeapi.NovaCPUs{Dedicated: want, Shared: setsBoth.Shared})
 		})
 	}
+	runNova(t, "while nova-compute is down, its files say whether it does", []form{unitByHand}, func(t *testing.T, n *novaRig) {
+		n.managePower("")
+		n.compute.Stop()
+		n.Write(fakenode.NovaConf, "[libvirt]\ncpu_power_management = false\n")
+		n.Write("/sys/devices/system/cpu/online", "0-12,14-15\n")
+		if n.again(); n.compute.Offered().Dedicated != "4-5,12" {
+			t.Errorf("Nova is offered %v", n.compute.Offered())
+		}
+	})
 	runNova(t, "Nova does not start on dedicated CPUs of different governors", units, func(_ *testing.T, n *novaRig) {
 		n.setGovernor("powersave", "0-3,8-11")
 		n.setGovernor("performance", "4-7,12-15")

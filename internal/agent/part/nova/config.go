@@ -18,10 +18,15 @@ import (
 // switched it off, or if taking it from a pinned guest would do the same harm.
 func (o *Observed) usable(pools cpupool.Pools) sets {
 	s, stays := setsOf(pools), o.Topology.Online
+	// The sets are for the next start, so files that can be read beat the last process.
+	site := o.site
+	if o.config != nil && o.config.Fault == nil {
+		site = siteOf(*o.config)
+	}
 	switch {
-	case o.site.PowersDown == nil:
+	case site.PowersDown == nil:
 		stays = stays.Union(o.offered.dedicated)
-	case o.site.switchesOff():
+	case site.switchesOff():
 		stays = s.dedicated
 	case !o.offered.dedicated.IsSubsetOf(stays):
 		stays = stays.Union(o.pinnedCPUs().Intersection(o.offered.dedicated))
