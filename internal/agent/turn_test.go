@@ -1,9 +1,11 @@
 package agent_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +15,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
 // withFence gives a test a node of a fleet whose pods are fenced.
@@ -61,6 +64,35 @@ func TestEveryChangeTakesATurn(t *testing.T) {
 		r.wantFinding(r.apply("restart=never"), "waiting-for-slot")
 		r.wantFile(mainFile, original)
 	})
+}
+
+// TestAMoveThatIsCutShortTakesATurnAgain ends the agent at each of its calls, and lets another node halt the rollout before it is back.
+func TestAMoveThatIsCutShortTakesATurnAgain(t *testing.T) {
+	t.Parallel()
+	const ksmd = 70
+	for limit, wasKilled := 0, true; wasKilled && !t.Failed(); limit++ {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFenceRig(newRig(t), false)
+			f.mayLease = true
+			f.cgroups.Run(fakenode.Process{PID: ksmd, Cgroup: "/", Argv: []string{"ksmd"}, Flags: fakenode.KernelThread})
+			f.mustApply(allFences)
+			f.Write(config.DefaultFacts, poolsSwapped)
+			wasKilled = f.killAfter(limit, allFences)
+			clear(f.cluster.Server.Leases)
+			f.holdSlot(0, "revision x was rolled back")
+			places := func() string {
+				return fmt.Sprint(f.cgroups.CPUsOf(f.pod), f.cgroups.CPUsOf(f.service), f.cgroups.CPUsOf(ksmd), f.Affinity(f.nic), f.Read(podsDropIn))
+			}
+			before := places()
+			if f.apply(allFences); places() != before {
+				t.Errorf("it was killed after %d calls, and during the halt went from %s to %s", limit, before, places())
+			}
+			clear(f.cluster.Server.Leases)
+			f.mustApply(allFences)
+			f.wantFences("2-4,10-12", "0,2-4,8,10-12")
+			f.wantCPUs(ksmd, "0,2-4,8,10-12")
+		})
+	}
 }
 
 func TestAUnit(t *testing.T) {

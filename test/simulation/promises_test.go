@@ -97,7 +97,7 @@ func (n *node) followJournal() {
 		if s.Applied != nil {
 			n.followRevision(s.Applied.Revision)
 		}
-		n.followFence(s.Parts.PodsFence.CPUs)
+		n.followFence("records", s.Parts.PodsFence.CPUs)
 		n.followKubelet(s.Parts.Kubelet)
 		n.followHandover(s.Parts.Nova.Handover)
 	}

@@ -85,28 +85,27 @@ func (n *node) followRevision(revision string) {
 	}
 }
 
-// followDropIn finds a fence that is written without its record.
+// followDropIn checks a fence again when it is written, which a crash can put off long after its record.
 func (n *node) followDropIn() {
 	if n.hasWrittenFence {
 		n.hasWrittenFence = false
 		_, cpus, _ := strings.Cut(n.Read(podsDropIn), "AllowedCPUs=\nAllowedCPUs=")
-		n.followFence(strings.TrimSpace(cpus))
+		n.followFence("writes", strings.TrimSpace(cpus))
 	}
 }
 
-// followFence checks each fence that is new, from its record on: a move that a crash has interrupted
-// is finished as a repair. Under a config that cannot be used, it restores the last applied layout.
-func (n *node) followFence(cpus string) {
-	if cpus == "" || n.layouts[cpus] {
+// followFence checks each fence that is new. Under a config that cannot be used, it restores the last applied layout.
+func (n *node) followFence(does, cpus string) {
+	if cpus == "" || n.layouts[does+cpus] {
 		return
 	}
-	n.layouts[cpus] = true
+	n.layouts[does+cpus] = true
 	isWanted := n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal &&
 		cpus == span(1, n.settings.forPods).String()
 	// A look that began before kubelet's start needs no turn, and its two calls to the API server can time out.
 	const firstLook = time.Second + 2*callTimeout
 	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > firstLook {
-		n.checkTurn("moves its fence")
+		n.checkTurn(does + " a new fence")
 	}
 }
 

@@ -25,18 +25,20 @@ const (
 
 // move never reloads systemd, which would bring everyone's pending edits into effect.
 func (o *Observed) move(ctx context.Context, cpus cpuset.CPUSet) error {
-	record := Record{CPUs: cpus.String(), IsMoving: true, Before: o.before, Members: o.members, Spared: o.beyond.spared}
+	record := Record{CPUs: cpus.String(), IsMoving: true, IsNew: !o.hasBeenAt(cpus), Before: o.before, Members: o.members, Spared: o.beyond.spared}
 	err := o.change(record, o.writes(cpus), func(pins []pinned) error {
 		// In this order, each pod either starts inside or is there to be set.
 		overridden := o.checkFuturePod(ctx, cpus)
 		return cmp.Or(o.confine(ctx, cpus, pins), overridden)
 	})
-	if err != nil || o.isLeftToVerify() {
+	if err != nil {
 		return err
 	}
-	o.Log.Info("the fence is in place", "fence", o.name, "cpus", record.CPUs)
 	record = o.tx.Record()
-	record.IsMoving = false
+	record.IsNew, record.IsMoving = false, o.isLeftToVerify()
+	if !record.IsMoving {
+		o.Log.Info("the fence is in place", "fence", o.name, "cpus", record.CPUs)
+	}
 	return o.tx.Save(record)
 }
 

@@ -97,6 +97,7 @@ func (p Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record])
 		o.findMembers()
 	}
 	o.readCgroups()
+	o.record.IsNew = o.record.IsNew && !o.isAsRecorded()
 	if !o.isForPods() && o.isWantedBy(s.Want) {
 		o.lookBeyond(s.Want.Inside(o.name, s.Topology))
 	}
@@ -242,9 +243,14 @@ func (o *Observed) narrowsTo(cpus cpuset.CPUSet) bool {
 	return !o.fenced.CPUs.IsSubsetOf(cpus) || !o.effective().IsSubsetOf(cpus)
 }
 
-// isInEffect reports whether the fence is on, and the kernel has it as it was recorded.
+// isInEffect reports whether the fence is on and verified, and is still as it was recorded.
 func (o *Observed) isInEffect() bool {
-	cpus := layout.CPUs(o.record.CPUs)
 	hasNoSlices := !o.kernel.hasV2 || o.isForPods() && o.kernel.hasPodDir && !o.kernel.hasPodSlice
-	return o.isOn() && !o.record.IsMoving && !hasNoSlices && o.unseen == nil && len(o.writes(cpus)) == 0 && len(o.astray(o.slices, cpus)) == 0
+	return o.isOn() && !o.record.IsMoving && !hasNoSlices && o.isAsRecorded()
+}
+
+// isAsRecorded reports whether the drop-ins and the kernel have the record's CPUs.
+func (o *Observed) isAsRecorded() bool {
+	cpus := layout.CPUs(o.record.CPUs)
+	return o.unseen == nil && len(o.writes(cpus)) == 0 && len(o.astray(o.slices, cpus)) == 0
 }

@@ -108,7 +108,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 		return p
 	}
 	p.Findings = append(p.Findings, o.checkSharing(cpus)...)
-	isInPlace := o.isOn() && o.record.CPUs == cpus.String() && len(o.members) == len(o.record.Members)
+	isInPlace := o.hasBeenAt(cpus)
 	if isInPlace && (o.isInEffect() || o.systemd == nil && len(o.writes(cpus)) == 0) {
 		return p
 	}
@@ -119,6 +119,11 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 		p.Steps = []plan.Step{o.asRepair(step)}
 	}
 	return p
+}
+
+// hasBeenAt reports whether to set the fence to these CPUs would be a repair.
+func (o *Observed) hasBeenAt(cpus cpuset.CPUSet) bool {
+	return o.isOn() && !o.record.IsNew && o.record.CPUs == cpus.String() && len(o.members) == len(o.record.Members)
 }
 
 // checkPending says why the fence will not be in effect after this plan.

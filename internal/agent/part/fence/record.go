@@ -6,6 +6,8 @@ type Record struct {
 	// IsMoving says that it has not been verified there, and IsLifting that it is coming off.
 	IsMoving  bool `json:"isMoving,omitempty"`
 	IsLifting bool `json:"isLifting,omitempty"`
+	// IsNew says that the fence has yet to get there for the first time. The rest of that move is no repair, and needs a turn.
+	IsNew bool `json:"isNew,omitempty"`
 	// Before holds the CPUs of each unit that someone else had already confined.
 	Before map[string]string `json:"before,omitempty"`
 	// Members are the top-level slices that the host fence encloses besides its usual ones. Spared are those

@@ -86,6 +86,7 @@ func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (
 		o.leaveOutGuests(func(setting) bool { return true })
 		o.balancers, o.unseen = o.findBalancers(s.Census.Processes)
 	}
+	o.record.IsNew = o.record.IsNew && !o.isInEffect()
 	return o, o.record
 }
 
@@ -113,6 +114,11 @@ func (o *Observed) Status() plan.Status {
 func isWantedBy(l *layout.Layout) bool { return l != nil && l.Fences.Has(config.FenceIRQ) }
 
 func (o *Observed) isOn() bool { return o.record.CPUs != "" }
+
+// hasBeenAt reports whether to set the fence to these CPUs would be a repair.
+func (o *Observed) hasBeenAt(fence cpuset.CPUSet) bool {
+	return !o.record.IsNew && o.record.CPUs == fence.String()
+}
 
 // recall takes any value that the agent has not written for the setting's new original.
 func (o *Observed) recall(a *census.Interrupt) setting {
@@ -155,36 +161,46 @@ func (o *Observed) outside(fence cpuset.CPUSet) cpuset.CPUSet {
 	return o.Topology.Present.Difference(fence)
 }
 
-// under returns a function that says what a setting is to be under a fence. It works once on each original value and NUMA node.
+// under returns a function that says what a setting is to be under a fence: what that leaves of its CPUs, or else the refuge.
+// It works once on each original value and NUMA node, and on the refuge, which is large, once for each node.
 func (o *Observed) under(fence cpuset.CPUSet) func(setting) string {
 	type origin struct {
 		cpus string
 		node int
 	}
-	outside, isInside, wanted := o.outside(fence), map[string]bool{}, map[origin]string{}
-	return func(s setting) string {
-		if _, isKnown := isInside[s.original]; !isKnown {
-			isInside[s.original] = layout.CPUs(s.original).Intersection(outside).IsEmpty()
+	outside, refuge, wanted := o.outside(fence), o.refuge(fence), map[origin]string{}
+	anywhere, rests := refuge.String(), map[string]census.CPUList{}
+	restOf := func(original string) census.CPUList {
+		cpus := layout.CPUs(original)
+		switch rest := cpus.Difference(outside); {
+		case rest.Size() == cpus.Size():
+			return census.CPUList{List: original}
+		case rest.Intersection(o.Topology.Online).IsEmpty():
+			return census.CPUList{List: anywhere, CPUs: refuge}
+		default:
+			return census.CPUList{List: rest.String(), CPUs: rest}
 		}
-		if isInside[s.original] {
+	}
+	return func(s setting) string {
+		rest, isKnown := rests[s.original]
+		if !isKnown {
+			rest = restOf(s.original)
+			rests[s.original] = rest
+		}
+		if rest.List == s.original {
 			return s.original
 		}
-		from := origin{s.original, s.node()}
+		from := origin{rest.List, s.node()}
 		if _, isKnown := wanted[from]; !isKnown {
-			wanted[from] = o.confine(layout.CPUs(s.original), fence, o.Topology.Nodes[from.node]).String()
+			wanted[from] = o.near(rest.CPUs, from.node).String()
 		}
 		return wanted[from]
 	}
 }
 
-// confine returns what a fence leaves of some CPUs, or else its own. Of those it prefers the ones
-// that are near the device, since the kernel would pick among them without regard to NUMA nodes.
-func (o *Observed) confine(original, fence, near cpuset.CPUSet) cpuset.CPUSet {
-	cpus := original.Difference(o.outside(fence))
-	if cpus.Intersection(o.Topology.Online).IsEmpty() {
-		cpus = o.refuge(fence)
-	}
-	if local := cpus.Intersection(near); !local.IsSubsetOf(o.Topology.Isolated) {
+// near prefers the CPUs of a device's NUMA node, since the kernel would pick among them without regard to that.
+func (o *Observed) near(cpus cpuset.CPUSet, node int) cpuset.CPUSet {
+	if local := cpus.Intersection(o.Topology.Nodes[node]); !local.IsSubsetOf(o.Topology.Isolated) {
 		return local
 	}
 	return cpus

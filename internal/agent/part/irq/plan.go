@@ -78,7 +78,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 		Frees: o.outside(fence), Do: func(ctx context.Context) error { return o.steer(ctx, fence) },
 	}
 	switch {
-	case fence.Equals(has):
+	case o.hasBeenAt(fence):
 		step.Phase, step.Contests = plan.Repair, "the CPUs of interrupts"
 	case o.isOn():
 		step.Takes = fence.Difference(has)

@@ -3,7 +3,9 @@ package irq
 // Record says where the agent has steered interrupts.
 type Record struct {
 	// CPUs are those inside the fence, and "" while it is off.
-	CPUs    string  `json:"cpus,omitempty"`
+	CPUs string `json:"cpus,omitempty"`
+	// IsNew says that the fence has yet to get there for the first time. The rest of that move is no repair, and needs a turn.
+	IsNew   bool    `json:"isNew,omitempty"`
 	Steered Steered `json:"-"`
 }
 

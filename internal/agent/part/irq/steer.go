@@ -19,13 +19,14 @@ import (
 
 // steer tells irqbalance first, or it would move the interrupts back.
 func (o *Observed) steer(ctx context.Context, fence cpuset.CPUSet) error {
-	record := Record{CPUs: fence.String(), Steered: o.intend(fence)}
+	record := Record{CPUs: fence.String(), IsNew: !o.hasBeenAt(fence), Steered: o.intend(fence)}
 	if err := o.tx.Save(record); err != nil {
 		return err
 	}
 	var unbanned, unwritten error
 	record.Steered.Bans, unbanned = o.ban(ctx, fence)
 	record.Steered.Affinities, unwritten = o.write(fence, record.Steered.Affinities)
+	record.IsNew = false
 	if err := o.tx.Save(record); err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ import (
 type Record struct {
 	// CPUs are those inside the fence, and "" while it is off.
 	CPUs string `json:"cpus,omitempty"`
+	// IsNew says that the fence has yet to get there for the first time. The rest of that move is no repair, and needs a turn.
+	IsNew bool `json:"isNew,omitempty"`
 	// Originals holds the CPUs that each thread had before the agent moved it, by its ID.
 	Originals map[string]string `json:"-"`
 }
@@ -82,6 +84,7 @@ func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) 
 		}
 	}
 	p.immovable, o.unseen = immovable, faults.Err()
+	o.record.IsNew = o.record.IsNew && (o.unseen != nil || len(o.astray(layout.CPUs(o.record.CPUs))) > 0)
 	return o, o.record
 }
 
@@ -109,6 +112,11 @@ func (o *Observed) readThread(pid int) (*thread, error) {
 }
 
 func (o *Observed) isOn() bool { return o.record.CPUs != "" }
+
+// hasBeenAt reports whether to set the fence to these CPUs would be a repair.
+func (o *Observed) hasBeenAt(fence cpuset.CPUSet) bool {
+	return !o.record.IsNew && o.record.CPUs == fence.String()
+}
 
 func (o *Observed) isWantedBy(l *layout.Layout) bool {
 	return l != nil && l.Fences.Has(config.FenceHost) && o.Host.Live
@@ -183,7 +191,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) []plan.Ste
 		Frees: o.Topology.Present.Difference(fence), Do: func(context.Context) error { return o.move(fence) },
 	}
 	switch {
-	case fence.Equals(has):
+	case o.hasBeenAt(fence):
 		// The kernel starts each new thread on all CPUs, which is no fight.
 		step.Phase = plan.Repair
 	case o.isOn():
@@ -193,13 +201,15 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) []plan.Ste
 }
 
 func (o *Observed) move(fence cpuset.CPUSet) error {
-	record := Record{CPUs: fence.String(), Originals: map[string]string{}}
+	record := Record{CPUs: fence.String(), IsNew: !o.hasBeenAt(fence), Originals: map[string]string{}}
 	for _, t := range o.threads {
 		record.Originals[t.id] = t.original.String()
 	}
 	if err := o.tx.Save(record); err != nil {
 		return err
 	}
+	record.IsNew = false
+	defer o.tx.Note(record)
 	return o.pinAll(func(t thread) cpuset.CPUSet { return o.under(fence, t) })
 }
 
