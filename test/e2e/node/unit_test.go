@@ -96,6 +96,8 @@ func TestUnit(t *testing.T) {
 		if after := n.Run(t, "rm /etc/dbus-1/system.d/zz-deny.conf; systemctl reload dbus; cat "+kubeletConfig); after != before {
 			t.Errorf("kubelet's config became:\n%s", after)
 		}
+		// The Node shows the command's refusal, and its revision, until the daemon's next round.
+		n.awaitApplied(t, "2")
 	})
 	step(t, "kubelet is Ready from a whole file", func(t *testing.T) {
 		n.reconfigure(t, wholeFile, "2")
