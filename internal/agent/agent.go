@@ -56,6 +56,7 @@ type memory struct {
 	publish    rollout.PublisherMemory
 	health     health
 	proposal   proposed
+	sheet      balanceSheet
 	// failures holds back steps that failed, and fights those that others undo.
 	failures, fights backoff.Delays
 	// isHeldUp says that the last round left a change that could not be made.

@@ -62,6 +62,7 @@ func (r *round) summarize(first opening, last view, steps []plan.Step) *outcome.
 	}
 	o.Warnings, o.KubeletDown = code.Warnings(last.plan.Findings), r.whyKubeletIsDown(last)
 	r.watch = last.status.Watch
+	r.takeStock(last, o)
 	return o
 }
 

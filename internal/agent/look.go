@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -39,8 +40,11 @@ type view struct {
 	kubeletIsUnseen bool
 	// hasCachedPods says that its pods come from the API server's cache, and may be a moment behind.
 	hasCachedPods bool
-	goal          plan.Goal
-	plan          plan.Plan
+	// found and uses ask the parts at their first call. They are nil if kubelet is.
+	found func() layout.Found
+	uses  func() []layout.Use
+	goal  plan.Goal
+	plan  plan.Plan
 }
 
 // kubeletView is what the first part, which is kubelet's, can tell beyond the contract.
@@ -97,6 +101,7 @@ func (r *round) lookAt(ctx context.Context, topology *cpupool.Topology, c *censu
 		return v
 	}
 	s.Kubelet = kubeletfacts.Read(ctx, r.kubeletInput(s), found, undiscovered)
+	v.found, v.uses = sync.OnceValue(func() layout.Found { return r.find(s) }), sync.OnceValue(func() []layout.Use { return r.uses(s) })
 	v = r.aim(v)
 	r.settings = r.allowed(v.revision())
 	s.Settings, s.Want, s.Last, v.goal.Overrides = r.settings, v.goal.Want, v.goal.Last, r.settings.Override
@@ -132,6 +137,7 @@ func (r *round) aim(v view) view {
 		ClaimedPages: func() nodeapi.HugePages { return r.claimedPages(s) },
 		Demand:       func() ram.Demand { return r.demand(s) },
 		Applied:      s.Applied, Machine: r.store.Machine, Derived: r.store.DerivedMemory, Profile: r.store.Node.Profile,
+		NodeName: r.nodeName(), Found: v.found, Uses: v.uses, Chosen: r.store.Chosen, HasFailed: r.standing().HasFailed || r.store.Turn.Failure != "",
 	}
 	v.goal = plan.Goal{Last: layout.Last(in, r.standing().Isolation), Unknown: true}
 	found := k.Findings
@@ -174,6 +180,9 @@ func (r *round) claimedPages(s *plan.Snapshot) nodeapi.HugePages {
 
 func (r *round) rememberChoice(choice layout.Choice) {
 	r.store.Machine, r.store.DerivedMemory = cmp.Or(choice.Machine, r.store.Machine), cmp.Or(choice.Derived, r.store.DerivedMemory)
+	if choice.Layout != nil {
+		r.store.Chosen = choice.Chosen
+	}
 	if choice.Profile != nil {
 		r.store.Node.Profile = choice.Profile
 	}

@@ -22,7 +22,12 @@ func (r *round) news(ctx context.Context, o *outcome.Outcome) rollout.News {
 	if r.link.Node != nil {
 		proposal = r.proposal(ctx, o)
 	}
-	return rollout.News{Status: o.Status, Details: r.details(o.Layout, code.Join(o.Warnings, o.Findings.Errors()), proposal)}
+	d := r.details(o.Layout, code.Join(o.Warnings, o.Findings.Errors()), proposal)
+	d.Today, d.Spare = o.Today(), o.Spare()
+	if o.Found != nil && r.settings.Observe {
+		d.Found = new(o.Found.Import())
+	}
+	return rollout.News{Status: o.Status, Details: d}
 }
 
 // details describes the node on its way to a layout, which may be nil.

@@ -59,6 +59,11 @@ type Details struct {
 	Source string `json:"source,omitempty"`
 	// Planned are the pools that the node is to have. They are left out once it has them.
 	Planned Pools `json:"plannedPools,omitempty"`
+	// Found is there while the agent observes, and Today until it has applied any pools.
+	Found *Found      `json:"found,omitempty"`
+	Today *Comparison `json:"today,omitempty"`
+	// Spare has each pool for which the daemon knows that, by name.
+	Spare map[string]Spare `json:"spare,omitempty"`
 	// Obstacles stop the node's change, and Warnings do not.
 	Obstacles []Remark `json:"obstacles,omitempty"`
 	Warnings  []Remark `json:"warnings,omitempty"`

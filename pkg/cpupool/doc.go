@@ -3,6 +3,6 @@
 //
 //	system-reserved = total − kube-reserved − default pool
 //
-// Pools come from ParseFacts, Allocate or Guess, and Resolve checks them
-// against the machine. The package does no I/O but through an fs.FS.
+// Pools come from ParseFacts, Allocate, Reallocate or Guess, and Resolve checks
+// them against the machine. The package does no I/O but through an fs.FS.
 package cpupool

@@ -140,10 +140,11 @@ func fileOnlyKeys() keys {
 		"hugePages":  hugePages(),
 		"profiles": mapOf(object(keys{
 			"nodeLabels": nodeLabels.says("The labels that a Node must have to get this profile."),
+			"nodes":      listOf(of("string", "integer")).says("The names of the Nodes that get this profile, in place of labels. Its pools are laid over those that they would have."),
 			"pools":      pools(),
 			"memory":     memory(),
 			"hugePages":  hugePages(),
-		}, "nodeLabels", "pools")).says("Pools and memory for each kind of node, by name. A profile's keys replace those at the top."),
+		})).says("What differs on some nodes, by name. A profile's keys replace those at the top."),
 		"canary": object(keys{
 			"nodeLabels": nodeLabels.says("The labels of the Nodes that go first."),
 			"soak":       duration().says("How long they must have run a new config, healthy (default: " + config.DefaultSoak.String() + ")."),

@@ -39,8 +39,7 @@ func (s *sighting) addNova(in Input) {
 		c = computes[0].Config
 	case novafacts.IsEnabled(in.Host):
 		c = novafacts.NextConfig(in.Host, "")
-	case !in.Host.Live && in.Host.Exists("/etc/nova/nova.conf"):
-		// A saved host need not show the unit, nor the command line of a process.
+	case novafacts.IsSaved(in.Host):
 		c = novafacts.NextConfig(in.Host, "")
 		isDormant = !slices.ContainsFunc(s.processes, func(p process) bool { return p.Name == "nova-compute" })
 	default:

@@ -108,7 +108,7 @@ usage, and 3 if plan --exit-code has found changes to make.`,
 		}
 		return nil
 	}
-	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.allow(), a.pause(), a.resume(), a.revert(), a.status(), a.explain(), a.audit(), a.guard())
+	root.AddCommand(a.plan(), a.apply(), a.run(), a.render(), a.validate(), a.allow(), a.pause(), a.resume(), a.revert(), a.status(), a.explain(), a.audit(), a.importPools(), a.top(), a.guard())
 	root.SetOut(out)
 	root.SetErr(a.Stderr)
 	root.InitDefaultCompletionCmd()
@@ -171,10 +171,13 @@ func (a *app) host() (*host.Host, error) {
 	return h, nil
 }
 
-func (a *app) terminal(out io.Writer) report.Terminal {
+func (a *app) isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	colour := ok && term.IsTerminal(int(file.Fd())) && a.Getenv("NO_COLOR") == "" && a.Getenv("TERM") != "dumb"
-	return report.Terminal{Out: out, Colour: colour}
+	return ok && term.IsTerminal(int(file.Fd())) && a.Getenv("TERM") != "dumb"
+}
+
+func (a *app) terminal(out io.Writer) report.Terminal {
+	return report.Terminal{Out: out, Colour: a.isTerminal(out) && a.Getenv("NO_COLOR") == ""}
 }
 
 // show prints a value as JSON, or else calls text.

@@ -29,5 +29,7 @@ var shownFlags = map[string][]string{
 	"render":   slices.Concat(poolFlags, sumFlags, wholeFileFlags, kubeletFlags),
 	"validate": slices.Concat(poolFlags, sumFlags, fenceFlags, wholeFileFlags, []string{"kubelet-version"}),
 	"audit":    slices.Concat(poolFlags, fenceFlags, clusterFlags, []string{"nova-namespace"}),
+	"import":   slices.Concat(kubeletFlags, clusterFlags, []string{"nova-namespace"}),
+	"top":      slices.Concat(poolFlags, clusterFlags, []string{"nova-namespace"}),
 	"resume":   clusterFlags,
 }

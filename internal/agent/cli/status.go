@@ -96,17 +96,22 @@ func (s *statusCommand) run(cmd *cobra.Command, args []string) error {
 	return s.showFleet(cmd.Context(), goal)
 }
 
-func (s *statusCommand) showFleet(ctx context.Context, goal rollout.Goal) error {
+func (s *statusCommand) connect() (*kube.Client, error) {
 	if s.hostRoot != "/" && s.kubeconfig == "" {
-		return errors.New("with --host-root, status needs --local or --kubeconfig")
+		return nil, errors.New("with --host-root, a command that asks the cluster needs --kubeconfig; status also takes --local")
 	}
 	restConfig, err := kube.LoadUserKubeconfig(s.kubeconfig)
 	if err != nil {
-		return failure{fmt.Errorf("no cluster to ask; pass --kubeconfig, or --local for this host: %w", err)}
+		return nil, failure{fmt.Errorf("no cluster to ask; pass --kubeconfig, or run status --local for this host: %w", err)}
 	}
 	client, err := kube.NewClient(restConfig, "")
+	return client, asFailure(err)
+}
+
+func (s *statusCommand) showFleet(ctx context.Context, goal rollout.Goal) error {
+	client, err := s.connect()
 	if err != nil {
-		return failure{err}
+		return err
 	}
 	fleet, err := s.read(ctx, client)
 	if err != nil {

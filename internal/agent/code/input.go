@@ -39,13 +39,18 @@ var (
 	})
 	SourcesDisagree = input.add(Code{
 		Name: "sources-disagree", Class: Refuse,
-		Meaning: "The config and the facts file both give pools, and those differ.",
-		Advice:  "To go by the config, set facts: off. To go by the file, take the pools out of the config.",
+		Meaning: "The config and the facts file both give pools, and those differ. Or nothing gives any, and two of the node's own settings claim one CPU.",
+		Advice:  "To go by the config, set facts: off. To go by the file, take the pools out of the config. Otherwise mend one of the two settings.",
 	})
 	DefaultLeftOut = input.add(Code{
 		Name: "default-left-out", Class: Note,
 		Meaning: "A saved host does not show its cgroups or its memory, so the plan lacks the fence or the split that the host itself would get.",
 		Advice:  "Save /sys/fs/cgroup and /proc/meminfo too, or run plan on the host itself.",
+	})
+	PoolsAdopted = input.add(Code{
+		Name: "pools-adopted", Class: Note,
+		Meaning: "Neither the config nor a file gives pools, so the node has those that Nova's sets, its poll threads and kubelet's reservation showed.",
+		Advice:  "Run import, or import --fleet, and ship what it prints as the config.",
 	})
 	PoolsGuessed = input.add(Code{
 		Name: "pools-guessed", Class: Note,

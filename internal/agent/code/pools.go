@@ -64,7 +64,7 @@ var (
 	})
 	UnseenCPUs = pools.add(Code{
 		Name: "unseen-cpus", Class: Note,
-		Meaning: "Some CPUs have never been seen online, so pools that ask for a number of cores will shift when they come online.",
+		Meaning: "Some CPUs have never been seen online, so pools that ask for a number of cores may change when they come online.",
 		Advice:  "Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed.",
 	})
 )

@@ -104,14 +104,6 @@ type Config struct {
 	Templates map[string]kubeletcfg.File
 }
 
-// Profile is the pools and the memory split for the nodes that have certain labels.
-type Profile struct {
-	Name       string
-	NodeLabels map[string]string
-	Pools      []cpupool.Request
-	Memory     Memory
-}
-
 // Flags returns the simple settings as flags that set c, and gives c its defaults.
 func (c *Config) Flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -30,27 +29,12 @@ func (m Memory) Request() *ram.Request {
 	return &request
 }
 
-// MemoryFor returns the keys for a profile, or for "" those of the top level. Each key that a profile has replaces the one at the top.
-func (c *Config) MemoryFor(profile string) Memory {
-	m := c.Memory
-	if i := slices.IndexFunc(c.Profiles, func(p Profile) bool { return p.Name == profile }); i >= 0 {
-		own := c.Profiles[i].Memory
-		if own.Shares != nil || own.IsOff {
-			m.Shares, m.IsOff = own.Shares, own.IsOff
-		}
-		if own.Pages != nil {
-			m.Pages = own.Pages
-		}
-	}
-	return m
-}
-
 // checkPages finds a hugePages key that no node would go by.
 func (c *Config) checkPages() error {
 	const needsSplit = "hugePages is part of the memory split, and memory is off"
 	isUsed := !c.Memory.IsOff
 	for _, p := range c.Profiles {
-		isOff := c.MemoryFor(p.Name).IsOff
+		isOff := c.Top().Under(p).Memory.IsOff
 		if len(p.Memory.Pages) > 0 && isOff {
 			return fmt.Errorf("profile %.60q: %s", p.Name, needsSplit)
 		}

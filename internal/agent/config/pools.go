@@ -13,33 +13,9 @@ import (
 
 // These bound the memory that a file takes.
 const (
-	maxPools    = 64
-	maxProfiles = 64
-	maxListed   = 8192
+	maxPools  = 64
+	maxListed = 8192
 )
-
-func (c *Config) parseProfiles(n *yaml.Node) error {
-	if len(yamldoc.Entries(n)) > maxProfiles {
-		return fmt.Errorf("there are more profiles than the limit of %d", maxProfiles)
-	}
-	return each(n, func(name string, value *yaml.Node) error {
-		p := Profile{Name: name, NodeLabels: map[string]string{}}
-		err := fields{
-			"pools":      func(n *yaml.Node) (err error) { p.Pools, err = parsePools(n); return err },
-			"memory":     p.Memory.parseShares,
-			"hugePages":  p.Memory.parsePages,
-			"nodeLabels": nodeLabels(p.NodeLabels),
-		}.parse(value)
-		switch {
-		case err != nil:
-			return err
-		case name == "" || len(p.NodeLabels) == 0 || len(p.Pools) == 0:
-			return errors.New("a profile needs a name, nodeLabels and pools")
-		}
-		c.Profiles = append(c.Profiles, p)
-		return nil
-	})
-}
 
 func parsePools(n *yaml.Node) ([]cpupool.Request, error) {
 	if len(yamldoc.Entries(n)) > maxPools {

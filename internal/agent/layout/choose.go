@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -27,6 +26,8 @@ type Choice struct {
 	Profile *string
 	Machine *state.Machine
 	Derived *ram.Derived
+	// Chosen holds counted pools that the node does not have yet, for the next Input.
+	Chosen nodeapi.Pools
 }
 
 // source is pools, and where they came from.
@@ -35,6 +36,9 @@ type source struct {
 	guessed bool
 	pools   cpupool.Pools
 	machine *state.Machine
+	chosen  nodeapi.Pools
+	// doubts are objections to it.
+	doubts finding.List
 }
 
 // Choose returns the layout that is wanted.
@@ -42,12 +46,12 @@ func Choose(in *Input) Choice {
 	if found := checkSettings(in); found != nil {
 		return Choice{Findings: found}
 	}
-	name, matched, found := profileName(in)
+	profile, matched, found := profileFor(in)
 	if found != nil {
 		return Choice{Findings: found}
 	}
-	from, found := readPools(in, name)
-	choice := Choice{Findings: found, Profile: matched, Machine: from.machine}
+	from, found := readPools(in, profile)
+	choice := Choice{Findings: found, Profile: matched, Machine: from.machine, Chosen: from.chosen}
 	if len(from.pools) == 0 {
 		return choice
 	}
@@ -62,7 +66,7 @@ func Choose(in *Input) Choice {
 	}}
 	unfenced := l.chooseFences(in)
 	var misfits finding.List
-	choice.Derived, misfits = l.chooseMemory(in, c.MemoryFor(name))
+	choice.Derived, misfits = l.chooseMemory(in, profile.Memory)
 	l.Record.Memory = l.Memory
 	l.spreadMemory(in)
 	if in.Template != nil {
@@ -77,7 +81,7 @@ func Choose(in *Input) Choice {
 	l.Online = online
 	choice.Layout, choice.Findings = l, slices.Concat(found, edges, unfenced, misfits)
 	if !code.Stops(choice.Findings...) {
-		choice.Objections = checkRivalFacts(in, from)
+		choice.Objections = append(checkRivalFacts(in, from), from.doubts...)
 	}
 	return choice
 }
@@ -106,52 +110,16 @@ func refuse(c code.Code, message, remedy string) finding.List {
 	return finding.List{c.Error(message, remedy)}
 }
 
-// profileName returns the profile for this node, or "" for none. Matched is the
-// same, if the Node's labels have just chosen it.
-func profileName(in *Input) (name string, matched *string, found finding.List) {
-	c := in.Settings
-	switch {
-	case c.Profile != "" || len(c.Profiles) == 0:
-		return c.Profile, nil, nil
-	case in.Node == nil && in.Profile != nil:
-		return *in.Profile, nil, nil
-	case in.Node == nil:
-		return "", nil, refuse(code.ProfileUnknown, "the Node's labels choose the profile, and the Node has not been read yet",
-			"Let the agent reach the API server, or name one in the setting profile.")
-	}
-	if name, found = matchProfile(c, in.Node.Labels); found != nil {
-		return "", nil, found
-	}
-	return name, &name, nil
-}
-
-// matchProfile returns the profile that a Node's labels choose, or "" for none.
-func matchProfile(c *config.Config, nodeLabels labels.Set) (string, finding.List) {
-	var matches []string
-	for _, profile := range c.Profiles {
-		if labels.SelectorFromValidatedSet(profile.NodeLabels).Matches(nodeLabels) {
-			matches = append(matches, profile.Name)
-		}
-	}
-	if len(matches) > 1 {
-		return "", refuse(code.SeveralProfiles, fmt.Sprintf("%s: the profiles %q all match the Node's labels", c.Path, matches),
-			"Change the labels or the profiles so that one matches.")
-	}
-	return cmp.Or(matches...), nil
-}
-
 // readPools never falls back from one source to another.
-func readPools(in *Input, profile string) (source, finding.List) {
-	switch name, requests, found := requestsOf(in.Settings, profile); {
-	case found != nil:
-		return source{}, found
-	case len(requests) > 0:
-		return allocate(in, name, requests)
+func readPools(in *Input, profile config.Profile) (source, finding.List) {
+	switch {
+	case len(profile.Pools) > 0:
+		return allocate(in, sourceOf(in.Settings, profile), profile.Pools)
 	case in.Settings.GuessesPools():
 		return guess(in, "sysfs"), nil
 	case in.Settings.IgnoresFacts():
 		return source{}, refuse(code.FactsMissing, "the config has no pools for this node, and the setting facts is off",
-			"Give the config pools of its own, or a profile that matches this Node's labels.")
+			"Give the config pools of its own, or a profile for this Node.")
 	}
 	return readFacts(in)
 }
@@ -175,25 +143,15 @@ func checkRivalFacts(in *Input, own source) finding.List {
 	return nil
 }
 
-// requestsOf returns the pools that the config asks for, if any, and the name of their source.
-func requestsOf(c *config.Config, profile string) (string, []cpupool.Request, finding.List) {
-	switch i := slices.IndexFunc(c.Profiles, func(p config.Profile) bool { return p.Name == profile }); {
-	case i >= 0:
-		return fmt.Sprintf("profile %s of %s", profile, c.Path), c.Profiles[i].Pools, nil
-	case profile != "":
-		return "", nil, refuse(code.ProfileUnknown, fmt.Sprintf("the config has no profile %q", profile),
-			"Add it, or choose another with the setting profile or the Node's labels.")
-	}
-	return c.Path, c.Pools, nil
-}
-
 func readFacts(in *Input) (source, finding.List) {
 	c, facts, was := in.Settings, in.Facts, in.Applied
-	wasChosen, isUnmatched := was != nil && !was.Guessed, len(c.Profiles) > 0
+	wasChosen, isUnmatched := was != nil && !was.Guessed, slices.ContainsFunc(c.Profiles, func(p config.Profile) bool { return p.Pools != nil })
 	hadOtherSource := wasChosen && was.Source != "sysfs" && was.Source != facts.Path
 	switch {
 	case in.FactsFault != nil:
 		return source{}, finding.List{*in.FactsFault}
+	case c.Facts == "" && facts.Data == nil && was != nil && was.Source == adoptedSource:
+		return adopted(Recorded(was))
 	case c.Facts == "" && isUnmatched && (hadOtherSource || facts.Data == nil && !wasChosen):
 		return source{}, unmatched(was)
 	case c.Facts == "" && facts.Data != nil && hadOtherSource:
@@ -205,6 +163,8 @@ func readFacts(in *Input) (source, finding.List) {
 	case wasChosen:
 		return source{}, refuse(code.SourceLost, fmt.Sprintf("the pools last came from %s, and now there are none: %s is missing", was.Source, facts.Path),
 			"Put them back, or name another source. The node stays as it is.")
+	case c.Facts == "" && was == nil && in.Found().mayBeAdopted(in.Unattended):
+		return adopt(in.Found(), in.Unattended)
 	case c.Facts != "" || in.Unattended:
 		message := "there are no pools: " + facts.Path + " is missing"
 		if isUnmatched {
@@ -221,8 +181,8 @@ func readFacts(in *Input) (source, finding.List) {
 
 // unmatched is for a node that has no pools because no profile matches it. Was may be nil.
 func unmatched(was *state.Applied) finding.List {
-	const cause = "no profile matches this Node's labels, and the config has no pools of its own"
-	const remedy = "Label the Node for a profile, or give the config pools for the nodes that match none."
+	const cause = "no profile matches this Node, and the config has no pools of its own"
+	const remedy = "Add the Node to a profile or label it for one, or give the config pools for the nodes that match none."
 	if was == nil || was.Guessed {
 		return refuse(code.FactsMissing, cause, remedy)
 	}
@@ -232,23 +192,6 @@ func unmatched(was *state.Applied) finding.List {
 func guess(in *Input, name string) source {
 	whole := wholeMachine(in.Topology, in.Machine)
 	return source{name: name, pools: cpupool.Guess(whole), machine: recordOf(whole)}
-}
-
-func allocate(in *Input, name string, requests []cpupool.Request) (source, finding.List) {
-	requests = slices.Clone(requests)
-	for i, r := range requests {
-		requests[i].Role = roleOf(in.Settings, r.Name, cmp.Or(r.Role, cpupool.RoleOf(r.Name)))
-	}
-	var found finding.List
-	whole := wholeMachine(in.Topology, in.Machine)
-	isCounted := func(r cpupool.Request) bool { return r.Cores+r.Percent > 0 }
-	if unseen := whole.Present.Difference(whole.Online); !unseen.IsEmpty() && slices.ContainsFunc(requests, isCounted) {
-		found = append(found, code.UnseenCPUs.Warning(
-			fmt.Sprintf("the agent has never seen CPUs %s online, so the counted pools will shift when they come", unseen),
-			"Bring them online once, or list the pools' CPUs. If they are off for good, nothing is needed."))
-	}
-	pools, faults := cpupool.Allocate(whole, requests)
-	return source{name: name, pools: pools, machine: recordOf(whole)}, append(found, naming(name, faults)...)
 }
 
 // naming returns the findings with their source at the start of each message.

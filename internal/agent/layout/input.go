@@ -22,8 +22,12 @@ type Input struct {
 	FactsFault *finding.Finding
 	Topology   *cpupool.Topology
 	RAM        ram.Machine
-	// Node is nil if it could not be read.
-	Node *corev1.Node
+	// Node is nil if it could not be read, and NodeName "" if that is not known either.
+	Node     *corev1.Node
+	NodeName string
+	// Found returns what the node runs with, and Uses what its tenants need. An idle round calls neither.
+	Found func() Found
+	Uses  func() []Use
 
 	// KubeReserved is the value in kubelet's config.
 	KubeReserved cpupool.Millicores
@@ -44,6 +48,9 @@ type Input struct {
 	Machine *state.Machine
 	Derived *ram.Derived
 	Profile *string
+	// Chosen is that of the last Choice. HasFailed says that a change was undone, and is not tried again.
+	Chosen    nodeapi.Pools
+	HasFailed bool
 }
 
 // kubeReserved returns the value of the settings, or else of the template, or else of kubelet.

@@ -70,10 +70,13 @@ func Recorded(record *state.Applied) cpupool.Pools {
 	if record == nil {
 		return nil
 	}
+	return poolsOf(record.Pools)
+}
+
+func poolsOf(stored nodeapi.Pools) cpupool.Pools {
 	var pools cpupool.Pools
-	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
-		pool := record.Pools[name]
-		pools = append(pools, cpupool.Pool{Name: name, Role: cpupool.Role(pool.Role), CPUs: CPUs(pool.CPUs)})
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		pools = append(pools, cpupool.Pool{Name: name, Role: cpupool.Role(stored[name].Role), CPUs: CPUs(stored[name].CPUs)})
 	}
 	return pools
 }

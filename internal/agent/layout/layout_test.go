@@ -20,6 +20,8 @@ func newInput(t *testing.T) *layout.Input {
 	}
 	s := &layout.Input{Settings: &config.Config{}, Topology: topology, KubeReserved: 1000, CallsForSplit: func() bool { return false }}
 	s.Settings.Flags()
+	s.Found = func() layout.Found { return layout.Find(topology, nil, layout.Survey{}, kubeletcfg.CPU{}) }
+	s.Uses = func() []layout.Use { return nil }
 	s.Facts = kubeletcfg.File{Path: "/facts", Data: []byte(`{"platform": "0,8", "default": "1-3,9-11", "vm": "4-7,12-15"}`)}
 	return s
 }

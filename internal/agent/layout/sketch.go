@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -25,23 +26,23 @@ type Sketch struct {
 // Draw returns the sketch for a profile, or for "" that of the top level. No machine is without the
 // errors that it finds. Its warnings are those that only an unusual machine is without.
 func Draw(c *config.Config, profile string) (Sketch, finding.List) {
-	name, requests, found := requestsOf(c, profile)
+	p, found := profileNamed(c, profile)
 	if found != nil {
 		return Sketch{}, found
 	}
-	sketch := Sketch{Source: name}
-	if len(requests) > 0 {
-		sketch, found = drawPools(c, name, requests)
+	sketch := Sketch{Source: sourceOf(c, p)}
+	if len(p.Pools) > 0 {
+		sketch, found = drawPools(c, sketch.Source, p.Pools)
 	}
-	return sketch, append(found, naming(name, sketch.checkMemory(c, profile))...)
+	return sketch, append(found, naming(sketch.Source, sketch.checkMemory(p.Memory.Request()))...)
 }
 
 // drawPools takes a node's own steps, on a machine that has room for all that is asked.
 func drawPools(c *config.Config, name string, requests []cpupool.Request) (Sketch, finding.List) {
 	model := cpupool.NewModel(requests)
-	from, found := allocate(&Input{Settings: c, Topology: model.Topology}, name, model.Requests)
-	found = append(found, checkDefaultPool(c.DefaultPool, from)...)
-	pools := withRoles(c, from.pools)
+	pools, found := cpupool.Allocate(model.Topology, requestsWithRoles(c, model.Requests))
+	found = append(naming(name, found), checkDefaultPool(c.DefaultPool, source{name: name, pools: pools})...)
+	pools = withRoles(c, pools)
 
 	sketch := Sketch{Source: name}
 	for _, pool := range pools {
@@ -56,8 +57,7 @@ func drawPools(c *config.Config, name string, requests []cpupool.Request) (Sketc
 	return sketch, append(found, naming(name, faults)...)
 }
 
-func (s Sketch) checkMemory(c *config.Config, profile string) finding.List {
-	request := c.MemoryFor(profile).Request()
+func (s Sketch) checkMemory(request *ram.Request) finding.List {
 	if request == nil {
 		return nil
 	}
@@ -74,14 +74,4 @@ func (s Sketch) checkMemory(c *config.Config, profile string) finding.List {
 // Reserves reports whether every machine has a CPU outside the default pool.
 func (s Sketch) Reserves() bool {
 	return slices.ContainsFunc(s.Filled, func(role cpupool.Role) bool { return role != cpupool.RoleDefault })
-}
-
-// CheckProfiles finds the profiles that no Node's labels can choose, because another always matches too.
-func CheckProfiles(c *config.Config) finding.List {
-	var found finding.List
-	for _, profile := range c.Profiles {
-		_, faults := matchProfile(c, profile.NodeLabels)
-		found = code.Join(found, faults)
-	}
-	return found
 }

@@ -80,6 +80,9 @@ func InstalledUnit(h *host.Host) systemd.Service {
 	return systemd.Service{}
 }
 
+// IsSaved reports whether a saved host has Nova's config. A sosreport shows neither the unit nor the command line of a process.
+func IsSaved(h *host.Host) bool { return !h.Live && h.Exists("/etc/nova/nova.conf") }
+
 // DefaultDir is the directory that a nova-compute reads unless its command line names others.
 const DefaultDir = "/etc/nova/nova.conf.d"
 

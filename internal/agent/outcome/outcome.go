@@ -55,6 +55,10 @@ type Outcome struct {
 	Isolation config.Fences
 	// Memory is nil if it was not measured.
 	Memory *census.MemoryUse
+	// Found is what the node runs with. It is nil once the agent has applied pools, unless it observes.
+	Found *layout.Found
+	// Balances are those of the pools that are in force, and nil but for a daemon.
+	Balances []layout.Balance
 	// Unfinished says that a change was left open.
 	Unfinished bool
 	// KubeletDown says why kubelet counts as down, or is "".

@@ -45,6 +45,13 @@ type Claiming[R any] interface {
 	ClaimedPages(*Snapshot, R) nodeapi.HugePages
 }
 
+// Holder is a Part that can tell where it runs and what it needs there, whether or not the agent manages it.
+// Counts, import and the spare cores go by that. It is asked as a Demanding part is, and never by an idle round.
+type Holder[R any] interface {
+	Survey(*Snapshot, R) layout.Survey
+	Uses(*Snapshot, R) []layout.Use
+}
+
 // Repeatable gives Retry and Recover to a part whose steps can be taken again at any time.
 type Repeatable[R any] struct{}
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
@@ -26,6 +27,8 @@ type Opened interface {
 	CallsForSplit(*Snapshot) bool
 	Demand(*Snapshot) ram.Demand
 	ClaimedPages(*Snapshot) nodeapi.HugePages
+	Survey(*Snapshot) layout.Survey
+	Uses(*Snapshot) []layout.Use
 	// Observe keeps what the part has seen for the store's next write.
 	Observe(context.Context, *Snapshot) Observed
 }
@@ -78,6 +81,20 @@ func (o *opened[R]) Demand(s *Snapshot) ram.Demand {
 func (o *opened[R]) ClaimedPages(s *Snapshot) nodeapi.HugePages {
 	if part, hasSay := o.part.(Claiming[R]); hasSay {
 		return part.ClaimedPages(s, *o.record)
+	}
+	return nil
+}
+
+func (o *opened[R]) Survey(s *Snapshot) layout.Survey {
+	if part, isHolder := o.part.(Holder[R]); isHolder {
+		return part.Survey(s, *o.record)
+	}
+	return layout.Survey{}
+}
+
+func (o *opened[R]) Uses(s *Snapshot) []layout.Use {
+	if part, isHolder := o.part.(Holder[R]); isHolder {
+		return part.Uses(s, *o.record)
 	}
 	return nil
 }

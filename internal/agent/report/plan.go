@@ -53,6 +53,9 @@ func (t Terminal) machine(o *outcome.Outcome) {
 	}
 	if o.Layout != nil {
 		t.heading("Pools  ", "from "+o.Layout.Record.Source)
+		if today := o.Today(); today != nil && o.Found.ShowsSplit() {
+			t.heading("Today  ", describeToday(today))
+		}
 		t.gap()
 		t.cpuMap(top, o.Layout.Online.Pools)
 	}

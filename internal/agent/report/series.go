@@ -17,6 +17,9 @@ import (
 
 var (
 	poolCPUs        = describe("pool_cpus", "Online CPUs in each planned pool.", "pool", "role")
+	promisedCPUs    = describe("pool_promised_cpus", "What is pinned in each pool that is in force, or what pods and floating guests have asked of it.", "pool", "role")
+	spareCPUs       = describe("pool_spare_cpus", "The CPUs of the whole cores that each pool could give up now.", "pool", "role")
+	cpuPool         = describe("cpu_pool", "1 for the pool that each CPU is in, for a join with node_exporter.", "cpu", "pool", "role")
 	reservationCPUs = describe("reservation_cpus", "The terms of the formula: total, kube_reserved, default_pool and system_reserved.", "term")
 	memoryBytes     = describe("memory_bytes", "The planned memory split: platform, default, vm, vm_huge_pages and other_huge_pages; absent without one.", "share")
 	cellBytes       = describe("numa_memory_bytes", "The planned memory split on each NUMA node: platform, default and vm; absent with one node.", "numa_node", "share")
@@ -76,6 +79,20 @@ func outcomeSeries(o *outcome.Outcome) []prometheus.Metric {
 	}
 	if o.Memory != nil {
 		series = append(series, useSeries(*o.Memory)...)
+	}
+	for _, b := range o.Balances {
+		series = append(series, balanceSeries(b)...)
+	}
+	return series
+}
+
+func balanceSeries(b layout.Balance) []prometheus.Metric {
+	var series []prometheus.Metric
+	for _, cpu := range b.CPUs.UnsortedList() {
+		series = append(series, gauge(cpuPool, 1, strconv.Itoa(cpu), b.Name, string(b.Role)))
+	}
+	if b.Unseen == nil {
+		series = append(series, gauge(promisedCPUs, cpus(b.Promised()), b.Name, string(b.Role)), gauge(spareCPUs, float64(b.SpareCPUs().Size()), b.Name, string(b.Role)))
 	}
 	return series
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/rollout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
 )
@@ -22,11 +23,12 @@ func (t Terminal) Fleet(s rollout.Fleet) {
 	t.gap()
 	for _, g := range groups.inOrder {
 		t.paragraph(plain, "", fmt.Sprintf("Group %d has %s, with %s.", groups.numbers[g], count(groups.sizes[g], "node"), g.software))
-		t.paragraph(plain, "    ", g.layout)
+		t.paragraph(plain, "    ", groups.describe(g))
 	}
 	if len(groups.inOrder) > 0 {
 		t.gap()
 	}
+	t.differences(s.Nodes)
 	warnings := remarks{}
 	for _, node := range s.Nodes {
 		warnings.add(node.Name, node.Warnings)
@@ -38,22 +40,29 @@ func (t Terminal) Fleet(s rollout.Fleet) {
 	t.paragraph(bold, "", summary(s))
 }
 
-// fleetRows has the column HANDOVER only if some node is in one.
+// fleetRows leaves out a column in which no node has anything.
 func fleetRows(nodes []rollout.NodeStatus, groups nodeGroups) [][]string {
-	hasHandover := slices.ContainsFunc(nodes, func(node rollout.NodeStatus) bool { return node.Handover != "" })
-	row := func(name, state, allocatable, group, handover, reason string) []string {
-		if hasHandover {
-			return []string{name, state, allocatable, group, handover, reason}
-		}
-		return []string{name, state, allocatable, group, reason}
-	}
-	rows := [][]string{row("NODE", "STATE", "ALLOCATABLE", "GROUP", "HANDOVER", "REASON")}
+	hasSpare := slices.ContainsFunc(nodes, func(node rollout.NodeStatus) bool { return len(node.Spare) > 0 })
+	rows := [][]string{{"NODE", "STATE", "ALLOCATABLE", "GROUP", "SPARE CORES", "TODAY", "HANDOVER", "REASON"}}
 	for _, node := range nodes {
-		group := "-"
+		group, spare := "-", ""
 		if node.State != rollout.NoAgent {
 			group = strconv.Itoa(groups.numbers[groupOf(node)])
 		}
-		rows = append(rows, row(node.Name, cut(string(node.State), 20), node.Allocatable, group, cut(cmp.Or(string(node.Handover), "-"), 20), node.Reason))
+		if hasSpare && node.State != rollout.Stale {
+			spare = spareOfSides(node)
+		}
+		rows = append(rows, []string{node.Name, cut(string(node.State), 20), node.Allocatable, group, spare, verdictOn(node), cut(string(node.Handover), 20), node.Reason})
+	}
+	const firstOptional, lastOptional = 4, 6
+	for column := lastOptional; column >= firstOptional; column-- {
+		isUsed := slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" })
+		for i, row := range rows {
+			row[column] = cmp.Or(row[column], "-")
+			if !isUsed {
+				rows[i] = slices.Delete(row, column, column+1)
+			}
+		}
 	}
 	return rows
 }
@@ -65,39 +74,50 @@ type nodeGroup struct{ software, layout string }
 type nodeGroups struct {
 	inOrder        []nodeGroup
 	numbers, sizes map[nodeGroup]int
+	// listed holds a group's layout with the pools' CPUs, or "" if its nodes differ in those.
+	listed map[nodeGroup]string
 }
 
+func (groups nodeGroups) describe(g nodeGroup) string { return cmp.Or(groups.listed[g], g.layout) }
+
 func groupNodes(nodes []rollout.NodeStatus) nodeGroups {
-	groups := nodeGroups{numbers: map[nodeGroup]int{}, sizes: map[nodeGroup]int{}}
+	groups := nodeGroups{numbers: map[nodeGroup]int{}, sizes: map[nodeGroup]int{}, listed: map[nodeGroup]string{}}
 	for _, node := range nodes {
 		if node.State == rollout.NoAgent {
 			continue
 		}
-		g := groupOf(node)
+		g, listed := groupOf(node), describeLayout(node, poolList)
 		if groups.sizes[g]++; groups.sizes[g] == 1 {
 			groups.inOrder = append(groups.inOrder, g)
-			groups.numbers[g] = len(groups.inOrder)
+			groups.numbers[g], groups.listed[g] = len(groups.inOrder), listed
+		} else if groups.listed[g] != listed {
+			groups.listed[g] = ""
 		}
 	}
 	return groups
 }
 
+// groupOf goes by the pools' sizes, since each node chooses the CPUs of its counted pools.
 func groupOf(node rollout.NodeStatus) nodeGroup {
-	var layout []string
-	for _, fact := range layoutFacts(node) {
-		layout = append(layout, fact[0]+": "+fact[1])
-	}
 	return nodeGroup{
 		software: fmt.Sprintf("config %.12s and agent %.30s", cmp.Or(node.Config, "of no file"), cmp.Or(node.Version, "of unknown version")),
-		layout:   strings.Join(layout, "; "),
+		layout:   describeLayout(node, poolSizes),
 	}
 }
 
+func describeLayout(node rollout.NodeStatus, describe func(nodeapi.Pools) string) string {
+	var facts []string
+	for _, fact := range layoutFacts(node, describe) {
+		facts = append(facts, fact[0]+": "+fact[1])
+	}
+	return strings.Join(facts, "; ")
+}
+
 // layoutFacts returns a name and a value for each thing that the node has.
-func layoutFacts(node rollout.NodeStatus) [][]string {
+func layoutFacts(node rollout.NodeStatus, describe func(nodeapi.Pools) string) [][]string {
 	return slices.DeleteFunc([][]string{
-		{"pools", poolList(node.Pools)},
-		{"planned pools", poolList(node.Planned)},
+		{"pools", describe(node.Pools)},
+		{"planned pools", describe(node.Planned)},
 		{"memory", shareList(node.Memory)},
 		{"isolation", cut(node.Isolation, 20)},
 	}, func(fact []string) bool { return fact[1] == "" })
@@ -107,7 +127,8 @@ func layoutFacts(node rollout.NodeStatus) [][]string {
 func (t Terminal) Node(node rollout.NodeStatus) {
 	t.heading(node.Name, cut(string(node.State), 20))
 	t.paragraph(plain, "", fmt.Sprintf("%.2000s", node.Reason))
-	facts := slices.Concat([][]string{{"allocatable CPU", node.Allocatable}, {"source of the pools", node.Source}}, layoutFacts(node),
+	facts := slices.Concat([][]string{{"allocatable CPU", node.Allocatable}, {"source of the pools", node.Source}}, layoutFacts(node, poolList),
+		[][]string{{"spare cores", spareOfPools(node)}, {"today", describeToday(node.Today)}},
 		[][]string{{"handover", string(node.Handover)}, {"config", node.Config}, {"revision", node.Revision}, {"agent", node.Version}})
 	t.gap()
 	for _, line := range table(slices.DeleteFunc(facts, func(fact []string) bool { return fact[1] == "" })) {
@@ -170,4 +191,12 @@ func poolList(pools nodeapi.Pools) string {
 		parts = append(parts, name+"="+pools[name].CPUs)
 	}
 	return cut(strings.Join(parts, " "), 600)
+}
+
+func poolSizes(pools nodeapi.Pools) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		parts = append(parts, name+" has "+count(layout.CPUs(pools[name].CPUs).Size(), "CPU"))
+	}
+	return cut(strings.Join(parts, ", "), 600)
 }

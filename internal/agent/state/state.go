@@ -28,6 +28,8 @@ type Document struct {
 	Machine *Machine
 	// DerivedMemory is the last memory split that the agent has worked out. It is kept from before its first step, so that load does not move it.
 	DerivedMemory *ram.Derived
+	// Chosen holds the CPUs that counted pools are on their way to, so that guests which come and go do not move them.
+	Chosen nodeapi.Pools
 	// Outcome is the result of the last round, for status --local.
 	Outcome *Outcome
 	Canary  Canary

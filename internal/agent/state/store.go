@@ -90,6 +90,7 @@ func (s *Store) decodeDocument() {
 	s.decode(s.top, Path, "node", &s.Node)
 	s.decode(s.top, Path, "machine", &s.Machine)
 	s.decode(s.top, Path, "derivedMemory", &s.DerivedMemory)
+	s.decode(s.top, Path, "chosen", &s.Chosen)
 	s.HasLostTurn = !s.decode(s.top, Path, "turn", &s.Turn) || s.HasLostTurn
 	// Without these two the node only waits for its canaries again, and has no last word to show.
 	for name, pointer := range map[string]any{"canary": &s.Canary, "outcome": &s.Outcome} {

@@ -10,24 +10,56 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/workload"
 )
 
-// chartConf is the chart's key "conf", with its overrides for single hosts.
+// chartConf is the chart's key "conf", with its overrides. The chart makes a DaemonSet for each.
 type chartConf struct {
 	Overrides struct {
 		Compute struct {
-			Hosts []hostOverride `json:"hosts"`
+			Hosts  []hostOverride  `json:"hosts,omitempty"`
+			Labels []groupOverride `json:"labels,omitempty"`
 		} `json:"nova_compute"`
 	} `json:"overrides"`
 }
 
 type hostOverride struct {
 	// Name is what the chart matches against the label kubernetes.io/hostname.
-	Name string `json:"name"`
-	Conf struct {
-		Nova struct {
-			Default defaultSection `json:"DEFAULT,omitzero"`
-			Compute computeSection `json:"compute"`
-		} `json:"nova"`
-	} `json:"conf"`
+	Name string   `json:"name"`
+	Conf hostConf `json:"conf"`
+}
+
+type groupOverride struct {
+	Label struct {
+		Key    string   `json:"key"`
+		Values []string `json:"values"`
+	} `json:"label"`
+	Conf hostConf `json:"conf"`
+}
+
+type hostConf struct {
+	Nova struct {
+		Default defaultSection `json:"DEFAULT,omitzero"`
+		Compute computeSection `json:"compute"`
+	} `json:"nova"`
+}
+
+// grouped gives hosts that have the same settings one override.
+func grouped(hosts []hostOverride) *chartConf {
+	names := map[string][]string{}
+	for _, host := range hosts {
+		names[fmt.Sprint(host.Conf)] = append(names[fmt.Sprint(host.Conf)], host.Name)
+	}
+	var conf chartConf
+	all := &conf.Overrides.Compute
+	for _, host := range hosts {
+		switch alike := names[fmt.Sprint(host.Conf)]; {
+		case len(alike) == 1:
+			all.Hosts = append(all.Hosts, host)
+		case alike[0] == host.Name:
+			group := groupOverride{Conf: host.Conf}
+			group.Label.Key, group.Label.Values = corev1.LabelHostname, alike
+			all.Labels = append(all.Labels, group)
+		}
+	}
+	return &conf
 }
 
 // computeSection has an empty set too, so that no value for all hosts shows through.
@@ -40,7 +72,7 @@ type computeSection struct {
 // memory settings.
 func (r Renderer) hostOverrides(withMemory bool) (*chartConf, error) {
 	var (
-		conf    chartConf
+		hosts   []hostOverride
 		without []string
 		named   = map[string]string{}
 	)
@@ -65,7 +97,7 @@ func (r Renderer) hostOverrides(withMemory bool) (*chartConf, error) {
 		if withMemory && node.SplitsMemory() {
 			host.Conf.Nova.Default = defaultSectionOf(node.Memory)
 		}
-		conf.Overrides.Compute.Hosts = append(conf.Overrides.Compute.Hosts, host)
+		hosts = append(hosts, host)
 	}
 	if len(named) == 0 {
 		return nil, errors.New("no Node has CPU sets for Nova; save the Nodes while their agents run, and do not only observe")
@@ -73,5 +105,5 @@ func (r Renderer) hostOverrides(withMemory bool) (*chartConf, error) {
 	if len(without) > 0 {
 		r.Warn("these Nodes have no CPU sets, so a nova-compute there would offer every CPU: " + workload.Names(without))
 	}
-	return &conf, nil
+	return grouped(hosts), nil
 }

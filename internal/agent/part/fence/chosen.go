@@ -12,20 +12,43 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
-// pinTest returns a function that tells a thread which has chosen CPUs outside a fence from one that merely may run on them.
-// It takes the thread, and the CPUs of its slice.
-func (o *Observed) pinTest(cpus cpuset.CPUSet) func(census.Thread, census.CPUList) bool {
+// origin is where a thread has its affinity from.
+type origin int
+
+const (
+	ofSlice origin = iota
+	ofParent
+	ofItself
+)
+
+// originTest returns a function that takes a thread's affinity, and the CPUs of its slice.
+func (o *Observed) originTest() func(affinity, reach cpuset.CPUSet) origin {
 	inherited := sync.OnceValue(o.inherited)
-	judge := census.PerPair(func(affinity, reach cpuset.CPUSet) bool {
+	return func(affinity, reach cpuset.CPUSet) origin {
 		unpinned := reach
 		if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && overlap(reach, checkpoint.Shared()) {
 			unpinned = reach.Intersection(checkpoint.Shared())
 		}
-		if affinity.IsSubsetOf(cpus) || o.spans(affinity, unpinned) {
+		switch {
+		case o.spans(affinity, unpinned):
+			return ofSlice
+		case slices.ContainsFunc(inherited(), func(given cpuset.CPUSet) bool { return affinity.Equals(given.Intersection(reach)) }):
+			return ofParent
+		}
+		return ofItself
+	}
+}
+
+// pinTest returns a function that tells a thread which has chosen CPUs outside a fence from one that merely may run on them.
+// It takes the thread, and the CPUs of its slice.
+func (o *Observed) pinTest(cpus cpuset.CPUSet) func(census.Thread, census.CPUList) bool {
+	originOf := o.originTest()
+	judge := census.PerPair(func(affinity, reach cpuset.CPUSet) bool {
+		if affinity.IsSubsetOf(cpus) {
 			return false
 		}
-		isInherited := slices.ContainsFunc(inherited(), func(given cpuset.CPUSet) bool { return affinity.Equals(given.Intersection(reach)) })
-		return !isInherited || !overlap(affinity, cpus)
+		from := originOf(affinity, reach)
+		return from == ofItself || from == ofParent && !overlap(affinity, cpus)
 	})
 	return func(t census.Thread, reach census.CPUList) bool { return !t.IsIOWorker() && judge(t.CPUList, reach) }
 }

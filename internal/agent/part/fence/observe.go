@@ -82,13 +82,12 @@ type Observed struct {
 
 // Observe implements plan.Part.
 func (p Part) Observe(ctx context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
-	o := &Observed{Snapshot: s, name: p.Fence, tx: tx, record: tx.Record()}
-	o.members, o.beyond.spared = o.record.Members, o.record.Spared
+	o := p.glance(s, tx.Record())
+	o.tx, o.beyond.spared = tx, o.record.Spared
 	if !s.Booting {
 		o.systemd = p.Systemd
 	}
 	o.askSystemd = sync.OnceValue(func() error { return o.checkSystemd(ctx) })
-	o.placements = sync.OnceValues(func() ([]systemd.Placement, error) { return systemd.Placements(s.Host, s.Topology.Nodes) })
 	o.readDropIns()
 	if !o.hasTraces() && !o.isWantedBy(s.Want) {
 		return o, o.record

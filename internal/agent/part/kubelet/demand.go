@@ -3,7 +3,6 @@ package kubelet
 import (
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
@@ -15,8 +14,7 @@ func (*Part) CallsForSplit(*plan.Snapshot, Record) bool { return false }
 
 // Demand implements plan.Demanding. Pods need the larger of what they request and the most that they were seen to use.
 func (p *Part) Demand(s *plan.Snapshot, record Record) ram.Demand {
-	o := &Observed{Snapshot: s, part: p, record: record, running: s.Kubelet.Instance}
-	o.pods = sync.OnceValue(o.readPods)
+	o := p.glance(s, record)
 	c, _ := s.Kubelet.Beneath(s.Kubelet.Template != nil)
 	if c == nil {
 		return ram.Demand{Unseen: errors.New("kubelet's config cannot be loaded")}

@@ -1,7 +1,6 @@
 package nova
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -97,6 +96,15 @@ func (o *Observed) takesShared(s sets) bool {
 // usualCPURatio is the lower of Nova's defaults. Without the option, Placement keeps the one that the host registered with.
 const usualCPURatio = 4
 
+func (o *Observed) cpuRatio() float64 {
+	if o.config != nil {
+		if ratio, _ := strconv.ParseFloat(o.config.Get(novaconf.CPURatio).Text, 64); ratio > 0 {
+			return ratio
+		}
+	}
+	return usualCPURatio
+}
+
 func (o *Observed) checkOvercommit(s sets) finding.List {
 	if s.shared.IsEmpty() || !o.takesShared(s) {
 		return nil
@@ -105,11 +113,7 @@ func (o *Observed) checkOvercommit(s sets) finding.List {
 	for _, g := range o.guests() {
 		sum += g.unpinned
 	}
-	var ratio float64
-	if o.config != nil {
-		ratio, _ = strconv.ParseFloat(o.config.Get(novaconf.CPURatio).Text, 64)
-	}
-	ratio = cmp.Or(ratio, usualCPURatio)
+	ratio := o.cpuRatio()
 	if float64(sum) <= ratio*float64(s.shared.Size()) {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -47,9 +48,25 @@ type Observed struct {
 
 // Observe implements plan.Part.
 func (p *Part) Observe(_ context.Context, s *plan.Snapshot, _ plan.Tx[Record]) (plan.Observed, Record) {
+	return p.observe(s), Record{}
+}
+
+func (p *Part) observe(s *plan.Snapshot) *Observed {
 	o := &Observed{Snapshot: s, part: p}
 	o.polled = sync.OnceValues(o.readPolled)
-	return o, Record{}
+	return o
+}
+
+// Survey implements plan.Holder.
+func (p *Part) Survey(s *plan.Snapshot, _ Record) layout.Survey {
+	cpus, unseen := p.observe(s).polled()
+	return layout.Survey{Holdings: []layout.Holding{{Role: cpupool.RoleDPDK, CPUs: cpus, Source: "the poll threads of Open vSwitch"}}, Unseen: unseen}
+}
+
+// Uses implements plan.Holder.
+func (p *Part) Uses(s *plan.Snapshot, _ Record) []layout.Use {
+	cpus, unseen := p.observe(s).polled()
+	return []layout.Use{{Role: cpupool.RoleDPDK, Pins: []cpupool.Pin{layout.PinsOf(layout.Switch, cpus)}, Unseen: unseen}}
 }
 
 func isSwitch(p *census.Process) bool { return p != nil && p.Name == program }
