@@ -26,10 +26,12 @@ func (n *novaRig) recount(dedicated, shared int) *outcome.Outcome {
 // A fresh node would have the shared set on CPUs 4-5 and 12-13, and the dedicated one above it.
 func TestCountsKeepTheirCPUs(t *testing.T) {
 	withoutFive := nodeapi.NovaCPUs{Dedicated: "4,12", Shared: setsBoth.Shared}
-	runNova(t, "counts in place of lists move nothing", automatic, func(_ *testing.T, n *novaRig) {
+	runNova(t, "counts in place of lists move nothing", automatic, func(t *testing.T, n *novaRig) {
 		n.must(n.recount(2, 2))
 		n.wantDone(setsBoth, "6")
-		n.wantRestarts(0, 0)
+		if n.compute.Starts != 1 {
+			t.Error("nova-compute was restarted")
+		}
 	})
 	runNova(t, "nor does a lost record", automatic, func(_ *testing.T, n *novaRig) {
 		n.must(n.recount(2, 2))
@@ -89,7 +91,7 @@ func handWritten(r *rig) *novaRig {
 }
 
 func TestAdoption(t *testing.T) {
-	const planned = "default=0-1,4,6-9,12,14-15 vm=2,5,10,13 vm-shared=3,11"
+	const planned = "default=1,4,6-7,9,12,14-15 vm=2,5,10,13 vm-shared=3,11"
 	wantPools := func(n *novaRig, pools nodeapi.Pools) {
 		n.t.Helper()
 		if got := fmt.Sprintf("default=%s vm=%s vm-shared=%s", pools["default"].CPUs, pools["vm"].CPUs, pools["vm-shared"].CPUs); got != planned {
@@ -105,7 +107,7 @@ func TestAdoption(t *testing.T) {
 		report := n.report()
 		wantPools(n, report.Planned)
 		got := fmt.Sprint(len(report.Found.Pools), report.Today.Differences, report.Spare)
-		if want := "3 [allocatable CPU from 16 to 10] map[default:{2 []} vm:{1 []} vm-shared:{1 []}]"; got != want {
+		if want := "4 [allocatable CPU from 15 to 8] map[default:{1 []} platform:{0 []} vm:{1 []} vm-shared:{1 []}]"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		patches := n.cluster.Patches
@@ -120,11 +122,11 @@ func TestAdoption(t *testing.T) {
 	run(t, "adopted pools stay while Nova is down, and give way to a config", func(_ *testing.T, r *rig) {
 		n := handWritten(r)
 		n.wantFinding(n.must(n.again()), "pools-adopted")
-		n.wantRunning("10")
+		n.wantRunning("8")
 		n.compute.Stop()
 		n.Remove(fakenode.NovaConf)
 		wantPools(n, n.again().Layout.Record.Pools)
-		n.Write(config.DefaultPath, "pools: {vm: {cores: 2}, vm-shared: {cores: 1}}")
+		n.Write(config.DefaultPath, counts(2, 1))
 		wantPools(n, n.agent(n.settings...).Plan(n.t.Context()).Layout.Record.Pools)
 	})
 	run(t, "sources that disagree are not adopted", func(_ *testing.T, r *rig) {

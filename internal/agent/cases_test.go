@@ -492,7 +492,8 @@ func TestSources(t *testing.T) {
 	run(t, "a guess lowers no reservation unless it is asked for", func(_ *testing.T, r *rig) {
 		r.restartWith(applied)
 		r.Remove(config.DefaultFacts)
-		r.refuse("guess-lowers-reservation", []string{"from 6 to 14"})
+		r.wantFinding(r.mustApply(), "pools-adopted")
+		r.wantRunning("6")
 		r.mustApply("facts=sysfs")
 		r.wantRunning("14")
 	})

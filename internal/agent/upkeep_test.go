@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -131,7 +132,7 @@ func TestPoolsByIntentOutlastHotplug(t *testing.T) {
 		for _, online := range []string{"0-5,7-13,15", "0-6,8-14"} {
 			r.SetOnline(online)
 			r.mustApply()
-			r.wantAnnotation(nodeapi.NovaAnnotation, eightForVM)
+			r.wantAnnotation(nodeapi.NovaAnnotation, strings.Replace(eightForVM, "4-7,12-15", "3-6,11-14", 1))
 		}
 	})
 }

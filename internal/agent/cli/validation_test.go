@@ -170,6 +170,7 @@ func TestNoMachineAcceptsWhatIsRejected(t *testing.T) {
 		}
 		for _, machine := range machines {
 			node := &layout.Input{Settings: settings, Topology: machine, RAM: ram.Machine{Total: 64 * ram.GiB}, CallsForSplit: func() bool { return false }}
+			node.Found, node.Uses = func() layout.Found { return layout.Found{} }, func() []layout.Use { return nil }
 			if len(layout.Choose(node).Findings.Errors()) == 0 {
 				rt.Fatalf("a machine with CPUs %s accepts what got %v", machine.Online, result.Findings)
 			}

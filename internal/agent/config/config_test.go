@@ -78,7 +78,7 @@ func TestBadConfig(t *testing.T) {
 		"pools: {vm: {cores: 1, percent: 5}}":        "exactly one of",
 		"pools: {vm: }":                              "it lists no CPU",
 		"pools:\n  vm:\n    percent: 101":            `line 3: "percent"`,
-		"profiles: {a: {pools: {default: rest}}}":    "needs a name, nodeLabels and pools",
+		"profiles: {a: {pools: {default: rest}}}":    "either nodeLabels or nodes",
 		"address: 192.0.2.1\naddressInterface: eth0": "keep one",
 		"novaConfig: /etc/nova/nova.conf":            "for the agent alone",
 		"kubeletUnit: \"a\\nExecStart=x\"":           "a unit's name",

@@ -12,19 +12,15 @@ import (
 // adoptedSource is the Source of pools that a node was found with. Once applied they stay, also while Nova or the switch is down.
 const adoptedSource = "what the node was found with"
 
-// ShowsSplit reports whether anything is kept from pods.
-func (f Found) ShowsSplit() bool {
-	return f.hasOtherTenant() || f.Allocatable < cpupool.Count(f.machine.Online)
-}
-
-func (f Found) hasOtherTenant() bool {
+// HasOtherTenant reports whether Nova or the switch has CPUs of its own.
+func (f Found) HasOtherTenant() bool {
 	return slices.ContainsFunc(f.Pools, func(p FoundPool) bool { return Guests.Owns(p.Role) || Switch.Owns(p.Role) })
 }
 
-// mayBeAdopted keeps a daemon from restarting kubelet just to round its reservation.
+// mayBeAdopted reports whether the node shows any split. Most nodes have some reservation, so with that alone a daemon waits for the facts.
 func (f Found) mayBeAdopted(isUnattended bool) bool {
-	pods := cpupool.Count(f.all().CPUs(cpupool.RoleDefault))
-	return f.ShowsSplit() && pods > 0 && (!isUnattended || f.hasOtherTenant() || f.Allocatable == pods)
+	reserves := f.Allocatable < cpupool.Count(f.machine.Online)
+	return !f.all().CPUs(cpupool.RoleDefault).IsEmpty() && (f.HasOtherTenant() || reserves && !isUnattended)
 }
 
 // adopt lets a person go ahead on what can be seen, since anyone may plan.

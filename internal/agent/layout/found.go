@@ -52,7 +52,7 @@ type Found struct {
 	machine *cpupool.Topology
 }
 
-// FoundPool is one of them. It IsPlaced if its source names these very CPUs, and not just a number of them.
+// FoundPool is one of them. Unless it IsPlaced, it is only a number of CPUs, and a count gives it those of a fresh node.
 type FoundPool struct {
 	cpupool.Pool
 	Source   string
@@ -144,7 +144,7 @@ func (f *finder) reserveAmount(amount cpupool.Millicores, tuned Holding) {
 	if isExact || len(lowest) == f.rest.Size() {
 		lowest = lowest[:max(0, min(size, f.rest.Size()-1))]
 	}
-	f.add(cpupool.RolePlatform, cpuset.New(lowest...), fmt.Sprintf("kubelet's reservation of %s, which names no CPU", amount), false)
+	f.add(cpupool.RolePlatform, cpuset.New(lowest...), fmt.Sprintf("kubelet's reservation of %s, which names no CPU", amount), f.HasOtherTenant())
 }
 
 func (f Found) those(test func(FoundPool) bool) cpupool.Pools {

@@ -53,7 +53,7 @@ func (t Terminal) machine(o *outcome.Outcome) {
 	}
 	if o.Layout != nil {
 		t.heading("Pools  ", "from "+o.Layout.Record.Source)
-		if today := o.Today(); today != nil && o.Found.ShowsSplit() {
+		if today := o.Today(); today != nil && o.Found.HasOtherTenant() {
 			t.heading("Today  ", describeToday(today))
 		}
 		t.gap()

@@ -56,3 +56,59 @@ func TestOneNodeShowsAllWithRemedies(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFleetShowsWhatIsSpareAndWhatDiffers(t *testing.T) {
+	var fleet rollout.Fleet
+	for i, today := range []*nodeapi.Comparison{{}, {Differences: []string{"vm from 4 to 5"}}, nil} {
+		node := rollout.NodeStatus{Name: fmt.Sprint("n", i), Allocatable: "2", Status: nodeapi.Status{State: nodeapi.Observing, Reason: "why"}}
+		node.Planned = nodeapi.Pools{"default": {Role: "default", CPUs: "0-1"}, "vm": {Role: "vm", CPUs: fmt.Sprint(4 + i)}}
+		node.Found, node.Today, node.Spare = &nodeapi.Found{}, today, map[string]nodeapi.Spare{"vm": {Cores: i + 1, ByNode: []int{i, 1}}}
+		fleet.Nodes = append(fleet.Nodes, node)
+	}
+	var out strings.Builder
+	report.Terminal{Out: &out}.Fleet(fleet)
+	const want = `NODE  STATE      ALLOCATABLE  GROUP  SPARE CORES     TODAY    REASON
+n0    Observing  2            1      pods ?, vm 0+1  equal    why
+n1    Observing  2            1      pods ?, vm 1+1  differs  why
+n2    Observing  2            1      pods ?, vm 2+1  unknown  why
+
+Group 1 has 3 nodes, with config of no file and agent of unknown version.
+    planned pools: default has 2 CPUs, vm has 1 CPU
+
+On n1, the pools would take vm from 4 to 5.
+`
+	if !strings.HasPrefix(out.String(), want) {
+		t.Errorf("got:\n%s", &out)
+	}
+}
+
+func TestAFleetIsImportedByLayout(t *testing.T) {
+	var all report.Imports
+	pools := func(cores int, cpus string) []nodeapi.FoundPool {
+		return []nodeapi.FoundPool{{Name: "vm", CPUs: cpus, Cores: cores, Source: "a file\nobserve: false"}, {Name: "default", CPUs: "0", IsRest: true, Source: "the rest"}}
+	}
+	all.Add("a", pools(1, "1,3"))
+	all.Add("123", pools(0, "1"))
+	all.Add("b", pools(1, "2,4"))
+	all.Add("c", pools(0, "1"))
+	text, err := report.FleetConfig(all)
+	const want = `profiles:
+  layout-1:
+    pools:
+      vm: {cores: 1} # a file\nobserve: false
+      default: rest # now 0: the rest
+    nodes:
+      - a
+      - b
+  layout-2:
+    pools:
+      vm: "1" # a file\nobserve: false
+      default: rest # now 0: the rest
+    nodes:
+      - "123"
+      - c
+`
+	if err != nil || string(text) != want {
+		t.Errorf("got %v and:\n%s", err, text)
+	}
+}
