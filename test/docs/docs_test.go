@@ -153,6 +153,7 @@ func TestMetrics(t *testing.T) {
 	r.Handover.Step, r.Layout.Memory = nodeapi.StepRestart, &ram.Split{}
 	r.Allocatable, r.Findings = new(cpupool.Millicores), finding.List{{}}
 	r.Layout.Cells, r.Memory = []ram.Cell{{}}, &census.MemoryUse{Nodes: []census.NodeMemory{{Headroom: new(ram.GiB)}}, Host: new(ram.GiB)}
+	r.Balances = r.Layout.Balances(r.Topology, nil)
 	m, scrape := report.NewMetrics("test"), httptest.NewRecorder()
 	m.Reconciled(r, 0)
 	m.Audited(&audit.Report{})
@@ -224,7 +225,7 @@ func TestExamplesPlan(t *testing.T) {
 			}
 			if strings.Contains(text, "\nkubelet:") {
 				args = append(args, "--role", "worker")
-			} else if strings.Contains(text, "\nprofiles:") {
+			} else if strings.Contains("\n"+text, "\nprofiles:") {
 				args = append(args, "--profile", "compute")
 			}
 			run(t, args...)
