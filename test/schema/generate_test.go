@@ -47,6 +47,14 @@ func object(properties keys, required ...string) schema {
 	return schema{Type: []string{"object"}, Properties: properties, Required: required, Closed: new(false)}
 }
 
+// withOneOf makes an object need exactly one of some keys.
+func withOneOf(names []string, s schema) schema {
+	for _, name := range names {
+		s.OneOf = append(s.OneOf, schema{Required: []string{name}})
+	}
+	return s
+}
+
 func mapOf(value schema) schema {
 	return schema{Type: []string{"object"}, Values: keys{"^": value}, MinProperties: 1}
 }
@@ -138,13 +146,13 @@ func fileOnlyKeys() keys {
 		"pools":      pools(),
 		"memory":     memory(),
 		"hugePages":  hugePages(),
-		"profiles": mapOf(object(keys{
+		"profiles": mapOf(withOneOf([]string{"nodeLabels", "nodes"}, object(keys{
 			"nodeLabels": nodeLabels.says("The labels that a Node must have to get this profile."),
 			"nodes":      listOf(of("string", "integer")).says("The names of the Nodes that get this profile, in place of labels. Its pools are laid over those that they would have."),
 			"pools":      pools(),
 			"memory":     memory(),
 			"hugePages":  hugePages(),
-		})).says("What differs on some nodes, by name. A profile's keys replace those at the top."),
+		}))).says("What differs on some nodes, by name. A profile's keys replace those at the top."),
 		"canary": object(keys{
 			"nodeLabels": nodeLabels.says("The labels of the Nodes that go first."),
 			"soak":       duration().says("How long they must have run a new config, healthy (default: " + config.DefaultSoak.String() + ")."),

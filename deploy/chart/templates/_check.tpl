@@ -69,6 +69,17 @@ this goes by what holds in any: the keys, the kinds of value, the choices and th
     {{- end }}
   {{- end }}
 {{- end }}
+{{- $ways := list }}
+{{- $taken := list }}
+{{- range .schema.oneOf }}
+  {{- $ways = concat $ways .required }}
+  {{- if has (include "kubelet-cpu-agent.fold" (first .required)) $given }}
+    {{- $taken = concat $taken .required }}
+  {{- end }}
+{{- end }}
+{{- if and $ways (not $taken) }}
+  {{- fail (printf "agent.config: %s needs the key %s" (trimPrefix "." $.path) (join " or " $ways)) }}
+{{- end }}
 {{- range .schema.required }}
   {{- if not (has (include "kubelet-cpu-agent.fold" .) $given) }}
     {{- fail (printf "agent.config: %s needs the key %s" (trimPrefix "." $.path) .) }}

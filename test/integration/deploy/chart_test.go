@@ -133,7 +133,7 @@ func TestChartRefuses(t *testing.T) {
 		"fence must be one of":       {"--set-literal", "agent.config=fence: [pod]"},
 		"true or false":              {"--set-literal", "agent.config=nova: maybe"},
 		"time with its unit":         {"--set-literal", "agent.config=settle: 10"},
-		"needs the key nodeLabels":   {"--set-literal", "agent.config=canary: {soak: 1m}"},
+		"a needs the key nodeLabels": {"--set-literal", "agent.config=profiles: {a: {pools: {default: rest}}}"},
 		"allow CODE":                 {"--set-literal", "agent.config=override: [fight]"},
 		"another novaNamespace":      {"--set-literal", "agent.config=novaNamespace: a", "--set", "nova.namespace=b"},
 		"needs nova.namespace":       {"--set", "nova.cloudSecret=a"},
