@@ -98,7 +98,7 @@ test-integration: modules ## Test against a real control plane, kubelets' config
 
 test-e2e: lab-tools ## Test on a real node in a virtual machine
 	hack/tools.sh guides
-	$(ISOLATED_TEST) -tags integration,e2e -timeout 20m -run '^TestGuide$$' $(TESTFLAGS) ./test/integration/nova
+	$(ISOLATED_TEST) -tags integration,e2e -timeout 20m -run '^Test(Guide|Adoption)$$' $(TESTFLAGS) ./test/integration/nova
 	$(ISOLATED_TEST) -tags e2e -p 1 -timeout 4h $(TESTFLAGS) ./test/lab/... ./test/e2e/node ./test/e2e/fleet/...
 
 bench: lab-tools ## Measure the programs beside their peers; about half an hour, best on a quiet machine

@@ -301,7 +301,7 @@ expand() {
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
 		check) expand golangci-lint ip controlplane helm3 helm4 python3-oslo.config ;;
-		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool python3-{oslo.config,nova,nova-trixie} libvirt-session ;;
+		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool prometheus-node-exporter python3-{oslo.config,nova,nova-trixie} libvirt-session ;;
 		guides) echo helm4 python3-nova openstack ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)

@@ -3,6 +3,8 @@ package lab
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -24,6 +26,11 @@ const domain = `<domain type='qemu'>
 // DefineGuest has the node's libvirt define a guest that is pinned to a CPU of NUMA node 1, and returns its UUID.
 func (n *Node) DefineGuest(t testing.TB, cpu int) string {
 	t.Helper()
+	return n.define(t, domain, cpu)
+}
+
+func (n *Node) define(t testing.TB, domain string, cpu int) string {
+	t.Helper()
 	uuid := fmt.Sprintf("00000000-0000-4000-8000-%012d", cpu)
 	n.Put(t, "/root/guest.xml", fmt.Appendf(nil, domain, cpu, uuid), 0o644)
 	n.Run(t, "systemctl enable --now libvirtd; virsh define /root/guest.xml")
@@ -35,6 +42,16 @@ func (n *Node) StartGuest(t testing.TB, cpu int) string {
 	t.Helper()
 	uuid := n.DefineGuest(t, cpu)
 	n.Run(t, "virsh autostart "+uuid+"; virsh start "+uuid)
+	return uuid
+}
+
+// StartBusyGuest starts a pinned guest that uses all the CPU time that it gets, and returns its UUID.
+func (n *Node) StartBusyGuest(t testing.TB, cpu int) string {
+	t.Helper()
+	const kernel = "/var/lib/libvirt/boot/busy"
+	n.Put(t, kernel, multiboot(0xeb, 0xfe), 0o644) // jmp to itself
+	uuid := n.define(t, strings.Replace(domain, "</os>", "<kernel>"+kernel+"</kernel></os>", 1), cpu)
+	n.Run(t, "virsh start "+uuid)
 	return uuid
 }
 
@@ -58,11 +75,8 @@ const (
 
 // greedyProgram returns a Multiboot image that writes to each page from 2 MiB on, and then halts.
 func greedyProgram() []byte {
-	const magic, hasAddresses, loadedAt, headerSize, first = 0x1badb002, 1 << 16, 1 << 20, 32, 2 << 20
+	const first = 2 << 20
 	var image []byte
-	for _, word := range []uint32{magic, hasAddresses, 1<<32 - magic - hasAddresses, loadedAt, loadedAt, 0, 0, loadedAt + headerSize} {
-		image = binary.LittleEndian.AppendUint32(image, word)
-	}
 	instruction := func(operand uint32, opcode ...byte) {
 		image = binary.LittleEndian.AppendUint32(append(image, opcode...), operand)
 	}
@@ -72,8 +86,18 @@ func greedyProgram() []byte {
 	instruction(first+GreedyMiB<<20, 0x81, 0xff) // cmp edi, end
 	image = append(image, 0x72, 0xf0)            // jb next
 	image = append(image, 0xf4, 0xeb, 0xfd)      // hlt, for ever
+	return multiboot(image...)
+}
+
+// multiboot returns an image that QEMU boots, and that runs some instructions.
+func multiboot(instructions ...byte) []byte {
+	const magic, hasAddresses, loadedAt, headerSize = 0x1badb002, 1 << 16, 1 << 20, 32
+	var header []byte
+	for _, word := range []uint32{magic, hasAddresses, 1<<32 - magic - hasAddresses, loadedAt, loadedAt, 0, 0, loadedAt + headerSize} {
+		header = binary.LittleEndian.AppendUint32(header, word)
+	}
 	// QEMU reads this much of any kernel before it looks at the header.
-	return append(image, make([]byte, 8192)...)
+	return slices.Concat(header, instructions, make([]byte, 8192))
 }
 
 // DefineGreedyGuest has a libvirt that runs already define a guest of 512 MiB on CPU 7.

@@ -128,10 +128,10 @@ func (n *node) lacksFences(s settings) string {
 	for _, fence := range config.AllFences() {
 		want := span(0, cpus-1)
 		if n.fencesFor(s).Has(fence) {
-			want = span(0, s.forPods)
+			want = n.podsFor(s).Union(cpuset.New(0))
 		}
 		if n.fencesFor(s).Has(fence) && fence == config.FencePods {
-			want = span(1, s.forPods)
+			want = n.podsFor(s)
 		}
 		if got := n.reach(fence); !got.Equals(want) {
 			return fmt.Sprintf("what the %s fence is for may run on CPUs %s, and not on %s", fence, got, want)

@@ -55,6 +55,7 @@ type node struct {
 	stepsLeft   int
 
 	workload
+	poolsSide
 	novaSide
 	fenceSide
 	memorySide
@@ -78,6 +79,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.labelCanary()
 	n.chooseForm()
 	n.installNova()
+	n.chooseCounts()
 	n.chooseDefaults()
 	n.Write("/program", "")
 	n.Write("/etc/systemd/system/multi-user.target.wants/kubelet-cpu-agent.service", "")
@@ -111,9 +113,7 @@ func newNode(w *world, index int, first settings) *node {
 func (n *node) configure(s settings) {
 	n.check()
 	n.settings = s
-	sets := n.setsFor(s)
-	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {platform: 0, default: 1-%d, vm: %s, vm-shared: %s}\n",
-		n.world.budget, n.world.reserve, s.forPods, sets.Dedicated, sets.Shared)
+	text := fmt.Sprintf("maxConcurrentRestarts: %d\nreserve: %s\npools: {%s}\n", n.world.budget, n.world.reserve, n.poolsText(s))
 	if !n.usesDefaults {
 		text += fmt.Sprintf("fence: [%s]\n", n.fencesFor(s))
 	}

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"k8s.io/utils/cpuset"
@@ -57,15 +56,6 @@ func (n *node) installNova() {
 			n.flags["nova-restart"] = "auto"
 		}
 	}
-}
-
-// setsFor returns Nova's sets under some settings. The last CPU is always in the set that does not move.
-func (n *node) setsFor(s settings) nodeapi.NovaCPUs {
-	moving, fixed := span(s.forPods+1, cpus-2).String(), strconv.Itoa(cpus-1)
-	if n.sharedMoves {
-		return nodeapi.NovaCPUs{Dedicated: fixed, Shared: moving}
-	}
-	return nodeapi.NovaCPUs{Dedicated: moving, Shared: fixed}
 }
 
 func (n *node) handover() nodeapi.Handover {

@@ -94,6 +94,7 @@ func (n *node) followJournal() {
 	if n.isStale {
 		n.isStale = false
 		s := n.state()
+		n.followChoice(s)
 		if s.Applied != nil {
 			n.followRevision(s.Applied.Revision)
 		}
@@ -132,7 +133,7 @@ func (n *node) followHandover(h *nova.Handover) {
 
 // runsWith reports whether kubelet has what the settings ask for, or may have what those before an invalid one did.
 func (n *node) runsWith(s settings) bool {
-	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs.Equals(span(1, s.forPods))
+	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs.Equals(n.podsFor(s))
 }
 
 // checkCPUs is the promise that no CPU is both the pods' and Nova's.

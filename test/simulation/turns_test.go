@@ -101,7 +101,7 @@ func (n *node) followFence(does, cpus string) {
 	}
 	n.layouts[does+cpus] = true
 	isWanted := n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal &&
-		cpus == span(1, n.settings.forPods).String()
+		cpus == n.podsFor(n.settings).String()
 	// A look that began before kubelet's start needs no turn, and its two calls to the API server can time out.
 	const firstLook = time.Second + 2*callTimeout
 	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > firstLook {

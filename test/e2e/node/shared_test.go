@@ -22,6 +22,7 @@ func TestShared(t *testing.T) {
 		thenRevert("DefaultVersion", testDefaultVersion),
 		thenRevert("NovaUnit", testNovaUnit),
 		thenRevert("Defaults", testDefaults),
+		thenRevert("Top", testTop),
 		thenRevert("Pinning", testPinning),
 		thenRevert("Modes", testModes),
 		thenRevert("Hazards", testHazards),

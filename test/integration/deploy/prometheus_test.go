@@ -32,6 +32,8 @@ const (
 	agentIP      = "127.98.58.1"
 	controllerIP = "127.98.58.2"
 	bareNodeIP   = "127.98.58.3"
+	// exporter shows this machine's CPUs as those of the agent's node.
+	exporter = agentIP + ":9100"
 )
 
 type prometheus struct {
@@ -51,6 +53,7 @@ func (c cluster) testPrometheus(t *testing.T) {
 	node.UseMemory(census.PodsSlice, ram.GiB)
 	process.Start(t, tools.Build(t, "./cmd/"+agent), "run", "--config", config, "--host-root", root,
 		"--kubeconfig", c.podKubeconfig(t, "compute-1"), "--listen", agentIP+":9858")
+	process.Start(t, tools.Path(t, "prometheus-node-exporter"), "--collector.disable-defaults", "--collector.cpu", "--web.listen-address="+exporter)
 	c.startController(t)
 	p := c.startPrometheus(t)
 
@@ -132,11 +135,12 @@ func (c cluster) troubleNova(t *testing.T) {
 	c.Kubectl(t, "", "-n", "openstack", "apply", "-f", tools.Repo(t, "examples/nova/manifests.yaml"))
 }
 
-// startPrometheus adds only a credential and a pace to the shipped scrape config.
+// startPrometheus adds only a credential, a pace and node_exporter to the shipped scrape config.
 func (c cluster) startPrometheus(t *testing.T) prometheus {
 	config := regexp.MustCompile(`(?m)^  - role: \w+\n`).ReplaceAllStringFunc(read(t, monitoring(t, "scrape.yaml")), func(line string) string {
 		return fmt.Sprintf("%s    kubeconfig_file: %q\n", line, c.AdminKubeconfig())
 	})
+	config += fmt.Sprintf("- {job_name: node, static_configs: [{targets: [%q], labels: {node: compute-1}}]}\n", exporter)
 	config += fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\n", monitoring(t, "alerts.yaml"))
 	dir, address := t.TempDir(), fmt.Sprintf("127.0.0.1:%d", process.FreePort(t))
 	return prometheus{process.Start(t, tools.Path(t, "prometheus"), "--config.file="+write(t, dir, "prometheus.yaml", config),

@@ -22,12 +22,16 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-const novaGuide = "docs/nova.md"
+const (
+	novaGuide  = "docs/nova.md"
+	shipConfig = "helm upgrade kubelet-cpu-agent deploy/chart -n kubelet-cpu-agent --reuse-values --set-file agent.config=config.yaml\n"
+)
 
-// reader follows the guide on a cluster with one compute node.
+// reader follows the guide on a cluster, whose first compute node stands for all in the words in capitals.
 type reader struct {
 	*agentNode
-	desk *tools.Desk
+	fleet *fleet
+	desk  *tools.Desk
 	// controller runs with the flags of the Deployment, and novaChart is a directory.
 	controller *replica
 	novaChart  string
@@ -41,6 +45,8 @@ func TestGuide(t *testing.T) {
 	for _, helm := range []string{"helm3", "helm4"} {
 		t.Run(helm, func(t *testing.T) {
 			r := newReader(t, helm)
+			r.addHost(t, r.fleet.addAgentNode(t, "compute-1", false))
+			r.installNova(t)
 			r.install(t)
 			r.moveCore(t)
 			r.uninstall(t)
@@ -82,14 +88,18 @@ func (r *reader) moveCore(t *testing.T) {
 	r.awaitDone(t, forPods)
 
 	t.Log("and back unattended")
-	grant, wait, _ := strings.Cut(move[0], "\nkubectl -n openstack wait")
-	r.run(t, grant)
-	r.playKubelet(t)
-	r.run(t, "kubectl -n openstack wait"+wait)
+	r.makeUnattended(t)
 	r.ship(t, forNova)
 	r.awaitStep(t, nodeapi.StepVerify)
 	contains(t, r.run(t, move[1]), "1 Applied")
 	r.awaitDone(t, forNova)
+}
+
+func (r *reader) makeUnattended(t *testing.T) {
+	grant, wait, _ := strings.Cut(tools.Commands(t, novaGuide, "Move a core", 3)[0], "\nkubectl -n openstack wait")
+	r.run(t, grant)
+	r.playKubelet(t)
+	r.run(t, "kubectl -n openstack wait"+wait)
 }
 
 func (r *reader) uninstall(t *testing.T) {
@@ -128,10 +138,11 @@ func (r *reader) uninstall(t *testing.T) {
 	r.restartCompute(t, forNova)
 }
 
-// newReader installs what the guide assumes, which is Nova: the real chart's workloads if the corpus is there.
+// newReader starts a cluster and a cloud without compute nodes.
 func newReader(t *testing.T, helm string) *reader {
 	s, cloud := startSuite(t, controlplane.Options{Scheduler: true, ControllerManager: true}), novalab.Start(t)
-	r := &reader{desk: tools.NewDesk(t), novaChart: t.TempDir()}
+	f := &fleet{site: &site{cloud: cloud, space: &space{s, "openstack"}, root: t}, stops: make(chan stop)}
+	r := &reader{fleet: f, desk: tools.NewDesk(t), novaChart: t.TempDir()}
 	r.desk.Env = append(r.desk.Env, "KUBECONFIG="+s.AdminKubeconfig(), "OS_CLOUD="+novalab.CloudName, "XDG_CACHE_HOME="+t.TempDir())
 	r.desk.Install(t, "helm", tools.Path(t, helm))
 	r.desk.Install(t, "openstack", tools.Path(t, "openstack"))
@@ -140,23 +151,10 @@ func newReader(t *testing.T, helm string) *reader {
 	r.save(t, "clouds.yaml", cloud.CloudsYAML())
 	r.save(t, "ca.crt", string(s.CA()))
 	r.desk.Run(t, "kubectl create namespace openstack\n", "kubectl -n openstack create serviceaccount nova-compute\n")
-
-	f := &fleet{site: &site{cloud: cloud, space: &space{s, "openstack"}, root: t}, stops: make(chan stop)}
-	r.agentNode = f.addAgentNode(t, "compute-1", false)
-	r.usesDefaults = true
-	r.systemd.UseCgroups(allCPUs, false)
-	r.showPodsMemory()
-	f.Kubectl(t, "", "label", "node", r.node, corev1.LabelHostname+"="+r.node)
 	f.addNode(t, "control-plane", func(node *corev1.Node) {
 		node.Labels = map[string]string{corev1.LabelHostname: node.Name}
 		node.Spec.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
 	})
-	check(t, os.CopyFS(r.novaChart, os.DirFS(chart)))
-	if manifests, err := os.ReadFile(tools.Repo(t, "..", "shared", "corpus", "nova", "default.yaml")); err == nil {
-		check(t, os.WriteFile(filepath.Join(r.novaChart, "templates", "workloads.yaml"), manifests, 0o600))
-	}
-	r.desk.Run(t, "helm install nova "+r.novaChart+" -n openstack --no-hooks\n")
-	eventually(t, "nova-compute runs", true, func() bool { return r.PID() != 0 })
 	go func() {
 		for {
 			select {
@@ -170,14 +168,40 @@ func newReader(t *testing.T, helm string) *reader {
 	return r
 }
 
-// upgradeNova does what the chart does for a host's overrides: it replaces the DaemonSet by one whose nova.conf has more.
+// addHost takes a node whose agent is to have no setting but those that the guide gives it.
+func (r *reader) addHost(t *testing.T, n *agentNode) {
+	n.usesDefaults = true
+	n.systemd.UseCgroups(allCPUs, false)
+	n.showPodsMemory()
+	r.fleet.Kubectl(t, "", "label", "node", n.node, corev1.LabelHostname+"="+n.node)
+	r.fleet.nodes = append(r.fleet.nodes, n)
+	r.agentNode = r.fleet.nodes[0]
+}
+
+// installNova installs the real chart's workloads, if the corpus is there.
+func (r *reader) installNova(t *testing.T) {
+	check(t, os.CopyFS(r.novaChart, os.DirFS(chart)))
+	if manifests, err := os.ReadFile(tools.Repo(t, "..", "shared", "corpus", "nova", "default.yaml")); err == nil {
+		check(t, os.WriteFile(filepath.Join(r.novaChart, "templates", "workloads.yaml"), manifests, 0o600))
+	}
+	r.desk.Run(t, "helm install nova "+r.novaChart+" -n openstack --no-hooks\n")
+	eventually(t, "nova-compute runs", true, func() bool { return r.PID() != 0 })
+}
+
+// hostsDaemonSet is what the chart makes of a host's overrides: a DaemonSet whose nova.conf has more.
+func hostsDaemonSet(node, conf string) string {
+	pod := template("nova", "compute", fmt.Sprintf("nodeSelector: {%s: %s}", corev1.LabelHostname, node))
+	pod = strings.Replace(pod, "{metadata: {", fmt.Sprintf("{metadata: {annotations: {%s: %q}, ", overridesAnnotation, conf), 1)
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: nova-compute-of-%s}, "+
+		"spec: {selector: {matchLabels: {application: nova, component: compute}}, template: %s}}\n", node, pod)
+}
+
+// upgradeNova replaces the DaemonSet by one for the host.
 func (r *reader) upgradeNova(t *testing.T, conf string) {
 	t.Helper()
 	file := filepath.Join(r.novaChart, "templates", "workloads.yaml")
 	check(t, os.Remove(file))
-	ds := strings.Replace(daemonSet("nova", "compute"), "{name: nova-compute}", "{name: nova-compute-of-one-host}", 1)
-	ds = strings.Replace(ds, "{metadata: {", fmt.Sprintf("{metadata: {annotations: {%s: %q}, ", overridesAnnotation, conf), 1)
-	check(t, os.WriteFile(file, []byte(ds), 0o600))
+	check(t, os.WriteFile(file, []byte(hostsDaemonSet(r.node, conf)), 0o600))
 	r.desk.Run(t, "helm upgrade nova "+r.novaChart+" -n openstack --no-hooks\n")
 }
 
@@ -199,7 +223,9 @@ func (r *reader) mountConfig(ctx context.Context) {
 		var files corev1.ConfigMap
 		if r.space.client.Get(ctx, client.ObjectKey{Namespace: home, Name: home}, &files) == nil && files.Data["config.yaml"] != last {
 			last = files.Data["config.yaml"]
-			r.files.WriteAtOnce(config.DefaultPath, last)
+			for _, n := range r.fleet.nodes {
+				n.files.WriteAtOnce(config.DefaultPath, last)
+			}
 		}
 	}
 }
@@ -236,7 +262,7 @@ func (r *reader) configure(t *testing.T, to split) {
 func (r *reader) ship(t *testing.T, to split) {
 	t.Helper()
 	r.configure(t, to)
-	r.run(t, "helm upgrade kubelet-cpu-agent deploy/chart -n kubelet-cpu-agent --reuse-values --set-file agent.config=config.yaml\n")
+	r.run(t, shipConfig)
 }
 
 func (r *reader) run(t *testing.T, commands string) string {

@@ -40,9 +40,10 @@ const novaFile = "/etc/nova/nova.conf.d/90-cpu-pools.conf"
 // agentNode is a Node with the agent's daemon and a real nova-compute. Its systemd and its kubelet are fakes.
 type agentNode struct {
 	computeNode
-	fleet   *fleet
-	files   fakenode.Host
-	systemd *fakenode.Systemd
+	fleet     *fleet
+	files     fakenode.Host
+	systemd   *fakenode.Systemd
+	hugePages int64
 	// isUnit says that nova-compute is a unit of the host, and no pod.
 	isUnit bool
 	// usesDefaults says that nothing tells the agent about Nova.
@@ -62,11 +63,17 @@ type agentNode struct {
 
 func (f *fleet) addAgentNode(t *testing.T, node string, isUnit bool) *agentNode {
 	t.Helper()
-	files := fakenode.NewLiveHost(t, novalab.Machine())
+	return f.addMachine(t, novalab.Machine(), novalab.HostOptions{Name: node, Memory: hostMemory}, isUnit)
+}
+
+func (f *fleet) addMachine(t *testing.T, machine fakenode.Machine, options novalab.HostOptions, isUnit bool) *agentNode {
+	t.Helper()
+	node, files := options.Name, fakenode.NewLiveHost(t, machine)
 	// This boots the host, and so comes before all that is in procfs.
 	systemd := fakenode.NewSystemd(files, "kubelet.service")
-	host := f.cloud.AddHost(t, novalab.HostOptions{Name: node, Node: files, Memory: hostMemory})
-	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, systemd: systemd, isUnit: isUnit}
+	options.Node = files
+	host := f.cloud.AddHost(t, options)
+	n := &agentNode{computeNode: computeNode{host, f.space, node}, fleet: f, files: files, systemd: systemd, isUnit: isUnit, hugePages: options.Memory.HugePages[pageKiB]}
 	n.showPodsMemory()
 	if isUnit {
 		f.addNode(t, node, onLinux, tainted)
@@ -102,7 +109,7 @@ func (n *agentNode) report(t *testing.T, s fakenode.Status) {
 		n.checkPlacement(t)
 	}
 	// Kubelet takes off its huge pages, its reserve and its default eviction threshold.
-	total, pages := ram.Bytes(hostMemory.TotalMiB)*ram.MiB, ram.Bytes(hostMemory.HugePages[pageKiB])*pageKiB*ram.KiB
+	total, pages := ram.Bytes(hostMemory.TotalMiB)*ram.MiB, ram.Bytes(n.hugePages)*pageKiB*ram.KiB
 	reserve := resource.MustParse(cmp.Or(n.systemd.Config.Get(kubeletcfg.SystemReservedMemory).Value, "0"))
 	// No real kubelet reports within the hundredth of a second by which procfs rounds its start, which can end in the next second.
 	heartbeat := s.Time.Add(20 * time.Millisecond)
