@@ -48,8 +48,19 @@ func (n *Node) StartGuest(t testing.TB, cpu int) string {
 // StartBusyGuest starts a pinned guest that uses all the CPU time that it gets, and returns its UUID.
 func (n *Node) StartBusyGuest(t testing.TB, cpu int) string {
 	t.Helper()
-	const kernel = "/var/lib/libvirt/boot/busy"
-	n.Put(t, kernel, multiboot(0xeb, 0xfe), 0o644) // jmp to itself
+	return n.startWithProgram(t, cpu, 0xeb, 0xfe) // jmp to itself
+}
+
+// StartIdleGuest is StartBusyGuest for one that halts once its firmware has started it.
+func (n *Node) StartIdleGuest(t testing.TB, cpu int) string {
+	t.Helper()
+	return n.startWithProgram(t, cpu, 0xf4, 0xeb, 0xfd) // hlt, for ever
+}
+
+func (n *Node) startWithProgram(t testing.TB, cpu int, program ...byte) string {
+	t.Helper()
+	kernel := fmt.Sprint("/var/lib/libvirt/boot/cpu-", cpu)
+	n.Put(t, kernel, multiboot(program...), 0o644)
 	uuid := n.define(t, strings.Replace(domain, "</os>", "<kernel>"+kernel+"</kernel></os>", 1), cpu)
 	n.Run(t, "virsh start "+uuid)
 	return uuid

@@ -16,11 +16,11 @@ func testTop(t *testing.T, n node) {
 	n.start(t, map[string]lab.File{config.DefaultFacts: {Data: []byte(twoForPods)}})
 	n.awaitApplied(t, "2")
 	n.RunPod(t, "idle", "500m")
-	busy, idle := n.StartBusyGuest(t, 7), n.StartGuest(t, 6)
+	busy, idle := n.StartBusyGuest(t, 7), n.StartIdleGuest(t, 6)
 	n.Run(t, "systemd-run --unit rival --slice machine --property CPUAffinity=7 sh -c 'while :; do :; done'")
 	defer n.Run(t, "systemctl stop rival; for g in "+busy+" "+idle+"; do virsh destroy $g; virsh undefine $g; done; systemctl disable --now libvirtd")
-	// The idle guest's firmware takes a while to find that it has nothing to boot.
-	n.AwaitScript(t, `ticks() { awk '$1 == "cpu6" { print $2 + $4 }' /proc/stat; }; before=$(ticks); sleep 2; [ $(($(ticks) - before)) -lt 10 ]`)
+	// The idle guest's firmware is busy for a while.
+	n.AwaitScript(t, `ticks() { awk '$1 == "cpu6" { print $2 + $4 }' /proc/stat; }; before=$(ticks); sleep 2; [ $(($(ticks) - before)) -lt 40 ]`)
 
 	t.Log(n.Run(t, "kubelet-cpu-agent top"))
 	var top report.Top
