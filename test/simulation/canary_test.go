@@ -19,6 +19,15 @@ func (n *node) labelCanary() {
 	}
 }
 
+// yieldsToCanary reports whether the node has given up its slot for a new config, which the canary has too and must try first.
+func (n *node) yieldsToCanary() bool {
+	if !n.world.hasCanary() || n.index == 0 {
+		return false
+	}
+	_, hasSlot := n.slot()
+	return !hasSlot && n.lastValid != n.changedUnder && n.lastValid == n.world.nodes[0].settings
+}
+
 // checkCanary is the promise that a config which kubelet dies of reaches no kubelet but the canary's.
 func (n *node) checkCanary() {
 	if !n.world.hasCanary() || n.index == 0 {

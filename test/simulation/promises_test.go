@@ -30,6 +30,8 @@ type history struct {
 	// hasFailed says that a change was rolled back, and that nobody has mended or waived that.
 	hasFailed bool
 	failedAt  time.Time
+	// lastValid are the settings that are in force, and changedUnder those of the last restart.
+	lastValid, changedUnder settings
 	// isMending says that the node has held its slot ever since a rollback, and so may go first.
 	isMending bool
 	// isStale says that the state file has been written since it was last looked at.
@@ -102,7 +104,10 @@ func (n *node) followJournal() {
 		n.followKubelet(s.Parts.Kubelet)
 		n.followHandover(s.Parts.Nova.Handover)
 	}
-	if n.hasFailed && !n.isChanging && n.runsWith(n.settings) {
+	if !n.settings.invalid {
+		n.lastValid = n.settings
+	}
+	if n.hasFailed && !n.isChanging && (n.runsWith(n.settings) || n.yieldsToCanary()) {
 		n.hasFailed = false
 	}
 }
@@ -166,7 +171,7 @@ func (n *node) sawKubeletTouched() {
 		return
 	}
 	w.tell(n.name, "restart", "")
-	n.isChanging = true
+	n.isChanging, n.changedUnder = true, n.lastValid
 	n.checkTurn("restarts kubelet")
 	onDisk, _ := n.systemd.OnDisk()
 	switch {
