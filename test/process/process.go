@@ -111,14 +111,3 @@ func Listening(address string) func(context.Context) error {
 		return conn.Close()
 	}
 }
-
-// FreePort returns a loopback TCP port that is not in use.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatalf("find a free port: %v", err)
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
