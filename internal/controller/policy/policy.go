@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 )
@@ -25,11 +26,33 @@ type Policy struct {
 	// Inherited says that the policy has not changed since an older controller
 	// acted on it.
 	Inherited bool
+	// IsDefault says that the controller has made it, only to give nova-compute its settings.
+	IsDefault bool
+}
+
+// The default policy has this name. The label tells it from a user's of the same name.
+const (
+	defaultName           = "default"
+	managerLabel, manager = "app.kubernetes.io/managed-by", "nova-workload-controller"
+)
+
+// Default returns the policy that the controller keeps in a namespace which has no other.
+func Default(namespace string, spec v1alpha1.Spec) *v1alpha1.NovaWorkloadPolicy {
+	return &v1alpha1.NovaWorkloadPolicy{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: defaultName, Labels: map[string]string{managerLabel: manager}},
+		Spec:       spec,
+	}
+}
+
+// IsDefault reports whether a resource is that policy.
+func IsDefault(r v1alpha1.NovaWorkloadPolicy) bool {
+	return r.Name == defaultName && r.Labels[managerLabel] == manager
 }
 
 // FromResource returns the policy of a NovaWorkloadPolicy, or all its faults.
 func FromResource(r *v1alpha1.NovaWorkloadPolicy) (Policy, error) {
-	return Policy{Spec: r.Spec, Namespace: r.Namespace, JobLabels: true, Operators: true}, validate(r.Spec)
+	isUsers := !IsDefault(*r)
+	return Policy{Spec: r.Spec, Namespace: r.Namespace, JobLabels: isUsers, Operators: isUsers, IsDefault: !isUsers}, validate(r.Spec)
 }
 
 // Acting returns the policy of the first resource, or nil if there is none.

@@ -18,17 +18,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/policy"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/view"
 )
 
-const (
-	policyName = "default"
-	// The label tells the default policy from a user's of the same name.
-	managerLabel, manager = "app.kubernetes.io/managed-by", "nova-workload-controller"
-	// pace is cheap, since a look that finds nothing to do reads only caches.
-	pace = 2 * time.Second
-)
+// pace is cheap, since a look that finds nothing to do reads only caches.
+const pace = 2 * time.Second
 
 // Keeper keeps one namespace opted in, and gives it a default policy for as long as it has no other.
 type Keeper struct {
@@ -67,14 +63,9 @@ func (k Keeper) keepPolicy(ctx context.Context) error {
 		return err
 	}
 	if len(policies) == 0 {
-		return client.IgnoreAlreadyExists(k.Client.Create(ctx, &v1alpha1.NovaWorkloadPolicy{
-			ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: policyName, Labels: map[string]string{managerLabel: manager}},
-			Spec:       k.spec(v1alpha1.Spec{}),
-		}))
+		return client.IgnoreAlreadyExists(k.Client.Create(ctx, policy.Default(k.Namespace, k.spec(v1alpha1.Spec{}))))
 	}
-	i := slices.IndexFunc(policies, func(p v1alpha1.NovaWorkloadPolicy) bool {
-		return p.Name == policyName && p.Labels[managerLabel] == manager
-	})
+	i := slices.IndexFunc(policies, policy.IsDefault)
 	if i < 0 {
 		return nil
 	}

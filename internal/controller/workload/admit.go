@@ -37,6 +37,10 @@ func Admit(old *Workload, w Workload, p *policy.Policy, c Cluster) (Admission, e
 	if p != nil {
 		current, immediate = *p, p.Rollout == v1alpha1.Immediate
 	}
+	if current.IsDefault && h.record.hasMoreThanWiring() {
+		// It has taken the place of a user's policy, whose own rollout says when that one's additions go.
+		immediate = h.record.Immediate
+	}
 
 	held, unchanged := Hold(old, w)
 	h.replacesPods = !unchanged

@@ -47,12 +47,18 @@ func (m *mutation) wireCPUSets() {
 	m.tolerateAgent()
 }
 
+// getsNewPods reports whether nova-compute is replaced anyway, by the write itself or by its first wiring.
+func (m *mutation) getsNewPods() bool {
+	return m.history.replacesPods || !handover.IsWired(&m.history.spec)
+}
+
+func agentsTaints() []string { return []string{nodeapi.ChangingTaint, nodeapi.JoiningTaint} }
+
 // tolerateAgent lets nova-compute onto a Node that the agent keeps other pods off. That alone replaces no pod.
 func (m *mutation) tolerateAgent() {
-	isNew := m.history.replacesPods || !handover.IsWired(&m.history.spec)
-	for _, key := range []string{nodeapi.ChangingTaint, nodeapi.JoiningTaint} {
+	for _, key := range agentsTaints() {
 		t := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
-		if isNew || indexOfMatch(m.history.spec.Tolerations, t) >= 0 {
+		if m.getsNewPods() || indexOfMatch(m.history.spec.Tolerations, t) >= 0 {
 			m.tolerate(t)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +60,15 @@ func (r record) writeTo(w *Workload) {
 	r.Version = recordVersion
 	text, _ := json.Marshal(r) // No field of a record can fail to encode.
 	metav1.SetMetaDataAnnotation(&w.Meta, RecordAnnotation, string(text))
+}
+
+// hasMoreThanWiring reports whether the template got anything but what gives nova-compute its settings.
+func (r record) hasMoreThanWiring() bool {
+	isOthers := func(c change[*corev1.Toleration]) bool {
+		return c.Set != nil && !slices.Contains(agentsTaints(), c.Set.Key)
+	}
+	hasClass := r.PriorityClass.Set != "" || r.RuntimeClass.Set != nil
+	return hasClass || len(r.Limits)+len(r.Requests)+len(r.RequiredPools) > 0 || slices.ContainsFunc(r.Tolerations, isOthers)
 }
 
 // undo returns w as its author wrote it. A field that someone has changed
