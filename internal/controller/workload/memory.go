@@ -14,9 +14,14 @@ func (m *mutation) wireMemory() {
 	if m.key != policy.ComputeKey || !isWanted || !handover.IsWired(m.spec) || handover.IsMemoryWired(m.spec) {
 		return
 	}
-	if err := handover.WireMemory(m.spec); err != nil {
+	wired, isUnasked := m.spec.DeepCopy(), m.policy.NovaMemory == nil && !m.history.record.Memory
+	switch err := handover.WireMemory(wired); {
+	case err != nil:
 		m.withholdf("novaMemory is not in place: %v", err)
-		return
+	case isUnasked && !m.getsNewPods():
+		// An upgrade of the controller alone must not replace pods.
+		m.withholdf("the memory settings wait for the next change of the pod template, such as kubectl rollout restart")
+	default:
+		*m.spec, m.record.Memory = *wired, true
 	}
-	m.record.Memory = true
 }

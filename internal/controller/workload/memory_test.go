@@ -82,3 +82,23 @@ func TestTheAgentsTaintsAreToleratedWithoutARollOfTheirOwn(t *testing.T) {
 	restarted.Template.Annotations = map[string]string{"restarted": "now"}
 	same(t, "with its next rollout", wired.Template.Spec.Tolerations, admit(t, &released, restarted, p, c).Template.Spec.Tolerations)
 }
+
+func TestMemoryThatNobodyAskedForWaitsForARollout(t *testing.T) {
+	w, c := nova(t, DaemonSet, "compute", snippets), vmCluster()
+	// This is what a released controller has stored for a policy without the key.
+	stored := admit(t, nil, w, new(policyOf(t, "rollout: Immediate, novaCPUSets: true, novaMemory: false")), c)
+	p := new(policyOf(t, "rollout: Immediate, novaCPUSets: true"))
+	a, err := Admit(&stored, stored, p, c)
+	same(t, "error", nil, err)
+	same(t, "after an upgrade", stored, a.Workload)
+	wantNote(t, a.Withheld, "the memory settings wait")
+
+	restarted := stored.clone()
+	restarted.Template.Annotations = map[string]string{"restarted": "now"}
+	rolled := admit(t, &stored, restarted, p, c)
+	same(t, "with its next rollout", true, handover.IsMemoryWired(&rolled.Template.Spec))
+	same(t, "from then on", rolled, admit(t, &rolled, rolled, p, c))
+
+	asked := admit(t, &stored, stored, new(policyOf(t, "rollout: Immediate, "+withMemory)), c)
+	same(t, "if the policy asks for it", true, handover.IsMemoryWired(&asked.Template.Spec))
+}
