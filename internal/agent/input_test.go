@@ -93,9 +93,14 @@ func TestTheLastLayoutIsKeptUpWhateverTheInput(t *testing.T) {
 	})
 	run(t, "but not by an observer with a slip in its config", func(_ *testing.T, r *rig) {
 		r.mustApply()
-		r.Write(config.DefaultPath, "observe: true\nsetle: 5s\n")
 		r.Write(mainFile, original)
-		r.refuse("settings-invalid", nil)
+		for _, text := range []string{"observe: true\nsetle: 5s", "observe: ture", "observe true", "observe: true\npools: [", "\tObserve: yes", `{"observe": true,`} {
+			r.Write(config.DefaultPath, text)
+			r.refuse("settings-invalid", nil)
+		}
+		r.Write(config.DefaultPath, "# observe: true\nobserve: false\npools: [")
+		r.wantFinding(r.apply(), "settings-invalid")
+		r.wantFile(mainFile, applied)
 	})
 	run(t, "nor with sets that Nova was given before it was left alone", func(_ *testing.T, r *rig) {
 		r.mustApply(toNovaFile)

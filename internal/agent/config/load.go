@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -76,15 +78,23 @@ func (l *Loader) parse(data []byte, err error) (*Config, error) {
 			return c, nil
 		}
 	}
-	// A slip in another line must not turn an observer into an agent that repairs.
+	// A slip must not turn an observer into an agent that repairs.
 	rejected := ptr.Deref(c, Config{})
 	c, _ = l.build(nil)
-	c.Observe = c.Observe || rejected.Observe && l.Given["observe"] == ""
+	c.Observe = c.Observe || l.Given["observe"] == "" && mayObserve(data)
 	c.RejectedID = rejected.ID
 	if !errors.Is(err, host.ErrBeingWritten) {
 		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
 	}
 	return c, host.ReadFailed(err, code.SettingsInvalid, "Correct the settings; docs/configuration.md lists them.")
+}
+
+// observeKey finds the key, and the first word of its value, in a line that need not be valid.
+var observeKey = regexp.MustCompile(`(?im)^[^#\n]*\bobserve\b[^\w#\n]*(\w*)`)
+
+// mayObserve reports whether a rejected file has the key observe with anything but a plain no.
+func mayObserve(data []byte) bool {
+	return slices.ContainsFunc(observeKey.FindAllSubmatch(yamldoc.ToUTF8(data), -1), func(match [][]byte) bool { return !isOff(string(match[1])) })
 }
 
 // Lost describes a config file that is blank or missing. That never means the
