@@ -3,6 +3,7 @@ package agent_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -211,6 +212,22 @@ func TestUnpinnedGuests(t *testing.T) {
 		}
 		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed", g.UUID(), "CPUs 6,14")
 		n.wantRunning("6")
+	})
+	runNova(t, "a guest that is busy keeps no other from moving", automatic, func(t *testing.T, n *novaRig) {
+		busy, other := n.buildFloating(), n.buildFloating()
+		isFirst := true
+		n.libvirt.Before = func(call string) error {
+			if call != "move" || !isFirst {
+				return nil
+			}
+			isFirst = false
+			time.Sleep(31 * time.Second)
+			return errors.New("cannot acquire state change lock")
+		}
+		n.wantFinding(n.edit(poolsLessShared), "guest-move-failed", "state change lock")
+		if busy.Floats.String() != setsBoth.Shared || other.Floats.String() != setsLessShared.Shared {
+			t.Errorf("the guests float over %s and %s", busy.Floats, other.Floats)
+		}
 	})
 	runNova(t, "pods wait for a guest that libvirt does not move", automatic, func(_ *testing.T, n *novaRig) {
 		n.buildFloating()

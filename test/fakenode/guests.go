@@ -133,7 +133,9 @@ func (l *Libvirt) Delete(g *Guest) {
 
 func (l *Libvirt) call(ctx context.Context, name string) error {
 	if l.Before != nil {
-		return cmp.Or(l.Before(name), ctx.Err())
+		err := l.Before(name)
+		// A call that outlasts its context gives no answer of its own.
+		return cmp.Or(ctx.Err(), err)
 	}
 	return ctx.Err()
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/utils/cpuset"
 
@@ -17,16 +16,13 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// Libvirt reaches the host's libvirt at a socket.
+// Libvirt reaches the host's libvirt at a socket. Each call has a time limit of its own.
 type Libvirt struct {
 	Ping func(ctx context.Context, socket string) error
 	// Move pins each thread of a guest to the CPUs that to returns for its present ones. Redefine changes only
 	// the guest's stored definition, and adds no pin.
 	Move, Redefine func(ctx context.Context, socket, uuid string, to func(now cpuset.CPUSet) cpuset.CPUSet) error
 }
-
-// libvirtTimeout bounds the calls for one guest.
-const libvirtTimeout = 30 * time.Second
 
 // mayMove reports whether the agent moves a guest's threads by itself. Nova records
 // no CPUs for an unpinned guest, so nothing in its books changes. A guest that is, or
@@ -103,8 +99,6 @@ func (o *Observed) move(ctx context.Context, guests []guest) error {
 
 // moveGuest leaves the guest with what Nova rewrites at a migration: pins if it has a NUMA topology, and otherwise none.
 func (o *Observed) moveGuest(ctx context.Context, g guest) error {
-	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)
-	defer cancel()
 	to := func(now cpuset.CPUSet) cpuset.CPUSet { return o.destination(g, now) }
 	if g.HasNUMA {
 		return o.part.Libvirt.Move(ctx, o.socket(), g.UUID, to)
@@ -145,8 +139,6 @@ func (o *Observed) checkLibvirt(ctx context.Context, shared cpuset.CPUSet) error
 	if !slices.ContainsFunc(o.floatingOutside(shared), o.mayMove) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, libvirtTimeout)
-	defer cancel()
 	if err := o.part.Libvirt.Ping(ctx, o.socket()); err != nil {
 		return moveFailed(err)
 	}
