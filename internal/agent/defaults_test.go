@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -241,6 +242,11 @@ func TestASplitThatNobodyWrote(t *testing.T) {
 		if f.wantFinding(f.must(f.again()), "memory-promised-twice", "they use 20Gi"); limit() < 20*ram.GiB {
 			t.Errorf("the limit of %s has killed pods", limit())
 		}
+		blind := f.agent()
+		blind.Host.Disk = fakenode.Unreadable{Disk: blind.Host.Disk, Before: func(name string) error {
+			return onlyIf(strings.HasSuffix(name, "/memory.max"), syscall.EIO)
+		}}
+		f.wantFinding(blind.Revert(t.Context()), "tasks-unknown", "which limit the pods have")
 		if f.must(f.agent().Revert(t.Context())); limit() != 64*ram.GiB || len(f.Files("/etc/systemd/system/kubepods.slice.d")) > 0 {
 			t.Errorf("after a revert the limit is %s", limit())
 		}

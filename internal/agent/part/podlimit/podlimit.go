@@ -192,7 +192,11 @@ func (o *Observed) lift() []plan.Step {
 			return err
 		}
 		kubelets := o.RAM.Total - o.Kubelet.Memory().Withheld + o.Kubelet.Eviction(o.Kubelet.Config)
-		if now, exists, _ := census.MemoryLimit(o.Host, o.group); exists && kubelets.Exceeds(now) {
+		now, exists, unseen := census.MemoryLimit(o.Host, o.group)
+		if unseen != nil {
+			return plan.Unseen("which limit the pods have on their memory", unseen)
+		}
+		if exists && kubelets.Exceeds(now) {
 			if err := o.set(ctx, kubelets); err != nil {
 				return err
 			}
