@@ -41,7 +41,11 @@ func (a *app) allow() *cobra.Command {
 		if !c.Overridable {
 			return failure{fmt.Errorf("%s cannot be allowed; explain %[1]s says what to do", c.Name)}
 		}
-		allowed, err := allowOn(cmd.Context(), kubeconfig, node, c)
+		client, err := a.connect(kubeconfig, node, "run apply --override "+c.Name+" on the node")
+		if err != nil {
+			return err
+		}
+		allowed, err := allowOn(cmd.Context(), client, node, c)
 		if err != nil {
 			return failure{err}
 		}
@@ -50,17 +54,9 @@ func (a *app) allow() *cobra.Command {
 	return cmd
 }
 
-func allowOn(ctx context.Context, kubeconfig, name string, c code.Code) (report.Allowed, error) {
-	restConfig, err := kube.LoadUserKubeconfig(kubeconfig)
-	if err != nil {
-		return report.Allowed{}, fmt.Errorf("no cluster to ask; pass --kubeconfig, or run apply --override %s on the node: %w", c.Name, err)
-	}
-	client, err := kube.NewClient(restConfig, name)
-	if err != nil {
-		return report.Allowed{}, err
-	}
+func allowOn(ctx context.Context, client *kube.Client, name string, c code.Code) (report.Allowed, error) {
 	link, allowed := kube.Link{API: client}, report.Allowed{Node: name}
-	err = link.Edit(ctx, func(patch *kube.Patch) {
+	err := link.Edit(ctx, func(patch *kube.Patch) {
 		shown := nodeapi.ParseReport(link.Node.Annotations)
 		allowed.Revision = shown.Revision
 		allowed.Findings = slices.DeleteFunc(shown.Obstacles, func(r nodeapi.Remark) bool { return r.Code != c.Name })

@@ -48,7 +48,7 @@ func (a *app) importPools() *cobra.Command {
 }
 
 func (a *app) importFleet(ctx context.Context, s *statusCommand) error {
-	client, err := s.connect()
+	client, err := a.connect(s.kubeconfig, "", "run import without --fleet for this host")
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"time"
 
@@ -33,6 +34,9 @@ func (a *app) run() *cobra.Command {
 	a.podsFlag(cmd)
 	probes := cmd.Flags().String("probe-address", a.Getenv(config.EnvName("probe-address")), "second `address` to serve on, for a pod's probes, whatever --listen says")
 	return a.withSettings(cmd, func(ctx context.Context, ag *agent.Agent) error {
+		if ag.Settings.Given["override"] != "" {
+			return errors.New("a daemon takes no override, which would hold for ever; let one change go ahead with: kubelet-cpu-agent allow CODE --node NODE")
+		}
 		debug.SetGCPercent(gcPercent)
 		if ag.Host.InPod {
 			if err := host.ShieldSelf(); err != nil {

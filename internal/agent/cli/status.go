@@ -96,20 +96,21 @@ func (s *statusCommand) run(cmd *cobra.Command, args []string) error {
 	return s.showFleet(cmd.Context(), goal)
 }
 
-func (s *statusCommand) connect() (*kube.Client, error) {
-	if s.hostRoot != "/" && s.kubeconfig == "" {
-		return nil, errors.New("with --host-root, a command that asks the cluster needs --kubeconfig; status also takes --local")
+// connect returns a person's way to the cluster, and to one Node if that is not "". Otherwise says what works without one.
+func (a *app) connect(kubeconfig, node, otherwise string) (*kube.Client, error) {
+	if a.hostRoot != "/" && kubeconfig == "" {
+		return nil, errors.New("with --host-root, a command that asks the cluster needs --kubeconfig; or " + otherwise)
 	}
-	restConfig, err := kube.LoadUserKubeconfig(s.kubeconfig)
+	restConfig, err := kube.LoadUserKubeconfig(kubeconfig)
 	if err != nil {
-		return nil, failure{fmt.Errorf("no cluster to ask; pass --kubeconfig, or run status --local for this host: %w", err)}
+		return nil, failure{fmt.Errorf("no cluster to ask; pass --kubeconfig, or %s: %w", otherwise, err)}
 	}
-	client, err := kube.NewClient(restConfig, "")
+	client, err := kube.NewClient(restConfig, node)
 	return client, asFailure(err)
 }
 
 func (s *statusCommand) showFleet(ctx context.Context, goal rollout.Goal) error {
-	client, err := s.connect()
+	client, err := s.connect(s.kubeconfig, "", "run status --local for this host")
 	if err != nil {
 		return err
 	}
