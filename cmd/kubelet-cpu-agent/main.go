@@ -1,4 +1,4 @@
-// Command kubelet-cpu-agent keeps a node's allocatable CPU equal to its default pool.
+// Command kubelet-cpu-agent shares a node's CPUs and memory between pods and Nova's guests.
 package main
 
 import (

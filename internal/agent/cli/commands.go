@@ -52,7 +52,7 @@ func (a *app) apply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Make the changes that plan shows, once",
-		Long:  "Write kubelet's config, restart kubelet if it runs with other values, verify it,\nand roll back if that fails.",
+		Long:  "Bring kubelet, the fences and Nova's settings to the pools. Restart kubelet if it\nruns with other values, verify it, and roll back if that fails.",
 		Example: `  sudo kubelet-cpu-agent apply
   sudo kubelet-cpu-agent apply --kube-reserved 500m --restart never`,
 	}

@@ -1,5 +1,5 @@
-// Package kube is the agent's view of the API server: its own Node, that Node's
-// pods, and Events. It uses client-go's REST client alone, because the full
+// Package kube is the agent's view of the API server: Nodes, its own Node's pods,
+// Leases and Events. It uses client-go's REST client alone, because the full
 // clientset would cost memory on every node.
 package kube
 

@@ -78,8 +78,6 @@ func NewPreview(fleet rollout.Fleet) Preview {
 			continue
 		case node.State == rollout.Stale:
 			p = unanswered("stale", "the node's status is not current")
-		case node.Version == "":
-			p = unanswered("old-agent", "the agent is too old to plan a proposed config")
 		case p.Effect == "":
 			p = unanswered("no-proposal", "there is no proposed.yaml beside the config; a ConfigMap takes up to two minutes to arrive")
 		}

@@ -37,7 +37,7 @@ RestartSec=10
 RestartPreventExitStatus=203
 `
 
-// Launcher is the part of unit.Manager that starts the guard.
+// Launcher is the part of systemd.Manager that starts the guard.
 type Launcher interface {
 	Launch(ctx context.Context, name, description string, argv []string) error
 }

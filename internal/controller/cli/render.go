@@ -53,7 +53,7 @@ Values also reach the hooks that Helm 3 hides from a post-renderer.
 
 With --cpu-sets, also print each Node's cpu_dedicated_set and cpu_shared_set as
 the chart's per-host overrides, so that Nova can run without the controller.
-If the policy has novaMemory, the overrides have the memory settings too.
+They have the memory settings too, if the policy delivers those.
 The chart replaces every nova-compute pod when its list of hosts changes.
 
 ` + policyHelp,

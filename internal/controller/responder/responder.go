@@ -2,8 +2,8 @@
 // compute services, replaces nova-compute pods, and answers the agents.
 //
 // Each pass works from what the Nodes, the pods and OpenStack say now, so the controller
-// may be killed at any time. What it keeps in memory only saves requests. It has a queue
-// of its own, so that a hanging OpenStack holds up nothing else.
+// may be killed at any time. What it keeps in memory saves requests, and counts each
+// Node's restarts. It has a queue of its own, so that a hanging OpenStack holds up nothing else.
 package responder
 
 import (

@@ -124,7 +124,7 @@ func cpuPins(data []byte) map[string]string {
 	return pins
 }
 
-// checkLatePins proves each entry stale once more, since a cordon does not stop a pod that was already
+// checkLatePins proves each entry stale once more, since a closed Node does not stop a pod that was already
 // on its way. PinsOf returns the UIDs in a checkpoint, each with the words that follow the pod's name.
 func (o *Observed) checkLatePins(ctx context.Context, file kubeletcfg.File, what string, pinsOf func([]byte) map[string]string) error {
 	data, err := o.Host.Read(file.Path)

@@ -83,5 +83,5 @@ func (r *Runner) healthyAge(ctx context.Context, restart *Restart, status system
 // postponed describes a rollback whose journal stays open, so that the guard and the daemon try again.
 func postponed(failed *state.Failure, why error) finding.Finding {
 	return code.RollbackWaits.Error(fmt.Sprintf("the change to revision %s failed: %s. The previous files are restored, but %s", failed.Revision, failed.Cause, why),
-		"The Node stays cordoned, and the agent restarts kubelet once that is safe. To go ahead regardless, restart kubelet yourself.")
+		"The Node stays closed to new pods, and the agent restarts kubelet once that is safe. To go ahead regardless, restart kubelet yourself.")
 }
