@@ -12,8 +12,12 @@ import (
 )
 
 // testTop has a busy guest and a busy loop take turns on one of the four CPUs of the guests' pool.
+// The host is fenced, or kubelet and top itself would add to the load on those CPUs.
 func testTop(t *testing.T, n node) {
-	n.start(t, map[string]lab.File{config.DefaultFacts: {Data: []byte(twoForPods)}})
+	n.start(t, map[string]lab.File{
+		config.DefaultFacts: {Data: []byte(twoForPods)},
+		config.DefaultPath:  {Data: []byte(settings + "fence: [pods, host]\n")},
+	})
 	n.awaitApplied(t, "2")
 	n.RunPod(t, "idle", "500m")
 	busy, idle := n.StartBusyGuest(t, 7), n.StartIdleGuest(t, 6)
