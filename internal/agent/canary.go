@@ -27,7 +27,8 @@ func (r *round) checkCanaries(ctx context.Context, v view) rollout.Canaries {
 	}
 	canaries := r.canaryVerdict()
 	if !hasNewConfig && r.givesHeadStart(v.revision(), canaries) && len(canaries.Findings) == 0 {
-		canaries.Findings = rollout.WaitForCanaries(r.settings)
+		// No canary has anything to try yet, so a halt of this node's is in nobody's way, and stays.
+		canaries = rollout.Canaries{Findings: rollout.WaitForCanaries(r.settings)}
 	}
 	switch isOnlyAWait := code.ClassOf(canaries.Findings...) == code.Wait; {
 	case isOnlyAWait && (r.proposing || r.settings.Observe):

@@ -140,6 +140,31 @@ func TestCanary(t *testing.T) {
 		pass(10 * time.Minute)
 		r.wantRunning("8")
 	})
+	mendFacts := func(t *testing.T, r *rig) {
+		r.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get(kubeletcfg.SystemReservedCPU).Value == "9" }
+		pass(15 * time.Minute)
+		r.wantState(nodeapi.RolledBack)
+		r.Write(config.DefaultFacts, poolsWider)
+		if pass(5 * time.Minute); r.cluster.Server.Halted() == "" {
+			t.Error("the halt has ended, though the node has not tried its new facts and the canary has nothing to try")
+		}
+	}
+	besideCanary(t, "a halt outlasts its head start", "", func(t *testing.T, r, _ *rig) {
+		mendFacts(t, r)
+		pass(8 * time.Minute)
+		if r.wantRunning("8"); r.cluster.Server.Halted() != "" {
+			t.Error("the halt has outlasted the change that mends it")
+		}
+	})
+	besideCanary(t, "unless it gets new facts too", "", func(t *testing.T, r, canary *rig) {
+		mendFacts(t, r)
+		canary.Write(config.DefaultFacts, poolsWider)
+		pass(5 * time.Minute)
+		canary.wantRunning("8")
+		r.wantStatus(nodeapi.Pending, "waiting-for-canary")
+		pass(10 * time.Minute)
+		r.wantRunning("8")
+	})
 
 	inFleet(t, "no Node matches", func(_ *testing.T, r *rig) {
 		r.configure(withCanary)
