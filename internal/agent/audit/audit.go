@@ -97,16 +97,20 @@ func (a *auditor) checkPool(pool cpupool.Pool) {
 		Name: pool.Name, Role: pool.Role, CPUs: pool.CPUs.String(),
 		Pods: there(Pod), Guests: there(Guest), Services: there(Service), KernelThreads: there(KernelThread), Interrupts: there(Interrupt),
 	})
+	if layout.Guests.Owns(pool.Role) || layout.Switch.Owns(pool.Role) {
+		a.checkIntruders(pool, cpus)
+	}
+	if !layout.Guests.Owns(pool.Role) {
+		a.checkStrayGuests(pool.Name, cpus)
+	}
 	isolated := pool.CPUs.Intersection(a.Topology.Isolated)
 	switch pool.Role {
 	case cpupool.RoleVM:
-		a.checkIntruders(pool, cpus)
 		// The older option has one set for pinned and for floating guests.
 		if !pool.CPUs.IsSubsetOf(a.nova.legacy) {
 			a.checkFloatingGuests(pool.Name, cpus)
 		}
 	case cpupool.RoleVMShared:
-		a.checkIntruders(pool, cpus)
 		a.checkPinsOnShared(pool)
 		if !isolated.IsEmpty() && pool.CPUs.Size() > 1 {
 			a.breach(Breach{SharedIsolated, pool.Name, isolated.String(), "",
@@ -114,14 +118,11 @@ func (a *auditor) checkPool(pool cpupool.Pool) {
 				"Take them out of isolcpus on the kernel's command line and reboot, or give the pool other CPUs."})
 		}
 	case cpupool.RoleDPDK:
-		a.checkIntruders(pool, cpus)
-		a.checkStrayGuests(pool.Name, cpus)
 		if busy := pool.CPUs.Difference(isolated); !busy.IsEmpty() {
 			a.breach(Breach{DPDKNotIsolated, pool.Name, busy.String(), "",
 				fmt.Sprintf("the kernel does not isolate CPUs %s of pool %q", busy, pool.Name),
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
 	default:
-		a.checkStrayGuests(pool.Name, cpus)
 	}
 }

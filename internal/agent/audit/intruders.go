@@ -8,12 +8,13 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 )
 
 const notInEffect = "The fence is not in effect. Run plan to see why, and apply to put it on."
 
-// checkIntruders finds what can run on a pool of the guests' or of DPDK's. What belongs to the host counts only
+// checkIntruders finds what can run on a pool of the guests' or of the switch's. What belongs to the host counts only
 // under its fence, unless it has chosen the guests' CPUs.
 func (a *auditor) checkIntruders(pool cpupool.Pool, inPool area) {
 	report := func(kind Kind, all reaches, noun, remedy string) {
@@ -23,7 +24,7 @@ func (a *auditor) checkIntruders(pool cpupool.Pool, inPool area) {
 		}
 	}
 	pods, services := a.reaches(Pod, (*occupant).answerable), a.reaches(Service, (*occupant).answerable)
-	if pool.Role == cpupool.RoleDPDK {
+	if layout.Switch.Owns(pool.Role) {
 		// These are what the pool is for.
 		for _, poll := range a.polls {
 			if poll.isPinned() && poll.CPUs.IsSubsetOf(pool.CPUs) {
@@ -43,7 +44,7 @@ func (a *auditor) checkIntruders(pool cpupool.Pool, inPool area) {
 		report(ServiceReachesPool, services, "",
 			"Run plan, which says where the fence does not hold. What runs in pinned.slice or machine.slice needs a CPUAffinity of its own.")
 		report(ServiceReachesPool, a.reaches(KernelThread, (*occupant).answerable), "the kernel's thread ", notInEffect)
-	} else if pool.Role != cpupool.RoleDPDK {
+	} else if !layout.Switch.Owns(pool.Role) {
 		report(ServiceReachesPool, within(services, a.guestsCPUs()), "", "It is pinned to the guests' CPUs. Pin it elsewhere, or give its CPUs a pool of their own.")
 	}
 	interrupts := a.reaches(Interrupt, (*occupant).answerable)

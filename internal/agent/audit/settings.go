@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
@@ -100,7 +101,7 @@ func (a *auditor) checkNova() {
 func (a *auditor) checkHost() {
 	affinity, err := systemd.ManagerAffinity(a.Host)
 	a.unseen.settings.Add(err)
-	exclusive := a.pools.CPUs(cpupool.RoleVM).Union(a.pools.CPUs(cpupool.RoleDPDK))
+	exclusive := a.pools.CPUs(cpupool.RoleVM).Union(layout.Switch.Among(a.pools))
 	if both := affinity.Intersection(exclusive); !both.IsEmpty() && !a.fences.Has(config.FenceHost) {
 		a.breach(Breach{AffinityReachesPool, "", both.String(), "", fmt.Sprintf("systemd's CPUAffinity gives all services CPUs %s, which are for pinned guests or poll threads", both),
 			"Take them out of CPUAffinity in /etc/systemd/system.conf, or add host to the fence setting."})
@@ -116,7 +117,7 @@ func (a *auditor) checkHost() {
 			"Leave them more if their work waits for a CPU."})
 	}
 	if a.nova.managesPower {
-		exclusive = a.pools.CPUs(cpupool.RoleDPDK)
+		exclusive = layout.Switch.Among(a.pools)
 	}
 	a.checkGovernors(exclusive)
 }

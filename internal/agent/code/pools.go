@@ -37,6 +37,11 @@ var (
 		Meaning: "Nova, a guest or a poll thread has CPUs of someone else's pool, and the agent cannot take them away.",
 		Advice:  "Give Nova the sets that the finding names, move the guest or the poll thread, or change the pools to match what runs.",
 	})
+	NoRoomToSwap = pools.add(Code{
+		Name: "no-room-to-swap", Class: Refuse,
+		Meaning: "Pods must leave a CPU to the switch before they get one of its own, and they cannot.",
+		Advice:  "Leave pods a CPU that stays theirs. Under reserve: strict, turn the pods' fence on. Or move the CPUs in two changes.",
+	})
 	PollThreadPinned = pools.add(Code{
 		Name: "poll-thread-pinned", Class: Refuse, Overridable: true,
 		Meaning: "A poll thread of Open vSwitch spins on a CPU that is to go to pods or to Nova.",

@@ -69,7 +69,11 @@ func (in *Input) held(requests []cpupool.Request) cpupool.Pools {
 		_ = json.Unmarshal([]byte(in.Node.Annotations[nodeapi.PoolsAnnotation]), &published)
 	}
 	placed := in.Found().placed()
-	ofTenants := slices.DeleteFunc(slices.Clone(placed), func(p cpupool.Pool) bool { return !Guests.Owns(p.Role) && !Switch.Owns(p.Role) })
+	ofTenants := slices.DeleteFunc(slices.Clone(placed), func(p cpupool.Pool) bool { return !Guests.Owns(p.Role) })
+	for _, role := range roles[Switch] {
+		// Whichever of its roles is asked for starts from the poll threads.
+		ofTenants = append(ofTenants, cpupool.Pool{Role: role, CPUs: in.Found().polled})
+	}
 	for _, more := range []cpupool.Pools{ofTenants, poolsOf(published), placed} {
 		known := held
 		held = slices.Concat(held, slices.DeleteFunc(more, func(p cpupool.Pool) bool { return !known.CPUs(p.Role).IsEmpty() }))

@@ -34,11 +34,11 @@ func (s Survey) Join(other Survey) Survey {
 	return Survey{slices.Concat(s.Holdings, other.Holdings), slices.Concat(s.Conflicts, other.Conflicts), cmp.Or(s.Unseen, other.Unseen)}
 }
 
-func (s Survey) of(role cpupool.Role) Holding {
-	if i := slices.IndexFunc(s.Holdings, func(h Holding) bool { return h.Role == role }); i >= 0 {
+func (s Survey) of(roles ...cpupool.Role) Holding {
+	if i := slices.IndexFunc(s.Holdings, func(h Holding) bool { return slices.Contains(roles, h.Role) }); i >= 0 {
 		return s.Holdings[i]
 	}
-	return Holding{Role: role}
+	return Holding{Role: roles[0]}
 }
 
 // Found is the pools that a node runs with.
@@ -50,6 +50,8 @@ type Found struct {
 	Allocatable cpupool.Millicores
 
 	machine *cpupool.Topology
+	// polled are the CPUs of the switch, without their siblings.
+	polled cpuset.CPUSet
 }
 
 // FoundPool is one of them. Unless it IsPlaced, it is only a number of CPUs, and a count gives it those of a fresh node.
@@ -70,9 +72,10 @@ type finder struct {
 func Find(t *cpupool.Topology, seen *state.Machine, s Survey, kubelet kubeletcfg.CPU) Found {
 	t = wholeMachine(t, seen)
 	f := &finder{Found{Conflicts: s.Conflicts, Unseen: s.Unseen, Allocatable: kubelet.Allocatable(t.Online), machine: t}, t.Online}
-	polls, dedicated, shared, pods := s.of(cpupool.RoleDPDK), s.of(cpupool.RoleVM), s.of(cpupool.RoleVMShared), s.of(cpupool.RoleDefault)
+	polls, dedicated, shared, pods := s.of(roles[Switch]...), s.of(cpupool.RoleVM), s.of(cpupool.RoleVMShared), s.of(cpupool.RoleDefault)
+	f.polled = polls.CPUs
 	for _, core := range t.Cores {
-		if !core.CPUs.Intersection(polls.CPUs).IsEmpty() {
+		if polls.Role == cpupool.RoleDPDK && !core.CPUs.Intersection(polls.CPUs).IsEmpty() {
 			// A thread's sibling that is kept from everyone else is part of the switch's core.
 			polls.CPUs = polls.CPUs.Union(core.CPUs.Intersection(t.Isolated.Union(kubelet.Reserved)).Difference(dedicated.CPUs.Union(shared.CPUs)))
 		}
@@ -165,16 +168,19 @@ func (f Found) placed() cpupool.Pools { return f.those(func(p FoundPool) bool { 
 func (f Found) Differences(l *Layout) []string {
 	var lines []string
 	has, orNone := f.placed(), func(cpus cpuset.CPUSet) string { return cmp.Or(cpus.String(), "none") }
-	for _, role := range []cpupool.Role{cpupool.RoleVM, cpupool.RoleVMShared, cpupool.RoleDPDK, cpupool.RoleDefault} {
-		now, then := has.CPUs(role), l.Pools.CPUs(role)
-		if role == cpupool.RoleDefault {
-			then = l.CPUsOf(Pods)
+	compare := func(name string, now, then cpuset.CPUSet) {
+		if !now.Equals(then) {
+			lines = append(lines, fmt.Sprintf("%s from %.200s to %.200s", name, orNone(now), orNone(then)))
 		}
-		// The agent moves no poll thread, and pods that are not confined have no CPUs of their own.
-		isEqual := now.Equals(then) || role == cpupool.RoleDPDK && now.IsSubsetOf(then) || role == cpupool.RoleDefault && now.IsEmpty()
-		if !isEqual {
-			lines = append(lines, fmt.Sprintf("%s from %.200s to %.200s", role, orNone(now), orNone(then)))
-		}
+	}
+	for _, role := range roles[Guests] {
+		compare(string(role), has.CPUs(role), l.Pools.CPUs(role))
+	}
+	// A pool that is only kept clear may have more CPUs than the threads use.
+	compare(string(Switch), f.polled, l.CPUsOf(Switch).Difference(l.Pools.CPUs(cpupool.RoleDPDK).Difference(f.polled)))
+	// Pods that are not confined have no CPUs of their own.
+	if now := has.CPUs(cpupool.RoleDefault); !now.IsEmpty() {
+		compare(string(cpupool.RoleDefault), now, l.CPUsOf(Pods))
 	}
 	if want := cpupool.Count(l.Pools.CPUs(cpupool.RoleDefault).Intersection(f.machine.Online)); want != f.Allocatable {
 		lines = append(lines, fmt.Sprintf("allocatable CPU from %s to %s", f.Allocatable, want))

@@ -28,13 +28,8 @@ var roles = map[Tenant][]cpupool.Role{
 // Owns reports whether pools with this role are the tenant's.
 func (t Tenant) Owns(role cpupool.Role) bool { return slices.Contains(roles[t], role) }
 
+// Among returns the CPUs of those of some pools that are the tenant's.
+func (t Tenant) Among(pools cpupool.Pools) cpuset.CPUSet { return pools.CPUs(roles[t]...) }
+
 // CPUsOf returns the CPUs of a tenant's pools, offline ones too.
-func (l *Layout) CPUsOf(t Tenant) cpuset.CPUSet {
-	var cpus cpuset.CPUSet
-	for _, pool := range l.Pools {
-		if t.Owns(pool.Role) {
-			cpus = cpus.Union(pool.CPUs)
-		}
-	}
-	return cpus
-}
+func (l *Layout) CPUsOf(t Tenant) cpuset.CPUSet { return t.Among(l.Pools) }

@@ -18,6 +18,8 @@ type Use struct {
 	// Asked is what was promised without naming CPUs, as pods' requests are.
 	Asked cpupool.Millicores
 	Need  cpupool.Need
+	// Busy is the part's own measure of each CPU's use, where the kernel's would mislead, and otherwise nil.
+	Busy map[int]float64
 	// Unseen says why it may need more.
 	Unseen error
 }
@@ -44,6 +46,7 @@ type Balance struct {
 	Pinned cpuset.CPUSet
 	Asked  cpupool.Millicores
 	Spare  []cpupool.Core
+	Busy   map[int]float64
 	// Unseen says why none of that is known.
 	Unseen error
 }
@@ -74,6 +77,9 @@ func (l *Layout) Balances(t *cpupool.Topology, uses []Use) []Balance {
 		for _, use := range uses {
 			if use.Role == pool.Role {
 				b.Asked, b.Unseen, taken = b.Asked+use.Asked, cmp.Or(b.Unseen, use.Unseen), taken.Union(use.Floats)
+				if use.Busy != nil {
+					b.Busy = use.Busy
+				}
 				need = cpupool.Need{CPUs: max(need.CPUs, use.Need.CPUs), Near: slices.Concat(need.Near, use.Need.Near)}
 			}
 		}

@@ -19,6 +19,8 @@ type Claim struct {
 	Unseen error
 	// Why describes a rival's wait. It is nil if the part's own findings already say why it keeps what it has.
 	Why func(to layout.Tenant, wanted Share) finding.Finding
+	// Vacate, if set, returns how the part leaves some CPUs ahead of its own plan, for a rival's Swap. Without that, each would wait for the other.
+	Vacate func(cpuset.CPUSet) Proposal
 }
 
 // Share is what a rival waits for: either some CPUs, or that the part holds no more than some memory.
@@ -76,4 +78,26 @@ func obstacles(step Step, rivals []Claim) []obstacle {
 		}
 	}
 	return found
+}
+
+// makeWay returns the claims as they are once the rivals have vacated what a step takes, and how they do that.
+func makeWay(step owned, claims []Claim) ([]Claim, Proposal) {
+	var way Proposal
+	if step.Phase != Swap {
+		return claims, way
+	}
+	claims = slices.Clone(claims)
+	for i, rival := range claims {
+		busy := step.Takes.Intersection(rival.CPUs)
+		if rival.Vacate == nil || rival.Tenant == claims[step.part].Tenant || busy.IsEmpty() {
+			continue
+		}
+		own := rival.Vacate(busy)
+		for _, s := range own.Steps {
+			s.Phase = Shrink
+			way.Steps = append(way.Steps, s)
+		}
+		way.Findings, claims[i].CPUs = append(way.Findings, own.Findings...), rival.CPUs.Difference(busy)
+	}
+	return claims, way
 }

@@ -141,6 +141,13 @@ func order(steps []owned, parts field, overrides code.Overrides) (free, held []S
 	slices.SortStableFunc(steps, func(a, b owned) int { return cmp.Compare(a.Phase, b.Phase) })
 	claims := slices.Clone(parts.claims())
 	for _, step := range steps {
+		if slices.ContainsFunc(free, func(s Step) bool { return s.ID == step.ID && s.Phase == Shrink }) {
+			// It is the very step by which its part has made way.
+			continue
+		}
+		var way Proposal
+		claims, way = makeWay(step, claims)
+		waits = code.Join(waits, way.Findings)
 		own := &claims[step.part]
 		for _, rival := range obstacles(step.Step, rivalsOf(own.Tenant, claims)) {
 			if rival.Why == nil {
@@ -156,7 +163,7 @@ func order(steps []owned, parts field, overrides code.Overrides) (free, held []S
 		if step.Keeps != nil {
 			own.Memory = step.Keeps
 		}
-		free = append(free, step.Step)
+		free = append(append(free, way.Steps...), step.Step)
 	}
 	return free, nil, waits
 }

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -87,6 +88,40 @@ func TestMake(t *testing.T) {
 		}
 		c.change(&goal, &pods, &guests)
 		p := plan.Make(goal, []plan.Observed{pods, guests})
+		if got := ids(p.Steps); got != c.steps || (c.finding == "") != (len(p.Findings) == 0) || c.finding != "" && !p.Findings.Has(c.finding) {
+			t.Errorf("%s: got %q with %v", name, got, p.Findings)
+		}
+	}
+}
+
+// Pods have CPU 1 and the switch CPU 2, which it can leave only as it takes another.
+func TestASwap(t *testing.T) {
+	one, two := cpuset.New(1), cpuset.New(2)
+	waits := func(layout.Tenant, plan.Share) finding.Finding { return finding.Error("fence-holds-cpus", "", "") }
+	for name, c := range map[string]struct {
+		change         func(pods, guests *part)
+		steps, finding string
+	}{
+		"pods make way": {func(_, _ *part) {}, "vacate swap restart", ""},
+		"but not while another rival is in the way": {func(_, guests *part) { guests.claim.CPUs = one }, "", "fence-holds-cpus"},
+		"nor if they cannot": {func(pods, _ *part) {
+			pods.claim.Vacate = func(cpuset.CPUSet) plan.Proposal {
+				return plan.Proposal{Findings: finding.List{finding.Error("no-room-to-swap", "", "")}}
+			}
+		}, "", "no-room-to-swap"},
+		"nor if they cannot tell what they hold": {func(pods, _ *part) { pods.claim.Unseen = fs.ErrPermission }, "", "fence-holds-cpus"},
+	} {
+		vacate := func(cpus cpuset.CPUSet) plan.Proposal {
+			return plan.Proposal{Steps: []plan.Step{{ID: "vacate", Phase: plan.Grow, Frees: cpus}}}
+		}
+		pods := part{
+			claim:  plan.Claim{Tenant: layout.Pods, CPUs: one, Why: waits, Vacate: vacate},
+			wanted: []plan.Step{{ID: "restart", Phase: plan.Restart, Takes: two, Frees: one}},
+		}
+		guests := part{claim: plan.Claim{Tenant: layout.Guests, Why: waits}}
+		swapper := part{claim: plan.Claim{Tenant: layout.Switch, CPUs: two}, wanted: []plan.Step{{ID: "swap", Phase: plan.Swap, Takes: one, Frees: two}}}
+		c.change(&pods, &guests)
+		p := plan.Make(plan.Goal{Want: want}, []plan.Observed{pods, guests, swapper})
 		if got := ids(p.Steps); got != c.steps || (c.finding == "") != (len(p.Findings) == 0) || c.finding != "" && !p.Findings.Has(c.finding) {
 			t.Errorf("%s: got %q with %v", name, got, p.Findings)
 		}

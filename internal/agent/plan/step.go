@@ -41,13 +41,15 @@ const (
 	Repair Phase = iota
 	// Shrink takes CPUs or memory from a part, so that a rival can have them.
 	Shrink
+	// Swap moves a part that cannot do without CPUs for a moment, and so takes some as it frees others. Its rivals Vacate those first.
+	Swap
 	// Restart brings kubelet to the layout, which makes that the last applied one.
 	Restart
 	// Grow gives a part what its rivals have let go of.
 	Grow
 )
 
-func (p Phase) String() string { return [...]string{"repair", "shrink", "restart", "grow"}[p] }
+func (p Phase) String() string { return [...]string{"repair", "shrink", "swap", "restart", "grow"}[p] }
 
 // Need is what a step must have before it runs. Each includes the ones before it.
 type Need int

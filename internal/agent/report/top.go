@@ -90,6 +90,9 @@ func NewTop(stock *outcome.Stock, load census.Load) Top {
 
 func figuresOf(b layout.Balance, among cpuset.CPUSet, load census.Load) Figures {
 	f := Figures{CPUs: among.String(), Busy: load.Busy(among), Wait: load.Wait(among), size: among.Size()}
+	if b.Busy != nil {
+		f.Busy = meanOf(b.Busy, among)
+	}
 	if b.Unseen != nil {
 		return f
 	}
@@ -100,6 +103,20 @@ func figuresOf(b layout.Balance, among cpuset.CPUSet, load census.Load) Figures 
 		f.Promised = new(cpus(b.Promised()))
 	}
 	return f
+}
+
+// meanOf is nil if none of the CPUs has a figure.
+func meanOf(figures map[int]float64, among cpuset.CPUSet) *float64 {
+	var sum, count float64
+	for cpu, figure := range figures {
+		if among.Contains(cpu) {
+			sum, count = sum+figure, count+1
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return new(sum / count)
 }
 
 // mostGuests is how many of them the text shows.

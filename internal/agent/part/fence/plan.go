@@ -22,8 +22,19 @@ func (o *Observed) Holds() plan.Claim {
 	claim := plan.Claim{Tenant: layout.Pods, Why: o.explain}
 	if o.isOn() {
 		claim.CPUs, claim.Unseen = layout.CPUs(o.record.CPUs).Union(cmp.Or(o.wide, o).effective()), o.unseen
+		claim.Vacate = o.vacate
 	}
 	return claim
+}
+
+// vacate leaves the check for harm to the fence's own plan, which gives those CPUs up too.
+func (o *Observed) vacate(cpus cpuset.CPUSet) plan.Proposal {
+	rest := layout.CPUs(o.record.CPUs).Difference(cpus)
+	if len(o.checkRoom(rest)) > 0 {
+		return plan.Proposal{Findings: finding.List{code.NoRoomToSwap.Error(
+			fmt.Sprintf("%s must leave CPUs %s before they get others, and would have none left", o.subject(), cpus), "Move the CPUs in two changes.")}}
+	}
+	return plan.Proposal{Steps: []plan.Step{o.moveStep(rest)}}
 }
 
 func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding {

@@ -27,6 +27,9 @@ func (o *Observed) Holds() plan.Claim {
 		strayed = append(strayed, s.CPUList)
 	}
 	claim.CPUs, claim.Unseen = fence.Union(census.Union(strayed...)), o.unreadable
+	claim.Vacate = func(cpus cpuset.CPUSet) plan.Proposal {
+		return plan.Proposal{Steps: []plan.Step{o.steerStep(fence.Difference(cpus))}}
+	}
 	return claim
 }
 
@@ -73,10 +76,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 	if fence.Equals(has) && o.isInEffect() {
 		return p
 	}
-	step := plan.Step{
-		ID: "irq: steer to " + fence.String(), Summary: "steer interrupts and unbound kernel work to CPUs " + fence.String(), Phase: plan.Grow,
-		Frees: o.outside(fence), Do: func(ctx context.Context) error { return o.steer(ctx, fence) },
-	}
+	step := o.steerStep(fence)
 	switch {
 	case o.hasBeenAt(fence):
 		step.Phase, step.Contests = plan.Repair, "the CPUs of interrupts"
@@ -85,6 +85,13 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 	}
 	p.Steps = []plan.Step{step}
 	return p
+}
+
+func (o *Observed) steerStep(fence cpuset.CPUSet) plan.Step {
+	return plan.Step{
+		ID: "irq: steer to " + fence.String(), Summary: "steer interrupts and unbound kernel work to CPUs " + fence.String(), Phase: plan.Grow,
+		Frees: o.outside(fence), Do: func(ctx context.Context) error { return o.steer(ctx, fence) },
+	}
 }
 
 // checkRefused names the interrupts that the kernel keeps outside the fence.

@@ -146,6 +146,9 @@ func (o *Observed) Holds() plan.Claim {
 	for _, t := range o.astray(claim.CPUs) {
 		claim.CPUs = claim.CPUs.Union(t.CPUs)
 	}
+	claim.Vacate = func(cpus cpuset.CPUSet) plan.Proposal {
+		return plan.Proposal{Steps: []plan.Step{o.moveStep(layout.CPUs(o.record.CPUs).Difference(cpus))}}
+	}
 	return claim
 }
 
@@ -186,10 +189,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) []plan.Ste
 	if isIdle || fence.Equals(has) && len(o.astray(fence)) == 0 {
 		return nil
 	}
-	step := plan.Step{
-		ID: "kthread: to " + fence.String(), Summary: "move the kernel's movable threads to CPUs " + fence.String(), Phase: plan.Grow,
-		Frees: o.Topology.Present.Difference(fence), Do: func(context.Context) error { return o.move(fence) },
-	}
+	step := o.moveStep(fence)
 	switch {
 	case o.hasBeenAt(fence):
 		// The kernel starts each new thread on all CPUs, which is no fight.
@@ -198,6 +198,13 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) []plan.Ste
 		step.Takes = fence.Difference(has)
 	}
 	return []plan.Step{step}
+}
+
+func (o *Observed) moveStep(fence cpuset.CPUSet) plan.Step {
+	return plan.Step{
+		ID: "kthread: to " + fence.String(), Summary: "move the kernel's movable threads to CPUs " + fence.String(), Phase: plan.Grow,
+		Frees: o.Topology.Present.Difference(fence), Do: func(context.Context) error { return o.move(fence) },
+	}
 }
 
 func (o *Observed) move(fence cpuset.CPUSet) error {

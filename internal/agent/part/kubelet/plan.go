@@ -3,11 +3,15 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kube"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet/change"
@@ -15,6 +19,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
 
@@ -33,7 +38,17 @@ func (o *Observed) Holds() plan.Claim {
 	if isUnsure {
 		held = o.Topology.Present
 	}
-	return plan.Claim{Tenant: layout.Pods, CPUs: held, Memory: ram.Anywhere(o.heldMemory())}
+	return plan.Claim{Tenant: layout.Pods, CPUs: held, Memory: ram.Anywhere(o.heldMemory()), Vacate: o.vacate}
+}
+
+// vacate has nothing to do, since it is the fence that keeps pods off a CPU, and the gates find those that are pinned there.
+func (o *Observed) vacate(cpus cpuset.CPUSet) plan.Proposal {
+	if o.Kubelet.Config.CPU().Strict && (o.Last == nil || !o.Last.Fences.Has(config.FencePods)) {
+		return plan.Proposal{Findings: finding.List{code.NoRoomToSwap.Error(
+			fmt.Sprintf("pods must leave CPUs %s before they get others, and kubelet alone does both in one restart", cpus),
+			"Add pods to the fence setting first, or move the CPUs in two changes.")}}
+	}
+	return plan.Proposal{}
 }
 
 // Ongoing returns nothing, since a change of kubelet ends within its step.
