@@ -263,6 +263,7 @@ spec:
                       - exclusive
                       - shared
                       - dpdk
+                      - pmd
                       - vm
                       - vm-shared
                       - other

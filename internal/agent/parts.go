@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/kubeletfacts/distro"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/libvirt"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ovs"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/fence"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/irq"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kthread"
@@ -43,7 +44,7 @@ func BuiltInParts(a *Agent) []plan.Registered {
 		plan.Register(irq.Part{Tell: a.TellIRQBalance}),
 		plan.Register(podlimit.Part{Systemd: cgroups}),
 		plan.Register(&oomscore.Part{}),
-		plan.Register(&vswitch.Part{}),
+		plan.Register(&vswitch.Part{Switch: a.Switch}),
 		plan.Register(&nova.Part{Systemd: a.Systemd, Libvirt: a.Libvirt}),
 	}
 }
@@ -64,13 +65,14 @@ type Reach struct {
 	// Healthy asks kubelet's health check.
 	Healthy func(ctx context.Context, url string) error
 	Libvirt nova.Libvirt
+	Switch  vswitch.Switch
 	// TellIRQBalance sends a command to its socket.
 	TellIRQBalance func(ctx context.Context, socket, command string) (answer string, err error)
 }
 
 func realReach(systemd Systemd) Reach {
 	return Reach{
-		Systemd: systemd, Healthy: change.GetHealth,
+		Systemd: systemd, Healthy: change.GetHealth, Switch: ovs.Client{},
 		Libvirt: nova.Libvirt{Ping: libvirt.Ping, Move: libvirt.Move, Redefine: libvirt.Redefine}, TellIRQBalance: irq.Tell,
 	}
 }

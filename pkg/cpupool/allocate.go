@@ -34,7 +34,7 @@ type Request struct {
 // depends only on its arguments, and not on the order of the requests.
 //
 // Listed CPUs go first, then isolated ones, then counted cores in the order
-// dpdk, platform, vm, vm-shared, default, exclusive, shared, other. Platform
+// pmd, dpdk, platform, vm, vm-shared, default, exclusive, shared, other. Platform
 // takes the low cores and all others the high ones. What is left goes to the
 // pool that asks for the rest, or else to the default pool, unless every
 // pool lists its CPUs.

@@ -22,13 +22,14 @@ const (
 	RoleExclusive Role = "exclusive"
 	RoleShared    Role = "shared"
 	RoleDPDK      Role = "dpdk"
+	RolePMD       Role = "pmd"
 	RoleVM        Role = "vm"
 	RoleVMShared  Role = "vm-shared"
 	RoleOther     Role = "other"
 )
 
 // allocationOrder lists every role, in the order in which Allocate serves them.
-var allocationOrder = []Role{RoleDPDK, RolePlatform, RoleVM, RoleVMShared, RoleDefault, RoleExclusive, RoleShared, RoleOther}
+var allocationOrder = []Role{RolePMD, RoleDPDK, RolePlatform, RoleVM, RoleVMShared, RoleDefault, RoleExclusive, RoleShared, RoleOther}
 
 // Roles returns every role.
 func Roles() []Role { return slices.Clone(allocationOrder) }

@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/podlimit"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/vswitch"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -25,9 +26,10 @@ type State struct {
 	Parts struct {
 		Kubelet   kubelet.Record
 		Nova      nova.Record
-		PodsFence fence.Record    `json:"pods-fence"`
-		HostFence fence.Record    `json:"host-fence"`
-		IRQFence  irq.Record      `json:"irq-fence"`
+		PodsFence fence.Record `json:"pods-fence"`
+		HostFence fence.Record `json:"host-fence"`
+		IRQFence  irq.Record   `json:"irq-fence"`
+		Switch    vswitch.Record
 		PodsLimit podlimit.Record `json:"pods-limit"`
 	}
 }

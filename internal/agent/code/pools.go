@@ -45,7 +45,7 @@ var (
 	PollThreadPinned = pools.add(Code{
 		Name: "poll-thread-pinned", Class: Refuse, Overridable: true,
 		Meaning: "A poll thread of Open vSwitch spins on a CPU that is to go to pods or to Nova.",
-		Advice:  "Put those CPUs into a pool with the role dpdk, or move the threads with Open vSwitch's pmd-cpu-mask.",
+		Advice:  "Put those CPUs into a pool with the role dpdk, or give the switch a pool with the role pmd, to which the agent then moves its threads.",
 	})
 	UnassignedCPUs = pools.add(Code{
 		Name: "unassigned-cpus", Class: Note,

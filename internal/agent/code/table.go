@@ -11,7 +11,8 @@ var (
 	change        = &Group{Title: "During and after a change"}
 	fences        = &Group{Title: "Fences"}
 	nova          = &Group{Title: "Nova"}
+	vswitch       = &Group{Title: "Open vSwitch"}
 )
 
 // Table holds every code that the agent gives. The command explain prints it.
-var Table = []*Group{input, pools, memory, kubeletConfig, beforeRestart, rollout, change, fences, nova}
+var Table = []*Group{input, pools, memory, kubeletConfig, beforeRestart, rollout, change, fences, nova, vswitch}

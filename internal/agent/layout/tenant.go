@@ -22,7 +22,7 @@ const (
 var roles = map[Tenant][]cpupool.Role{
 	Pods:   {cpupool.RoleDefault, cpupool.RoleExclusive, cpupool.RoleShared},
 	Guests: {cpupool.RoleVM, cpupool.RoleVMShared},
-	Switch: {cpupool.RoleDPDK},
+	Switch: {cpupool.RoleDPDK, cpupool.RolePMD},
 }
 
 // Owns reports whether pools with this role are the tenant's.

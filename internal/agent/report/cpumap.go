@@ -25,13 +25,13 @@ var (
 	roleMarks  = map[cpupool.Role]mark{
 		cpupool.RoleDefault: {"D", green}, cpupool.RolePlatform: {"P", "34"}, cpupool.RoleVM: {"V", "35"},
 		cpupool.RoleVMShared: {"W", "95"}, cpupool.RoleDPDK: {"K", yellow}, cpupool.RoleExclusive: {"E", "36"},
-		cpupool.RoleShared: {"S", "96"}, cpupool.RoleOther: {"O", "93"},
+		cpupool.RoleShared: {"S", "96"}, cpupool.RoleOther: {"O", "93"}, cpupool.RolePMD: {"M", yellow},
 	}
 )
 
 // marks gives the first pool of each role its capital, and the others spare letters.
 func marks(pools cpupool.Pools) []mark {
-	spare := []rune("abcdefghijklmnopqrstuvwxyzABCFGHIJLMNQRTUXYZ")
+	spare := []rune("abcdefghijklmnopqrstuvwxyzABCFGHIJLNQRTUXYZ")
 	taken := map[cpupool.Role]bool{}
 	all := make([]mark, len(pools))
 	for i, pool := range pools {

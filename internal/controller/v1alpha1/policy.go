@@ -168,7 +168,7 @@ type Resources struct {
 // +kubebuilder:validation:XValidation:rule="has(self.workloads) || has(self.selector)",message="a rule needs workloads or a selector"
 type PoolRule struct {
 	// Role is the role of the pool.
-	// +kubebuilder:validation:Enum=default;platform;exclusive;shared;dpdk;vm;vm-shared;other
+	// +kubebuilder:validation:Enum=default;platform;exclusive;shared;dpdk;pmd;vm;vm-shared;other
 	Role string `json:"role"`
 	// Workloads are the keys of the workloads that the rule is for.
 	// +kubebuilder:validation:items:Enum=nova_compute;nova_api_metadata;nova_api_osapi;nova_conductor;nova_scheduler;nova_novncproxy;nova_spiceproxy;nova_serialproxy;nova_compute_ironic;nova_archive_deleted_rows;nova_cell_setup;nova_service_cleaner;nova_tests;db_sync;db_init

@@ -1,0 +1,191 @@
+package vswitch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ovs"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/nodeapi"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
+)
+
+// Holds implements plan.Observed.
+func (o *Observed) Holds() plan.Claim {
+	cpus, unseen := o.held()
+	claim := plan.Claim{Tenant: layout.Switch, CPUs: cpus, Unseen: unseen}
+	if pool := poolOf(o.Want); unseen == nil && !pool.IsEmpty() && o.silence != nil && !cpus.IsSubsetOf(pool) {
+		// Its plan waits for an answer, and says so.
+		return claim
+	}
+	claim.Why = func(to layout.Tenant, wanted plan.Share) finding.Finding {
+		if unseen != nil {
+			return plan.Unseen("where Open vSwitch's poll threads run", unseen)
+		}
+		return refuse(wanted.CPUs, to)
+	}
+	return claim
+}
+
+const remedy = "Put those CPUs into a pool with the role dpdk, or give the switch a pool with the role pmd, to which the agent then moves its threads."
+
+func refuse(cpus cpuset.CPUSet, to layout.Tenant) finding.Finding {
+	return code.PollThreadPinned.Error(fmt.Sprintf("CPUs %s are to go to %s, and poll threads of Open vSwitch spin there", cpus, to), remedy)
+}
+
+// Plan implements plan.Observed.
+func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
+	switch {
+	case want == nil:
+		return o.planRevert(rivals)
+	case slices.ContainsFunc(want.Pools, func(p cpupool.Pool) bool { return p.Role == cpupool.RolePMD }):
+		return o.planMask(want)
+	case !want.IsNew && len(o.part.pids) == 0 && !o.isInstalled:
+		// Without a sign of the switch, an idle round does not look for it.
+		return plan.Proposal{}
+	}
+	return plan.Proposal{Findings: o.checkOthersPools(want)}
+}
+
+// checkOthersPools refuses a poll thread's CPU for guests also where Nova has every CPU so far, and so takes none.
+func (o *Observed) checkOthersPools(want *layout.Layout) finding.List {
+	polled, _ := o.has()
+	if taken := polled.Intersection(want.CPUsOf(layout.Guests)).Difference(layout.Guests.Among(layout.Recorded(o.Applied))); !taken.IsEmpty() {
+		return finding.List{refuse(taken, layout.Guests)}
+	}
+	if shared := polled.Intersection(want.CPUsOf(layout.Pods).Union(want.CPUsOf(layout.Guests))); !shared.IsEmpty() {
+		return finding.List{code.CPUsPromisedTwice.Warning(
+			fmt.Sprintf("poll threads of Open vSwitch spin on CPUs %s, which are in the pools of pods or guests", shared), remedy)}
+	}
+	return nil
+}
+
+func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
+	pool, r := poolOf(want), o.record
+	isKept := pool.Equals(r.keptCPUs())
+	var p plan.Proposal
+	switch {
+	case pool.Intersection(o.Topology.Online).IsEmpty():
+		return only(unfit("the pool with the role pmd has no online CPU, and the switch would poll nothing", "Give that pool a CPU, or remove it."))
+	case r.Failed != nil && r.Failed.CPUs == pool.String():
+		p.Findings = finding.List{r.Failed.finding()}
+	case r.Move != nil && !r.Move.HasFailed:
+		return p
+	case o.silence != nil:
+		return only(o.unanswered(pool, o.silence))
+	case pool.Equals(o.mask()):
+		return p
+	case isKept && o.settings.Mask != "" && r.Kept.WasReplaced:
+		return only(o.contested(pool))
+	default:
+		if err := o.unheard(); err != nil {
+			return only(o.unanswered(pool, err))
+		}
+		p.Findings = o.checkMask(pool)
+		if isLost := isKept && o.settings.Mask == ""; !isLost {
+			p.Findings = append(p.Findings, o.checkCount(pool)...)
+		}
+	}
+	step := o.moveStep(ovs.FormatMask(pool), want.Record.Revision)
+	switch {
+	case !isKept:
+		step.Phase = o.phaseOf(step, want)
+		p.Steps, p.Restore = []plan.Step{step}, []plan.Step{step}
+	case !code.Stops(o.Settings.Override.Apply(p.Findings...)...):
+		step.Phase, step.Contests = plan.Repair, "Open vSwitch's pmd-cpu-mask"
+		p.Steps = []plan.Step{step}
+	}
+	return p
+}
+
+func only(f finding.Finding) plan.Proposal { return plan.Proposal{Findings: finding.List{f}} }
+
+// phaseOf moves the threads before the layout counts as applied, so that a failure gives everyone their CPUs
+// back. Only pods that lose CPUs to the switch, and get none of its own, must have let go by then.
+func (o *Observed) phaseOf(step plan.Step, want *layout.Layout) plan.Phase {
+	held, _ := o.held()
+	takesFromPods := o.Applied == nil || overlap(step.Takes, layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault))
+	if takesFromPods && !overlap(held, want.Pools.CPUs(cpupool.RoleDefault)) {
+		return plan.Grow
+	}
+	return plan.Swap
+}
+
+func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }
+
+func (o *Observed) moveStep(to, revision string) plan.Step {
+	held, _ := o.held()
+	cpus := ovs.ParseMask(to)
+	step := plan.Step{
+		ID: "switch: mask " + to, Summary: fmt.Sprintf("move Open vSwitch's poll threads to CPUs %s (pmd-cpu-mask %s), and verify", cpus, to),
+		Takes: cpus.Difference(held), Frees: o.Topology.Present.Difference(cpus),
+		Do: func(ctx context.Context) error { return o.move(ctx, to, revision) },
+	}
+	if to == "" {
+		step.Summary = "remove Open vSwitch's pmd-cpu-mask"
+	}
+	if before, after := o.threadCounts(cpus); before != after {
+		step.Restarts, step.Summary = "the switch's physical ports", step.Summary+"; this restarts its physical ports"
+	}
+	return step
+}
+
+// unanswered stops a change only if the switch has CPUs to give up.
+func (o *Observed) unanswered(pool cpuset.CPUSet, cause error) finding.Finding {
+	const remedy = "Start Open vSwitch, or look for the cause in its log. The daemon tries again."
+	held, _ := o.held()
+	if !held.IsSubsetOf(pool) {
+		return code.SwitchSilent.Error(fmt.Sprintf("waiting to move the poll threads from CPUs %s to %s: Open vSwitch does not answer: %s", held, pool, cause), remedy)
+	}
+	return code.SwitchSilent.Warning(fmt.Sprintf("the agent cannot tell whether the poll threads have CPUs %s: Open vSwitch does not answer: %s", pool, cause), remedy)
+}
+
+func (o *Observed) contested(pool cpuset.CPUSet) finding.Finding {
+	writer, setting := "something", "its setting of the mask"
+	processes, _ := o.part.findSwitch(o.Census)
+	switch {
+	case slices.ContainsFunc(processes, func(p *census.Process) bool { return strings.Contains(p.Group, "osh-openvswitch") }):
+		writer, setting = "OpenStack-Helm", "conf.ovs_dpdk.pmd_cpu_mask from the chart's values, and keep lcore_mask"
+	case o.Host.Exists("/etc/kolla/ovsdpdk-db"):
+		writer, setting = "Kolla-Ansible", "the mask from /etc/kolla/ovsdpdk-db/ovs-dpdkctl.conf"
+	case o.Host.Exists("/var/lib/edpm-config"):
+		writer, setting = "EDPM", "the role edpm_ovs_dpdk from the node's services"
+	}
+	return code.MaskContested.Warning(
+		fmt.Sprintf("%s has set pmd-cpu-mask again, to %.80q, so the agent no longer puts CPUs %s back", writer, o.settings.Mask, pool),
+		fmt.Sprintf("Remove %s. Or have it write %s. Then run apply --retry, or give the Node's %s annotation a new value.", setting, ovs.FormatMask(pool), nodeapi.RetryAnnotation))
+}
+
+// planRevert restores the earlier mask, unless someone has set another since, or it would now do harm.
+func (o *Observed) planRevert(rivals plan.Rivals) plan.Proposal {
+	kept := o.record.Kept
+	if kept == nil || o.record.Move != nil || !o.isInstalled || ovs.ParseMask(kept.Original).Equals(o.record.keptCPUs()) {
+		return plan.Proposal{}
+	}
+	earlier := ovs.ParseMask(kept.Original)
+	if err := o.unheard(); err != nil {
+		return only(code.SwitchSilent.Error(fmt.Sprintf("cannot restore pmd-cpu-mask to %q: Open vSwitch does not answer: %s", kept.Original, err), "Start Open vSwitch."))
+	}
+	if !o.mask().Equals(o.record.keptCPUs()) {
+		return plan.Proposal{}
+	}
+	harm := o.checkTenants(earlier.Difference(o.mask()), rivals)
+	if kept.Original != "" {
+		harm = append(harm, o.checkMask(earlier)...)
+	}
+	if len(harm) > 0 {
+		return only(code.MaskUnfit.Warning(fmt.Sprintf("pmd-cpu-mask stays, and does not go back to %q: %s", kept.Original, harm[0].Message), "The mask is now yours."))
+	}
+	step := o.moveStep(kept.Original, "")
+	// With the agent gone, pods can run on any CPU.
+	step.Phase, step.Takes = plan.Grow, cpuset.New()
+	return plan.Proposal{Steps: []plan.Step{step}, Findings: o.checkCount(earlier)}
+}
