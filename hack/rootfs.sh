@@ -15,7 +15,7 @@ cache=${KUBELET_CPU_AGENT_TOOLS:-$HOME/.cache/kubelet-cpu-agent}
 out=$cache/lab/$suite
 stamp=$(sha256sum <"$0")
 packages='systemd systemd-sysv dbus irqbalance kmod containerd runc iproute2 iptables procps curl jq less nano'
-packages+=' libvirt-daemon-system libvirt-clients qemu-system-x86 systemd-container'
+packages+=' libvirt-daemon-system libvirt-clients qemu-system-x86 systemd-container openvswitch-switch'
 PATH=$PATH:/usr/sbin:/sbin
 
 [ "$(cat "$out/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
@@ -62,7 +62,7 @@ rm "$root/etc/hostname"
 : >"$root/etc/resolv.conf"
 rm -f "$root/etc/apt/sources.list" "$root"/etc/systemd/system/timers.target.wants/*
 # A test starts these where it wants them.
-rm -f "$root"/etc/systemd/system/*.wants/{irqbalance,libvirt,virt}*
+rm -f "$root"/etc/systemd/system/*.wants/{irqbalance,libvirt,virt,openvswitch,ovs}*
 
 cat >"$root/sbin/lab-init" <<'INIT'
 #!/bin/sh -e

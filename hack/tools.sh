@@ -20,6 +20,7 @@ programs: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
           python3-nova-trixie (the same from Debian 13, whose Nova is 2025.1)
           openstack (its command line, with the commands for Placement)
           libvirt-session (runs a command unprivileged, with libvirt and QEMU)
+          openvswitch (runs a command with its programs, and its schema in \$OVS_SCHEMA)
           cni-PLUGIN busybox debootstrap ip mkfs.ext4 qemu-system-x86_64
           ansible-playbook prometheus-node-exporter time
 groups:   controlplane kubelets check integration lab guides bench
@@ -147,6 +148,15 @@ exec /usr/bin/python3 -m openstackclient.shell "$@"
 SCRIPT
 }
 
+unpack_openvswitch() {
+	unpack_tree openvswitch openvswitch-switch || return 1
+	wrap openvswitch <<'SCRIPT'
+export PATH=$root/usr/bin:$root/usr/sbin:$root/usr/lib/openvswitch-switch:$PATH
+export LD_LIBRARY_PATH=$root/usr/lib/$arch:$root/lib/$arch OVS_SCHEMA=$root/usr/share/openvswitch/vswitch.ovsschema
+exec "$@"
+SCRIPT
+}
+
 unpack_nova_tree() {
 	local root=$cache/debian/$1
 	unpack_tree "$1" python3-{nova,placement,libvirt,oslotest,testtools,fixtures,ddt} \
@@ -268,6 +278,8 @@ provide() {
 		unpack_newer_nova ;;
 	openstack)
 		unpack_openstack ;;
+	openvswitch)
+		unpack_openvswitch ;;
 	libvirt-session)
 		unpack_libvirt ;;
 	ansible-playbook)
@@ -301,7 +313,7 @@ expand() {
 		controlplane) echo etcd kube-apiserver kube-controller-manager kube-scheduler kubectl ;;
 		kubelets) echo kubelet-{1.25.3,1.29.4,1.30.3,1.31.4,1.32.3,1.33.4,1.34.3} ;;
 		check) expand golangci-lint ip controlplane helm3 helm4 python3-oslo.config ;;
-		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool prometheus-node-exporter python3-{oslo.config,nova,nova-trixie} libvirt-session ;;
+		integration) expand ip controlplane kubelets helm3 helm4 kustomize prometheus promtool prometheus-node-exporter python3-{oslo.config,nova,nova-trixie} libvirt-session openvswitch ;;
 		guides) echo helm4 python3-nova openstack ;;
 		bench) expand ip controlplane ansible-playbook prometheus-node-exporter time ;;
 		lab)

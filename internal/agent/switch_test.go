@@ -154,7 +154,7 @@ func TestTheSwitchFollowsItsPool(t *testing.T) {
 		stock, _ := s.agent(s.settings...).Stock(t.Context())
 		var text strings.Builder
 		report.Terminal{Out: &text}.Top(report.NewTop(stock, census.Load{}))
-		if row := "pmd 1 2 2 0 25% unknown"; !strings.Contains(strings.Join(strings.Fields(text.String()), " "), row) {
+		if row := "pmd all 2 2 0 25% unknown"; !strings.Contains(strings.Join(strings.Fields(text.String()), " "), row) {
 			t.Errorf("%q is missing from:\n%s", row, &text)
 		}
 	})

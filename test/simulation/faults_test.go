@@ -24,7 +24,8 @@ func (w *world) storm() {
 	w.sleep(10 * time.Second)
 	next := func() settings {
 		return settings{
-			forPods: pick(w, 1, 2, 3, 4), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3), fatal: w.oneIn(3), invalid: w.oneIn(10),
+			forPods: pick(w, 1, 2, 3, 4), polled: pick(w, 2, 3, 4, 5),
+			memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3), fatal: w.oneIn(3), invalid: w.oneIn(10),
 		}
 	}
 	w.edit(next())
@@ -41,6 +42,8 @@ func (w *world) storm() {
 func (w *world) misfortune() {
 	n := pick(w, w.nodes...)
 	switch roll := w.random.IntN(100); {
+	case roll < 4:
+		n.troubleSwitch()
 	case roll < 22:
 		n.addPod()
 		n.fillMemory()
@@ -84,7 +87,7 @@ func (w *world) misfortune() {
 // ambush may strike a node at one of the next steps of its turn, which chance alone would seldom hit.
 func (n *node) ambush() {
 	if w := n.world; n.strike == nil && w.oneIn(4) {
-		n.stepsLeft, n.strike = w.random.IntN(pick(w, 20, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.remediate, n.cordon, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets)
+		n.stepsLeft, n.strike = w.random.IntN(pick(w, 20, 90, 300)), pick(w, n.kill, n.kill, n.cutPower, n.remediate, n.cordon, n.cutOff, n.addPod, n.addGuest, n.addGuest, n.rewriteFile, n.silenceOpenStack, n.spoilSets, n.troubleSwitch)
 	}
 }
 
@@ -171,6 +174,9 @@ func (n *node) cutPowerFor(atLeast time.Duration) {
 	n.isUp, n.killDaemon = false, nil
 	n.podCPUs = cpuset.New()
 	n.stopNova()
+	if n.vswitch != nil {
+		n.vswitch.Stop()
+	}
 	n.Memory.CutPower(func() bool { return w.oneIn(2) })
 	n.systemd.PowerCycle()
 	n.bootDevices()
@@ -234,7 +240,11 @@ func (w *world) resume() {
 }
 
 // heal ends the faults that last.
-func (n *node) heal() { n.cutOffUntil = time.Time{} }
+func (n *node) heal() {
+	if n.cutOffUntil = (time.Time{}); n.vswitch != nil {
+		n.vswitch.Deaf = cpuset.New()
+	}
+}
 
 // attend does what a node's findings ask of an operator.
 func (n *node) attend() {

@@ -2,12 +2,10 @@ package simulation
 
 import (
 	"fmt"
-	"strings"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
-	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/outcome"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
@@ -31,7 +29,7 @@ type fenceSide struct {
 
 // installCgroups gives them to a few nodes only, since each costs time at every step.
 func (n *node) installCgroups() {
-	if n.usesDefaults || n.world.hasTrait("cgroups", 5) {
+	if n.usesDefaults || n.vswitch != nil || n.world.hasTrait("cgroups", 5) {
 		n.cgroups, n.promised = n.systemd.UseCgroups(span(0, cpus-1), n.world.oneIn(2)), map[config.Fence]bool{}
 		n.bootDevices()
 	}
@@ -52,7 +50,8 @@ func (n *node) fencesFor(s settings) config.Fences {
 	if n.cgroups == nil {
 		return nil
 	}
-	if n.usesDefaults {
+	// Under reserve: strict, pods can make way for the switch only by their fence.
+	if n.usesDefaults || n.vswitch != nil && s.fences == 0 {
 		return config.Fences{config.FencePods}
 	}
 	return config.AllFences()[:s.fences]
@@ -111,8 +110,7 @@ func (n *node) checkFences() {
 	if len(n.promised) == 0 || n.compute == nil || !n.isUp {
 		return
 	}
-	offered, running := n.compute.Offered(), n.compute.Running
-	forGuests := layout.CPUs(strings.Join([]string{offered.Dedicated, offered.Shared, running.Dedicated, running.Shared}, ",")).Union(n.guestCPUs())
+	forGuests := n.novasCPUs()
 	for _, fence := range config.AllFences() {
 		if both := n.reach(fence).Intersection(forGuests); n.promised[fence] && !both.IsEmpty() {
 			n.world.fail(n.name, fmt.Sprintf("CPUs %s are Nova's, and inside the %s fence", both, fence))

@@ -65,6 +65,9 @@ func TestTheSimulationFindsFaults(t *testing.T) {
 		"pods get memory that Nova still holds": {[]replacement{
 			{"part/nova/holds.go", "ram.Anywhere(o.heldMemory())", "ram.Anywhere(0)"},
 		}, "of memory are promised twice"},
+		"the switch takes a CPU that others still have": {[]replacement{
+			{"part/vswitch/plan.go", "Takes: cpus.Difference(held), ", "Takes: cpus.Intersection(held), "},
+		}, "the poll thread spins"},
 		"a node that falls short is Applied": {[]replacement{
 			{"outcome/status.go", "case fallsShort:\n\t\tstatus = shortfall", "case fallsShort && false:\n\t\tstatus = shortfall"},
 		}, "it is Applied, and"},

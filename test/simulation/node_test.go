@@ -57,6 +57,7 @@ type node struct {
 	workload
 	poolsSide
 	novaSide
+	switchSide
 	fenceSide
 	memorySide
 	defaultsSide
@@ -86,6 +87,7 @@ func newNode(w *world, index int, first settings) *node {
 	n.Write(fakenode.KubeletConfig, kubeletConfig)
 
 	n.systemd = fakenode.NewSystemd(n.Host, "kubelet.service", pick(w, "--v=1", "--config-dir=/etc/kubelet.d"))
+	n.installSwitch(first)
 	n.installCgroups()
 	n.installMemory()
 	n.findNova(first)
@@ -151,6 +153,7 @@ func (n *node) boot() {
 	n.thisBoot, n.halt = context.WithCancel(w.ctx)
 	n.isUp, n.bootedAt = true, time.Now()
 	n.register()
+	n.bootSwitch()
 	n.systemd.DiesOf = func(c *kubeletcfg.Config) bool { return c.Get("tlsCertFile").Value != "" }
 	if boot := n.thisBoot; n.Attach(nil).IsLink(bootUnitLink) {
 		n.guards++
@@ -198,6 +201,9 @@ func (n *node) newAgent(ctx context.Context, isDaemon bool) *agent.Agent {
 	a.Program, a.Parser = "/program", &n.world.parser
 	a.Systemd = fakenode.SystemdWithCompute{Systemd: n.systemd, RestartCompute: n.restartUnit}
 	a.Libvirt = nova.Libvirt{Ping: n.libvirt.Ping, Move: n.libvirt.Move, Redefine: n.moveGuest}
+	if n.vswitch != nil {
+		a.Switch = n.vswitch
+	}
 	a.Connect = func(kube.Credentials) (kube.API, string, error) { return api, n.name, nil }
 	a.Healthy = func(context.Context, string) error { return nil }
 	return a

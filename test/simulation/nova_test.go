@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/utils/cpuset"
@@ -173,6 +174,12 @@ func (n *node) addGuest() {
 func (n *node) moveGuest(ctx context.Context, socket, uuid string, to func(cpuset.CPUSet) cpuset.CPUSet) error {
 	n.world.tell(n.name, "guest moved", "")
 	return n.libvirt.Redefine(ctx, socket, uuid, to)
+}
+
+// novasCPUs returns all that Nova is offered, runs with, or has guests on.
+func (n *node) novasCPUs() cpuset.CPUSet {
+	offered, running := n.compute.Offered(), n.compute.Running
+	return layout.CPUs(strings.Join([]string{offered.Dedicated, offered.Shared, running.Dedicated, running.Shared}, ",")).Union(n.guestCPUs())
 }
 
 // guestCPUs returns where guests run, and where pinned ones would.

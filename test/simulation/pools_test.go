@@ -40,12 +40,12 @@ func (n *node) podsFor(s settings) cpuset.CPUSet {
 	if n.counts && n.chosen.Size() == s.forPods {
 		return n.chosen
 	}
-	return span(1, s.forPods)
+	return cpuset.New(span(1, cpus-2).Difference(n.polledFor(s)).List()[:s.forPods]...)
 }
 
 // setsFor returns Nova's sets under some settings. The last CPU is always in the set that does not move.
 func (n *node) setsFor(s settings) nodeapi.NovaCPUs {
-	moving, fixed := span(1, cpus-2).Difference(n.podsFor(s)).String(), fmt.Sprint(cpus-1)
+	moving, fixed := span(1, cpus-2).Difference(n.podsFor(s).Union(n.polledFor(s))).String(), fmt.Sprint(cpus-1)
 	if n.sharedMoves {
 		return nodeapi.NovaCPUs{Dedicated: fixed, Shared: moving}
 	}
@@ -57,5 +57,9 @@ func (n *node) poolsText(s settings) string {
 	if n.counts {
 		return fmt.Sprintf("platform: 0, default: rest, vm: {cores: %d, per: machine}, vm-shared: %s", cpus-2-s.forPods, sets.Shared)
 	}
-	return fmt.Sprintf("platform: 0, default: '%s', vm: '%s', vm-shared: '%s'", n.podsFor(s), sets.Dedicated, sets.Shared)
+	text := fmt.Sprintf("platform: 0, default: '%s', vm: '%s', vm-shared: '%s'", n.podsFor(s), sets.Dedicated, sets.Shared)
+	if n.vswitch != nil {
+		text += fmt.Sprint(", pmd: ", s.polled)
+	}
+	return text
 }

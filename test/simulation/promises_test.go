@@ -8,6 +8,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/config"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/kubelet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/part/nova"
@@ -88,6 +89,7 @@ func (n *node) check() {
 	n.checkCPUs()
 	n.checkMemory()
 	n.checkFences()
+	n.checkSwitch()
 	n.followDropIn()
 	n.checkClosure()
 }
@@ -101,6 +103,7 @@ func (n *node) followJournal() {
 			n.followRevision(s.Applied.Revision)
 		}
 		n.followFence("records", s.Parts.PodsFence.CPUs)
+		n.followSwitch(s.Parts.Switch)
 		n.followKubelet(s.Parts.Kubelet)
 		n.followHandover(s.Parts.Nova.Handover)
 	}
@@ -138,7 +141,8 @@ func (n *node) followHandover(h *nova.Handover) {
 
 // runsWith reports whether kubelet has what the settings ask for, or may have what those before an invalid one did.
 func (n *node) runsWith(s settings) bool {
-	return s.invalid || n.systemd.Config != nil && !s.fatal && n.podCPUs.Equals(n.podsFor(s))
+	hasPool := n.podCPUs.Equals(n.podsFor(s)) || n.world.reserve == config.ReserveCount && n.podCPUs.Size() == s.forPods
+	return s.invalid || n.systemd.Config != nil && !s.fatal && hasPool
 }
 
 // checkCPUs is the promise that no CPU is both the pods' and Nova's.
@@ -224,5 +228,5 @@ func (n *node) lacks(s settings) string {
 	case n.guards > 0 || n.Attach(nil).Exists(state.GuardProgram):
 		return "its guard is left"
 	}
-	return cmp.Or(n.lacksMemory(s), n.lacksFences(s))
+	return cmp.Or(n.lacksMemory(s), n.lacksFences(s), n.lacksMask(s))
 }

@@ -58,7 +58,7 @@ func TestFleet(t *testing.T) {
 	t.Logf("in all: %v", totals)
 	// A simulation in which nothing happens would pass too.
 	for _, kind := range []string{"restart", "rollback", "kill", "power cut", "outage", "guest", "pod", "rewrite", "guard acts", "slot taken over",
-		"handover", "handover undone", "guest moved", "OpenStack away", "fence", "drift", "memory filled", "found", "canary holds", "cordon", "Node deleted", "change", "own choice"} {
+		"handover", "handover undone", "guest moved", "OpenStack away", "fence", "drift", "memory filled", "found", "canary holds", "cordon", "Node deleted", "change", "own choice", "mask", "mask undone", "switch hangs"} {
 		if *seeds >= 100 && !t.Failed() && totals[kind] == 0 {
 			t.Errorf("there was no %s", kind)
 		}

@@ -100,13 +100,17 @@ func (n *node) followFence(does, cpus string) {
 		return
 	}
 	n.layouts[does+cpus] = true
-	isWanted := n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal &&
-		cpus == n.podsFor(n.settings).String()
-	// A look that began before kubelet's start needs no turn, and its two calls to the API server can time out.
-	const firstLook = time.Second + 2*callTimeout
-	if isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > firstLook {
+	if n.needsTurn(cpus == n.podsFor(n.settings).String()) {
 		n.checkTurn(does + " a new fence")
 	}
+}
+
+// needsTurn reports whether a change is one for the config, on a node that is in use.
+func (n *node) needsTurn(isInSettings bool) bool {
+	isWanted := isInSettings && n.Read(config.DefaultPath) == n.configText && !n.settings.invalid && !n.settings.fatal
+	// A look that began before kubelet's start needs no turn, and its two calls to the API server can time out.
+	const firstLook = time.Second + 2*callTimeout
+	return isWanted && n.systemd.Config != nil && time.Since(n.bootedAt) > firstLook
 }
 
 // checkTurn is the promise that no more nodes change at once than there are slots, and none during a halt.

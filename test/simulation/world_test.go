@@ -18,8 +18,8 @@ import (
 
 const (
 	fleetSize = 20
-	// Each node has CPU 0 for itself, then the default pool, and the rest for guests.
-	cpus      = 7
+	// Each node has CPU 0 for itself, then the default pool, and the rest for guests. A switch has one in their midst.
+	cpus      = 8
 	stormTime = 6 * time.Minute
 	// One in so many seeds has a canary.
 	canaryEvery = 10
@@ -61,6 +61,8 @@ type world struct {
 type settings struct {
 	// forPods is the size of the default pool.
 	forPods int
+	// polled is the CPU of the switch, where a node has one. Pods and Nova each have one that it never takes.
+	polled int
 	// memory is the pods' share, where a node splits it.
 	memory ram.Bytes
 	// fences is how many of the three are on, where a node has cgroups.
@@ -77,7 +79,7 @@ func newWorld(t *testing.T, seed int) *world {
 	}
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.budget, w.reserve = pick(w, 1, 1, 2, 5), pick(w, config.ReserveCount, config.ReserveCPUSet, config.ReserveStrict)
-	first := settings{forPods: pick(w, 1, 2, 3, 4), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3)}
+	first := settings{forPods: pick(w, 1, 2, 3, 4), polled: pick(w, 2, 3, 4, 5), memory: pick(w, 8*ram.GiB, 16*ram.GiB, 32*ram.GiB), fences: pick(w, 0, 1, 3, 3)}
 	for i := range fleetSize {
 		w.nodes = append(w.nodes, newNode(w, i, first))
 	}

@@ -103,7 +103,9 @@ func readOtherConfig(ctx context.Context, dir string) (column, error) {
 // Settings reads them from the database.
 func (Client) Settings(ctx context.Context, dir string) (Settings, error) {
 	c, err := readOtherConfig(ctx, dir)
-	return Settings{Mask: c.get(maskKey), Isolates: !strings.EqualFold(c.get("pmd-rxq-isolate"), "false")}, err
+	// The switch ignores the first of these without the second.
+	shares := strings.EqualFold(c.get("pmd-rxq-isolate"), "false") && c.get("pmd-rxq-assign") == "group"
+	return Settings{Mask: c.get(maskKey), Isolates: !shares}, err
 }
 
 // SwapMask replaces one mask by another in one write, or returns ErrChanged. Either may be "", for none.

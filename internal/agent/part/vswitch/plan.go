@@ -79,6 +79,8 @@ func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
 		p.Findings = finding.List{r.Failed.finding()}
 	case r.Move != nil && !r.Move.HasFailed:
 		return p
+	case o.Booting && isKept:
+		return p
 	case o.silence != nil:
 		return only(o.unanswered(pool, o.silence))
 	case pool.Equals(o.mask()):
@@ -149,19 +151,19 @@ func (o *Observed) unanswered(pool cpuset.CPUSet, cause error) finding.Finding {
 }
 
 func (o *Observed) contested(pool cpuset.CPUSet) finding.Finding {
-	writer, setting := "something", "its setting of the mask"
+	writer, remedy := "something", "Find that program, and have it leave the mask alone or write %s."
 	processes, _ := o.part.findSwitch(o.Census)
 	switch {
 	case slices.ContainsFunc(processes, func(p *census.Process) bool { return strings.Contains(p.Group, "osh-openvswitch") }):
-		writer, setting = "OpenStack-Helm", "conf.ovs_dpdk.pmd_cpu_mask from the chart's values, and keep lcore_mask"
+		writer, remedy = "OpenStack-Helm", "Remove conf.ovs_dpdk.pmd_cpu_mask from the chart's values, or set it to %s. Keep lcore_mask."
 	case o.Host.Exists("/etc/kolla/ovsdpdk-db"):
-		writer, setting = "Kolla-Ansible", "the mask from /etc/kolla/ovsdpdk-db/ovs-dpdkctl.conf"
+		writer, remedy = "Kolla-Ansible", "Have it put the mask %s into /etc/kolla/ovsdpdk-db/ovs-dpdkctl.conf."
 	case o.Host.Exists("/var/lib/edpm-config"):
-		writer, setting = "EDPM", "the role edpm_ovs_dpdk from the node's services"
+		writer, remedy = "EDPM", "Give edpm_ovs_dpdk_pmd_core_list those CPUs, whose mask is %s."
 	}
 	return code.MaskContested.Warning(
 		fmt.Sprintf("%s has set pmd-cpu-mask again, to %.80q, so the agent no longer puts CPUs %s back", writer, o.settings.Mask, pool),
-		fmt.Sprintf("Remove %s. Or have it write %s. Then run apply --retry, or give the Node's %s annotation a new value.", setting, ovs.FormatMask(pool), nodeapi.RetryAnnotation))
+		fmt.Sprintf(remedy, ovs.FormatMask(pool))+" Then run apply --retry, or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
 }
 
 // planRevert restores the earlier mask, unless someone has set another since, or it would now do harm.

@@ -36,7 +36,7 @@ func TestPlan(t *testing.T) {
 	})
 }
 
-// TestPlanForAPool has Node R, whose NUMA nodes have CPUs 0-3,8-11 and 4-7,12-15. The switch polls on 3 and 7.
+// TestPlanForAPool has a switch that polls on CPUs 3 and 7, which are on different NUMA nodes.
 func TestPlanForAPool(t *testing.T) {
 	var s *fakenode.Switch
 	pool := func(cpus string) func(*partrig.Node) {
@@ -54,6 +54,7 @@ func TestPlanForAPool(t *testing.T) {
 	silent := func(*partrig.Node) { s.Before = func(string) error { return syscall.ECONNREFUSED } }
 	const toSix, back = "swap +6 -0-2,4-5,7-15", "repair -0-2,4-6,8-15"
 	partrig.Table(t, func(n *partrig.Node) plan.Part[vswitch.Record] {
+		n.AddNUMANode()
 		s = n.StartSwitch("88")
 		pool("3,7")(n)
 		return &vswitch.Part{Switch: s}

@@ -1,5 +1,5 @@
 // Sampler runs inside the lab's node. While a marker file exists, it compares the CPUs of every
-// thread with those that Nova is offered, and prints what it finds. It shares no code with the agent.
+// thread with those that Nova is offered and those that the switch polls on, and prints what it finds. It shares no code with the agent.
 package main
 
 import (
@@ -34,16 +34,47 @@ func main() {
 		if !exists(marker) {
 			continue
 		}
-		before := list(novaFile, dedicated)
+		before, polledBefore := list(novaFile, dedicated), pollThreads()
 		threads := foreignThreads()
 		// A CPU that changes sides during the sample proves nothing.
 		forGuests := before.Intersection(list(novaFile, dedicated))
 		if len(threads) > 0 && !forGuests.IsEmpty() {
 			fmt.Println("sample")
 		}
+		checkPollThreads(polledBefore, threads)
 		for name, cpus := range threads {
 			if both := cpus.Intersection(forGuests); !both.IsEmpty() {
 				fmt.Println("breach:", time.Now().Format(time.TimeOnly), name, "can run on", both)
+			}
+		}
+	}
+}
+
+// pollThreads returns the CPUs of each, by its ID.
+func pollThreads() map[string]cpuset.CPUSet {
+	threads := map[string]cpuset.CPUSet{}
+	pid, _ := os.ReadFile("/run/openvswitch/ovs-vswitchd.pid")
+	tasks, _ := filepath.Glob("/proc/" + strings.TrimSpace(string(pid)) + "/task/*")
+	for _, task := range tasks {
+		// A new thread has the CPUs of its parent until it has pinned itself.
+		name, _ := os.ReadFile(task + "/comm")
+		if cpus := list(task+"/status", allowed); strings.HasPrefix(string(name), "pmd") && cpus.Size() == 1 {
+			threads[filepath.Base(task)] = cpus
+		}
+	}
+	return threads
+}
+
+// checkPollThreads goes by those that have lived through the whole sample.
+func checkPollThreads(before, others map[string]cpuset.CPUSet) {
+	for id, polled := range pollThreads() {
+		if !before[id].Equals(polled) {
+			continue
+		}
+		fmt.Println("sample of a poll thread")
+		for name, cpus := range others {
+			if polled.IsSubsetOf(cpus) && !strings.HasPrefix(name, id+" ") {
+				fmt.Println("breach:", time.Now().Format(time.TimeOnly), name, "can run beside the poll thread on", polled)
 			}
 		}
 	}
