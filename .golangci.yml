@@ -60,7 +60,7 @@ linters:
           deny:
             - pkg: github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller
               desc: the agent shares only internal/nodeapi and pkg/ with the controller
-        # Imports point down the list in docs/architecture.md. These rules guard its three seams.
+        # Imports point down the list in CONTRIBUTING.md. These rules guard its three seams.
         parts:
           list-mode: lax
           files: ["${config-path}/internal/agent/part/**", "!$test"]

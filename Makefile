@@ -40,7 +40,8 @@ build: ## Build static binaries into bin/
 	$(BUILD) -o bin/ ./cmd/...
 
 dist: build ## Build archives, deb and rpm packages and OCI images into dist/; needs only Go
-	mkdir -p '$(OUT)/completions'
+	mkdir -p '$(OUT)/completions' '$(OUT)/man'
+	SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) go run ./hack/man '$(OUT)/man'
 	cd '$(OUT)' && rm -f kubelet-cpu-agent[-_]* nova-workload-controller_*
 	set -e; for shell in bash fish zsh; do \
 		bin/kubelet-cpu-agent completion $$shell >'$(OUT)'/completions/kubelet-cpu-agent.$$shell; \

@@ -6,7 +6,7 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: Kubelet on {{ $labels.node }} is not healthy, even after a rollback.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollbackfailed
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrollbackfailed
 
   # A restart by someone else takes less time than that.
   - alert: KubeletCPUAgentKubeletDown
@@ -15,7 +15,7 @@ groups:
     labels: {severity: critical, code: kubelet-down}
     annotations:
       summary: Kubelet on {{ $labels.node }} does not run, or keeps crashing.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentkubeletdown
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentkubeletdown
 
   # With the default verifyTimeout, a change and its rollback are over in 10 minutes.
   - alert: KubeletCPUAgentApplyingStuck
@@ -26,7 +26,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The agent on {{ $labels.node }} has been in the middle of a change for 20 minutes.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentapplyingstuck
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentapplyingstuck
 
   - alert: KubeletCPUAgentRolledBack
     expr: |
@@ -35,7 +35,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A change of the pools failed on {{ $labels.node }}, and was rolled back.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrolledback
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrolledback
 
   # One alert for the fleet, and not one for each node that waits.
   - alert: KubeletCPUAgentRolloutHalted
@@ -44,7 +44,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "The rollout has halted. Nodes that wait: {{ $value }}."
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollouthalted
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrollouthalted
 
   - alert: KubeletCPUAgentCanaryFailed
     expr: count by (code) (kubelet_cpu_agent_findings{code="canary-failed"}) > 0
@@ -52,7 +52,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "A new config has stopped at its canary. Nodes that wait: {{ $value }}."
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentcanaryfailed
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentcanaryfailed
 
   - alert: KubeletCPUAgentBlocked
     expr: |
@@ -62,7 +62,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The agent on {{ $labels.node }} refuses its plan, for {{ $labels.code }}.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentblocked
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentblocked
 
   # A restart of nova-compute that is due has the alert NovaCPUSetsNotInEffect.
   - alert: KubeletCPUAgentUnprotected
@@ -75,7 +75,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Pods and guests on {{ $labels.node }} are not kept apart, for {{ $labels.code }}.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentunprotected
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentunprotected
 
   # The wait spans two audits. Without their fence, pods are expected on every CPU:
   # either the site has chosen that, or KubeletCPUAgentUnprotected fires.
@@ -90,7 +90,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.node }} is Applied, and its audit finds a breach: {{ $labels.kind }}."
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentisolationbreached
 
   # A large fleet takes hours, so waiting for a slot is fine while others get theirs.
   # A soak may take a day. A longer wait suggests that the canary has another config.
@@ -111,7 +111,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Kubelet on {{ $labels.node }} has needed a restart for an hour.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrestartpending
 
   - alert: KubeletCPUAgentAllocatableDiffers
     expr: |
@@ -123,7 +123,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Allocatable CPU on {{ $labels.node }} differs from the default pool by {{ printf "%+.4g" $value }}.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentallocatablediffers
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentallocatablediffers
 
   # The state stays Applied, so nothing else shows that an edit had no effect.
   - alert: KubeletCPUAgentSettingsInvalid
@@ -132,7 +132,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "The agent's config cannot be read. Nodes that have it: {{ $value }}."
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentsettingsinvalid
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentsettingsinvalid
 
   # A PodMonitor has no target where there is no pod. The second term finds such
   # a Node if kube-state-metrics runs, and the third a job without any target.
@@ -149,7 +149,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: No agent answers on {{ or $labels.node "any node" }}.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentabsent
 
   # Silent in a cluster that has had no controller for a day.
   - alert: NovaWorkloadControllerAbsent
@@ -160,7 +160,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: No replica of the Nova workload controller answers.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaworkloadcontrollerabsent
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaworkloadcontrollerabsent
 
   # The next three look back 5 minutes, so that a change of leader does not restart their wait.
   # The agent's series cover a nova-compute on the host, of which the controller knows nothing.
@@ -177,7 +177,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "nova-compute on {{ $labels.compute_node }} lacks its Node's CPU sets or memory settings: {{ $labels.state }}."
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novacpusetsnotineffect
 
   # Outside its turn a node waits for a person, and its compute service is enabled.
   - alert: NovaHandoverStuck
@@ -193,7 +193,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The handover of Nova's CPUs on {{ $labels.compute_node }} has not ended in half an hour.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novahandoverstuck
 
   - alert: NovaServiceLeftDisabled
     expr: max by (policy_namespace) (max_over_time(kubelet_cpu_agent_controller_service_left_disabled[5m])) == 1
@@ -201,7 +201,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The controller cannot enable a compute service that it disabled for the namespace {{ $labels.policy_namespace }}.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaserviceleftdisabled
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaserviceleftdisabled
 
   # Only a bound guest is at risk: everything else takes memory from another node.
   - alert: NovaNUMAHeadroomLow
@@ -212,14 +212,14 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: NUMA node {{ $labels.numa_node }} of {{ $labels.node }} is running out of the memory that its guests were promised.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novanumaheadroomlow
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novanumaheadroomlow
 
   - alert: NovaGuestKilled
     expr: max by (node) (increase(kubelet_cpu_agent_guest_oom_kills_total[1h])) > 0
     labels: {severity: critical}
     annotations:
       summary: The kernel has killed a guest on {{ $labels.node }} for lack of memory.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaguestkilled
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaguestkilled
 
   - alert: KubeletCPUAgentHostOutgrowsShare
     expr: |
@@ -229,4 +229,4 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The host's own processes on {{ $labels.node }} use their whole share of memory.
-      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagenthostoutgrowsshare
+      runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagenthostoutgrowsshare

@@ -18,7 +18,7 @@ tests:
     - exp_labels: {node: a, severity: warning, code: rolled-back}
       exp_annotations:
         summary: "A change of the pools failed on a, and was rolled back."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrolledback
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrolledback
   - alertname: KubeletCPUAgentRollbackFailed
     eval_time: 1m
     exp_alerts: []
@@ -28,7 +28,7 @@ tests:
     - exp_labels: {node: b, severity: critical, code: rollback-failed}
       exp_annotations:
         summary: "Kubelet on b is not healthy, even after a rollback."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollbackfailed
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrollbackfailed
 
 - name: a kubelet that stays down pages, and one that someone restarts does not
   interval: 1m
@@ -42,7 +42,7 @@ tests:
     - exp_labels: {node: a, severity: critical, code: kubelet-down}
       exp_annotations:
         summary: "Kubelet on a does not run, or keeps crashing."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentkubeletdown
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentkubeletdown
   - alertname: KubeletCPUAgentKubeletDown
     eval_time: 7m
     exp_alerts: []
@@ -65,7 +65,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "The agent on a has been in the middle of a change for 20 minutes."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentapplyingstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentapplyingstuck
 
 - name: a long soak is silent, and a canary that fails is one alert
   interval: 1m
@@ -89,7 +89,7 @@ tests:
     - exp_labels: {severity: warning, code: canary-failed}
       exp_annotations:
         summary: "A new config has stopped at its canary. Nodes that wait: 2."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentcanaryfailed
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentcanaryfailed
 
 - name: a wait for a canary that outlasts a day
   interval: 1m
@@ -105,7 +105,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrestartpending
 
 - name: only a block that lasts
   interval: 1m
@@ -125,7 +125,7 @@ tests:
     - exp_labels: {node: a, severity: warning, code: pods-do-not-fit}
       exp_annotations:
         summary: "The agent on a refuses its plan, for pods-do-not-fit."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentblocked
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentblocked
 
 - name: a node without its fence, beside one that only observes
   interval: 1m
@@ -142,7 +142,7 @@ tests:
     - exp_labels: {node: a, severity: warning, code: fence-missing}
       exp_annotations:
         summary: "Pods and guests on a are not kept apart, for fence-missing."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentunprotected
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentunprotected
 
 - name: a breach that two audits find, but not a brief one, an observer's, or pods that the site has left unfenced
   interval: 1m
@@ -165,11 +165,11 @@ tests:
     - exp_labels: {node: a, severity: warning, kind: pod-reaches-pool}
       exp_annotations:
         summary: "a is Applied, and its audit finds a breach: pod-reaches-pool."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentisolationbreached
     - exp_labels: {node: unfenced, severity: warning, kind: guest-outside-pool}
       exp_annotations:
         summary: "unfenced is Applied, and its audit finds a breach: guest-outside-pool."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentisolationbreached
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentisolationbreached
 
 - name: a restart that nobody makes, beside a node that observes and one that is done
   interval: 1m
@@ -197,7 +197,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrestartpending
   - alertname: KubeletCPUAgentAllocatableDiffers
     eval_time: 29m
     exp_alerts: []
@@ -207,7 +207,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Allocatable CPU on a differs from the default pool by +10."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentallocatablediffers
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentallocatablediffers
 
 - name: a long rollout is silent until it stops moving
   interval: 1m
@@ -231,7 +231,7 @@ tests:
     - exp_labels: {node: a, severity: warning}
       exp_annotations:
         summary: "Kubelet on a has needed a restart for an hour."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrestartpending
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrestartpending
 
 - name: a halt is one alert
   interval: 1m
@@ -252,7 +252,7 @@ tests:
     - exp_labels: {severity: warning, code: rollout-halted}
       exp_annotations:
         summary: "The rollout has halted. Nodes that wait: 2."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentrollouthalted
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentrollouthalted
   - alertname: KubeletCPUAgentRestartPending
     eval_time: 2h
     exp_alerts: []
@@ -275,7 +275,7 @@ tests:
     - exp_labels: {severity: warning, code: settings-invalid}
       exp_annotations:
         summary: "The agent's config cannot be read. Nodes that have it: 2."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentsettingsinvalid
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentsettingsinvalid
 
 - name: an agent that is down or gone, but not one whose Node is gone or never had one
   interval: 1m
@@ -298,11 +298,11 @@ tests:
     - exp_labels: {node: down, severity: warning}
       exp_annotations:
         summary: "No agent answers on down."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentabsent
     - exp_labels: {node: gone, severity: warning}
       exp_annotations:
         summary: "No agent answers on gone."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentabsent
 
 - name: nothing is scraped
   interval: 1m
@@ -315,7 +315,7 @@ tests:
     - exp_labels: {job: kubelet-cpu-agent, severity: warning}
       exp_annotations:
         summary: "No agent answers on any node."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagentabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentabsent
   - alertname: NovaWorkloadControllerAbsent
     eval_time: 16m
     exp_alerts: []
@@ -335,7 +335,7 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: "No replica of the Nova workload controller answers."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaworkloadcontrollerabsent
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaworkloadcontrollerabsent
 
 - name: sets that stay out of effect across a change of leader, beside a restart that was made
   interval: 1m
@@ -353,7 +353,7 @@ tests:
     - exp_labels: {policy_namespace: os, compute_node: a, state: NotWired, severity: warning}
       exp_annotations:
         summary: "nova-compute on a lacks its Node's CPU sets or memory settings: NotWired."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novacpusetsnotineffect
 
 - name: a handover that is stuck over two steps, beside one that ends and one that waits for a person
   interval: 1m
@@ -372,7 +372,7 @@ tests:
     - exp_labels: {compute_node: a, severity: warning}
       exp_annotations:
         summary: "The handover of Nova's CPUs on a has not ended in half an hour."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novahandoverstuck
 
 - name: a disable that cannot be lifted, beside a short outage
   interval: 1m
@@ -389,7 +389,7 @@ tests:
     - exp_labels: {policy_namespace: os, severity: warning}
       exp_annotations:
         summary: "The controller cannot enable a compute service that it disabled for the namespace os."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaserviceleftdisabled
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaserviceleftdisabled
 
 - name: a unit that nobody restarts, a unit whose handover is stuck, and a pod that both programs report
   interval: 1m
@@ -407,18 +407,18 @@ tests:
     - exp_labels: {compute_node: waits, state: NeedsRestart, severity: warning}
       exp_annotations:
         summary: "nova-compute on waits lacks its Node's CPU sets or memory settings: NeedsRestart."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novacpusetsnotineffect
     - exp_labels: {policy_namespace: os, compute_node: pod, state: NeedsRestart, severity: warning}
       exp_annotations:
         summary: "nova-compute on pod lacks its Node's CPU sets or memory settings: NeedsRestart."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novacpusetsnotineffect
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novacpusetsnotineffect
   - alertname: NovaHandoverStuck
     eval_time: 36m
     exp_alerts:
     - exp_labels: {compute_node: stuck, severity: warning}
       exp_annotations:
         summary: "The handover of Nova's CPUs on stuck has not ended in half an hour."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novahandoverstuck
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novahandoverstuck
 
 - name: a NUMA node that fills under a bound guest, and one that fills without any
   interval: 1m
@@ -439,7 +439,7 @@ tests:
     - exp_labels: {node: a, numa_node: "1", severity: warning}
       exp_annotations:
         summary: "NUMA node 1 of a is running out of the memory that its guests were promised."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novanumaheadroomlow
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novanumaheadroomlow
 
 - name: a guest that is killed, and one that was before the agent came
   interval: 1m
@@ -453,7 +453,7 @@ tests:
     - exp_labels: {node: now, severity: critical}
       exp_annotations:
         summary: "The kernel has killed a guest on now for lack of memory."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#novaguestkilled
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#novaguestkilled
   - alertname: NovaGuestKilled
     eval_time: 70m
     exp_alerts: []
@@ -477,4 +477,4 @@ tests:
     - exp_labels: {node: large, severity: warning}
       exp_annotations:
         summary: "The host's own processes on large use their whole share of memory."
-        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#kubeletcpuagenthostoutgrowsshare
+        runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagenthostoutgrowsshare

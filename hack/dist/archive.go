@@ -16,9 +16,10 @@ func (r release) archive(arch string) artifact {
 		{path.Join(top, "bin", agent), r.binary(arch, agent)},
 		{path.Join(top, "bin", controller), r.binary(arch, controller)},
 		{path.Join(top, "completions"), filepath.Join(r.out, "completions")},
+		{path.Join(top, "man"), filepath.Join(r.out, "man")},
 	}
 	// The pattern is constant, so it cannot be malformed.
-	pages, _ := filepath.Glob(filepath.Join(r.repo, "README*"))
+	pages, _ := filepath.Glob(filepath.Join(r.repo, "*.md"))
 	for _, name := range append(pages, "LICENSE", "deploy", "docs", "examples", "systemd") {
 		name = filepath.Base(name)
 		entries = append(entries, entry{path.Join(top, name), filepath.Join(r.repo, name)})

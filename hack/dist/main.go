@@ -37,7 +37,7 @@ type artifact struct {
 func main() {
 	var r release
 	flag.StringVar(&r.repo, "repo", "../..", "the repository")
-	flag.StringVar(&r.out, "out", "../../dist", "directory that has linux_ARCH/ and completions/, and gets the results")
+	flag.StringVar(&r.out, "out", "../../dist", "directory that has linux_ARCH/, completions/ and man/, and gets the results")
 	flag.StringVar(&r.version, "version", "unknown", "output of git describe")
 	epoch := flag.Int64("date", 0, "time of the commit, in Unix seconds")
 	flag.Parse()

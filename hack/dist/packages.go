@@ -61,6 +61,7 @@ func (r release) describe(arch, zshDir string) *nfpm.Info {
 				file(completion("bash"), "/usr/share/bash-completion/completions/"+agent, 0o644),
 				file(completion("fish"), "/usr/share/fish/vendor_completions.d/"+agent+".fish", 0o644),
 				file(completion("zsh"), zshDir+"/_"+agent, 0o644),
+				file(filepath.Join(r.out, "man", "*.8.gz"), "/usr/share/man/man8/", 0o644),
 				file(repo("LICENSE"), "/usr/share/doc/"+agent+"/copyright", 0o644),
 			},
 			Scripts: nfpm.Scripts{

@@ -189,7 +189,7 @@ func TestFences(t *testing.T) {
 func TestAFenceHarmsNothing(t *testing.T) {
 	runFence(t, "a pod that is pinned outside", func(_ *testing.T, f *fenceRig) {
 		pid := f.runPod("ovs", "7")
-		f.refuse("fence-moves-task", []string{`ns/ovs (thread "ovs" on CPUs 7)`, "docs/fences.md"}, "fence=pods")
+		f.refuse("fence-moves-task", []string{`ns/ovs (thread "ovs" on CPUs 7)`, "docs/pools.md"}, "fence=pods")
 		f.mustApply("fence=host")
 		f.wantCPUs(pid, "7")
 	})

@@ -78,7 +78,7 @@ func wantSameNames(t *testing.T, code []string, documented map[string]string) {
 }
 
 func TestSettings(t *testing.T) {
-	rows, keys := table(t, "docs/configuration.md", "Settings"), []string{"canary", "hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
+	rows, keys := table(t, "docs/reference.md", "Settings"), []string{"canary", "hugePages", "kubelet", "memory", "pools", "profiles", "roles"}
 	new(config.Config).Flags().VisitAll(func(f *pflag.Flag) {
 		key := config.Key(f.Name)
 		if key == "override" {
@@ -158,7 +158,7 @@ func TestMetrics(t *testing.T) {
 	m.Reconciled(r, 0)
 	m.Audited(&audit.Report{})
 	m.Handler(nil).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	wantSameNames(t, matches(`# TYPE kubelet_cpu_agent_(\w+)`, scrape.Body.String()), table(t, "docs/configuration.md", "Metrics"))
+	wantSameNames(t, matches(`# TYPE kubelet_cpu_agent_(\w+)`, scrape.Body.String()), table(t, "docs/reference.md", "Metrics"))
 }
 
 // descriptions is a registry that only notes what its collectors could report.
@@ -188,7 +188,7 @@ func TestControllerMetrics(t *testing.T) {
 		}
 		names = append(names, strings.TrimSuffix(match[1]+match[2], "{}"))
 	}
-	wantSameNames(t, names, table(t, "docs/nova-handover.md", "Metrics"))
+	wantSameNames(t, names, table(t, "docs/reference.md", "The controller's metrics"))
 }
 
 func run(t *testing.T, args ...string) string {
@@ -207,9 +207,12 @@ func TestExamplesPlan(t *testing.T) {
 	for _, name := range names {
 		configs[name] = read(t, name)
 	}
-	for _, page := range []string{"README.md", "docs/pools.md", "docs/configuration.md"} {
+	for _, page := range []string{"README.md", "docs/pools.md", "docs/reference.md"} {
 		for i, block := range matches("(?s)```yaml\n(.*?)```", read(t, page)) {
-			configs[fmt.Sprint(page, i)] = block
+			// The example host does not show its memory.
+			if !strings.HasPrefix(block, "memory:") {
+				configs[fmt.Sprint(page, i)] = block
+			}
 		}
 	}
 	for name, text := range configs {
@@ -234,8 +237,10 @@ func TestExamplesPlan(t *testing.T) {
 }
 
 func TestTheReadmeShowsRealOutput(t *testing.T) {
-	if out := run(t, "plan"); !strings.Contains(read(t, "README.md"), out) {
-		t.Errorf("the README lacks:\n%s", out)
+	for _, out := range []string{read(t, "examples/host"+config.DefaultFacts), run(t, "plan"), run(t, "top")} {
+		if !strings.Contains(read(t, "README.md"), out) {
+			t.Errorf("the README lacks:\n%s", out)
+		}
 	}
 }
 
@@ -254,7 +259,7 @@ func TestEachHelpHasAnExample(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, _ := fs.Glob(os.DirFS(tools.Repo(t)), "docs/*.md")
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md", "CONTRIBUTING.md") {
 		for _, link := range matches(`\]\(([^):]+)\)`, read(t, page)) {
 			file, anchor, _ := strings.Cut(link, "#")
 			if file = filepath.Join(filepath.Dir(page), file); strings.HasPrefix(link, "#") {

@@ -32,7 +32,7 @@ spec:
   - expression: params.?status.?wired.orValue(0) == 0
     message: >-
       nova-compute takes its CPU sets from nova-workload-controller, and would not start without it. First give the sets
-      to Nova's own config, as docs/uninstall.md shows. After helm uninstall, helm rollback to the last revision lets you upgrade again
+      to Nova's own config, as docs/upgrade.md shows. After helm uninstall, helm rollback to the last revision lets you upgrade again
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

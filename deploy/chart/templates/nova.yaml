@@ -14,7 +14,7 @@
   {{- if ne $namespace (($.Values.nova).namespace | default "") }}
     {{- range (lookup "kubelet-cpu-agent.io/v1alpha1" "NovaWorkloadPolicy" $namespace "").items }}
       {{- if (.status).wired }}
-        {{- fail (printf "nova-compute in %s takes its CPU sets from the controller; keep nova.namespace, or first give the sets to Nova's own config, as docs/uninstall.md shows" $namespace) }}
+        {{- fail (printf "nova-compute in %s takes its CPU sets from the controller; keep nova.namespace, or first give the sets to Nova's own config, as docs/upgrade.md shows" $namespace) }}
       {{- end }}
     {{- end }}
   {{- end }}

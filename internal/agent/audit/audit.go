@@ -1,4 +1,7 @@
 // Package audit compares where tasks may really run with the pools, and with each other.
+//
+// A pod's pause process and the kernel's bound threads are fixtures, and never a breach: the first never runs, and the others
+// belong to one CPU or follow an interrupt.
 package audit
 
 import (

@@ -90,7 +90,7 @@ func (a *auditor) checkOverruled() {
 	report := func(who subject, cpus, message string) {
 		if !isReported[who] {
 			a.breach(Breach{PinOverruled, "", cpus, who.name, message,
-				"Run it outside the fence, as docs/fences.md shows for a DPDK pod and for a service. Under the static CPU manager, keep one CPU free of Guaranteed pods."})
+				"Run it outside the fence, as docs/pools.md shows for a DPDK pod and for a service. Under the static CPU manager, keep one CPU free of Guaranteed pods."})
 		}
 		isReported[who] = true
 	}

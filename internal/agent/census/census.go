@@ -1,6 +1,10 @@
 // Package census is one look at what runs on a node: processes and their threads, cgroups, guests,
 // pods and interrupts. What has vanished is absent. What cannot be read is unseen, with an error
 // that names the file.
+//
+// Guests come from libvirt's definitions and from QEMU's processes. Libvirt ends when it is idle, so its usual directories, the
+// snap's and Kolla's volume are read too. If nova-compute runs and none of those exists, the guests are unseen. A virtual
+// machine that runs in a pod and is not Nova's belongs to that pod.
 package census
 
 import (

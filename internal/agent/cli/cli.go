@@ -79,6 +79,11 @@ func Main(ctx context.Context, p Process) int {
 	return int(exitUsage)
 }
 
+// Commands returns the tree of commands, for the man pages.
+func Commands() *cobra.Command {
+	return (&app{Process: Process{Getenv: func(string) string { return "" }}}).root(io.Discard)
+}
+
 func (a *app) root(out io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubelet-cpu-agent",

@@ -30,7 +30,7 @@ var (
 	RollbackFailed = change.add(Code{
 		Name: "rollback-failed", Class: Undone,
 		Meaning: "Kubelet does not run with the old config either. The finding has its last log lines.",
-		Advice:  "Log in to the node, mend what kubelet's log names, and start kubelet. docs/node-down.md has the steps.",
+		Advice:  "Log in to the node, mend what kubelet's log names, and start kubelet. docs/troubleshooting.md has the steps.",
 	})
 	ChangeUnfinished = change.add(Code{
 		Name: "change-unfinished", Class: Wait,

@@ -30,7 +30,7 @@ var (
 	FenceMovesTask = fences.add(Code{
 		Name: "fence-moves-task", Class: Refuse, Overridable: true,
 		Meaning: "A thread of a pod or a service is pinned to CPUs outside its fence.",
-		Advice:  "Pin it inside the fence, or take it out of the fenced cgroup as docs/fences.md shows.",
+		Advice:  "Pin it inside the fence, or take it out of the fenced cgroup as docs/pools.md shows.",
 	})
 	FenceBreaksUnit = fences.add(Code{
 		Name: "fence-breaks-unit", Class: Refuse, Overridable: true,

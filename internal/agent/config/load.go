@@ -86,7 +86,7 @@ func (l *Loader) parse(data []byte, err error) (*Config, error) {
 	if !errors.Is(err, host.ErrBeingWritten) {
 		err = fmt.Errorf("%s: %w", cmp.Or(l.Path, DefaultPath), err)
 	}
-	return c, host.ReadFailed(err, code.SettingsInvalid, "Correct the settings; docs/configuration.md lists them.")
+	return c, host.ReadFailed(err, code.SettingsInvalid, "Correct the settings; docs/reference.md lists them.")
 }
 
 // observeKey finds the key, and the first word of its value, in a line that need not be valid.

@@ -4,6 +4,10 @@
 // server, so whoever comes next can end a turn whose agent has died.
 //
 // It also tells the cluster about the node: its annotations, its labels and Events.
+//
+// Each agent times a slot from when it last saw the Lease change, so the nodes' clocks need not agree. A silent holder's slot
+// is reused only if its guard has reported that the turn did no harm. Binding the rights to system:nodes would not work,
+// because the API server lets a kubelet write no taint, and no Lease but its heartbeat.
 package rollout
 
 import (

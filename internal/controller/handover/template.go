@@ -8,7 +8,9 @@
 //
 // The memory settings have wiring of their own. Nova cannot take
 // reserved_huge_pages from the environment, so their annotation is shown as a
-// file, and a second init container fails until that file is current.
+// file, and a second init container fails until that file is current. Kubelet refreshes it in
+// the background, and init containers do not run again, so a nova-compute that crashes just after a change can come back with
+// the old one. Placement shows an old reserved_host_memory_mb, but not old pages.
 package handover
 
 import (

@@ -4,6 +4,10 @@
 // Each pass works from what the Nodes, the pods and OpenStack say now, so the controller
 // may be killed at any time. What it keeps in memory saves requests, and counts each
 // Node's restarts. It has a queue of its own, so that a hanging OpenStack holds up nothing else.
+//
+// A pod is deleted only if the Node names its UID, it is that Node's wired nova-compute, the service is quiet or else disabled
+// and down, its DaemonSet's template is unchanged, and it tolerates the Node's taints. If the cloud leaves the policy during a
+// handover, the Secret's name stays on the DaemonSet until the service is enabled again.
 package responder
 
 import (

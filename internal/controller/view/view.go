@@ -1,6 +1,10 @@
 // Package view keeps the controller's picture of the cluster, and says when a
 // namespace needs another look. Every replica has one, since all of them
 // answer admission requests.
+//
+// A replica changes nothing until it has read every namespace that has opted in, but for one that lacks its RoleBinding.
+// Heartbeats, a workload's status and a pod's readiness cause no look. Nodes and pods are kept as small records, and workloads
+// whole, so a namespace with thousands of Jobs needs more memory.
 package view
 
 import (

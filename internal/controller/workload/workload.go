@@ -3,6 +3,10 @@
 //
 // Mutate is that function. Admit wraps it for a live cluster, where changes
 // have to be undone later and must not restart pods by surprise.
+//
+// A value that the controller has added stays its own even if a manifest later names it, and a rollout undo can bring back
+// additions of an earlier policy, which then count as the site's. A removed toleration whose key tolerateTaints lists can pass
+// for that of a Node which has left, and stay until the template next changes.
 package workload
 
 import (

@@ -14,9 +14,8 @@ import (
 
 const (
 	installGuide   = "docs/install.md"
-	changeGuide    = "docs/change-pools.md"
-	unitGuide      = "docs/unit-rollout.md"
-	uninstallGuide = "docs/uninstall.md"
+	changeGuide    = "docs/change.md"
+	uninstallGuide = "docs/upgrade.md"
 )
 
 // newcomer has the manual, a fresh clone on a workstation, and one node.
@@ -75,7 +74,7 @@ func (u newcomer) withKustomize(t *testing.T) {
 	u.desk.Run(t, tools.Commands(t, changeGuide, "Ship it, and follow the rollout", 1)...)
 	u.wantFenced(t, "4", "2-5")
 
-	u.desk.Run(t, tools.Commands(t, uninstallGuide, "With kustomize", 1)...)
+	u.desk.Run(t, tools.Commands(t, uninstallGuide, "Uninstall with kustomize", 1)...)
 	u.wantPlain(t)
 }
 
@@ -91,20 +90,20 @@ func (u newcomer) withHelm(t *testing.T) {
 	u.desk.Run(t, change[1])
 	u.wantFenced(t, "4", "2-5")
 
-	u.desk.Run(t, tools.Commands(t, uninstallGuide, "With Helm", 1)...)
+	u.desk.Run(t, tools.Commands(t, uninstallGuide, "Uninstall with Helm", 1)...)
 	u.wantPlain(t)
 }
 
 func (u newcomer) withUnit(t *testing.T) {
-	turns := tools.Commands(t, unitGuide, "", 2)
-	u.desk.Run(t, turns[0])
+	u.desk.Run(t, tools.Commands(t, installGuide, "Let units take turns", 1)...)
 	u.awaitLender(t)
 	for _, commands := range tools.Commands(t, installGuide, "As a systemd unit", 2) {
 		u.onNode(t, commands)
 	}
 	u.wantFenced(t, "2", "4-5")
-	u.onNode(t, tools.Commands(t, uninstallGuide, "The systemd unit", 1)[0])
-	u.desk.Run(t, turns[1])
+	uninstall := tools.Commands(t, uninstallGuide, "Uninstall the unit", 2)
+	u.onNode(t, uninstall[0])
+	u.desk.Run(t, uninstall[1])
 	u.withdrawUnitsTurns(t)
 	u.wantPlain(t)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
-// The blocks of commands under "With only SSH" in docs/node-down.md, in their order.
+// The blocks of commands under "With only SSH" in docs/troubleshooting.md, in their order.
 const (
 	findProgram = iota
 	lookAround
@@ -30,7 +30,7 @@ type rescue struct {
 func testRescue(t *testing.T, n node) {
 	n.dist = buildDist(t)
 	n.StartPod(t, lab.MakeBusy(lab.GuaranteedPod("web", "100m")))
-	r := rescue{n, tools.Commands(t, "docs/node-down.md", "With only SSH", rescueBlocks)}
+	r := rescue{n, tools.Commands(t, "docs/troubleshooting.md", "With only SSH", rescueBlocks)}
 	if t.Run("DaemonSet", func(t *testing.T) { n.follow(t, r.steps(n.newSite(t).asDaemonSet())) }) {
 		t.Run("unit", func(t *testing.T) { n.follow(t, r.steps(n.asUnit())) })
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/lab"
 )
 
-// leavesItsCgroup is the way to run a DPDK pod that docs/fences.md gives.
+// leavesItsCgroup is the way to run a DPDK pod that docs/pools.md gives.
 const leavesItsCgroup = `mkdir -p /host/cgroup/dpdk
 echo 0 >/host/cgroup/dpdk/cgroup.procs
 exec taskset -c 6 sleep 777777`

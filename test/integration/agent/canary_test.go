@@ -16,7 +16,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
-// This file takes the fleet of TestRollout through an edit as docs/change-pools.md describes it.
+// This file takes the fleet of TestRollout through an edit as docs/change.md describes it.
 
 const (
 	smaller    = "facts: off\npools: {platform: '0,8', default: '1-2,9-10', vm: '3-7,11-15'}\n"

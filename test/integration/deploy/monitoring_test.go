@@ -49,11 +49,11 @@ func TestAlerts(t *testing.T) {
 	run(t, promtool, "check", "rules", monitoring(t, "alerts.yaml"))
 	run(t, promtool, "test", "rules", monitoring(t, "alerts_test.yaml"))
 
-	tests, runbook := read(t, monitoring(t, "alerts_test.yaml")), read(t, tools.Repo(t, "docs/alerts.md"))
+	tests, runbook := read(t, monitoring(t, "alerts_test.yaml")), read(t, tools.Repo(t, "docs/troubleshooting.md"))
 	for _, r := range rules(t) {
 		contains(t, tests, "alertname: "+r.Alert+"\n")
-		contains(t, runbook, "\n## "+r.Alert+"\n")
-		equal(t, "the runbook", r.Annotations.Runbook, "https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/alerts.md#"+strings.ToLower(r.Alert))
+		contains(t, runbook, "\n### "+r.Alert+"\n")
+		equal(t, "the runbook", r.Annotations.Runbook, "https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#"+strings.ToLower(r.Alert))
 	}
 	equal(t, "prometheusrule.yaml; make manifests refreshes it",
 		read(t, monitoring(t, "prometheusrule.yaml")), run(t, tools.Repo(t, "hack/prometheusrule.sh")))

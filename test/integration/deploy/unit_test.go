@@ -33,8 +33,7 @@ func TestUnitRollout(t *testing.T) {
 	c := cluster{controlplane.Start(t, controlplane.Options{ControllerManager: true})}
 	c.addNode(t, "mine", "127.0.0.1")
 	c.addNode(t, "other", "127.0.0.1")
-	blocks := tools.Commands(t, "docs/unit-rollout.md", "", 2)
-	c.follow(t, blocks[0])
+	c.follow(t, tools.Commands(t, "docs/install.md", "Let units take turns", 1)[0])
 	pod := c.bindPod(t, agent+"-unit", "mine")
 	unit := connect(t, c.kubeconfigOf(t, pod))
 	eventually(t, func() error {
@@ -66,7 +65,7 @@ func TestUnitRollout(t *testing.T) {
 	t.Run("kubelet's identity would not do", c.testKubeletTakesNoSlot)
 	t.Run("withdrawing the rights leaves the DaemonSet's", func(t *testing.T) {
 		c.Kubectl(t, "", "apply", "-k", tools.Repo(t, "deploy/daemonset"))
-		c.follow(t, blocks[1])
+		c.follow(t, tools.Commands(t, "docs/upgrade.md", "Uninstall the unit", 2)[1])
 		c.Kubectl(t, "", "get", "-k", tools.Repo(t, "deploy/daemonset"))
 	})
 }

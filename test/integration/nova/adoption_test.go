@@ -126,7 +126,7 @@ func (r *reader) adopt(t *testing.T, hosts []*tunedHost) {
 	defer watchSets(t, hosts, func(h *tunedHost, sets novalab.Sets) bool {
 		return sets.Dedicated.String() == h.dedicated && sets.Shared.String() == h.shared
 	})()
-	commands := tools.Commands(t, novaGuide, "Adopt a running fleet", 2)
+	commands := tools.Commands(t, "docs/install.md", "Adopt a running fleet", 2)
 	helmInstall, observe, _ := strings.Cut(commands[0], "\nkubelet-cpu-agent ")
 	r.run(t, helmInstall)
 	r.playKubelet(t)

@@ -112,7 +112,7 @@ func (r *reader) uninstall(t *testing.T) {
 	r.restartCompute(t, forNova)
 
 	t.Log("as the guide says")
-	r.run(t, strings.Join(tools.Commands(t, novaGuide, "Uninstall safely", 2), ""))
+	r.run(t, strings.Join(tools.Commands(t, "docs/upgrade.md", "Give Nova its sets back", 2), ""))
 	r.space.awaitReason(t, "leaving", "InEffect")
 	overrides := r.run(t, "cat cpu-sets.yaml")
 	contains(t, overrides, "name: "+r.node)
@@ -120,7 +120,7 @@ func (r *reader) uninstall(t *testing.T) {
 	eventually(t, "wired DaemonSets", "0", func() string { return r.space.field(t, "nwp/leaving", ".status.wired") })
 	r.awaitRunning(t, forNova.sets)
 
-	revert, rest, _ := strings.Cut(tools.Commands(t, "docs/uninstall.md", "With Helm", 1)[0], "\n")
+	revert, rest, _ := strings.Cut(tools.Commands(t, "docs/upgrade.md", "Uninstall with Helm", 1)[0], "\n")
 	r.run(t, revert)
 	r.kill()
 	r.running.Wait()

@@ -1,5 +1,10 @@
 // Package distro finds the node's kubelet, in each of the ways in which
 // distributions run it, and reads the files that it was started with.
+//
+// Any pod can start a process named kubelet, so only a root process outside pods and containers counts. Its unit is the one
+// whose main process is kubelet or an ancestor, which systemd is asked for, since kubeletCgroups can move kubelet into any
+// cgroup. The unit's own files are read only for a saved host, at boot and while the bus is down. Where a script or a
+// distribution makes the flags, any of its settings that is newer than the process counts as a change.
 package distro
 
 import (

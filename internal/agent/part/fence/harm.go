@@ -100,7 +100,7 @@ func (o *Observed) refuseThreads(pinned []string, cpus cpuset.CPUSet) finding.Li
 	}
 	remedy := moveServiceOut
 	if o.isForPods() {
-		remedy = "Move those pods off the node, or have them leave their cgroup as docs/fences.md shows for a DPDK pod."
+		remedy = "Move those pods off the node, or have them leave their cgroup as docs/pools.md shows for a DPDK pod."
 	}
 	return finding.List{code.FenceMovesTask.Error(
 		fmt.Sprintf("threads are pinned outside the fence around %s, which is to be CPUs %s: %s", o.subject(), cpus, code.Enumerate(pinned)), remedy)}

@@ -1,6 +1,11 @@
 // Package fence is the part that keeps pods, or the host's own processes, off the guests'
 // CPUs. It sets AllowedCPUs on their slices: live through systemd, and in drop-ins for the
 // slices of pods yet to come and for the next boot.
+//
+// The pods' drop-in is on the prefix kubepods-.slice, and so reaches both QoS slices and every pod's. Systemd reports success
+// even when the kernel has refused, so each move reads cpuset.cpus.effective. An affinity that a thread has only inherited, or
+// that io_uring gave a worker, is no pin. Before systemd 252 a slice with a drop-in cannot be transient, and its settings stay
+// in /run/systemd/system.control after its pod has ended, where the part removes them.
 package fence
 
 import (

@@ -1,5 +1,8 @@
 // Package irq is the part that keeps interrupts and unbound kernel work off the guests' CPUs.
 // The kernel forgets these settings at each boot, so they last only while the daemon runs.
+//
+// Interrupts of vfio devices belong on their guest's CPUs, and are left alone. Irqbalance takes up to 20 seconds to show a ban,
+// and its socket takes a list of at most 485 characters.
 package irq
 
 import (

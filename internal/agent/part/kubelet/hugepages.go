@@ -40,7 +40,7 @@ func (o *Observed) checkPages(t *target) finding.List {
 		if names := o.largestFirst(byPod); names != "" {
 			message += ": " + names
 		}
-		f := code.PodsHoldNovaPages.Warning(message, "Move those pods, or give them the pages with hugePages. A ResourceQuota keeps new ones off; see docs/memory.md.")
+		f := code.PodsHoldNovaPages.Warning(message, "Move those pods, or give them the pages with hugePages. A ResourceQuota keeps new ones off; see docs/pools.md.")
 		if givesMore {
 			f.Severity = finding.SeverityError
 		}

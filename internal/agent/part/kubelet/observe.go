@@ -1,5 +1,9 @@
 // Package kubelet is the part that holds the pods' CPUs and memory. It works out the keys that a
 // layout needs, the files that take them, and whether a restart would do harm.
+//
+// Kubelet counts CPUs, memory and huge pages only at its start. So a CPU of the pods that goes offline needs a restart and no
+// write, and one of the guests a write and no restart. A checkpoint that kubelet would refuse is set aside while kubelet is
+// stopped, and its checksum is not verified. Kubelet itself writes such a one if pinned pods fill the whole pool.
 package kubelet
 
 import (

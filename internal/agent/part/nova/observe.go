@@ -1,5 +1,12 @@
 // Package nova is the part that holds the guests' CPUs and memory. It gives Nova its two CPU
 // sets and its memory settings, on the Node or in a file, and knows when Nova has let go of something.
+//
+// A nova-compute without sets holds every CPU, and so does one whose files have changed since its start. One that is stopped
+// proves nothing. Its log is read because a restart puts a guest that is being built into ERROR, where it keeps its CPUs with
+// neither a definition nor a process, and only CPUPinningUnknown shows it.
+//
+// An offline CPU is left out of the sets, since it fails every resource update, unless Nova itself switches CPUs off or a guest
+// is pinned there. A CPU that guests float over leaves the shared set before it becomes dedicated, which takes two restarts.
 package nova
 
 import (

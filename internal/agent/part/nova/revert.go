@@ -35,7 +35,7 @@ func (o *Observed) planRevert() plan.Proposal {
 	case o.annotation() == "":
 	case o.needsAnnotation():
 		p.Findings = append(p.Findings, code.NovaUnmanaged.Warning("the Node keeps its annotation "+nodeapi.NovaAnnotation+", because nova-compute's pod does not start without it",
-			"Give the sets to the Nova chart with nova-workload-controller values --cpu-sets, as docs/nova.md shows, and then remove the annotation."))
+			"Give the sets to the Nova chart with nova-workload-controller values --cpu-sets, as docs/upgrade.md shows, and then remove the annotation."))
 	default:
 		p.Steps = append(p.Steps, o.removeAnnotationStep())
 	}

@@ -94,7 +94,7 @@ func (o *Observed) checkCpuset(cpus cpuset.CPUSet) finding.List {
 		unseen = cmp.Or(unseen, err)
 		if outside := cpus.Difference(effective.CPUs); effective.Exists && !outside.IsEmpty() {
 			return finding.List{unfit(fmt.Sprintf("CPUs %s are outside the switch's cgroup %s, which has %s", outside, p.Group, effective.CPUs),
-				"Run the switch outside the fences, as docs/fences.md shows, and without AllowedCPUs.")}
+				"Run the switch outside the fences, as docs/pools.md shows, and without AllowedCPUs.")}
 		}
 	}
 	if unseen != nil {

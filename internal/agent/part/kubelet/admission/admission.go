@@ -1,6 +1,15 @@
 // Package admission foresees which pods a starting kubelet would reject, and tells
 // afterwards which it did. Kubelet admits each running pod as if it were new, and kills
 // one that it rejects. The package is pure.
+//
+// A pod's requests include its init containers, sidecars, overhead, pod-level requests and DRA claims. During a resize it
+// counts with the larger value, and with the old one if the resize is deferred or infeasible. Pods are admitted before the
+// device plugins have registered again, so a container with a device must be running; a finished init container counts too.
+// Under full-pcpus-only, each kubelet before 1.38 is taken to check a pinned container again without counting its own CPUs as
+// free.
+//
+// Kubelet may admit pods against the allocatable that the Node showed before, and reject one only at the restart after. So
+// verification cannot replace the forecast.
 package admission
 
 import (
