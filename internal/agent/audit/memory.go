@@ -36,7 +36,7 @@ func (a *auditor) checkVictims(machine ram.Machine, guests []census.Guest) {
 		if g.PID == 0 {
 			continue
 		}
-		score, err := a.Host.Process(g.PID).ReadOOMScore()
+		score, err := a.Host.Unplaced(g.PID).ReadOOMScore()
 		a.unseen.guests.Add(err)
 		if score > 0 {
 			report(Breach{Kind: GuestDiesFirst, Subject: g.ID(),

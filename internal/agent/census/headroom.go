@@ -58,7 +58,7 @@ func (c *Census) Resident(g Guest) ram.Bytes {
 	if g.PID == 0 {
 		return 0
 	}
-	return ram.Bytes(c.host.Process(g.PID).ResidentBytes())
+	return ram.Bytes(c.host.Unplaced(g.PID).ResidentBytes())
 }
 
 // touched returns the same for each node that the guest is bound to. If it has several, and its cgroup does not tell them apart,

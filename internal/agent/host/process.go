@@ -62,9 +62,12 @@ func (h *Host) Process(pid int) Process {
 	return p
 }
 
+// Unplaced is Process for a caller that does not ask for its cgroup, and reads nothing.
+func (h *Host) Unplaced(pid int) Process { return Process{PID: pid, host: h} }
+
 // ReadProcess returns the process with this PID, of which it reads only the cgroup. One that cannot be read exists.
 func (h *Host) ReadProcess(pid int) (p Process, exists bool, err error) {
-	p = Process{PID: pid, host: h}
+	p = h.Unplaced(pid)
 	data, err := h.ReadLocal(p.path("cgroup"), maxProcessFile)
 	switch {
 	case isGone(err) && !h.Live:

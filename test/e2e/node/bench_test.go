@@ -52,6 +52,6 @@ func BenchmarkTimeToAllocatable(b *testing.B) {
 		// A benchmark's own log is cut after ten lines.
 		fmt.Printf("by the agent %v, by hand %v; the agent's last change:\n%s\n", byAgent, byHand, journal)
 		bench.Row(b, "fact saved until the Node shows it, in the lab", fmt.Sprintf("%.1f s, %.2f×", agent.Seconds(), bench.Ratio(agent, hand)),
-			fmt.Sprintf("by hand: %.1f s", hand.Seconds()), "at most 1.25×", bench.Ratio(agent, hand) <= 1.25)
+			fmt.Sprintf("by hand: %.1f s", hand.Seconds()), "at most 1.15×", bench.Ratio(agent, hand) <= 1.15)
 	}
 }

@@ -27,39 +27,54 @@ func BenchmarkFence(b *testing.B) {
 	}
 }
 
-// share returns the part of its CPU that the stand-in for a guest gets. The scheduler counts how long
-// the thread ran and how long it waited for the CPU, and a slow emulator stretches both alike.
-func (n node) share(b *testing.B) float64 {
-	const read = "cut -d' ' -f1,2 /proc/$pid/schedstat"
-	var ran, waited [2]float64
-	out := n.Run(b, "pid=$("+lab.MainPID("guest")+"); sleep 5; "+read+"; sleep 30; "+read)
-	if _, err := fmt.Sscan(out, &ran[0], &waited[0], &ran[1], &waited[1]); err != nil {
-		b.Fatal(out, err)
-	}
-	return (ran[1] - ran[0]) / (ran[1] - ran[0] + waited[1] - waited[0])
+// guestTime is how long the guests' CPU threads ran, and how long they waited on a run queue.
+// The scheduler counts both, and a slow emulator stretches both alike.
+type guestTime struct{ ran, waited time.Duration }
+
+func (g guestTime) share() float64 { return bench.Ratio(g.ran, g.ran+g.waited) }
+
+func (g guestTime) String() string {
+	return fmt.Sprintf("%.1f%%, waiting %.0f ms of each second", 100*g.share(), 1000*(1-g.share()))
 }
 
-// benchShare has more busy threads than there are CPUs.
+func (n node) measureGuests(b *testing.B) guestTime {
+	out := n.Run(b, `threads=$(cat /sys/fs/cgroup/machine.slice/*/libvirt/vcpu*/cgroup.threads)
+		sum() { for id in $threads; do cat /proc/$id/schedstat; done | awk '{ ran += $1; waited += $2 } END { printf "%.0f %.0f\n", ran, waited }'; }
+		sleep 5; sum; sleep 30; sum`)
+	var before, after guestTime
+	if _, err := fmt.Sscan(out, &before.ran, &before.waited, &after.ran, &after.waited); err != nil || after.ran == before.ran {
+		b.Fatalf("the guests have not run: %q, %v", out, err)
+	}
+	return guestTime{after.ran - before.ran, after.waited - before.waited}
+}
+
+// benchShare has a busy guest on every CPU of the guests' pool. Beside a single one,
+// the scheduler finds other CPUs for the pods by itself.
 func (n node) benchShare(b *testing.B) {
 	const spin = `sh -c 'while :; do :; done'`
-	n.Put(b, config.DefaultFacts, []byte(`{"platform": "0-1", "default": "2-3,6-7", "vm": "4-5"}`), 0o644)
+	n.Put(b, config.DefaultFacts, []byte(twoForPods), 0o644)
 	n.Put(b, config.DefaultPath, []byte(settings+unfenced), 0o644)
 	n.awaitIsolation(b, "")
-	n.Run(b, "systemd-run --unit guest --slice machine.slice --property CPUAffinity=4 "+spin)
-	idle := n.share(b)
-
-	// They begin together, since the emulator is slow to start a pod once they spin.
+	n.awaitApplied(b, "2")
+	// They begin together, since the emulator is slow to start a pod once anything spins.
 	for _, name := range []string{"one", "two"} {
 		n.StartPod(b, scriptPod(name, "trap '"+strings.Repeat("(while :; do :; done) & ", 4)+"wait' USR1; sleep 1d & wait # spins"))
 	}
+	for cpu := 4; cpu <= 7; cpu++ {
+		n.StartBusyGuest(b, cpu)
+	}
+	idle := n.measureGuests(b)
+
 	n.Run(b, "pkill -USR1 -f '^sh -c .*# spins$'; for i in 1 2 3 4; do systemd-run --unit busy-$i "+spin+"; done")
-	unfenced := n.share(b)
+	unfenced := n.measureGuests(b)
 	n.Put(b, config.DefaultPath, []byte(settings+"fence: [pods, host, irq]\n"), 0o644)
 	n.awaitIsolation(b, "pods,host,irq")
-	fenced := n.share(b)
-	n.Run(b, "systemctl stop guest 'busy-*'; pkill -KILL -f '^sh -c .*# spins$'")
-	bench.Row(b, "a guest's share of its CPU beside busy pods and services, in the lab", fmt.Sprintf("fenced: %.1f%%, %.1f%% of idle", 100*fenced, 100*fenced/idle),
-		fmt.Sprintf("unfenced: %.1f%%; idle node: %.1f%%", 100*unfenced, 100*idle), "at least 99% of idle", fenced >= 0.99*idle)
+	fenced := n.measureGuests(b)
+	n.Run(b, "systemctl stop 'busy-*'; pkill -KILL -f '^sh -c .*# spins$'; virsh list --uuid | xargs -n1 virsh destroy")
+
+	ofIdle := fenced.share() / idle.share()
+	bench.Row(b, "the share of their CPUs that busy pinned guests get beside busy pods and services, in the lab", fmt.Sprintf("fenced: %s; %.1f%% of idle", fenced, 100*ofIdle),
+		fmt.Sprintf("unfenced: %s; idle node: %s", unfenced, idle), "at least 99% of idle", ofIdle >= 0.99)
 }
 
 // benchSwap times both ways inside the node, until the kernel has every pod on the new CPUs.

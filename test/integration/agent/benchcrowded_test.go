@@ -5,9 +5,11 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"path"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -18,6 +20,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/fakenode"
 )
 
@@ -45,6 +48,8 @@ type crowdedHost struct {
 	all   string
 	// lastID is the last that a process or a thread got. Those of kubelet and of the guests lie below the first.
 	lastID int
+	// computeID is the PID of nova-compute.
+	computeID int
 }
 
 func newCrowdedHost(b *testing.B, scale int) *crowdedHost {
@@ -130,9 +135,37 @@ func (h *crowdedHost) addPods(b *testing.B) {
 	h.Write(podsFile, string(data))
 }
 
+func (h *crowdedHost) startCompute() {
+	h.run("/system.slice/nova-compute.service", "python3", "/usr/bin/nova-compute", "--config-file=/etc/nova/nova.conf", "--config-dir=/etc/nova/nova.conf.d")
+	h.computeID = h.lastID
+}
+
+// settle applies the config, and then does what systemd and an operator would. It returns the agent's flags.
+func (h *crowdedHost) settle(b *testing.B) []string {
+	flags := []string{"--host-root", h.Root, "--pods", h.Path(podsFile)}
+	apply := func() *exec.Cmd { return exec.Command(binary(b), append([]string{"apply"}, flags...)...) }
+	// It stops at the restart of nova-compute.
+	_ = apply().Run()
+	for name := range h.Files("/sys/fs/cgroup") {
+		switch {
+		case path.Base(name) != "cpuset.cpus.effective":
+		case strings.Contains(name, "/kubepods-"):
+			h.Write(name, h.cores(firstPodCore, firstVMCore))
+		case strings.Contains(name, "/system.slice") || strings.Contains(name, "/user.slice") || strings.Contains(name, "/init.scope"):
+			h.Write(name, h.cores(0, firstVMCore))
+		}
+	}
+	// Procfs gives a process's start to a hundredth of a second, and the files must be older.
+	time.Sleep(2 * time.Second)
+	h.Kill(h.computeID)
+	h.startCompute()
+	bench.Run(b, apply())
+	return flags
+}
+
 func (h *crowdedHost) addServices() {
 	const kubeletAndCompute, processesPerService = 2, 8
-	h.run("/system.slice/nova-compute.service", "python3", "/usr/bin/nova-compute", "--config-file=/etc/nova/nova.conf", "--config-dir=/etc/nova/nova.conf.d")
+	h.startCompute()
 	for i := range (crowdedProcesses-crowdedGuests-crowdedPods*processesPerPod)*h.scale - kubeletAndCompute {
 		h.run(fmt.Sprintf("/system.slice/worker-%d.service", i/processesPerService), "worker")
 	}

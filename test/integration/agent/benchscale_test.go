@@ -7,8 +7,10 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/bench"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/process"
 )
 
 // crowdedWork is a command on a crowded host.
@@ -61,4 +63,30 @@ func (w crowdedWork) measure(b *testing.B, h *crowdedHost) bench.Cost {
 		}
 	}
 	return cost
+}
+
+// BenchmarkIdleRound has the rounds come quickly, and works out what they cost at the usual pace.
+func BenchmarkIdleRound(b *testing.B) {
+	const rounds, resync = 30, time.Minute
+	address := fmt.Sprint("127.0.0.1:", process.FreePort(b))
+	flags := newCrowdedHost(b, 1).settle(b)
+	process.Start(b, binary(b), append([]string{"run", "--listen", address, "--resync", "1s"}, flags[:2]...)...)
+	after := func(count float64) (done, seconds float64) {
+		for ; done < count; time.Sleep(2 * time.Second) {
+			if strings.HasPrefix(get("http://"+address+"/readyz"), "200") {
+				done, seconds = scraped(b, address, "kubelet_cpu_agent_reconcile_duration_seconds_count"), scraped(b, address, "process_cpu_seconds_total")
+			}
+		}
+		return done, seconds
+	}
+	for b.Loop() {
+		first, before := after(3)
+		last, now := after(first + rounds)
+		if fences := scraped(b, address, `kubelet_cpu_agent_fence{fence="host"}`); fences != 1 {
+			b.Fatal("the host is not fenced")
+		}
+		each := time.Duration((now - before) / (last - first) * float64(time.Second))
+		share := 100 * bench.Ratio(each, resync)
+		bench.Row(b, "an idle round on a crowded host", fmt.Sprintf("%s, or %.3f%% of a CPU", bench.Millis(each), share), "", "at most 0.1%", share <= 0.1)
+	}
 }

@@ -62,7 +62,7 @@ func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) 
 	var faults host.Faults
 	faults.Add(p.last.unseen)
 	for _, m := range p.last.members {
-		score, err := s.Host.Process(m.pid).ReadOOMScore()
+		score, err := s.Host.Unplaced(m.pid).ReadOOMScore()
 		faults.Add(err)
 		o.scores[m] = score
 	}
@@ -169,7 +169,7 @@ func (o *Observed) write(scores map[member]int) error {
 		if !m.lives(o.Host) {
 			continue
 		}
-		if err := o.Host.Set(o.Host.Process(m.pid).OOMScoreFile(), strconv.Itoa(score)); err != nil && m.lives(o.Host) {
+		if err := o.Host.Set(o.Host.Unplaced(m.pid).OOMScoreFile(), strconv.Itoa(score)); err != nil && m.lives(o.Host) {
 			faults.Add(err)
 		}
 	}

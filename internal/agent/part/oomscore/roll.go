@@ -17,7 +17,7 @@ type member struct {
 }
 
 // lives reports whether the PID is still that process's.
-func (m member) lives(h *host.Host) bool { return h.Process(m.pid).ID() == m.id }
+func (m member) lives(h *host.Host) bool { return h.Unplaced(m.pid).ID() == m.id }
 
 // roll is what a scan of all processes has found. An idle round goes by the last one.
 type roll struct {
