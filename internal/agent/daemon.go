@@ -200,6 +200,7 @@ func (d *Daemon) reconcileWithKit(ctx context.Context, r *round) *outcome.Outcom
 		r.notes = append(r.notes, code.RescueFailed.Warning("commands on the host may lack the daemon's config or its program: "+err.Error(),
 			"Free some space in "+state.Dir+". The daemon tries again."))
 	}
+	r.hasProgramCopy = d.kit.hasProgram
 	o := r.reconcile(ctx)
 	if o.Observed {
 		// If this fails, so does the next round's Keep, or nothing but these warnings is lost.

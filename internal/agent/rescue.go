@@ -11,8 +11,8 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
-// rescueKit leaves on the host what a person needs who has only SSH: the daemon's settings,
-// and from a pod also its program. Its user holds state.DaemonLock.
+// rescueKit leaves on the host what a person needs who has only SSH: the daemon's settings
+// and its program. Its user holds state.DaemonLock.
 type rescueKit struct {
 	Settings *config.Loader
 	// Program is the daemon's local file, and Version its version.
@@ -47,13 +47,9 @@ func (k *rescueKit) Keep(inForce *config.Config) error {
 	})
 }
 
-// keepProgram leaves a copy only of a pod's program. Beside a unit, the copy of an earlier pod would hide the unit's own.
 func (k *rescueKit) keepProgram() error {
 	h := k.Settings.Host
-	switch isThere := h.Exists(state.ProgramCopy); {
-	case !h.InPod && isThere:
-		return h.Remove(state.ProgramCopy)
-	case !h.InPod || k.hasProgram && isThere:
+	if k.hasProgram && h.Exists(state.ProgramCopy) {
 		return nil
 	}
 	err := h.InstallProgram(state.ProgramCopy, k.Program)

@@ -66,10 +66,24 @@ func TestRescue(t *testing.T) {
 		if c, _ := r.onHost().Settings.Load(); c.ID != own {
 			t.Error("the copy outlives its daemon")
 		}
+		r.Write(state.ProgramCopy, "the pod's program")
 		r.runDaemon(r.agent())
-		if pass(aRound); r.Attach(nil).Exists(state.ProgramCopy) {
-			t.Error("the pod's program hides the unit's")
+		pass(aRound)
+		r.wantFile(state.ProgramCopy, "the agent's binary")
+	})
+	run(t, "the guard is that program, and no change copies it again", func(t *testing.T, r *rig) {
+		r.runPodDaemon()
+		var guard string
+		r.systemd.Launched = func() { guard = r.Read(state.GuardProgram) }
+		r.Remove("/program")
+		r.Write(podsConfig, podsText+"\nkubeReserved: 500m\n")
+		pass(aRound)
+		r.wantState(nodeapi.Applied)
+		if guard != "the agent's binary" {
+			t.Errorf("the guard's program was %q", guard)
 		}
+		r.wantFile(state.GuardProgram, "")
+		r.wantFile(state.ProgramCopy, "the agent's binary")
 	})
 	run(t, "pause and resume", func(t *testing.T, r *rig) {
 		r.runPodDaemon()

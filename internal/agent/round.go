@@ -60,6 +60,8 @@ type round struct {
 	terms         outcome.Terms
 	// isDaemons says that the round is that of the process which holds state.DaemonLock.
 	isDaemons bool
+	// hasProgramCopy says that state.ProgramCopy is known to be this program.
+	hasProgramCopy bool
 	// speaksForNode says that the Node's status is this agent's to give, and not another's.
 	speaksForNode bool
 	// watch names the host's files that the result depends on.
@@ -73,7 +75,7 @@ func (a *Agent) newRound(in input) *round {
 func (r *round) lookAgainIn(d time.Duration) { r.lookAgain = min(cmp.Or(r.lookAgain, d), d) }
 
 func (r *round) guard() rollout.Guard {
-	return rollout.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program}
+	return rollout.Guard{Host: r.Host, Systemd: r.Systemd, Program: r.Program, HasCopy: r.hasProgramCopy}
 }
 
 // preview looks at the node without a lock.

@@ -237,10 +237,16 @@ func TestExamplesPlan(t *testing.T) {
 }
 
 func TestTheReadmeShowsRealOutput(t *testing.T) {
-	for _, out := range []string{read(t, "examples/host"+config.DefaultFacts), run(t, "plan"), run(t, "top")} {
-		if !strings.Contains(read(t, "README.md"), out) {
+	readme := read(t, "README.md")
+	for _, out := range []string{read(t, "examples/host"+config.DefaultFacts), run(t, "plan")} {
+		if !strings.Contains(readme, out) {
 			t.Errorf("the README lacks:\n%s", out)
 		}
+	}
+	// Its top is that of the lab's node, which has a load.
+	columns := func(text string) []string { return strings.Fields(matches(`(?m)^  POOL (.*)`, text)[0]) }
+	if shown, printed := columns(readme), columns(run(t, "top")); !slices.Equal(shown, printed) {
+		t.Errorf("the README has the columns %q, and top prints %q", shown, printed)
 	}
 }
 

@@ -126,6 +126,5 @@ func (a *auditor) checkPool(pool cpupool.Pool) {
 				fmt.Sprintf("the kernel does not isolate CPUs %s of pool %q", busy, pool.Name),
 				"Add them to isolcpus on the kernel's command line, and reboot."})
 		}
-	default:
 	}
 }

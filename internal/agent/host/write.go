@@ -155,6 +155,20 @@ func (h *Host) Symlink(target, name string) error {
 	return cannotWrite(name, err)
 }
 
+// Link durably gives a file a second name, which must be free.
+func (h *Host) Link(existing, name string) error {
+	return h.change(name, func(local string) error {
+		from, err := h.Path(existing)
+		if err != nil {
+			return err
+		}
+		return inOrder(
+			func() error { return h.Disk.Link(from, local) },
+			func() error { return h.Disk.Sync(filepath.Dir(local)) },
+		)
+	})
+}
+
 // MakeDir makes a directory and those above it.
 func (h *Host) MakeDir(name string) error { return h.change(name, h.makeDir) }
 

@@ -46,7 +46,7 @@ type Claiming[R any] interface {
 }
 
 // Holder is a Part that can tell where it runs and what it needs there, whether or not the agent manages it.
-// Counts, import and the spare cores go by that. It is asked as a Demanding part is, and never by an idle round.
+// Counts, import and the spare cores go by that. It is asked as a Demanding part is, and not by an idle round of an agent that enforces.
 type Holder[R any] interface {
 	Survey(*Snapshot, R) layout.Survey
 	Uses(*Snapshot, R) []layout.Use

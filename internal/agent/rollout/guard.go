@@ -50,6 +50,8 @@ type Guard struct {
 	Systemd Launcher
 	// Program is the local file that the guard is a copy of.
 	Program string
+	// HasCopy says that state.ProgramCopy is one too, so that a change need not wait for another.
+	HasCopy bool
 }
 
 // Arm starts the guard for a restart of kubelet's unit.
@@ -78,8 +80,11 @@ func (g Guard) Start(ctx context.Context, timeout time.Duration) error {
 }
 
 func (g Guard) install(kubeletUnit string) error {
-	if err := g.Host.InstallProgram(state.GuardProgram, g.Program); err != nil {
-		return err
+	// A link fails on some file systems, and over the program of a guard that is still armed.
+	if isLinked := g.HasCopy && g.Host.Link(state.ProgramCopy, state.GuardProgram) == nil; !isLinked {
+		if err := g.Host.InstallProgram(state.GuardProgram, g.Program); err != nil {
+			return err
+		}
 	}
 	if err := g.Host.Write(bootUnitFile, strings.NewReader(fmt.Sprintf(bootUnitText, kubeletUnit)), 0o644); err != nil {
 		return err

@@ -17,8 +17,8 @@ const (
 	OldMemoryCheckpoint = Dir + "/memory_manager_state.old"
 	// GuardProgram is the copy of the agent that the rollback guard runs.
 	GuardProgram = Dir + "/rollback-guard"
-	// A daemon leaves these for commands on the host: its DaemonRecord, copies of its
-	// config and of the proposed one, and from a pod a copy of itself.
+	// A daemon leaves these for commands on the host: its DaemonRecord, and copies
+	// of its config, of the proposed one and of itself.
 	DaemonPath   = Dir + "/daemon.json"
 	ConfigCopy   = Dir + "/config.yaml"
 	ProposalCopy = Dir + "/proposed.yaml"
