@@ -76,7 +76,7 @@ func TestRescue(t *testing.T) {
 		var guard string
 		r.systemd.Launched = func() { guard = r.Read(state.GuardProgram) }
 		r.Remove("/program")
-		r.Write(podsConfig, podsText+"\nkubeReserved: 500m\n")
+		r.Write(podsConfig, ownPools+`{platform: "0,8", default: "1-3,9-11", vm: "4-7,12-15"}`)
 		pass(aRound)
 		r.wantState(nodeapi.Applied)
 		if guard != "the agent's binary" {

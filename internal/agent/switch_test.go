@@ -25,6 +25,8 @@ const (
 	poolsPolled     = `{"platform": "0,8", "default": "1-3,9-11", "pmd": "4,12", "vm": "5-7,13-15"}`
 	swappedWithVM   = `{"platform": "0,8", "default": "1-3,9-11", "pmd": "5,13", "vm": "4,6-7,12,14-15"}`
 	swappedWithPods = `{"platform": "0,8", "default": "1-2,4,9-10,12", "pmd": "3,11", "vm": "5-7,13-15"}`
+	poolsKeptClear  = `{"platform": "0,8", "default": "1-3,9-11", "dpdk": "4,12", "vm": "5-7,13-15"}`
+	withoutSwitch   = `{"platform": "0,8", "default": "1-4,9-12", "vm": "5-7,13-15"}`
 	firstMask       = "1010"
 )
 
@@ -123,6 +125,13 @@ func TestTheSwitchFollowsItsPool(t *testing.T) {
 		s.wantFinding(s.edit(`{"platform": "0-2,8-10", "default": "4,12", "pmd": "3,11", "vm": "5-7,13-15"}`), "no-room-to-swap")
 		s.wantWrites(0, 0)
 	})
+	runSwitch(t, "nor while their fence waits for a person", func(_ *testing.T, s *switchRig) {
+		s.settings = append(s.settings, "reserve=cpuset")
+		s.must(s.again())
+		s.settings = append(s.settings, "restart=never")
+		s.wantFinding(s.edit(swappedWithPods), "no-room-to-swap", "left to you")
+		s.fences.wantFences(podsOfR, hostOfR)
+	})
 	runSwitch(t, "nor with a pinned guest", func(_ *testing.T, s *switchRig) {
 		s.libvirt.Build(fakenode.Guest{Pins: []int{5}})
 		s.wantFinding(s.edit(swappedWithVM), "guest-pinned")
@@ -217,7 +226,46 @@ func TestOthersAndTheMask(t *testing.T) {
 		s.Kill(fakenode.SwitchPID)
 		s.wantFinding(s.edit(swappedWithVM), "switch-silent")
 		s.wantSets(nodeapi.NovaCPUs{Dedicated: "5-7,13-15"})
-		s.wantFinding(s.edit(poolsWider), "poll-thread-pinned")
+		s.wantFinding(s.edit(poolsWider), "switch-silent", "had them last")
+	})
+	runSwitch(t, "so does one that has stopped, until a person says that it is gone", func(_ *testing.T, s *switchRig) {
+		s.must(s.edit(poolsKeptClear))
+		s.must(s.again())
+		s.ovs.Stop()
+		s.wantFinding(s.edit(withoutSwitch), "switch-silent", "CPUs 4,12")
+		s.wantRunning("6")
+		s.must(s.apply(append(s.settings, "override=switch-silent")...))
+		s.wantRunning("8")
+		s.wantIdle()
+		s.wantState(nodeapi.Applied)
+	})
+	runSwitch(t, "a mask that is handed back may move in the same edit", func(_ *testing.T, s *switchRig) {
+		s.fault, s.systemd.Before, s.ovs.Before = nil, nil, nil
+		s.ovs.Set("0x1")
+		s.must(s.edit(withoutSwitch))
+		s.wantRunning("8")
+		s.wantWrites(0, 1)
+	})
+	runSwitch(t, "a lost mask stays repaired if the switch then hangs", func(t *testing.T, s *switchRig) {
+		s.ovs.Set("")
+		s.ovs.Before = func(call string) error { return onlyIf(call == "threads" && s.ovs.Writes > 0, os.ErrDeadlineExceeded) }
+		s.must(s.again())
+		s.wantPolled("4,12")
+	})
+	runSwitch(t, "a move that the agent has died in waits for a switch that is down", func(_ *testing.T, s *switchRig) {
+		s.ovs.Before = func(string) error {
+			if s.ovs.Writes > 0 {
+				panic(errKilled)
+			}
+			return nil
+		}
+		process(func() { s.edit(swappedWithPods) })
+		s.ovs.Before = nil
+		s.ovs.Stop()
+		s.wantFinding(s.again(), "switch-silent", "waiting to verify")
+		s.ovs.Set(s.ovs.Mask)
+		s.must(s.again())
+		s.wantPolled("3,11")
 	})
 	run(t, "a mask without threads holds its CPUs", func(_ *testing.T, r *rig) {
 		s := r.StartSwitch("0x80")
@@ -230,6 +278,11 @@ func TestOthersAndTheMask(t *testing.T) {
 		if s.must(s.revert()); s.ovs.Mask != firstMask {
 			t.Errorf("the mask is %s", s.ovs.Mask)
 		}
+	})
+	runSwitch(t, "but takes away no mask beside Nova's sets", func(_ *testing.T, s *switchRig) {
+		s.setRecord("parts.switch.kept.original", `""`)
+		s.wantFinding(s.must(s.revert()), "mask-unfit", "pmd-cpu-mask stays")
+		s.wantWrites(0, 0)
 	})
 	runSwitch(t, "unless Nova has its CPUs now", func(_ *testing.T, s *switchRig) {
 		s.must(s.edit(swappedWithVM))

@@ -41,6 +41,9 @@ const (
 	AllowAnnotation = Domain + "/allow"
 )
 
+// HowToRetry ends a remedy.
+const HowToRetry = "run apply --retry or give the Node's " + RetryAnnotation + " annotation a new value."
+
 // Allowance lets one change of one node go ahead despite some findings.
 type Allowance struct {
 	// Revision is that of the change, as the node's Status has it.

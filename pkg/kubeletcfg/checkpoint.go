@@ -22,6 +22,11 @@ type Checkpoint struct {
 	Containers map[string]map[string]cpuset.CPUSet
 }
 
+// PinnedCPUs returns those that any pod has to itself.
+func (c *Checkpoint) PinnedCPUs() cpuset.CPUSet {
+	return cpuset.New().Union(slices.Collect(maps.Values(c.Pinned))...)
+}
+
 // ErrNoSharedCPUs is the conflict of a checkpoint that suits kubelet's settings, but in
 // which every CPU is pinned. Under strict-cpu-reservation kubelet writes such a file itself.
 var ErrNoSharedCPUs = errors.New("pinned pods hold all of its CPUs, and kubelet refuses an empty shared set")

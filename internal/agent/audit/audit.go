@@ -67,9 +67,7 @@ func (a *auditor) breach(b Breach) { a.report.Breaches = append(a.report.Breache
 
 func (a *auditor) note(b Breach) { a.report.Notes = append(a.report.Notes, b) }
 
-func (a *auditor) guestsCPUs() cpuset.CPUSet {
-	return a.pools.CPUs(cpupool.RoleVM).Union(a.pools.CPUs(cpupool.RoleVMShared))
-}
+func (a *auditor) guestsCPUs() cpuset.CPUSet { return layout.Guests.Among(a.pools) }
 
 // foundPools returns those that the node runs with: Nova's sets, or without any the guests' pins, and the CPUs of
 // the poll threads. Each gets only what the ones before have left, so that an overlap shows as a breach.

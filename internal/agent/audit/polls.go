@@ -35,7 +35,7 @@ func (s *sighting) polledCPUs() cpuset.CPUSet {
 
 // checkPollThreads finds those that spin on a CPU of the guests, of the pods, or of another poll thread.
 func (a *auditor) checkPollThreads() {
-	const remedy = "Move the thread, for Open vSwitch with its pmd-cpu-mask, or put its CPU into a pool with the role dpdk."
+	const remedy = "Move the thread, for Open vSwitch with a pmd pool or else its pmd-cpu-mask, or put its CPU into a pool with the role dpdk."
 	first, isNoted := map[string]poll{}, map[int]bool{}
 	for _, p := range a.polls {
 		if !p.isPinned() {

@@ -49,7 +49,7 @@ var (
 	})
 	FenceHoldsCPUs = fences.add(Code{
 		Name: "fence-holds-cpus", Class: Wait,
-		Meaning: "A CPU is to go to Nova, and pods, services or interrupts can still run on it.",
+		Meaning: "A CPU is to go to Nova or to the switch, and pods, services or interrupts can still run on it.",
 		Advice:  "Nothing, unless it lasts. Another finding then says why the fence does not move.",
 	})
 	FencePending = fences.add(Code{

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/kubeletcfg"
 )
@@ -36,6 +37,11 @@ func (k *Kubelet) Machine() Machine {
 	}
 	maps.Copy(m.Capacity, k.Capacity())
 	return m
+}
+
+// PodCgroups returns the cgroups that hold all pods: the systemd driver's, and then the other driver's.
+func (k *Kubelet) PodCgroups() []string {
+	return census.PodCgroupsUnder(k.Config.Get("cgroupRoot").Value)
 }
 
 // Eviction returns the memory that a config's hard threshold keeps free.

@@ -108,3 +108,6 @@ func CPUs(list string) cpuset.CPUSet {
 	cpus, _ := cpupool.ParseList(list)
 	return cpus
 }
+
+// Overlap reports whether two sets have a CPU in common.
+func Overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }

@@ -29,6 +29,11 @@ type Site struct {
 	Booting bool
 }
 
+// Stops reports whether some findings stop a change, despite what a person has allowed.
+func (s Site) Stops(found finding.List) bool {
+	return code.Stops(s.Settings.Override.Apply(found...)...)
+}
+
 // Snapshot is one look at a node, which all parts share. Nothing changes it once it is made.
 type Snapshot struct {
 	Site

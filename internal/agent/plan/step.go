@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/utils/cpuset"
 
@@ -65,6 +66,11 @@ const (
 
 // ByHand follows the name in Step.Restarts if the agent does not make that restart.
 const ByHand = " (left to you)"
+
+// NewWork returns those of some steps that are more than a repair.
+func NewWork(steps []Step) []Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Phase == Repair })
+}
 
 // Step is one action.
 type Step struct {

@@ -31,9 +31,7 @@ func (t Terminal) AuditedPools(r *audit.Report) {
 		}
 		rows = append(rows, []string{pool.Name, string(pool.Role), pool.CPUs, there})
 	}
-	for _, line := range table(rows) {
-		t.line(plain, line)
-	}
+	t.table("", rows)
 	t.nodeMemory(r.Memory)
 }
 
@@ -43,9 +41,7 @@ func (t Terminal) Occupants(all []audit.Occupant) {
 	for _, o := range all {
 		rows = append(rows, []string{string(o.Class), o.Name, strconv.Itoa(o.Threads), o.CPUs})
 	}
-	for _, line := range table(rows) {
-		t.line(plain, line)
-	}
+	t.table("", rows)
 }
 
 // Verdict prints an audit's notes, then its breaches, and last what could not be seen.

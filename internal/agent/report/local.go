@@ -131,9 +131,7 @@ func (h Host) findings(status nodeapi.Status) finding.List {
 
 // Local prints what happened on this host, and what to do.
 func (t Terminal) Local(l Local) {
-	for _, line := range table(l.rows()) {
-		t.line(plain, line)
-	}
+	t.table("", l.rows())
 	if len(l.History) > 0 {
 		t.gap()
 		t.heading("Last changes", "")

@@ -43,9 +43,7 @@ func (t Terminal) cells(cells []ram.Cell) {
 	for _, c := range cells {
 		rows = append(rows, []string{strconv.Itoa(c.Node), c.Platform.String(), c.Default.String(), c.VM.String()})
 	}
-	for _, line := range table(rows) {
-		t.line(plain, "  "+line)
-	}
+	t.table("  ", rows)
 	t.gap()
 }
 
@@ -63,9 +61,7 @@ func (t Terminal) nodeMemory(nodes []census.NodeMemory) {
 		rows = append(rows, []string{strconv.Itoa(n.Node), n.Ordinary.String(), fmt.Sprintf("%s of %s", n.Bound, count(n.Guests, "guest")), headroom})
 	}
 	t.gap()
-	for _, line := range table(rows) {
-		t.line(plain, line)
-	}
+	t.table("", rows)
 }
 
 // memoryClause completes a sentence about allocatable CPU, on a node that splits its memory.

@@ -103,9 +103,7 @@ func (t Terminal) difference(result, whole term, parts ...term) {
 	for _, part := range parts {
 		names, values = append(names, "−", part.name), append(values, "−", part.value)
 	}
-	for _, line := range table([][]string{names, values}) {
-		t.line(plain, "  "+line)
-	}
+	t.table("  ", [][]string{names, values})
 	t.gap()
 }
 

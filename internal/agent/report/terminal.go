@@ -91,6 +91,12 @@ func (t Terminal) paragraph(colour, indent, text string) {
 	}
 }
 
+func (t Terminal) table(indent string, rows [][]string) {
+	for _, line := range table(rows) {
+		t.line(plain, indent+line)
+	}
+}
+
 // table returns the rows as aligned lines.
 func table(rows [][]string) []string {
 	var out strings.Builder

@@ -139,9 +139,7 @@ func (t Terminal) Top(top Top) {
 			rows = append(rows, node.row("", strconv.Itoa(node.Node)))
 		}
 	}
-	for _, line := range table(rows) {
-		t.line(plain, "  "+line)
-	}
+	t.table("  ", rows)
 	for _, pool := range top.Pools {
 		if pool.Unknown != "" {
 			t.paragraph(yellow, "  ", fmt.Sprintf("What %s can spare is unknown: %s", pool.Name, pool.Unknown))

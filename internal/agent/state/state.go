@@ -103,7 +103,7 @@ func (f *Failure) Finding() finding.Finding {
 			"Fix the error in kubelet's log, and start kubelet. To try the change again afterwards, run apply --retry.")
 	}
 	return code.RolledBack.Error(fmt.Sprintf("revision %s was rolled back: %s%s", f.Revision, f.Cause, log),
-		"Correct the config or the pools. To try the same change again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
+		"Correct the config or the pools. To try the same change again, "+nodeapi.HowToRetry)
 }
 
 // Node is what the agent last took from its Node.

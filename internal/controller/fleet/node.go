@@ -21,7 +21,7 @@ const maxAnnotation = 16 << 10
 
 // Roles lists the pool roles that a rule can follow.
 func Roles() []string {
-	return []string{"default", "platform", "exclusive", "shared", "dpdk", "vm", "vm-shared", "other"}
+	return []string{"default", "platform", "exclusive", "shared", "dpdk", "pmd", "vm", "vm-shared", "other"}
 }
 
 // IsTransient reports whether Kubernetes itself adds and removes the taint as

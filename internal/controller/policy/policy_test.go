@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/fleet"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/controller/v1alpha1"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/cpupool"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/test/tools"
 )
 
@@ -152,6 +153,11 @@ func TestCRDKnowsTheSameWords(t *testing.T) {
 	text := strings.Join(strings.Fields(string(crd)), " ")
 	if rule := "k in ['" + strings.Join(slices.Insert(keyNames(), 0, DefaultKey), "','") + "']"; strings.Count(text, rule) != 3 {
 		t.Errorf("the CRD does not have %s for each of its three maps", rule)
+	}
+	for _, role := range cpupool.Roles() {
+		if !slices.Contains(fleet.Roles(), string(role)) {
+			t.Errorf("no rule can follow the agent's role %s", role)
+		}
 	}
 	for _, words := range [][]string{keyNames(), fleet.Roles()} {
 		if enum := "enum: - " + strings.Join(words, " - ") + " type"; !strings.Contains(text, enum) {

@@ -14,7 +14,7 @@ import (
 
 // beforeNodesLeft returns what the policy made of w while there were more Nodes, if that
 // is the pod spec that is in place. Nothing records which Nodes there were, so it tries
-// each choice of the idle roles, of which there are at most eight.
+// each choice of the idle roles, of which there are only a few.
 func beforeNodesLeft(inPlace corev1.PodSpec, w Workload, p policy.Policy, c Cluster, h history, idleRoles []string) (*mutation, bool) {
 	h.keepsSpareTolerations = true
 	for _, h.formerRoles = range subsets(idleRoles) {

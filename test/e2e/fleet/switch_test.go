@@ -34,7 +34,8 @@ ExecStart=sh -ec 'ovsdb-server conf.db --remote=punix:db.sock --pidfile --detach
 	pollThreads = "grep -l ^pmd /proc/$(cat /run/openvswitch/ovs-vswitchd.pid)/task/*/comm | cut -d/ -f5"
 
 	// killer ends the daemon as soon as it has saved its state, which it does before and after each step.
-	killer = `seen() { stat -c %y /var/lib/kubelet-cpu-agent/state.json; }
+	// The turn's record is left out, since that is new at each start.
+	killer = `seen() { sed '/^  "turn"/,$d' /var/lib/kubelet-cpu-agent/state.json; }
 		while :; do
 			was=$(seen); while [ "$(seen)" = "$was" ]; do sleep 0.05; done
 			systemctl kill --signal KILL kubelet-cpu-agent || true; echo >>/run/kills; sleep 0.5

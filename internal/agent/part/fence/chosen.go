@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
@@ -26,7 +27,7 @@ func (o *Observed) originTest() func(affinity, reach cpuset.CPUSet) origin {
 	inherited := sync.OnceValue(o.inherited)
 	return func(affinity, reach cpuset.CPUSet) origin {
 		unpinned := reach
-		if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && overlap(reach, checkpoint.Shared()) {
+		if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil && o.isForPods() && layout.Overlap(reach, checkpoint.Shared()) {
 			unpinned = reach.Intersection(checkpoint.Shared())
 		}
 		switch {
@@ -48,7 +49,7 @@ func (o *Observed) pinTest(cpus cpuset.CPUSet) func(census.Thread, census.CPULis
 			return false
 		}
 		from := originOf(affinity, reach)
-		return from == ofItself || from == ofParent && !overlap(affinity, cpus)
+		return from == ofItself || from == ofParent && !layout.Overlap(affinity, cpus)
 	})
 	return func(t census.Thread, reach census.CPUList) bool { return !t.IsIOWorker() && judge(t.CPUList, reach) }
 }

@@ -42,7 +42,7 @@ func (o *Observed) planByDefault(want *layout.Layout, rivals plan.Rivals) plan.P
 	return plan.Proposal{Steps: []plan.Step{remember}, Findings: o.missing(want, first.Message, first.Remedy+" Then "+askAgain)}
 }
 
-const askAgain = "set fence: [pods], or run apply --retry, or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
+const askAgain = "set fence: [pods], or " + nodeapi.HowToRetry
 
 func (o *Observed) missing(want *layout.Layout, cause, remedy string) finding.List {
 	if want.Record.Reserve == config.ReserveStrict {

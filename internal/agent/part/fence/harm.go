@@ -3,7 +3,6 @@ package fence
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/utils/cpuset"
@@ -133,7 +132,7 @@ func (o *Observed) checkSharing(cpus cpuset.CPUSet) finding.List {
 	if !o.isForPods() || checkpoint == nil || checkpoint.Shared().IsEmpty() {
 		return nil
 	}
-	if pinned := cpuset.New().Union(slices.Collect(maps.Values(checkpoint.Pinned))...); !cpus.Intersection(o.ceiling).IsSubsetOf(pinned) {
+	if !cpus.Intersection(o.ceiling).IsSubsetOf(checkpoint.PinnedCPUs()) {
 		return nil
 	}
 	f := code.FenceSharesPins.Error(
@@ -144,5 +143,3 @@ func (o *Observed) checkSharing(cpus cpuset.CPUSet) finding.List {
 	}
 	return finding.List{f}
 }
-
-func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/census"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/host"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/systemd"
 )
 
@@ -78,7 +79,7 @@ func (o *Observed) lookBeyond(cpus cpuset.CPUSet) {
 // isSetAside reports whether a top-level cgroup is by its name for pods, for guests, or for services that pin themselves.
 func (o *Observed) isSetAside(top string) bool {
 	aside := []string{census.PinnedSlice, "/machine.slice", "/machine"}
-	for _, group := range census.PodCgroupsUnder(o.Kubelet.Config.Get("cgroupRoot").Value) {
+	for _, group := range o.Kubelet.PodCgroups() {
 		aside = append(aside, census.TopOf(group))
 	}
 	return slices.Contains(aside, top) || strings.HasPrefix(top, "/kubepods")
@@ -108,7 +109,7 @@ func (o *Observed) readOutsider(top string, cpus cpuset.CPUSet) (*outsider, erro
 	reach, err := o.Census.Effective(top).Get()
 	faults.Add(err)
 	isPinned, isInside := o.pinTest(cpus), census.PerList(func(affinity cpuset.CPUSet) bool { return affinity.IsSubsetOf(cpus) })
-	isApart := census.PerList(func(affinity cpuset.CPUSet) bool { return !overlap(affinity, cpus) })
+	isApart := census.PerList(func(affinity cpuset.CPUSet) bool { return !layout.Overlap(affinity, cpus) })
 	var found *outsider
 	for _, p := range processes {
 		if census.TopOf(p.Group) != top {

@@ -111,7 +111,7 @@ func (o *Observed) pinsOf(c *census.Census, process *census.Process, known map[i
 
 // within returns where a pinned thread runs in a cpuset, as a later kernel works that out.
 func within(pin, whole cpuset.CPUSet) cpuset.CPUSet {
-	if overlap(pin, whole) {
+	if layout.Overlap(pin, whole) {
 		return pin.Intersection(whole)
 	}
 	return whole

@@ -29,10 +29,16 @@ func (o *Observed) Holds() plan.Claim {
 
 // vacate leaves the check for harm to the fence's own plan, which gives those CPUs up too.
 func (o *Observed) vacate(cpus cpuset.CPUSet) plan.Proposal {
-	rest := layout.CPUs(o.record.CPUs).Difference(cpus)
-	if len(o.checkRoom(rest)) > 0 {
+	refuse := func(why string) plan.Proposal {
 		return plan.Proposal{Findings: finding.List{code.NoRoomToSwap.Error(
-			fmt.Sprintf("%s must leave CPUs %s before they get others, and would have none left", o.subject(), cpus), "Move the CPUs in two changes.")}}
+			fmt.Sprintf("%s must leave CPUs %s before they get others, and %s", o.subject(), cpus, why), "Move the CPUs in two changes.")}}
+	}
+	rest := layout.CPUs(o.record.CPUs).Difference(cpus)
+	switch {
+	case len(o.checkRoom(rest)) > 0:
+		return refuse("would have none left")
+	case o.Want != nil && o.awaitsKubelet(o.Want):
+		return refuse("their fence waits for a restart of kubelet that is left to you")
 	}
 	return plan.Proposal{Steps: []plan.Step{o.moveStep(rest)}}
 }
@@ -80,7 +86,7 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	p.Steps = append(o.sweep(), p.Steps...)
 	// A fence whose record is lost is lifted only for a layout that is wanted.
 	if o.record.exists() {
-		p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), isRepair)
+		p.Restore = plan.NewWork(p.Steps)
 	}
 	return p
 }
@@ -126,7 +132,7 @@ func (o *Observed) planFence(want *layout.Layout, rivals plan.Rivals) plan.Propo
 	p.Findings = append(p.Findings, o.checkHarm(cpus)...)
 	if step := o.moveStep(cpus); !isInPlace {
 		p.Steps = []plan.Step{step}
-	} else if !code.Stops(o.Settings.Override.Apply(p.Findings...)...) {
+	} else if !o.Stops(p.Findings) {
 		p.Steps = []plan.Step{o.asRepair(step)}
 	}
 	return p

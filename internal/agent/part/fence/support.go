@@ -47,7 +47,7 @@ func (o *Observed) checkSupport(want *layout.Layout) finding.List {
 		why = "needs the cpuset controller, which /sys/fs/cgroup/cgroup.controllers does not list"
 	case o.isForPods():
 		// A config that cannot be loaded says nothing, and is a finding of kubelet's.
-		if c, faults := o.Kubelet.Beneath(want.Role != ""); !code.Stops(o.Settings.Override.Apply(faults...)...) {
+		if c, faults := o.Kubelet.Beneath(want.Role != ""); !o.Stops(faults) {
 			why = o.podsLieElsewhere(c)
 		}
 	}

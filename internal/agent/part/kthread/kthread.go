@@ -175,7 +175,7 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	case o.isOn():
 		p.Steps = []plan.Step{{ID: "kthread: lift", Summary: "give the kernel's threads their earlier CPUs", Phase: plan.Grow, Frees: o.Topology.Present, Do: o.lift}}
 	}
-	p.Restore = slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Phase == plan.Repair })
+	p.Restore = plan.NewWork(p.Steps)
 	return p
 }
 

@@ -45,7 +45,7 @@ func (p *Part) Demand(s *plan.Snapshot, record Record) ram.Demand {
 // noteUse keeps the pods' peak for the day on which a split is worked out.
 func (o *Observed) noteUse() {
 	if o.Want != nil && o.Want.MemoryIsDerived {
-		used, _ := census.WorkingSet(o.Host, o.podsCgroups()...)
+		used, _ := census.WorkingSet(o.Host, o.Kubelet.PodCgroups()...)
 		o.part.mostUsed = max(o.part.mostUsed, used)
 	}
 }

@@ -62,7 +62,7 @@ func (o *Observed) editFiles(l *layout.Layout) (fileEdit, finding.List) {
 		next, faults = o.Kubelet.After(e.writes)
 	}
 	found = append(found, faults...)
-	if o.stops(faults) {
+	if o.Stops(faults) {
 		return e, found
 	}
 	found = append(found, o.checkLastWord(next, name, keys)...)
@@ -183,7 +183,7 @@ func (o *Observed) setKeys(name string, keys []kubeletcfg.Assignment, isWhole bo
 
 func (o *Observed) cannotEdit(err error) finding.List {
 	// Where the file is at fault, loading it has found better words.
-	if o.stops(o.Kubelet.ConfigFaults) {
+	if o.Stops(o.Kubelet.ConfigFaults) {
 		return o.Kubelet.ConfigFaults.Errors()
 	}
 	return finding.List{code.EditUnsafe.Error(err.Error(), "Change the file by hand; the agent has not touched it.")}

@@ -25,7 +25,7 @@ func (o *Observed) checkPages(t *target) finding.List {
 	for _, size := range slices.Sorted(maps.Keys(novas)) {
 		last := o.Applied.Split()
 		givesMore := last != nil && novas[size] > ram.BySize(last.NovaPages())[size]
-		used, unseen := census.HugePages(o.Host, size, o.podsCgroups()...)
+		used, unseen := census.HugePages(o.Host, size, o.Kubelet.PodCgroups()...)
 		if unseen != nil && givesMore {
 			found = append(found, plan.Unseen("whether pods hold the huge pages that Nova is to get", unseen))
 		}

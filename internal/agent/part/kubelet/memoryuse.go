@@ -35,10 +35,6 @@ type measurement struct {
 	isKnown bool
 }
 
-func (o *Observed) podsCgroups() []string {
-	return census.PodCgroupsUnder(o.Kubelet.Config.Get("cgroupRoot").Value)
-}
-
 // systemCgroups returns the names that a config's systemReservedCgroup can have. The systemd driver adds the suffix by itself.
 func systemCgroups(c *kubeletcfg.Config) []string {
 	group := c.Get("systemReservedCgroup").Value
@@ -51,7 +47,7 @@ func systemCgroups(c *kubeletcfg.Config) []string {
 func (o *Observed) measureMemory() memoryUse {
 	h := o.Host
 	var use memoryUse
-	use.pods.used, use.pods.isKnown = census.WorkingSet(h, o.podsCgroups()...)
+	use.pods.used, use.pods.isKnown = census.WorkingSet(h, o.Kubelet.PodCgroups()...)
 	use.system.used, use.system.isKnown = census.WorkingSet(h, systemCgroups(o.Kubelet.Config)...)
 	use.byPod = sync.OnceValue(func() map[string]ram.Bytes {
 		return o.sumByPod(func(group string) ram.Bytes {
@@ -154,7 +150,7 @@ func (o *Observed) raisedLimits(t *target) []change.Limit {
 	if old := o.Kubelet.MemoryOf(o.Kubelet.Config); old.Allocatable > 0 && old.Withheld.Exceeds(t.memory.Withheld) {
 		terms := o.memoryTerms(o.Kubelet.Config)
 		hard := o.RAM.Total - terms.SystemReserved - terms.KubeReserved
-		limits = append(limits, change.Limit{Who: whoPods, Cgroups: o.podsCgroups(), Share: old.Allocatable, Hard: hard})
+		limits = append(limits, change.Limit{Who: whoPods, Cgroups: o.Kubelet.PodCgroups(), Share: old.Allocatable, Hard: hard})
 	}
 	if old := o.systemLimit(o.Kubelet.Config); isLower(old, o.systemLimit(t.next)) {
 		limits = append(limits, change.Limit{Who: whoSystem, Cgroups: systemCgroups(o.Kubelet.Config), Share: old, Hard: old})

@@ -155,7 +155,7 @@ func (o *Observed) takesEffect(t *target) bool {
 
 // isRepair reports whether the target only makes the files say what was applied and what runs, and can do so safely.
 func (o *Observed) isRepair(t *target) bool {
-	return t.next != nil && !t.isNew && !t.restartRequired && !o.stops(t.hazards) && !o.stops(o.checkFight(t)) && !o.stops(o.checkCgroups(t))
+	return t.next != nil && !t.isNew && !t.restartRequired && !o.Stops(t.hazards) && !o.Stops(o.checkFight(t)) && !o.Stops(o.checkCgroups(t))
 }
 
 func (o *Observed) journal(t *target) *change.Journal {

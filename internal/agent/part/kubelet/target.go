@@ -42,10 +42,6 @@ func (t *target) asides() []*state.File {
 
 func (o *Observed) restarts(t *target) bool { return t.restartRequired && o.Settings.MayRestart() }
 
-func (o *Observed) stops(found finding.List) bool {
-	return code.Stops(o.Settings.Override.Apply(found...)...)
-}
-
 func (o *Observed) target(l *layout.Layout) *target {
 	if o.targets[l] == nil {
 		o.targets[l] = o.makeTarget(l)

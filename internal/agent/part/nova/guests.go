@@ -101,7 +101,7 @@ func (o *Observed) classify(found census.Guest, known sets, online func(census.C
 			g.pins = g.pins.Union(l.CPUs)
 		case isPinned && o.isEverywhere(online(l)):
 			// The kernel adds threads of its own to a guest, which libvirt does not confine.
-		case isPinned && overlap(l.CPUs, g.pins):
+		case isPinned && layout.Overlap(l.CPUs, g.pins):
 			// The emulator of a mixed guest runs on its pins and on the shared CPUs.
 			floats = append(floats, online(o.Census.ListOf(l.CPUs.Difference(g.pins))))
 		default:
@@ -129,7 +129,7 @@ func (o *Observed) pinnedCPUs() cpuset.CPUSet {
 }
 
 func (o *Observed) pinnedTo(cpus cpuset.CPUSet) []guest {
-	return o.guestsThat(func(g guest) bool { return overlap(g.pins, cpus) })
+	return o.guestsThat(func(g guest) bool { return layout.Overlap(g.pins, cpus) })
 }
 
 func describePins(guests []guest, among cpuset.CPUSet) string {
@@ -143,7 +143,7 @@ func (o *Observed) floatingWhere(test func(floats cpuset.CPUSet) bool) []guest {
 }
 
 func (o *Observed) floatingOver(cpus cpuset.CPUSet) []guest {
-	return o.floatingWhere(func(floats cpuset.CPUSet) bool { return overlap(floats, cpus) })
+	return o.floatingWhere(func(floats cpuset.CPUSet) bool { return layout.Overlap(floats, cpus) })
 }
 
 func (o *Observed) floatingOutside(cpus cpuset.CPUSet) []guest {
@@ -156,7 +156,7 @@ func (o *Observed) isUnconfined(g guest) bool { return o.isEverywhere(g.floats) 
 // isEverywhere reports whether some online CPUs are all of them. A newer libvirt leaves the isolated ones out of that.
 func (o *Observed) isEverywhere(l census.CPUList) bool {
 	missing := o.Topology.Online.Size() - l.CPUs.Size()
-	return missing == 0 || missing == o.Topology.Isolated.Size() && !overlap(l.CPUs, o.Topology.Isolated)
+	return missing == 0 || missing == o.Topology.Isolated.Size() && !layout.Overlap(l.CPUs, o.Topology.Isolated)
 }
 
 // heldBy returns the CPUs that floating guests keep from pods.

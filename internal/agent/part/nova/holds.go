@@ -105,13 +105,13 @@ func (o *Observed) explain(to layout.Tenant, wanted plan.Share) finding.Finding 
 }
 
 func (o *Observed) explainCPUs(to layout.Tenant, wanted cpuset.CPUSet) finding.Finding {
-	if pinned := o.pinnedTo(wanted); len(pinned) > 0 && (!o.hasOffered() || !overlap(wanted, o.offered.all().Union(o.lingering()))) {
+	if pinned := o.pinnedTo(wanted); len(pinned) > 0 && (!o.hasOffered() || !layout.Overlap(wanted, o.offered.all().Union(o.lingering()))) {
 		return code.GuestPinned.Error(fmt.Sprintf("CPUs %s are to go to %s, and guests are pinned there: %s", wanted, to, describePins(pinned, wanted)), movePinned)
 	}
-	if !o.hasOffered() && overlap(wanted, o.reach()) {
+	if !o.hasOffered() && layout.Overlap(wanted, o.reach()) {
 		return code.NovaHoldsCPUs.Error(fmt.Sprintf("waiting to move CPUs %s from Nova to %s: %s", wanted, to, o.describeReach()), o.howToDeliver(o.Want))
 	}
-	if !overlap(wanted, o.offered.all().Union(o.lingering())) || o.runsWithOffered() && overlap(wanted, o.heldBy(o.strays())) {
+	if !layout.Overlap(wanted, o.offered.all().Union(o.lingering())) || o.runsWithOffered() && layout.Overlap(wanted, o.heldBy(o.strays())) {
 		return o.floating(o.floatingOver(wanted), wanted)
 	}
 	why, remedy := "nova-compute may still use them", "The agent takes them out of Nova's sets. Then restart nova-compute, and the daemon goes ahead."

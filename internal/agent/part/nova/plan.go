@@ -23,7 +23,7 @@ func (o *Observed) Plan(want *layout.Layout, _ plan.Rivals) plan.Proposal {
 		return o.planRevert()
 	}
 	p := o.planSets(want)
-	if !code.Stops(o.Settings.Override.Apply(p.Findings...)...) {
+	if !o.Stops(p.Findings) {
 		// A refusal has said what is in the way.
 		p.Findings = append(p.Findings, o.checkPromise(want)...)
 	}
@@ -107,7 +107,7 @@ func (o *Observed) route(want *layout.Layout) route {
 	r.via = r.wanted.within(has).without(r.crowded)
 	lost := has.Difference(r.via.all())
 	// Nova is not given sets on the way that it cannot start with, unless someone waits for its CPUs.
-	isAwaited := overlap(lost, want.Pools.CPUs(cpupool.RoleDefault, cpupool.RolePMD).Union(r.crowded))
+	isAwaited := layout.Overlap(lost, want.Pools.CPUs(cpupool.RoleDefault, cpupool.RolePMD).Union(r.crowded))
 	isUnfit := !r.via.hasSameCPUs(r.wanted) && (r.via.isEmpty() || len(o.startFaults(r.via)) > 0)
 	if isUnfit && isAwaited && !o.hasOffered() {
 		// Pods can run on all of the sets that Nova was found with, so it loses nothing by taking its new ones at once.

@@ -55,10 +55,10 @@ func (o *Observed) trespassers(want *layout.Layout) []guest {
 		return nil
 	}
 	others := o.othersCPUs(want)
-	floatsThere := census.PerList(func(floats cpuset.CPUSet) bool { return overlap(floats, others) })
+	floatsThere := census.PerList(func(floats cpuset.CPUSet) bool { return layout.Overlap(floats, others) })
 	return o.guestsThat(func(g guest) bool {
 		isAccepted := o.isManaged() || o.isUnconfined(g) && o.Settings.LeavesNovaAlone()
-		return overlap(g.pins, others) || floatsThere(g.floats) && !isAccepted
+		return layout.Overlap(g.pins, others) || floatsThere(g.floats) && !isAccepted
 	})
 }
 

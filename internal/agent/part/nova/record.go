@@ -94,12 +94,11 @@ type Failure struct {
 
 // Finding describes the failure.
 func (f *Failure) Finding() finding.Finding {
-	const retry = "run apply --retry or give the Node's " + nodeapi.RetryAnnotation + " annotation a new value."
 	if f.Stuck != "" {
 		return code.NovaRollbackFailed.Error(
 			fmt.Sprintf("the change of Nova's CPU sets or memory failed: %s. The earlier sets are restored, but %s", f.Cause, f.Stuck),
-			"Fix what nova-compute's log names, and start it. To try the change again, "+retry)
+			"Fix what nova-compute's log names, and start it. To try the change again, "+nodeapi.HowToRetry)
 	}
 	return code.NovaRolledBack.Error("the change of Nova's CPU sets or memory was rolled back: "+f.Cause,
-		"Change the pools, or remove that cause. To try the same sets again, "+retry)
+		"Change the pools, or remove that cause. To try the same sets again, "+nodeapi.HowToRetry)
 }

@@ -75,5 +75,3 @@ func (s sets) String() string {
 	}
 	return text
 }
-
-func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/novafacts/novaconf"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
@@ -19,7 +20,7 @@ func (o *Observed) nodesOf(g guest, cpus cpuset.CPUSet) map[int]cpuset.CPUSet {
 		return nil
 	}
 	nodes := maps.Clone(o.Topology.Nodes)
-	maps.DeleteFunc(nodes, func(_ int, own cpuset.CPUSet) bool { return !overlap(own, cpus) })
+	maps.DeleteFunc(nodes, func(_ int, own cpuset.CPUSet) bool { return !layout.Overlap(own, cpus) })
 	return nodes
 }
 
@@ -37,7 +38,7 @@ func (s sets) isTooSmallFor(g guest) bool { return g.unpinned > s.shared.Size() 
 
 // bareNodes returns the guest's NUMA nodes that have no shared CPU. Nova would start it with an empty cpuset, which libvirt rejects.
 func (s sets) bareNodes(g guest) []int {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(g.nodes)), func(node int) bool { return overlap(g.nodes[node], s.shared) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(g.nodes)), func(node int) bool { return layout.Overlap(g.nodes[node], s.shared) })
 }
 
 // startFaults returns the guests that keep nova-compute from starting with these sets. Pinned

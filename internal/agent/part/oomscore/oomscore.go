@@ -67,7 +67,7 @@ func (p *Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) 
 		o.scores[m] = score
 	}
 	o.unseen = faults.Err()
-	o.use = new(s.Census.MemoryUse(s.RAM, p.last.guests, census.PodCgroupsUnder(s.Kubelet.Config.Get("cgroupRoot").Value)))
+	o.use = new(s.Census.MemoryUse(s.RAM, p.last.guests, s.Kubelet.PodCgroups()))
 	return o, o.record
 }
 

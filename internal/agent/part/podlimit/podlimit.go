@@ -57,7 +57,7 @@ type Observed struct {
 
 // Observe implements plan.Part.
 func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
-	o := &Observed{Snapshot: s, tx: tx, record: tx.Record(), group: census.PodCgroupsUnder(s.Kubelet.Config.Get("cgroupRoot").Value)[0]}
+	o := &Observed{Snapshot: s, tx: tx, record: tx.Record(), group: s.Kubelet.PodCgroups()[0]}
 	if !s.Booting {
 		o.systemd = p.Systemd
 	}

@@ -61,7 +61,7 @@ func (o *Observed) checkMask(cpus cpuset.CPUSet) finding.List {
 			case hasOnlyIsolated && !(isPinned && cpus.Contains(cpu)):
 				unpolled = append(unpolled, queue.String())
 			}
-			if near := o.Topology.Nodes[port.Node]; overlap(polled, near) && !overlap(cpus, near) {
+			if near := o.Topology.Nodes[port.Node]; layout.Overlap(polled, near) && !layout.Overlap(cpus, near) {
 				remote = append(remote, fmt.Sprintf("%q on node %d", port.Name, port.Node))
 			}
 		}
@@ -122,7 +122,7 @@ func (o *Observed) checkCount(cpus cpuset.CPUSet) finding.List {
 		"Allow that when a short loss of the node's traffic suits you, or keep the number of CPUs.")}
 }
 
-// checkTenants finds those of some CPUs that stay Nova's or a pod's after a revert.
+// checkTenants finds those of some CPUs that stay Nova's or a pinned pod's after a revert.
 func (o *Observed) checkTenants(cpus cpuset.CPUSet, rivals plan.Rivals) finding.List {
 	var taken cpuset.CPUSet
 	for _, claim := range rivals() {
@@ -132,7 +132,7 @@ func (o *Observed) checkTenants(cpus cpuset.CPUSet, rivals plan.Rivals) finding.
 		}
 	}
 	if checkpoint := o.Kubelet.Checkpoint(); checkpoint != nil {
-		taken = taken.Union(slices.Collect(maps.Values(checkpoint.Pinned))...)
+		taken = taken.Union(checkpoint.PinnedCPUs())
 	}
 	if both := cpus.Intersection(taken); !both.IsEmpty() {
 		return finding.List{unfit(fmt.Sprintf("CPUs %s are now Nova's or a pinned pod's", both), "")}

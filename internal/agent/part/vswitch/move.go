@@ -8,19 +8,28 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ovs"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
 const betweenLooks = 200 * time.Millisecond
+
+var errNoAnswer = errors.New("it does not answer")
 
 // Ongoing ends a move that the agent has died in, or that it could not undo.
 func (o *Observed) Ongoing() plan.Ongoing {
 	m := o.record.Move
 	if m == nil || o.Booting || m.HasFailed && o.silence != nil {
 		return plan.Ongoing{}
+	}
+	if cause := o.whyDown(); cause != nil && !m.HasFailed {
+		return plan.Ongoing{KeepsTurn: true, Findings: finding.List{code.SwitchSilent.Error(
+			"waiting to verify the poll threads: Open vSwitch does not answer: "+cause.Error(), "Start Open vSwitch, or look for the cause in its log. The daemon tries again.")}}
 	}
 	step := plan.Step{
 		ID: "switch: verify " + m.To, Summary: "verify Open vSwitch's poll threads",
@@ -30,6 +39,14 @@ func (o *Observed) Ongoing() plan.Ongoing {
 		step = plan.Step{ID: "switch: restore " + m.From, Summary: "restore Open vSwitch's pmd-cpu-mask", Do: func(ctx context.Context) error { return o.restore(ctx, *m) }}
 	}
 	return plan.Ongoing{Steps: []plan.Step{step}, KeepsTurn: true}
+}
+
+// whyDown is for a switch that cannot show whether a mask works, as after a boot. One that runs and hangs may do so because of the mask.
+func (o *Observed) whyDown() error {
+	if processes, unseen := o.part.findSwitch(o.Census); o.silence == nil && unseen == nil && len(processes) == 0 {
+		return errors.New(program + " does not run")
+	}
+	return o.silence
 }
 
 func (o *Observed) update(change func(*Record)) error {
@@ -50,6 +67,14 @@ func (o *Observed) move(ctx context.Context, to, revision string) error {
 		return err
 	}
 	return o.finish(ctx, m)
+}
+
+func cpusOf(threads []ovs.Thread) cpuset.CPUSet {
+	var cpus []int
+	for _, t := range threads {
+		cpus = append(cpus, t.CPU)
+	}
+	return cpuset.New(cpus...)
 }
 
 func queuesOf(threads []ovs.Thread) []ovs.Queue {
@@ -81,8 +106,9 @@ func (o *Observed) finish(ctx context.Context, m Move) error {
 		return code.ChangeUnfinished.Error("the agent was stopped before it had verified the poll threads", "Run the command again.")
 	}
 	cpus := ovs.ParseMask(m.To)
-	if fault == nil {
-		o.Log.Info("the poll threads have moved", "cpus", cpus.String())
+	// A mask that has worked before is better than what it has replaced, unless the switch shows otherwise.
+	if isRepair := cpus.Equals(o.tx.Record().keptCPUs()); fault == nil || isRepair && errors.Is(fault, errNoAnswer) {
+		o.Log.Info("the poll threads have their mask", "cpus", cpus.String())
 		return o.tx.Save(o.tx.Record().keeping(m.From, cpus))
 	}
 	m.HasFailed = true
@@ -129,15 +155,20 @@ func (o *Observed) verify(ctx context.Context, m Move, mask string) error {
 	}
 	threads, err := o.part.Switch.Threads(ctx, dir)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
 	polled, err := o.part.readPolled(o.Census.Again())
 	if err != nil {
 		return err
 	}
 	wanted := ovs.ParseMask(mask).Intersection(o.Topology.Online)
-	if (m.HadThreads || len(threads) > 0) && mask != "" && !polled.Equals(wanted) {
+	switch listed := cpusOf(threads); {
+	case mask == "" || !m.HadThreads && len(threads) == 0:
+	case !polled.Equals(wanted):
 		return fmt.Errorf("its poll threads are pinned to CPUs %q, and not to %s", polled, wanted)
+	case !listed.Equals(wanted):
+		// The queues are then still those of the threads before.
+		return fmt.Errorf("it lists poll threads on CPUs %q, and not on %s", listed, wanted)
 	}
 	now := queuesOf(threads)
 	lost := slices.DeleteFunc(slices.Clone(m.Queues), func(q ovs.Queue) bool { return slices.Contains(now, q) })
@@ -146,7 +177,7 @@ func (o *Observed) verify(ctx context.Context, m Move, mask string) error {
 	}
 	ports, err := o.part.Switch.Ports(ctx, dir)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
 	for _, queue := range lost {
 		// A guest's port may have been deleted meanwhile.

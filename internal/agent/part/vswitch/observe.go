@@ -152,10 +152,26 @@ func (o *Observed) mask() cpuset.CPUSet {
 // has returns the CPUs on which the switch polls, or would with its next port.
 func (o *Observed) has() (cpuset.CPUSet, error) {
 	polled, unseen := o.polled()
-	if o.silence != nil && o.isInstalled {
-		polled = polled.Union(layout.CPUs(o.record.Seen))
+	return polled.Union(o.mask(), o.remembered()), unseen
+}
+
+// remembered returns those that a silent switch had last. One without its run directory may have been
+// removed for good, and so has none of those that a person has since let others have.
+func (o *Observed) remembered() cpuset.CPUSet {
+	if o.silence == nil {
+		return cpuset.New()
 	}
-	return polled.Union(o.mask()), unseen
+	seen := layout.CPUs(o.record.Seen)
+	if o.isInstalled {
+		return seen
+	}
+	applied := layout.Recorded(o.Applied)
+	return seen.Difference(layout.Pods.Among(applied).Union(layout.Guests.Among(applied)))
+}
+
+// isHandedBack reports whether the wanted layout leaves the mask to the site again. One that is lost still comes back until then.
+func (o *Observed) isHandedBack() bool {
+	return o.Want != nil && poolOf(o.Want).IsEmpty() && (o.silence != nil || o.settings.Mask != "")
 }
 
 // held adds those that it is to get back.
@@ -164,7 +180,10 @@ func (o *Observed) held() (cpuset.CPUSet, error) {
 	if m := o.record.Move; m != nil {
 		cpus = cpus.Union(ovs.ParseMask(m.From), ovs.ParseMask(m.To))
 	}
-	return cpus.Union(o.record.keptCPUs()), unseen
+	if !o.isHandedBack() {
+		cpus = cpus.Union(o.record.keptCPUs())
+	}
+	return cpus, unseen
 }
 
 func isSwitch(p *census.Process) bool { return p != nil && p.Name == program }

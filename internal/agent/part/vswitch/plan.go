@@ -28,16 +28,24 @@ func (o *Observed) Holds() plan.Claim {
 	}
 	claim.Why = func(to layout.Tenant, wanted plan.Share) finding.Finding {
 		if unseen != nil {
-			return plan.Unseen("where Open vSwitch's poll threads run", unseen)
+			return cannotSee(unseen)
 		}
-		return refuse(wanted.CPUs, to)
+		return o.refuse(wanted.CPUs, to)
 	}
 	return claim
 }
 
 const remedy = "Put those CPUs into a pool with the role dpdk, or give the switch a pool with the role pmd, to which the agent then moves its threads."
 
-func refuse(cpus cpuset.CPUSet, to layout.Tenant) finding.Finding {
+func cannotSee(cause error) finding.Finding {
+	return plan.Unseen("where Open vSwitch's poll threads run", cause)
+}
+
+func (o *Observed) refuse(cpus cpuset.CPUSet, to layout.Tenant) finding.Finding {
+	if polled, _ := o.polled(); o.silence != nil && !layout.Overlap(cpus, polled.Union(o.mask())) {
+		return code.SwitchSilent.Error(fmt.Sprintf("waiting to give CPUs %s to %s: Open vSwitch had them last, and does not answer: %s", cpus, to, o.silence),
+			"Start it, or allow this if it is gone for good.")
+	}
 	return code.PollThreadPinned.Error(fmt.Sprintf("CPUs %s are to go to %s, and poll threads of Open vSwitch spin there", cpus, to), remedy)
 }
 
@@ -57,9 +65,13 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 
 // checkOthersPools refuses a poll thread's CPU for guests also where Nova has every CPU so far, and so takes none.
 func (o *Observed) checkOthersPools(want *layout.Layout) finding.List {
-	polled, _ := o.has()
-	if taken := polled.Intersection(want.CPUsOf(layout.Guests)).Difference(layout.Guests.Among(layout.Recorded(o.Applied))); !taken.IsEmpty() {
-		return finding.List{refuse(taken, layout.Guests)}
+	polled, unseen := o.has()
+	gained := want.CPUsOf(layout.Guests).Difference(layout.Guests.Among(layout.Recorded(o.Applied)))
+	if taken := polled.Intersection(gained); !taken.IsEmpty() {
+		return finding.List{o.refuse(taken, layout.Guests)}
+	}
+	if unseen != nil && !gained.IsEmpty() {
+		return finding.List{cannotSee(unseen)}
 	}
 	if shared := polled.Intersection(want.CPUsOf(layout.Pods).Union(want.CPUsOf(layout.Guests))); !shared.IsEmpty() {
 		return finding.List{code.CPUsPromisedTwice.Warning(
@@ -79,7 +91,7 @@ func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
 		p.Findings = finding.List{r.Failed.finding()}
 	case r.Move != nil && !r.Move.HasFailed:
 		return p
-	case o.Booting && isKept:
+	case isKept && (o.Booting || o.isHandedBack()):
 		return p
 	case o.silence != nil:
 		return only(o.unanswered(pool, o.silence))
@@ -101,7 +113,7 @@ func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
 	case !isKept:
 		step.Phase = o.phaseOf(step, want)
 		p.Steps, p.Restore = []plan.Step{step}, []plan.Step{step}
-	case !code.Stops(o.Settings.Override.Apply(p.Findings...)...):
+	case !o.Stops(p.Findings):
 		step.Phase, step.Contests = plan.Repair, "Open vSwitch's pmd-cpu-mask"
 		p.Steps = []plan.Step{step}
 	}
@@ -114,14 +126,12 @@ func only(f finding.Finding) plan.Proposal { return plan.Proposal{Findings: find
 // back. Only pods that lose CPUs to the switch, and get none of its own, must have let go by then.
 func (o *Observed) phaseOf(step plan.Step, want *layout.Layout) plan.Phase {
 	held, _ := o.held()
-	takesFromPods := o.Applied == nil || overlap(step.Takes, layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault))
-	if takesFromPods && !overlap(held, want.Pools.CPUs(cpupool.RoleDefault)) {
+	takesFromPods := o.Applied == nil || layout.Overlap(step.Takes, layout.Recorded(o.Applied).CPUs(cpupool.RoleDefault))
+	if takesFromPods && !layout.Overlap(held, want.Pools.CPUs(cpupool.RoleDefault)) {
 		return plan.Grow
 	}
 	return plan.Swap
 }
-
-func overlap(a, b cpuset.CPUSet) bool { return !a.Intersection(b).IsEmpty() }
 
 func (o *Observed) moveStep(to, revision string) plan.Step {
 	held, _ := o.held()
@@ -163,7 +173,7 @@ func (o *Observed) contested(pool cpuset.CPUSet) finding.Finding {
 	}
 	return code.MaskContested.Warning(
 		fmt.Sprintf("%s has set pmd-cpu-mask again, to %.80q, so the agent no longer puts CPUs %s back", writer, o.settings.Mask, pool),
-		fmt.Sprintf(remedy, ovs.FormatMask(pool))+" Then run apply --retry, or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
+		fmt.Sprintf(remedy, ovs.FormatMask(pool))+" Then "+nodeapi.HowToRetry)
 }
 
 // planRevert restores the earlier mask, unless someone has set another since, or it would now do harm.
@@ -179,9 +189,10 @@ func (o *Observed) planRevert(rivals plan.Rivals) plan.Proposal {
 	if !o.mask().Equals(o.record.keptCPUs()) {
 		return plan.Proposal{}
 	}
-	harm := o.checkTenants(earlier.Difference(o.mask()), rivals)
+	// Without a mask, the switch takes whichever CPUs it likes.
+	harm := o.checkTenants(o.Topology.Online, rivals)
 	if kept.Original != "" {
-		harm = append(harm, o.checkMask(earlier)...)
+		harm = append(o.checkTenants(earlier.Difference(o.mask()), rivals), o.checkMask(earlier)...)
 	}
 	if len(harm) > 0 {
 		return only(code.MaskUnfit.Warning(fmt.Sprintf("pmd-cpu-mask stays, and does not go back to %q: %s", kept.Original, harm[0].Message), "The mask is now yours."))

@@ -32,6 +32,7 @@ func TestPlan(t *testing.T) {
 		"it is on one that guests are to get":    {IsFresh: true, Change: pollingOn("7"), Findings: "poll-thread-pinned!"},
 		"it has come to one that they have":      {Change: pollingOn("7"), Findings: "cpus-promised-twice"},
 		"it is on one of the pods'":              {IsFresh: true, Change: pollingOn("1"), Findings: "cpus-promised-twice"},
+		"its threads cannot be read":             {IsFresh: true, Change: func(n *partrig.Node) { pollingOn("8")(n); n.Hide("/proc/301/task") }, Findings: "tasks-unknown!"},
 		"a thread of that name polls no one CPU": {IsFresh: true, Change: pollingOn("0-15")},
 	})
 }

@@ -53,7 +53,7 @@ type Failure struct {
 
 func (f *Failure) finding() finding.Finding {
 	return code.MaskRolledBack.Error(fmt.Sprintf("the move of the poll threads to CPUs %s was rolled back: %s", f.CPUs, f.Cause),
-		"Look into ovs-vswitchd's log, or change the pools. To try the same CPUs again, run apply --retry or give the Node's "+nodeapi.RetryAnnotation+" annotation a new value.")
+		"Look into ovs-vswitchd's log, or change the pools. To try the same CPUs again, "+nodeapi.HowToRetry)
 }
 
 // Standing implements plan.Part.

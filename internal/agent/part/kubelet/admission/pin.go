@@ -37,7 +37,7 @@ func CheckPins(c *kubeletcfg.Config, v kubeletcfg.Version, t *cpupool.Topology, 
 	free := t.Online.Difference(m.reserved)
 	if checkpoint != nil {
 		m.pins = checkpoint.Containers
-		free = free.Difference(union(checkpoint.Pinned))
+		free = free.Difference(checkpoint.PinnedCPUs())
 	}
 	var r rejects
 	for _, pod := range pods {
