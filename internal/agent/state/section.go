@@ -36,8 +36,8 @@ func (s sections) decode(name string, pointer any) error {
 	return nil
 }
 
-// MarshalJSON leaves out the sections that are empty.
-func (s sections) MarshalJSON() ([]byte, error) {
+// encode leaves out the sections that are empty. It is no MarshalJSON, whose result the encoder would scan once more.
+func (s sections) encode() (map[string]json.RawMessage, error) {
 	all := map[string]json.RawMessage{}
 	maps.Copy(all, s.stored)
 	for name, value := range s.values {
@@ -49,5 +49,5 @@ func (s sections) MarshalJSON() ([]byte, error) {
 			all[name] = data
 		}
 	}
-	return json.Marshal(all)
+	return all, nil
 }

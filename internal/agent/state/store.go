@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (s *Store) read() error {
 		return damaged(Path, err)
 	}
 	delete(s.top.stored, "parts")
-	s.top.values["version"], s.top.values["parts"] = version, &s.records
+	s.top.values["version"] = version
 	s.decodeDocument()
 	return nil
 }
@@ -112,16 +113,16 @@ func (s *Store) decode(from sections, file, name string, pointer any) bool {
 }
 
 // bootFile is the content of BootPath.
-type bootFile[Parts any] struct {
-	Version int    `json:"version"`
-	BootID  string `json:"bootID"`
-	Parts   Parts  `json:"parts"`
+type bootFile struct {
+	Version int                        `json:"version"`
+	BootID  string                     `json:"bootID"`
+	Parts   map[string]json.RawMessage `json:"parts"`
 }
 
 // readBoot passes over the file of an earlier boot.
 func (s *Store) readBoot() {
 	data, _, err := readFile(s.host, BootPath, bootVersion)
-	var stored bootFile[map[string]json.RawMessage]
+	var stored bootFile
 	if data != nil {
 		if undecoded := json.Unmarshal(data, &stored); undecoded != nil {
 			err = damaged(BootPath, undecoded)
@@ -169,15 +170,21 @@ func (s *Store) AllowWrites(beforeMigration func() error) error {
 
 // encode gives nil for a boot file that would hold nothing.
 func (s *Store) encode() (main, boot []byte, err error) {
-	main, err = json.Marshal(s.top)
-	if err != nil {
+	top, topErr := s.top.encode()
+	records, recordsErr := s.records.encode()
+	bootRecords, bootErr := s.bootRecords.encode()
+	if err := cmp.Or(topErr, recordsErr, bootErr); err != nil {
 		return nil, nil, err
 	}
-	parts, err := json.Marshal(s.bootRecords)
-	if err != nil || string(parts) == "{}" {
+	if len(records) > 0 {
+		if top["parts"], err = json.Marshal(records); err != nil {
+			return nil, nil, err
+		}
+	}
+	if main, err = json.Marshal(top); err != nil || len(bootRecords) == 0 {
 		return main, nil, err
 	}
-	boot, err = json.Marshal(bootFile[json.RawMessage]{Version: bootVersion, BootID: s.host.BootID(), Parts: parts})
+	boot, err = json.Marshal(bootFile{Version: bootVersion, BootID: s.host.BootID(), Parts: bootRecords})
 	return main, boot, err
 }
 
