@@ -48,7 +48,7 @@ func (n node) testInstall(t *testing.T) {
 func (n node) testTurn(t *testing.T) {
 	desk := tools.NewDesk(t)
 	desk.Env = append(desk.Env, "KUBECONFIG="+n.Cluster.AdminKubeconfig())
-	desk.Run(t, tools.Commands(t, unitGuide, "", 2)[0])
+	desk.Run(t, tools.Commands(t, installGuide, "Let units take turns", 1)...)
 	n.await(t, "closed")
 	equal(t, "the slot's holder", n.Cluster.Kubectl(t, "", "-n", name, "get", "leases", "-o", "jsonpath={.items[*].spec.holderIdentity}"), n.Name)
 	if n.object(t).Spec.Unschedulable {
