@@ -143,7 +143,7 @@ func TestTheSwitchFollowsItsPool(t *testing.T) {
 		s.wantWrites(0, 0)
 		s.fences.wantFences(podsOfR, hostOfR)
 	})
-	runSwitch(t, "more threads wait until a person allows them", func(t *testing.T, s *switchRig) {
+	runSwitch(t, "more threads wait until a person allows them", func(_ *testing.T, s *switchRig) {
 		s.wantFinding(s.edit(`{"platform": "0,8", "default": "1-2,9-10", "pmd": "3-4,11-12", "vm": "5-7,13-15"}`), "ports-restart", "from 2 poll threads to 4")
 		s.wantWrites(0, 0)
 		s.wantRunning("6")
@@ -246,7 +246,7 @@ func TestOthersAndTheMask(t *testing.T) {
 		s.wantRunning("8")
 		s.wantWrites(0, 1)
 	})
-	runSwitch(t, "a lost mask stays repaired if the switch then hangs", func(t *testing.T, s *switchRig) {
+	runSwitch(t, "a lost mask stays repaired if the switch then hangs", func(_ *testing.T, s *switchRig) {
 		s.ovs.Set("")
 		s.ovs.Before = func(call string) error { return onlyIf(call == "threads" && s.ovs.Writes > 0, os.ErrDeadlineExceeded) }
 		s.must(s.again())

@@ -58,7 +58,7 @@ func (o *Observed) checkMask(cpus cpuset.CPUSet) finding.List {
 			switch {
 			case isPinned && cpu == t.CPU && !cpus.Contains(cpu):
 				dropped = append(dropped, fmt.Sprintf("%s on CPU %d", queue, cpu))
-			case hasOnlyIsolated && !(isPinned && cpus.Contains(cpu)):
+			case hasOnlyIsolated && (!isPinned || !cpus.Contains(cpu)):
 				unpolled = append(unpolled, queue.String())
 			}
 			if near := o.Topology.Nodes[port.Node]; layout.Overlap(polled, near) && !layout.Overlap(cpus, near) {
