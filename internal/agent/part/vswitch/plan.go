@@ -91,6 +91,9 @@ func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
 		p.Findings = finding.List{r.Failed.finding()}
 	case r.Move != nil && !r.Move.HasFailed:
 		return p
+	case r.Move != nil && r.Move.To == o.settings.Mask && pool.Equals(ovs.ParseMask(r.Move.From)):
+		// Ongoing undoes it. A repair would take the agent's own mask for a deployer's.
+		return p
 	case isKept && (o.Booting || o.isHandedBack()):
 		return p
 	case o.silence != nil:
