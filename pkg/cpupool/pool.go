@@ -81,6 +81,10 @@ func (p Pools) CPUs(roles ...Role) cpuset.CPUSet {
 			sets = append(sets, pool.CPUs)
 		}
 	}
+	if len(sets) == 1 {
+		// A set never changes, and a copy would take time for each of its CPUs.
+		return sets[0]
+	}
 	return cpuset.New().Union(sets...)
 }
 

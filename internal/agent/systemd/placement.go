@@ -131,19 +131,13 @@ func ManagerAffinity(h *host.Host) (cpus cpuset.CPUSet, err error) {
 
 // LaterAllowedCPUs returns what a slice or a scope is loaded with, if its drop-in of this name gives it some CPUs, and the
 // drop-ins after that one which have a say. No CPUs mean all.
-func LaterAllowedCPUs(h *host.Host, unit, dropIn string, cpus cpuset.CPUSet) (loaded cpuset.CPUSet, files []string, err error) {
+func (p SearchPath) LaterAllowedCPUs(unit, dropIn string, cpus cpuset.CPUSet) (loaded cpuset.CPUSet, files []string, err error) {
 	kind := strings.TrimPrefix(path.Ext(unit), ".")
-	var dirs []string
-	for _, name := range []string{unit, kind} {
-		for _, dir := range unitDirs {
-			dirs = append(dirs, path.Join(dir, name+".d"))
-		}
-	}
-	for _, file := range dropIns(h, dirs) {
+	for _, file := range p.dropIns([]string{unit}, []string{kind}) {
 		if path.Base(file) <= dropIn {
 			continue
 		}
-		err = cmp.Or(err, eachSetting(h, []string{file}, SectionOf(unit), func(key, value string) error {
+		err = cmp.Or(err, eachSetting(p.host, []string{file}, SectionOf(unit), func(key, value string) error {
 			if key == "AllowedCPUs" {
 				cpus, files = addLine(cpus, value), append(files, file)
 			}

@@ -17,22 +17,38 @@ var unitDirs = []string{
 	"/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system", "/run/systemd/generator.late",
 }
 
-// UnitFiles returns a unit's file and its drop-ins, and none if it is missing or masked.
-func UnitFiles(h *host.Host, name string) []string {
-	present := slices.DeleteFunc(slices.Clone(unitDirs), func(dir string) bool { return !h.Exists(dir) })
-	main := findMain(h, present, name)
-	if main == "" {
-		return nil
-	}
+// SearchPath is those of systemd's directories that a host has, the strongest first.
+type SearchPath struct {
+	host *host.Host
+	dirs []string
+}
+
+// ReadSearchPath looks for each of them once, since most are missing.
+func ReadSearchPath(h *host.Host) SearchPath {
+	return SearchPath{h, slices.DeleteFunc(slices.Clone(unitDirs), func(dir string) bool { return !h.Exists(dir) })}
+}
+
+// dropIns returns those for some groups of names, the strongest group first.
+func (p SearchPath) dropIns(groups ...[]string) []string {
 	var dirs []string
-	for _, names := range [][]string{dropInNames(name), {"service"}} {
-		for _, dir := range present {
+	for _, names := range groups {
+		for _, dir := range p.dirs {
 			for _, name := range names {
 				dirs = append(dirs, path.Join(dir, name+".d"))
 			}
 		}
 	}
-	return append([]string{main}, dropIns(h, dirs)...)
+	return dropIns(p.host, dirs)
+}
+
+// UnitFiles returns a unit's file and its drop-ins, and none if it is missing or masked.
+func UnitFiles(h *host.Host, name string) []string {
+	search := ReadSearchPath(h)
+	main := findMain(h, search.dirs, name)
+	if main == "" {
+		return nil
+	}
+	return append([]string{main}, search.dropIns(dropInNames(name), []string{"service"})...)
 }
 
 func findMain(h *host.Host, dirs []string, name string) string {

@@ -38,8 +38,9 @@ func (o *Observed) checkOutsiders() finding.List {
 // checkLaterDropIns finds one that the live setting hides until the next reload or boot.
 func (o *Observed) checkLaterDropIns(cpus cpuset.CPUSet) finding.List {
 	var found finding.List
+	search := systemd.ReadSearchPath(o.Host)
 	for _, unit := range o.unitsWithDropIn() {
-		loaded, files, err := systemd.LaterAllowedCPUs(o.Host, unit, dropInName, o.allowed(unit, cpus))
+		loaded, files, err := search.LaterAllowedCPUs(unit, dropInName, o.allowed(unit, cpus))
 		if loaded.IsEmpty() {
 			loaded = o.Topology.Present
 		}
