@@ -92,7 +92,7 @@ func (o *Observed) releaseOthers(keep string) ([]state.File, error) {
 			continue
 		}
 		current := o.Kubelet.Files[old.Path]
-		after, err := change.Without(old, current)
+		after, err := change.Without(o.Kubelet.Parser, old, current)
 		if after == nil && current != nil && old.Path == o.Kubelet.MainFile && (o.running != nil || o.Kubelet.HasRunPods()) {
 			// The agent made the file, but kubelet cannot start without it.
 			after, err = change.WithoutOwnKeys(old, current, o.hasSplit())
@@ -137,7 +137,7 @@ func (o *Observed) ownedEdit(name string) (state.File, bool) {
 func (o *Observed) replace(name string, content []byte) (state.File, error) {
 	mine := state.File{Path: name, Before: o.Kubelet.Files[name], After: content}
 	if old, isOwned := o.ownedEdit(name); isOwned {
-		before, err := change.Without(old, o.Kubelet.Files[name])
+		before, err := change.Without(o.Kubelet.Parser, old, o.Kubelet.Files[name])
 		if err != nil {
 			return mine, fmt.Errorf("%s: %w", name, err)
 		}
@@ -233,7 +233,7 @@ func (o *Observed) origin(s kubeletcfg.Setting) string {
 func (o *Observed) undoing(edits []state.File) []state.File {
 	var writes []state.File
 	for _, e := range edits {
-		if after, err := change.Without(e, o.Kubelet.Files[e.Path]); err == nil {
+		if after, err := change.Without(o.Kubelet.Parser, e, o.Kubelet.Files[e.Path]); err == nil {
 			writes = append(writes, state.File{Path: e.Path, Before: o.Kubelet.Files[e.Path], After: after})
 		}
 	}

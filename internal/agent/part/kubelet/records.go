@@ -61,7 +61,7 @@ func (o *Observed) undoRecord(t *target) *change.Unverified {
 		i := slices.IndexFunc(u.Files, func(known state.File) bool { return known.Path == f.Path })
 		if i < 0 {
 			u.Files = append(u.Files, f)
-		} else if before, err := change.Without(u.Files[i], f.Before); err == nil {
+		} else if before, err := change.Without(o.Kubelet.Parser, u.Files[i], f.Before); err == nil {
 			u.Files[i].Before, u.Files[i].After = before, f.After
 		}
 	}

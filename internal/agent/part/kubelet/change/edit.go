@@ -24,7 +24,7 @@ func IsOwnFile(name string, data []byte) bool {
 
 // Without returns a file's current content with an edit taken back, and
 // others' later edits kept.
-func Without(edit state.File, current []byte) ([]byte, error) {
+func Without(parser *kubeletfacts.Parser, edit state.File, current []byte) ([]byte, error) {
 	switch {
 	case host.Same(current, edit.After) || kubeletfacts.IsOwnDropIn(edit.Path) && edit.Before == nil && !isConfig(current):
 		return edit.Before, nil
@@ -35,7 +35,7 @@ func Without(edit state.File, current []byte) ([]byte, error) {
 		return WithoutOwnKeys(edit, current, false)
 	}
 	blank := OrBlank(edit.Path, nil)
-	undone, err := kubeletcfg.Undo(OrBlank(edit.Path, edit.Before), edit.After, current)
+	undone, err := parser.Undo(OrBlank(edit.Path, edit.Before), edit.After, current)
 	if edit.Before == nil && bytes.Equal(undone, blank) {
 		return nil, nil
 	}

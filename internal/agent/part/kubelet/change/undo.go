@@ -166,7 +166,7 @@ func (r *Runner) restore(j *Journal) error {
 			errs = append(errs, err)
 			continue
 		}
-		want, err := Without(f, current)
+		want, err := Without(&kubeletfacts.Parser{}, f, current)
 		if err != nil {
 			// What someone left there cannot be read, by kubelet either.
 			want = f.Before
