@@ -20,7 +20,10 @@ var spacedOperator = regexp.MustCompile(`[\s\x{a0}]*-[\s\x{a0}]*|\^[\s\x{a0}]+`)
 // or spaces. An item that starts with ^ is left out wherever it stands, as in
 // Nova. CPU ids run from 0 to 8191.
 func ParseList(list string) (cpuset.CPUSet, error) {
-	list = spacedOperator.ReplaceAllStringFunc(list, strings.TrimSpace)
+	// The kernel's own lists, of which a node has thousands, are spared the search.
+	if strings.ContainsFunc(list, unicode.IsSpace) {
+		list = spacedOperator.ReplaceAllStringFunc(list, strings.TrimSpace)
+	}
 	items := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == 0 || unicode.IsSpace(r) })
 	var taken, excluded []span
 	for _, item := range items {

@@ -49,6 +49,8 @@ type Observed struct {
 	// The rest is read only if the fence is on, or is to be.
 	settings   []setting
 	unreadable error
+	// strays holds the answers of astray, by fence.
+	strays map[string][]setting
 	// balancers are all that run, unless unseen says why there may be more.
 	balancers []balancer
 	unseen    error
@@ -72,7 +74,7 @@ type setting struct {
 
 // Observe implements plan.Part.
 func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (plan.Observed, Record) {
-	o := &Observed{Snapshot: s, part: p, tx: tx, record: tx.Record()}
+	o := &Observed{Snapshot: s, part: p, tx: tx, record: tx.Record(), strays: map[string][]setting{}}
 	if !o.isOn() && !isWantedBy(s.Want) {
 		return o, o.record
 	}
@@ -95,6 +97,7 @@ func (p Part) Observe(_ context.Context, s *plan.Snapshot, tx plan.Tx[Record]) (
 
 // leaveOutGuests drops, of some of the settings, those of devices that are passed through, and those whose device cannot be told.
 func (o *Observed) leaveOutGuests(among func(setting) bool) {
+	clear(o.strays)
 	o.settings = slices.DeleteFunc(o.settings, func(s setting) bool {
 		if !among(s) {
 			return false
@@ -219,11 +222,16 @@ func (o *Observed) refuge(fence cpuset.CPUSet) cpuset.CPUSet {
 
 // astray returns the settings that are to be written for a fence.
 func (o *Observed) astray(fence cpuset.CPUSet) []setting {
+	key := fence.String()
+	if known, isKnown := o.strays[key]; isKnown {
+		return known
+	}
 	wanted, refuge := o.under(fence), o.refuge(fence).String()
-	return slices.DeleteFunc(slices.Clone(o.settings), func(s setting) bool {
+	o.strays[key] = slices.DeleteFunc(slices.Clone(o.settings), func(s setting) bool {
 		want := wanted(s)
 		return s.List == want || s.refused == want || s.spilled == want && s.List == refuge
 	})
+	return o.strays[key]
 }
 
 // isInEffect reports whether the fence is on, and all that the kernel lets move is inside it.
