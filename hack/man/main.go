@@ -26,13 +26,29 @@ func main() {
 	}
 }
 
+func pageName(cmd *cobra.Command) string {
+	return strings.ReplaceAll(cmd.CommandPath(), " ", "-") + ".8.gz"
+}
+
+// asMarkdown keeps a name such as KUBELET_CPU_AGENT_* from turning into emphasis. A line that begins with a tab is code, and stays as it is.
+func asMarkdown(help string) string {
+	var text strings.Builder
+	for line := range strings.Lines(help) {
+		if !strings.HasPrefix(line, "\t") {
+			line = strings.NewReplacer("_", `\_`, "*", `\*`).Replace(line)
+		}
+		text.WriteString(line)
+	}
+	return text.String()
+}
+
 // write takes the pages' date from SOURCE_DATE_EPOCH, so that a commit always gives the same bytes.
 func write(cmd *cobra.Command, dir string) error {
-	file, err := os.Create(filepath.Join(dir, strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".8.gz"))
+	file, err := os.Create(filepath.Join(dir, pageName(cmd)))
 	if err != nil {
 		return err
 	}
-	cmd.DisableAutoGenTag = true
+	cmd.DisableAutoGenTag, cmd.Long = true, asMarkdown(cmd.Long)
 	zipped := gzip.NewWriter(file)
 	err = doc.GenMan(cmd, &doc.GenManHeader{Section: "8", Source: cmd.Root().Name()}, zipped)
 	err = errors.Join(err, zipped.Close(), file.Close())
