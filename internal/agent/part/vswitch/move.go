@@ -29,7 +29,7 @@ func (o *Observed) Ongoing() plan.Ongoing {
 	}
 	if cause := o.whyDown(); cause != nil && !m.HasFailed {
 		return plan.Ongoing{KeepsTurn: true, Findings: finding.List{code.SwitchSilent.Error(
-			"waiting to verify the poll threads: Open vSwitch does not answer: "+cause.Error(), "Start Open vSwitch, or look for the cause in its log. The daemon tries again.")}}
+			"waiting to verify the poll threads: Open vSwitch does not answer: "+cause.Error(), startIt)}}
 	}
 	step := plan.Step{
 		ID: "switch: verify " + m.To, Summary: "verify Open vSwitch's poll threads",

@@ -153,9 +153,14 @@ func (o *Observed) moveStep(to, revision string) plan.Step {
 	return step
 }
 
+const startIt = "Start Open vSwitch, or look for the cause in its log. The daemon tries again."
+
 // unanswered stops a change only if the switch has CPUs to give up.
 func (o *Observed) unanswered(pool cpuset.CPUSet, cause error) finding.Finding {
-	const remedy = "Start Open vSwitch, or look for the cause in its log. The daemon tries again."
+	remedy := startIt
+	if !o.Host.Live {
+		remedy = "Run the command on the node itself."
+	}
 	held, _ := o.held()
 	if !held.IsSubsetOf(pool) {
 		return code.SwitchSilent.Error(fmt.Sprintf("waiting to move the poll threads from CPUs %s to %s: Open vSwitch does not answer: %s", held, pool, cause), remedy)
