@@ -32,9 +32,11 @@ type tunedHost struct {
 
 	*agentNode
 	guests []*novalab.Guest
+	// kubeletConfig is the one that it had before the agent.
+	kubeletConfig string
 }
 
-// TestAdoption takes five hosts over by the guide, and then moves cores by their count.
+// TestAdoption takes five hosts over by the guide, moves cores by their count, and uninstalls.
 func TestAdoption(t *testing.T) {
 	hosts := []*tunedHost{
 		{name: "narrow-1", dedicated: "4-11", shared: "12-13", free: "6-7,10-11"},
@@ -50,6 +52,7 @@ func TestAdoption(t *testing.T) {
 	guests := describeGuests(t, hosts)
 	r.adopt(t, hosts)
 	r.lowerCounts(t, hosts)
+	r.leave(t, hosts)
 	equal(t, "the guests", guests, describeGuests(t, hosts))
 }
 
@@ -64,9 +67,10 @@ func (h *tunedHost) setUp(t *testing.T, r *reader) {
 		h.agentNode = r.fleet.addAgentNode(t, h.name, false)
 	}
 	r.addHost(t, h.agentNode)
-	h.files.Write(fakenode.KubeletConfig, fmt.Sprintf("%ssystemReserved: {cpu: '%d'}\n", kubeletcfg.Header, reserved))
+	h.kubeletConfig = fmt.Sprintf("%ssystemReserved: {cpu: '%d'}\n", kubeletcfg.Header, reserved)
+	h.files.Write(fakenode.KubeletConfig, h.kubeletConfig)
 	h.systemd.StartKubelet()
-	h.space.apply(t, hostsDaemonSet(h.name, fmt.Sprintf("[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", h.dedicated, h.shared)))
+	h.writeSets(t)
 	h.awaitRunning(t, h.sets())
 
 	// Nova chooses the CPUs, so all are taken, and some given back.
@@ -89,6 +93,10 @@ func (h *tunedHost) setUp(t *testing.T, r *reader) {
 
 func (h *tunedHost) sets() nodeapi.NovaCPUs {
 	return nodeapi.NovaCPUs{Dedicated: h.dedicated, Shared: h.shared}
+}
+
+func (h *tunedHost) writeSets(t *testing.T) {
+	h.space.apply(t, hostsDaemonSet(h.name, fmt.Sprintf("[compute]\ncpu_dedicated_set = %s\ncpu_shared_set = %s\n", h.dedicated, h.shared)))
 }
 
 func describeGuests(t *testing.T, hosts []*tunedHost) string {
@@ -185,4 +193,22 @@ func (r *reader) lowerCounts(t *testing.T, hosts []*tunedHost) {
 		check(t, h.UpdateResources(t.Context()))
 	}
 	contains(t, r.run(t, "kubelet-cpu-agent status narrow-full || true"), "Blocked", "guest-pinned", "shelve")
+}
+
+// leave has Nova keep the sets that it has now, in DaemonSets that stay.
+func (r *reader) leave(t *testing.T, hosts []*tunedHost) {
+	overrides := r.saveSets(t)
+	for _, h := range hosts {
+		h.dedicated = layout.CPUs(h.dedicated).Difference(layout.CPUs(h.free)).String()
+		contains(t, overrides, "cpu_dedicated_set: "+h.dedicated+"\n")
+		h.writeSets(t)
+	}
+	r.run(t, "kubectl -n openstack annotate daemonset --all kubelet-cpu-agent.io/own-cpu-sets=true\nkubectl -n openstack rollout restart daemonset\n")
+	r.awaitUnwired(t)
+	r.removeRelease(t)
+	for _, h := range hosts {
+		h.awaitRunning(t, h.sets())
+		check(t, h.UpdateResources(t.Context()))
+		equal(t, "kubelet's config on "+h.name, h.kubeletConfig, h.files.Read(fakenode.KubeletConfig))
+	}
 }

@@ -112,30 +112,46 @@ func (r *reader) uninstall(t *testing.T) {
 	r.restartCompute(t, forNova)
 
 	t.Log("as the guide says")
-	r.run(t, strings.Join(tools.Commands(t, "docs/upgrade.md", "Give Nova its sets back", 2), ""))
-	r.space.awaitReason(t, "leaving", "InEffect")
-	overrides := r.run(t, "cat cpu-sets.yaml")
+	overrides := r.saveSets(t)
 	contains(t, overrides, "name: "+r.node)
 	r.upgradeNova(t, "[compute]\n"+strings.ReplaceAll(strings.Join(regexp.MustCompile(`cpu_\w+_set: .*\n`).FindAllString(overrides, -1), ""), ":", " ="))
-	eventually(t, "wired DaemonSets", "0", func() string { return r.space.field(t, "nwp/leaving", ".status.wired") })
+	r.awaitUnwired(t)
 	r.awaitRunning(t, forNova.sets)
+	r.removeRelease(t)
+	r.restartCompute(t, forNova)
+}
 
+// saveSets returns the chart's overrides that have each Node's sets, and leaves an empty policy.
+func (r *reader) saveSets(t *testing.T) string {
+	r.run(t, strings.Join(tools.Commands(t, "docs/upgrade.md", "Give Nova its sets back", 2), ""))
+	r.space.awaitReason(t, "leaving", "InEffect")
+	return r.run(t, "cat cpu-sets.yaml")
+}
+
+func (r *reader) awaitUnwired(t *testing.T) {
+	eventually(t, "wired DaemonSets", "0", func() string { return r.space.field(t, "nwp/leaving", ".status.wired") })
+}
+
+func (r *reader) removeRelease(t *testing.T) {
 	revert, rest, _ := strings.Cut(tools.Commands(t, "docs/upgrade.md", "Uninstall with Helm", 1)[0], "\n")
 	r.run(t, revert)
-	r.kill()
-	r.running.Wait()
-	// The reverting pod stands in place of the daemon's.
+	for _, n := range r.fleet.nodes {
+		n.kill()
+		n.running.Wait()
+	}
+	// The reverting pods stand in place of the daemons'.
 	for _, pod := range r.pods(t, home, home) {
 		r.space.Kubectl(t, "", "-n", home, "delete", "pod", pod.Name, "--force", "--ignore-not-found")
 	}
-	if o := r.newAgent(t.Context(), r.podKubeconfig(t)).Revert(t.Context()); o.Failed() {
-		t.Fatal(o.Findings)
+	for _, n := range r.fleet.nodes {
+		if o := n.newAgent(t.Context(), n.podKubeconfig(t)).Revert(t.Context()); o.Failed() {
+			t.Fatal(n.node, o.Findings)
+		}
 	}
-	// No kubelet makes that pod Ready, or ends the pods of a namespace that is deleted.
+	// No kubelet makes those pods Ready, or ends the pods of a namespace that is deleted.
 	_, rest, _ = strings.Cut(rest, "\n")
 	r.run(t, strings.Replace(rest, "delete namespace", "delete --wait=false namespace", 1))
 	r.controller.Stop()
-	r.restartCompute(t, forNova)
 }
 
 // newReader starts a cluster and a cloud without compute nodes.
