@@ -95,8 +95,13 @@ func TestSwitch(t *testing.T) {
 		{"and back, with the agent killed at each step", whileKilled(moveTo("2-4", "6", "5,7"))},
 		{"and back with guests too", whileKilled(moveTo("2-4", "5", "6-7"))},
 		{"the sampler has seen no CPU with two tenants", func(t *testing.T) {
-			t.Logf("it has seen a poll thread %s times", n.Run(t, "rm /etc/sampler-on; grep -c 'poll thread$' /var/log/sampler.log"))
+			t.Logf("it has seen a poll thread %s times", n.Run(t, "grep -c 'poll thread$' /var/log/sampler.log"))
 			equal(t, "what it saw", n.Run(t, "grep -v ^sample /var/log/sampler.log | head"), "")
+		}},
+		{"and would have", func(t *testing.T) {
+			n.Run(t, "systemd-run --unit intruder --slice pinned.slice -p CPUAffinity=5 sleep 1d")
+			n.AwaitScript(t, "grep 'intruder.service can run beside the poll thread on 5' /var/log/sampler.log")
+			n.Run(t, "systemctl stop intruder; rm /etc/sampler-on")
 		}},
 		{"a mask that is lost comes back", func(t *testing.T) {
 			n.Run(t, "systemctl restart switch")
