@@ -141,7 +141,7 @@ tests:
     exp_alerts:
     - exp_labels: {node: a, severity: warning, code: fence-missing}
       exp_annotations:
-        summary: "Pods and guests on a are not kept apart, for fence-missing."
+        summary: "The agent cannot keep pods, guests and the switch apart on a, for fence-missing."
         runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentunprotected
 
 - name: a breach that two audits find, but not a brief one, an observer's, or pods that the site has left unfenced

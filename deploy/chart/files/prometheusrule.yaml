@@ -36,7 +36,7 @@ spec:
 
     - alert: KubeletCPUAgentRolledBack
       expr: |
-        max by (node, code) (kubelet_cpu_agent_findings{code=~"rolled-back|rollback-waits|rollback-failed|nova-rolled-back|nova-rollback-failed"}) > 0
+        max by (node, code) (kubelet_cpu_agent_findings{code=~"rolled-back|rollback-waits|rollback-failed|nova-rolled-back|nova-rollback-failed|mask-rolled-back"}) > 0
         and on (node) kubelet_cpu_agent_state{state="RolledBack"} == 1
       labels: {severity: warning}
       annotations:
@@ -74,13 +74,13 @@ spec:
     - alert: KubeletCPUAgentUnprotected
       expr: |
         max by (node, code) (
-          kubelet_cpu_agent_findings{severity="warning", code=~"cpus-promised-twice|memory-promised-twice|pods-hold-nova-pages|fence-missing|fence-open|fence-pending|guest-floating|guests-unprotected|restart-stalls-guests"}
+          kubelet_cpu_agent_findings{severity="warning", code=~"cpus-promised-twice|memory-promised-twice|pods-hold-nova-pages|fence-missing|fence-open|fence-pending|guest-floating|guests-unprotected|restart-stalls-guests|switch-silent|mask-contested"}
         ) > 0
         unless on (node) kubelet_cpu_agent_state{state=~"Observing|Applying"} == 1
       for: 30m
       labels: {severity: warning}
       annotations:
-        summary: Pods and guests on {{ $labels.node }} are not kept apart, for {{ $labels.code }}.
+        summary: The agent cannot keep pods, guests and the switch apart on {{ $labels.node }}, for {{ $labels.code }}.
         runbook_url: https://github.com/kubelet-cpu-agent/kubelet-cpu-agent/blob/main/docs/troubleshooting.md#kubeletcpuagentunprotected
 
     # The wait spans two audits. Without their fence, pods are expected on every CPU:
