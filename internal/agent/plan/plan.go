@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/state"
@@ -179,18 +181,21 @@ func split(steps []Step, test func(Step) bool) (pass, fail []Step) {
 	return pass, fail
 }
 
-// Next returns the step to take, given those that were tried in this round, and
-// whether one has failed. A repair that was tried is passed over; any other step
-// holds back all that follow it, and so does a repair that was to free CPUs or memory.
+// Next returns the step to take, given those that were tried in this round, and whether one has failed.
+// A repair that was tried is passed over, and any other step holds back all that follow it.
+// The order counts on what a repair was to free, so until that is done, nothing may take it and no new work begins.
 func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
+	var unfreed cpuset.CPUSet
+	holdsMemory := false
 	for _, step := range p.Steps {
-		if step.Phase != Repair && (failed || tried[step.ID]) {
+		if step.Phase != Repair && (failed || tried[step.ID] || !unfreed.IsEmpty() || holdsMemory) {
 			break
 		}
-		if !tried[step.ID] {
+		isInTheWay := layout.Overlap(step.Takes, unfreed) || step.Leaves != nil && holdsMemory
+		if !tried[step.ID] && !isInTheWay {
 			return step, true
 		}
-		failed = failed || !step.Frees.IsEmpty() || step.Keeps != nil
+		unfreed, holdsMemory = unfreed.Union(step.Frees), holdsMemory || step.Keeps != nil
 	}
 	return Step{}, false
 }

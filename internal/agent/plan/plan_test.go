@@ -10,6 +10,7 @@ import (
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/code"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/layout"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/plan"
+	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/internal/agent/ram"
 	"github.com/kubelet-cpu-agent/kubelet-cpu-agent/pkg/finding"
 )
 
@@ -142,6 +143,19 @@ func TestNext(t *testing.T) {
 		if step, ok := p.Next(tried, c.failed); step.ID != c.want || ok != (c.want != "") {
 			t.Errorf("%+v: got %q", c, step.ID)
 		}
+	}
+}
+
+func TestNoRepairTakesWhatAFailedStepWasToFree(t *testing.T) {
+	p := plan.Plan{Steps: []plan.Step{
+		{ID: "failed", Frees: cpuset.New(1), Keeps: ram.Anywhere(ram.GiB)},
+		{ID: "takes its CPU", Takes: cpuset.New(1), Frees: cpuset.New(2)},
+		{ID: "takes the CPU of that", Takes: cpuset.New(2)},
+		{ID: "takes its memory", Leaves: ram.Anywhere(ram.GiB)},
+		{ID: "takes another", Takes: cpuset.New(3)},
+	}}
+	if step, _ := p.Next(map[string]bool{"failed": true}, true); step.ID != "takes another" {
+		t.Errorf("the next step %s", step.ID)
 	}
 }
 
