@@ -194,6 +194,34 @@ func TestAMaskThatFailsIsUndone(t *testing.T) {
 	}
 }
 
+// A switch that only takes from pods moves after the layout counts as applied.
+func TestAFailedMaskOfTheAppliedLayoutIsNotTriedAgain(t *testing.T) {
+	const onThree = `{"platform": "0,8", "default": "1-2,9-10", "pmd": "3,11", "vm": "4-7,12-15"}`
+	for name, c := range map[string]struct {
+		pools, finding string
+		writes         int
+	}{
+		"while the next is refused": {`{"platform": "0,8", "default": "1-2,9-10", "pmd": "3", "vm": "4-7,11-15"}`, "ports-restart", 2},
+		"or has failed too":         {`{"platform": "3,11", "default": "1-2,9-10", "pmd": "0,8", "vm": "4-7,12-15"}`, "mask-rolled-back", 4},
+	} {
+		runSwitch(t, name, func(_ *testing.T, s *switchRig) {
+			s.ovs.Deaf = cpuset.New(0, 3)
+			s.wantFinding(s.edit(onThree), "mask-rolled-back")
+			s.wantFinding(s.edit(c.pools), c.finding)
+			s.wantFinding(s.again(), c.finding)
+			s.wantWrites(c.writes, 0)
+		})
+	}
+	runSwitch(t, "nor in place of a lost one that has worked", func(t *testing.T, s *switchRig) {
+		s.ovs.Deaf = cpuset.New(3)
+		s.wantFinding(s.edit(onThree), "mask-rolled-back")
+		s.ovs.Set("")
+		if s.wantFinding(s.again(), "mask-rolled-back"); s.ovs.Polled().String() != "4,12" {
+			t.Errorf("the switch polls on CPUs %s", s.ovs.Polled())
+		}
+	})
+}
+
 func TestOthersAndTheMask(t *testing.T) {
 	runSwitch(t, "one that is lost comes back, also during a halt", func(_ *testing.T, s *switchRig) {
 		s.holdSlot(0, "revision x was rolled back")

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"k8s.io/utils/cpuset"
@@ -20,9 +21,9 @@ type switchSide struct {
 	silentUntil time.Time
 	// masks holds each that it has had.
 	masks map[string]bool
-	// maskWrites are those that have been checked, and hasFailedMask says that one is recorded as rolled back.
-	maskWrites    int
-	hasFailedMask bool
+	// maskWrites are those that have been checked, and failedMasks those that are recorded as rolled back.
+	maskWrites  int
+	failedMasks []vswitch.Failure
 }
 
 func (n *node) installSwitch(first settings) {
@@ -80,11 +81,11 @@ func (n *node) troubleSwitch() {
 }
 
 func (n *node) followSwitch(record vswitch.Record) {
-	if record.Failed != nil && !n.hasFailedMask {
-		n.world.tell(n.name, "mask undone", record.Failed.Cause)
+	if len(record.Failed) > 0 && !slices.Contains(n.failedMasks, record.Failed[0]) {
+		n.world.tell(n.name, "mask undone", record.Failed[0].Cause)
 		n.isMending = true
 	}
-	n.hasFailedMask = record.Failed != nil
+	n.failedMasks = record.Failed
 }
 
 // checkSwitch is the promise that a poll thread has its CPU to itself, and moves in the node's turn.

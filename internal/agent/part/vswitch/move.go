@@ -112,14 +112,14 @@ func (o *Observed) finish(ctx context.Context, m Move) error {
 		return o.tx.Save(o.tx.Record().keeping(m.From, cpus))
 	}
 	m.HasFailed = true
-	record := o.tx.Record()
-	record.Move, record.Failed = &m, &Failure{CPUs: cpus.String(), Cause: fault.Error()}
+	record, failure := o.tx.Record(), Failure{CPUs: cpus.String(), Cause: fault.Error()}
+	record.Move, record.Failed = &m, append([]Failure{failure}, record.Failed...)
 	unrecorded := o.tx.Fail(record, &state.Failure{Revision: m.Revision, Time: o.Host.Now(), Cause: "Open vSwitch: " + fault.Error()})
 	// The node's traffic does not wait for room on the disk.
 	if err := o.restore(ctx, m); err != nil {
 		o.Log.Error("cannot restore pmd-cpu-mask", "error", err)
 	}
-	return cmp.Or(unrecorded, error(record.Failed.finding()))
+	return cmp.Or(unrecorded, error(failure.finding()))
 }
 
 func (o *Observed) restore(ctx context.Context, m Move) error {

@@ -116,11 +116,12 @@ func ask[T any](ctx context.Context, o *Observed, question func(context.Context,
 // noteSettings brings the record up to date with all that takes no step.
 func (o *Observed) noteSettings() {
 	r := &o.record
-	if o.Want != nil && r.Failed != nil && r.Failed.CPUs != poolOf(o.Want).String() {
-		r.Failed = nil
-	}
-	if o.Want != nil && poolOf(o.Want).IsEmpty() && layout.Recorded(o.Applied).CPUs(cpupool.RolePMD).IsEmpty() {
-		r.Kept = nil
+	if o.Want != nil {
+		wanted, applied := poolOf(o.Want), layout.Recorded(o.Applied).CPUs(cpupool.RolePMD)
+		r.Failed = r.failures(wanted, applied)
+		if wanted.IsEmpty() && applied.IsEmpty() {
+			r.Kept = nil
+		}
 	}
 	if o.silence != nil {
 		return

@@ -55,7 +55,7 @@ func (o *Observed) Plan(want *layout.Layout, rivals plan.Rivals) plan.Proposal {
 	case want == nil:
 		return o.planRevert(rivals)
 	case slices.ContainsFunc(want.Pools, func(p cpupool.Pool) bool { return p.Role == cpupool.RolePMD }):
-		return o.planMask(want)
+		return o.planMask(want, poolOf(want))
 	case !want.IsNew && len(o.part.pids) == 0 && !o.isInstalled:
 		// Without a sign of the switch, an idle round does not look for it.
 		return plan.Proposal{}
@@ -80,15 +80,20 @@ func (o *Observed) checkOthersPools(want *layout.Layout) finding.List {
 	return nil
 }
 
-func (o *Observed) planMask(want *layout.Layout) plan.Proposal {
-	pool, r := poolOf(want), o.record
-	isKept := pool.Equals(r.keptCPUs())
+func (o *Observed) planMask(want *layout.Layout, pool cpuset.CPUSet) plan.Proposal {
+	r := o.record
+	isKept, failed := pool.Equals(r.keptCPUs()), r.failures(pool)
 	var p plan.Proposal
 	switch {
 	case pool.Intersection(o.Topology.Online).IsEmpty():
 		return only(unfit("the pool with the role pmd has no online CPU, and the switch would poll nothing", "Give that pool a CPU, or remove it."))
-	case r.Failed != nil && r.Failed.CPUs == pool.String():
-		p.Findings = finding.List{r.Failed.finding()}
+	case len(failed) > 0 && r.Kept != nil && !isKept && o.silence == nil && o.settings.Mask == "":
+		// The last mask that has worked is lost, and comes back.
+		p = o.planMask(want, r.keptCPUs())
+		p.Findings = append(p.Findings, failed[0].finding())
+		return p
+	case len(failed) > 0:
+		p.Findings = finding.List{failed[0].finding()}
 	case r.Move != nil && !r.Move.HasFailed:
 		return p
 	case r.Move != nil && r.Move.To == o.settings.Mask && pool.Equals(ovs.ParseMask(r.Move.From)):

@@ -3,6 +3,7 @@ package vswitch
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/utils/cpuset"
 
@@ -19,9 +20,10 @@ type Record struct {
 	// Seen are the CPUs that the switch had when it last answered.
 	Seen string `json:"seen,omitempty"`
 	// Kept is nil unless the agent keeps the mask to a pool.
-	Kept   *Kept    `json:"kept,omitempty"`
-	Move   *Move    `json:"move,omitempty"`
-	Failed *Failure `json:"failed,omitempty"`
+	Kept *Kept `json:"kept,omitempty"`
+	Move *Move `json:"move,omitempty"`
+	// Failed are those of the wanted layout and of the applied one, to which the node would otherwise go back.
+	Failed []Failure `json:"failed,omitempty"`
 }
 
 // Kept is a mask that the agent looks after.
@@ -51,14 +53,14 @@ type Failure struct {
 	Cause string `json:"cause"`
 }
 
-func (f *Failure) finding() finding.Finding {
+func (f Failure) finding() finding.Finding {
 	return code.MaskRolledBack.Error(fmt.Sprintf("the move of the poll threads to CPUs %s was rolled back: %s", f.CPUs, f.Cause),
 		"Look into ovs-vswitchd's log, or change the pools. To try the same CPUs again, "+nodeapi.HowToRetry)
 }
 
 // Standing implements plan.Part.
 func (*Part) Standing(r Record) plan.Standing {
-	return plan.Standing{KeepsTurn: r.Move != nil && !r.Move.HasFailed, HasFailed: r.Failed != nil}
+	return plan.Standing{KeepsTurn: r.Move != nil && !r.Move.HasFailed, HasFailed: len(r.Failed) > 0}
 }
 
 // Retry implements plan.Part.
@@ -71,6 +73,17 @@ func (*Part) Retry(r Record) Record {
 
 // Recover leaves a move to Ongoing, so that a switch which does not answer holds up no other part.
 func (*Part) Recover(context.Context, plan.Site, plan.Tx[Record]) error { return nil }
+
+// failures returns those of the masks with one of these sets of CPUs.
+func (r Record) failures(pools ...cpuset.CPUSet) []Failure {
+	var found []Failure
+	for _, f := range r.Failed {
+		if slices.ContainsFunc(pools, layout.CPUs(f.CPUs).Equals) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
 
 func (r Record) keptCPUs() cpuset.CPUSet {
 	if r.Kept == nil {
