@@ -48,7 +48,8 @@ func write(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	cmd.DisableAutoGenTag, cmd.Long = true, asMarkdown(cmd.Long)
+	cmd.DisableAutoGenTag = true
+	cmd.Long = asMarkdown(cmd.Long)
 	zipped := gzip.NewWriter(file)
 	err = doc.GenMan(cmd, &doc.GenManHeader{Section: "8", Source: cmd.Root().Name()}, zipped)
 	err = errors.Join(err, zipped.Close(), file.Close())

@@ -90,7 +90,8 @@ func (r *rig) runGuard() {
 	mayLease := r.mayLease
 	r.mayLease = false
 	err := r.agent().Guard(r.t.Context(), false)
-	if r.mayLease = mayLease; r.cluster.HasLender || !kube.HasTaint(&r.cluster.Object, nodeapi.ChangingTaint) {
+	r.mayLease = mayLease
+	if r.cluster.HasLender || !kube.HasTaint(&r.cluster.Object, nodeapi.ChangingTaint) {
 		check(r.t, err)
 	} else if err == nil {
 		r.t.Error("the guard has ended, and the Node is still tainted")

@@ -59,7 +59,8 @@ func allocatesWell(t *rapid.T, topology *cpupool.Topology) bool {
 		case 1:
 			r.Percent = rapid.IntRange(1, 30).Draw(t, "percent")
 		default:
-			if r.Isolated = name == "dpdk" && !topology.Isolated.IsEmpty(); !r.Isolated {
+			r.Isolated = name == "dpdk" && !topology.Isolated.IsEmpty()
+			if !r.Isolated {
 				continue
 			}
 		}

@@ -42,7 +42,8 @@ func (h Host) StartSwitch(mask string) *Switch {
 // Set is someone else's write, or a start with a mask. Without one, the switch polls on CPU 0.
 func (s *Switch) Set(mask string) {
 	before := s.polled.Size()
-	if s.Mask, s.polled = mask, ovs.ParseMask(mask); mask == "" {
+	s.Mask, s.polled = mask, ovs.ParseMask(mask)
+	if mask == "" {
 		s.polled = cpuset.New(0)
 	}
 	if s.polled.Size() != before {

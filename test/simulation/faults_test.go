@@ -241,7 +241,8 @@ func (w *world) resume() {
 
 // heal ends the faults that last.
 func (n *node) heal() {
-	if n.cutOffUntil = (time.Time{}); n.vswitch != nil {
+	n.cutOffUntil = time.Time{}
+	if n.vswitch != nil {
 		n.vswitch.Deaf = cpuset.New()
 	}
 }

@@ -29,7 +29,8 @@ func (n *node) followChoice(s stored.State) {
 		pools = s.Applied.Pools
 	}
 	if cpus := layout.CPUs(pools["default"].CPUs); n.counts && !cpus.Equals(n.chosen) {
-		if n.chosen = cpus; !cpus.Equals(span(1, cpus.Size())) {
+		n.chosen = cpus
+		if !cpus.Equals(span(1, cpus.Size())) {
 			n.world.tell(n.name, "own choice", cpus.String())
 		}
 	}

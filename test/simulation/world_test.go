@@ -110,7 +110,8 @@ func (w *world) after(delay time.Duration, do func()) {
 func (w *world) tell(who, kind, detail string) {
 	w.counts[kind]++
 	line := fmt.Sprintf("%9.3fs %-7s %s %s", time.Since(w.began).Seconds(), who, kind, detail)
-	if w.story = append(w.story, line); *trace {
+	w.story = append(w.story, line)
+	if *trace {
 		fmt.Println(line)
 	}
 }

@@ -191,8 +191,8 @@ func (p Plan) Next(tried map[string]bool, failed bool) (Step, bool) {
 		if step.Phase != Repair && (failed || tried[step.ID] || !unfreed.IsEmpty() || holdsMemory) {
 			break
 		}
-		isInTheWay := layout.Overlap(step.Takes, unfreed) || step.Leaves != nil && holdsMemory
-		if !tried[step.ID] && !isInTheWay {
+		mustWait := layout.Overlap(step.Takes, unfreed) || step.Leaves != nil && holdsMemory
+		if !tried[step.ID] && !mustWait {
 			return step, true
 		}
 		unfreed, holdsMemory = unfreed.Union(step.Frees), holdsMemory || step.Keeps != nil

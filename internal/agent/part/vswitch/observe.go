@@ -80,7 +80,8 @@ func (p *Part) glance(ctx context.Context, s *plan.Snapshot, record Record) *Obs
 	o.polled = sync.OnceValues(func() (cpuset.CPUSet, error) { return p.readPolled(s.Census) })
 	o.ports = sync.OnceValues(func() ([]ovs.Port, error) { return ask(ctx, o, p.Switch.Ports) })
 	o.threads = sync.OnceValues(func() ([]ovs.Thread, error) { return ask(ctx, o, p.Switch.Threads) })
-	if o.settings, o.silence = ask(ctx, o, p.Switch.Settings); !s.Host.Live {
+	o.settings, o.silence = ask(ctx, o, p.Switch.Settings)
+	if !s.Host.Live {
 		text, _ := s.Host.Get(savedSettings)
 		if match := savedMask.FindStringSubmatch(text); match != nil {
 			o.settings.Mask = match[1]

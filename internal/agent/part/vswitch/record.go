@@ -65,7 +65,8 @@ func (*Part) Standing(r Record) plan.Standing {
 
 // Retry implements plan.Part.
 func (*Part) Retry(r Record) Record {
-	if r.Failed = nil; r.Kept != nil {
+	r.Failed = nil
+	if r.Kept != nil {
 		r.Kept = &Kept{CPUs: r.Kept.CPUs, Original: r.Kept.Original}
 	}
 	return r
