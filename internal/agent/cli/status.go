@@ -58,7 +58,7 @@ func (a *app) status() *cobra.Command {
 	f.StringVarP(&s.selector, "selector", "l", "", "label `selector` for the Nodes")
 	f.StringVar(&s.namespace, "lease-namespace", cmp.Or(a.Getenv(config.EnvName("lease-namespace")), nodeapi.DefaultNamespace), "`namespace` of the Leases with which nodes take turns")
 	f.BoolVar(&s.wait, "wait", false, "show progress until every agent is done, with the file of --config if that is given; exit with 1 if that cannot happen")
-	f.BoolVar(&s.observe, "observe", false, "with --wait and --config, whether the agents are to observe, where Helm or a flag says that (default: as in the file)")
+	f.BoolVar(&s.observe, "observe", false, "with --wait, whether the agents are to observe, where Helm or a flag says that (default: as in the file of --config, or else either)")
 	f.DurationVar(&s.stableFor, "stable-for", 5*time.Second, "`time` that a result must last before --wait believes it")
 	f.DurationVar(&s.timeout, "timeout", 0, "`time` after which --wait gives up (default: never)")
 	cmd.MarkFlagsMutuallyExclusive("local", "wait")
@@ -88,10 +88,10 @@ func (s *statusCommand) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return failure{err}
 		}
-		goal.Config, goal.Observe = c.ID, c.Observe
-		if cmd.Flags().Changed("observe") {
-			goal.Observe = s.observe
-		}
+		goal.Config, goal.Observe = c.ID, &c.Observe
+	}
+	if cmd.Flags().Changed("observe") {
+		goal.Observe = &s.observe
 	}
 	return s.showFleet(cmd.Context(), goal)
 }

@@ -12,8 +12,8 @@ import (
 type Goal struct {
 	// Config is the ID of the config that the nodes are to have, or "" for whichever they have.
 	Config string
-	// Observe says that the nodes are only to observe with it.
-	Observe bool
+	// Observe says whether the nodes are only to observe, or is nil if either will do.
+	Observe *bool
 	// Proposed waits for the nodes' answers to a proposed config, and not for a change.
 	Proposed bool
 }
@@ -30,7 +30,7 @@ type Progress struct {
 	Doubt string
 	// Wait names a node that waits for something else, and says what.
 	Wait string
-	// OtherMode counts the waiting nodes that have the config, but observe where it enforces, or the other way round.
+	// OtherMode counts the waiting nodes that have the config, but observe where they are to enforce, or the other way round.
 	OtherMode int
 }
 
@@ -47,7 +47,7 @@ const (
 	changing
 	waiting
 	behind
-	// otherMode is the stage of a node whose flag or variable for observe beats the config.
+	// otherMode is the stage of a node that observes where it is to enforce, or the other way round.
 	otherMode
 	// starting is the stage of an agent's pod that is not Ready, as for a while after an install or an upgrade.
 	starting
@@ -118,11 +118,11 @@ func (s Fleet) stageOf(n NodeStatus, goal Goal) (stage, string) {
 		return blocked, "has rejected the config: " + n.Rejected.Cause
 	case goal.Config != "" && n.Config != goal.Config:
 		return behind, fmt.Sprintf("has the config %.20s, and not %s", cmp.Or(n.Config, "of no file"), goal.Config)
-	case goal.Config != "" && goal.Observe != (n.State == nodeapi.Observing):
-		return otherMode, "differs from this config in the setting observe"
+	case goal.Observe != nil && *goal.Observe != (n.State == nodeapi.Observing):
+		return otherMode, fmt.Sprintf("does not run with observe: %t", *goal.Observe)
 	case n.State == nodeapi.RolledBack || n.State == nodeapi.Blocked:
 		return blocked, said
-	case goal.Config != "" && (n.State == nodeapi.Paused || n.State == nodeapi.Observing && n.Code != ""):
+	case goal.Observe != nil && (n.State == nodeapi.Paused || n.State == nodeapi.Observing && n.Code != ""):
 		return blocked, said
 	case n.State == nodeapi.Applying || slices.Contains(s.Restarting, n.Name) || n.IsDone() && s.haltedBy[n.Name]:
 		return changing, ""

@@ -99,7 +99,8 @@ func TestProgress(t *testing.T) {
 	}
 	applied, done := member{state: nodeapi.Applied}, member{state: nodeapi.Applied, Details: hasNew}
 	dead := member{state: nodeapi.Applied, ready: unknown}
-	anyConfig, newConfig, proposal := rollout.Goal{}, rollout.Goal{Config: "new"}, rollout.Goal{Config: "new", Proposed: true}
+	anyConfig, newConfig, proposal := rollout.Goal{}, rollout.Goal{Config: "new", Observe: new(false)}, rollout.Goal{Config: "new", Proposed: true}
+	observing, enforcing := rollout.Goal{Observe: new(true)}, rollout.Goal{Observe: new(false)}
 
 	// Each want is done, changing, waiting, behind and blocked, and then the start of the failure.
 	for name, c := range map[string]struct {
@@ -116,7 +117,9 @@ func TestProgress(t *testing.T) {
 		"a blocked node":                      {anyConfig, []member{{state: nodeapi.Pending}, {state: nodeapi.Blocked}}, "{0 0 1 0 1} n1 is Blocked"},
 		"blocked under the config before":     {newConfig, []member{done, {state: nodeapi.Blocked}}, "{1 0 1 1 0} "},
 		"an observer does not enforce":        {newConfig, []member{{state: nodeapi.Observing, Details: hasNew}}, "{0 0 1 0 0} "},
-		"an observer that would refuse":       {rollout.Goal{Config: "new", Observe: true}, []member{{state: nodeapi.Observing, code: "fight", Details: hasNew}}, "{0 0 0 0 1} n0 is Observing"},
+		"an observer that would refuse":       {rollout.Goal{Config: "new", Observe: new(true)}, []member{{state: nodeapi.Observing, code: "fight", Details: hasNew}}, "{0 0 0 0 1} n0 is Observing"},
+		"an observer without a config":        {enforcing, []member{applied, {state: nodeapi.Observing}}, "{1 0 1 0 0} "},
+		"a refusal without a config":          {observing, []member{{state: nodeapi.Observing, code: "fight"}}, "{0 0 0 0 1} n0 is Observing"},
 		"a node still holds its slot":         {newConfig, []member{{state: nodeapi.Applied, Details: hasNew, slot: "held"}}, "{0 1 0 0 0} "},
 		"a halt":                              {newConfig, []member{{state: nodeapi.RolledBack, Details: hasNew, slot: "halted"}}, "{0 0 0 0 1} the rollout has halted: n0: it broke"},
 		"that this config may mend":           {newConfig, []member{{state: nodeapi.RolledBack, slot: "halted"}}, "{0 0 1 1 0} "},

@@ -189,6 +189,9 @@ func TestRollout(t *testing.T) {
 		r.start(fmt.Sprintf("node-%03d", i))
 	}
 	r.await(fleetSize, "Observing would restart kubelet, taking allocatable CPU from 16 to 6")
+	if _, err := r.status("--wait", "--observe=false", "--stable-for", "0s", "--timeout", "1s"); err == nil || !strings.Contains(err.Error(), "does not run with observe: false") {
+		t.Fatalf("status --wait --observe=false, while all observe: %v", err)
+	}
 
 	t.Log("never more than N restarts at once")
 	r.configure(slots, "")
